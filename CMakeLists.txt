@@ -1,0 +1,92 @@
+cmake_minimum_required(VERSION 3.18)
+project(heapwire VERSION 0.1.0 DESCRIPTION "A live memory profiler for games and other native programs" LANGUAGES C)
+
+option(HEAPWIRE_AGENT_ONLY "Build the agent without the collector and its dependencies" OFF)
+option(HEAPWIRE_TESTS "Build the tests; with HEAPWIRE_AGENT_ONLY, the programs that they run on a kit" OFF)
+option(HEAPWIRE_FUZZ "With the tests and clang: build the libFuzzer targets" OFF)
+option(HEAPWIRE_WERROR "Treat compiler warnings as errors" OFF)
+set(HEAPWIRE_SANITIZE "" CACHE STRING "Sanitizers for the collector and the CLI, such as address,undefined")
+set(HEAPWIRE_PROTOBUF_C_SOURCE "" CACHE PATH "With HEAPWIRE_AGENT_ONLY: protobuf-c's source, to compile for the target")
+
+if(WIN32 AND NOT HEAPWIRE_AGENT_ONLY)
+  message(FATAL_ERROR "The collector runs on Linux: for Windows, turn on HEAPWIRE_AGENT_ONLY")
+endif()
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree is laid out like an installed one, so the CLI finds the agent in ../lib in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+if(NOT HEAPWIRE_AGENT_ONLY)
+  find_package(PkgConfig REQUIRED)
+endif()
+
+# What all of the project's own code is compiled with.
+add_library(heapwire_options INTERFACE)
+target_include_directories(heapwire_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(heapwire_options INTERFACE HEAPWIRE_VERSION="${PROJECT_VERSION}")
+if(WIN32)
+  target_compile_definitions(heapwire_options INTERFACE _WIN32_WINNT=0x0A00 _CRT_SECURE_NO_WARNINGS)
+else()
+  target_compile_definitions(heapwire_options INTERFACE _GNU_SOURCE)
+endif()
+if(MSVC)
+  target_compile_options(heapwire_options INTERFACE /W3 /utf-8 $<$<BOOL:${HEAPWIRE_WERROR}>:/WX>
+                                                    $<$<C_COMPILER_ID:MSVC>:/experimental:c11atomics>)
+else()
+  target_compile_options(heapwire_options INTERFACE -Wall -Wextra -Wshadow $<$<BOOL:${HEAPWIRE_WERROR}>:-Werror>)
+endif()
+
+# The same for code on the workstation. The agent replaces malloc, so it cannot share a process with a sanitizer.
+add_library(heapwire_host_options INTERFACE)
+target_link_libraries(heapwire_host_options INTERFACE heapwire_options Threads::Threads)
+if(HEAPWIRE_SANITIZE)
+  target_compile_options(heapwire_host_options INTERFACE -fsanitize=${HEAPWIRE_SANITIZE} -fno-sanitize-recover=all
+                                                         -fno-omit-frame-pointer)
+  target_link_options(heapwire_host_options INTERFACE -fsanitize=${HEAPWIRE_SANITIZE})
+  # Reports need only lines, and this compiles in half the time. A Debug build has the variables too.
+  target_compile_options(heapwire_host_options INTERFACE "$<$<CONFIG:RelWithDebInfo>:-Og;-g1>")
+  # As clang does by itself. The tests start the command thousands of times, and some preload a library into it.
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    target_link_options(heapwire_host_options INTERFACE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-static-libasan;-static-libubsan>")
+  endif()
+endif()
+
+add_subdirectory(proto)
+add_subdirectory(agent)
+if(WIN32)
+  add_subdirectory(agent/pix)
+endif()
+add_subdirectory(tools/launcher)
+if(NOT HEAPWIRE_AGENT_ONLY)
+  add_subdirectory(schema)
+  add_subdirectory(server)
+  add_subdirectory(tools)
+else()
+  add_subdirectory(tools/demo)
+endif()
+include(tools/cmake/install.cmake)
+
+# libc has the threads from glibc 2.34, and what is built before that needs no help.
+if(HEAPWIRE_AGENT_ONLY AND NOT WIN32 AND CMAKE_HAVE_LIBC_PTHREAD)
+  add_subdirectory(tools/old_glibc)
+endif()
+
+if(HEAPWIRE_TESTS AND HEAPWIRE_AGENT_ONLY)
+  add_subdirectory(tests/kits)
+elseif(HEAPWIRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+add_subdirectory(tools/packaging)
