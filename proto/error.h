@@ -1,0 +1,35 @@
+/* error.h: how every part outside the agent reports a failure.
+ *
+ * Zero is success and a negative code is failure. The code that sees a failure writes one line with the facts, and only
+ * the top level prints it. */
+#ifndef HEAPWIRE_PROTO_ERROR_H
+#define HEAPWIRE_PROTO_ERROR_H
+
+/* Each is -1 less its ErrorCode in heapwire.proto. */
+enum {
+    HEAPWIRE_EFAILED = -1,
+    HEAPWIRE_EINVALID = -2,
+    HEAPWIRE_ENOTFOUND = -3,
+    HEAPWIRE_EUNSUPPORTED = -4,
+    HEAPWIRE_EUNAUTHORIZED = -5,
+    HEAPWIRE_ELIMIT = -6,
+    HEAPWIRE_EPROTO = -7,
+};
+
+struct heapwire_error {
+    int code;
+    char message[1024];
+};
+
+/* Fills err. The arguments may point into err->message. */
+#ifdef __GNUC__
+__attribute__((format(printf, 3, 4)))
+#endif
+void error_format(struct heapwire_error *err, int code, const char *format, ...);
+
+/* Fills err and yields code. A macro, so that compilers and analysers see that the result is a failure. */
+#define error_set(err, code, ...) (error_format((err), (code), __VA_ARGS__), (code))
+
+#define error_no_memory(err) error_set((err), HEAPWIRE_EFAILED, "out of memory")
+
+#endif

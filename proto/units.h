@@ -1,0 +1,40 @@
+/* units.h: reads the times and sizes that users type. Failures are HEAPWIRE_EINVALID and quote the text.
+ *
+ * Units may be in any letter case, and may follow a space. A bare K, M, G or T is a power of 1,024. The arithmetic is
+ * exact, and rounds down to whole nanoseconds or bytes. */
+#ifndef HEAPWIRE_PROTO_UNITS_H
+#define HEAPWIRE_PROTO_UNITS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/error.h"
+
+/* A moment, before it is looked up in a session. */
+struct time_spec {
+    enum time_spec_kind {
+        TIME_AFTER_START, /* value: nanoseconds */
+        TIME_BEFORE_END,  /* value: nanoseconds */
+        TIME_START,
+        TIME_END,
+        TIME_PEAK,
+        TIME_FRAME,   /* value: the frame's number */
+        TIME_FAILURE, /* value: which failed allocation, from 1 */
+        TIME_MARK,    /* value: which use of the mark, from 1 */
+    } kind;
+    uint64_t value;
+    const char *mark; /* Points into the text, and is not terminated where a "#N" follows. */
+    size_t mark_length;
+};
+
+int units_parse_time(const char *text, struct time_spec *out, struct heapwire_error *err);
+int units_parse_duration(const char *text, uint64_t *out_ns, struct heapwire_error *err);
+int units_parse_size(const char *text, uint64_t *out_bytes, struct heapwire_error *err);
+
+enum { UNITS_TEXT_BYTES = 32 };
+
+/* For people, such as "1.37 GiB" and "250 ms". Both return text. */
+const char *units_format_size(char text[UNITS_TEXT_BYTES], uint64_t size_bytes);
+const char *units_format_duration(char text[UNITS_TEXT_BYTES], uint64_t duration_ns);
+
+#endif

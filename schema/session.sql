@@ -1,0 +1,229 @@
+-- A heapwire session file, format 1. docs/file-format.md describes the blobs.
+--
+-- Times are nanoseconds since the capture began. A "record" is one allocation, or one step in freeing one, and a
+-- "position" counts the records before a point in the session's one order. Numbers of 2^63 and more, such as some
+-- addresses, are stored as the negative number with the same bits.
+
+PRAGMA application_id = 1752656242; -- "hwir"
+PRAGMA user_version = 1;
+
+-- ---------------------------------------------------------------------------------------------------------------------
+-- Plain tables, for people as well
+-- ---------------------------------------------------------------------------------------------------------------------
+
+-- One row.
+CREATE TABLE session (
+    id                      INTEGER NOT NULL, -- in the store that recorded it
+    name                    TEXT NOT NULL,
+    program                 TEXT NOT NULL,
+    program_path            TEXT NOT NULL,
+    host                    TEXT NOT NULL,
+    os                      TEXT NOT NULL,
+    architecture            TEXT NOT NULL,
+    process_id              INTEGER NOT NULL,
+    run_id                  TEXT NOT NULL,
+    started_unix_ns         INTEGER NOT NULL,
+    kinds                   INTEGER NOT NULL, -- captured: 1 heap, 2 virtual, 4 custom
+    free_stacks             INTEGER NOT NULL,
+    began_late              INTEGER NOT NULL, -- the title ran before the capture did
+    previous_session_id     INTEGER NOT NULL, -- or 0
+    end_cause               TEXT,             -- NULL while live
+    end_detail              TEXT,
+    complete                INTEGER NOT NULL DEFAULT 0, -- it ended with a goodbye, and no event was lost
+    exit_code               INTEGER,
+    signal                  INTEGER,
+    duration_ns             INTEGER NOT NULL DEFAULT 0,
+    event_count             INTEGER NOT NULL DEFAULT 0,
+    lost_event_count        INTEGER NOT NULL DEFAULT 0,
+    unmatched_free_count    INTEGER NOT NULL DEFAULT 0,
+    superseded_count        INTEGER NOT NULL DEFAULT 0,
+    custom_superseded_count INTEGER NOT NULL DEFAULT 0, -- the custom allocators' part of superseded_count
+    late_free_count         INTEGER NOT NULL DEFAULT 0,
+    frame_count             INTEGER NOT NULL DEFAULT 0,
+    wait_ns                 INTEGER NOT NULL DEFAULT 0,
+    unrecorded_child_count  INTEGER NOT NULL DEFAULT 0,
+    failed_allocation_count INTEGER NOT NULL DEFAULT 0,
+    record_count            INTEGER NOT NULL DEFAULT 0,
+    resolved_code_count     INTEGER NOT NULL DEFAULT 0, -- code addresses whose symbols have been looked up
+    summarized              INTEGER NOT NULL DEFAULT 0  -- the survivors and unfreed_stacks have been written
+);
+
+CREATE TABLE notes (
+    kind TEXT NOT NULL, -- 'argument' (in order), 'label' (KEY=VALUE) or 'notice' (a warning from the agent)
+    text TEXT NOT NULL
+);
+
+-- Each load of an executable or library.
+CREATE TABLE modules (
+    id           INTEGER PRIMARY KEY,
+    path         TEXT NOT NULL,
+    raw_path     BLOB NOT NULL, -- as the agent gave it, which need not be UTF-8
+    build_id     BLOB NOT NULL,
+    load_address INTEGER NOT NULL,
+    symbols      TEXT NOT NULL DEFAULT 'none',
+    problem      TEXT -- why its frames have no names
+);
+
+CREATE TABLE threads (
+    id    INTEGER PRIMARY KEY,
+    os_id INTEGER NOT NULL,
+    name  TEXT NOT NULL
+);
+
+-- Allocators overlap, so do not add their totals up.
+CREATE TABLE allocators (
+    id               INTEGER PRIMARY KEY, -- 0 heap, 1 virtual, 2 reserved, 3 mapped, then in order of first use
+    allocator        TEXT NOT NULL,       -- 'heap', 'custom:7', 'heap:0x…' (a part of 'heap')
+    name             TEXT,                -- given by the title
+    kind             INTEGER NOT NULL,    -- 0 to 3 as above, 4 custom, 5 one Windows heap
+    key              INTEGER NOT NULL,    -- the custom id or the heap handle
+    allocation_count INTEGER NOT NULL,
+    allocated_bytes  INTEGER NOT NULL,
+    unfreed_count    INTEGER NOT NULL,
+    unfreed_bytes    INTEGER NOT NULL,
+    peak_bytes       INTEGER NOT NULL,
+    peak_ns          INTEGER NOT NULL,
+    peak_position    INTEGER NOT NULL,
+    peak_next_id     INTEGER NOT NULL -- the first allocation after the peak
+);
+
+CREATE TABLE marks (
+    name     TEXT NOT NULL,
+    time_ns  INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    next_id  INTEGER NOT NULL -- the first allocation after it
+);
+
+-- Where each of the title's frames starts.
+CREATE TABLE frames (
+    number   INTEGER PRIMARY KEY,
+    time_ns  INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    next_id  INTEGER NOT NULL
+);
+
+-- Where events are missing.
+CREATE TABLE gaps (
+    from_ns     INTEGER NOT NULL,
+    to_ns       INTEGER NOT NULL,
+    event_count INTEGER, -- NULL if unknown
+    cause       TEXT NOT NULL
+);
+
+-- When the agent made a thread wait for room in its buffer.
+CREATE TABLE waits (
+    from_ns INTEGER NOT NULL,
+    to_ns   INTEGER NOT NULL,
+    thread  INTEGER NOT NULL
+);
+
+-- Each path of tags under which something was recorded, and the paths above it.
+CREATE TABLE tags (
+    id     INTEGER PRIMARY KEY, -- from 1
+    parent INTEGER NOT NULL,    -- a lower id, or 0
+    name   TEXT NOT NULL        -- the path's last part
+);
+
+-- Calls that found no memory: the first 100 of each allocator and stack, and then its latest at each commit.
+CREATE TABLE failed_allocations (
+    number       INTEGER PRIMARY KEY, -- among all of the session's, from 1
+    time_ns      INTEGER NOT NULL,
+    position     INTEGER NOT NULL,
+    next_id      INTEGER NOT NULL,
+    allocator_id INTEGER NOT NULL,
+    size         INTEGER NOT NULL,
+    thread       INTEGER NOT NULL,
+    stack_id     INTEGER NOT NULL,
+    tag_id       INTEGER NOT NULL,    -- or 0
+    repeat       INTEGER NOT NULL     -- its place among those of its allocator and stack, from 1
+);
+
+-- What the OS said that the whole process used, ten times a second.
+CREATE TABLE process_memory (
+    time_ns        INTEGER PRIMARY KEY,
+    resident_bytes INTEGER NOT NULL,
+    private_bytes  INTEGER NOT NULL
+);
+
+-- Every virtual memory call that gained or gave up pages.
+CREATE TABLE virtual_calls (
+    time_ns       INTEGER NOT NULL,
+    thread        INTEGER NOT NULL,
+    call          TEXT NOT NULL,
+    address       INTEGER NOT NULL, -- the call's range, rounded to pages
+    size          INTEGER NOT NULL,
+    flags         TEXT NOT NULL,
+    allocation_id INTEGER, -- its row in `heapwire virtual`, or NULL if it only gave pages up
+    stack_id      INTEGER NOT NULL
+);
+
+-- Each stack with unfreed bytes. Written when the session ends.
+CREATE TABLE unfreed_stacks (
+    allocator        TEXT NOT NULL,
+    stack_id         INTEGER NOT NULL,
+    allocation_count INTEGER NOT NULL,
+    allocated_bytes  INTEGER NOT NULL,
+    unfreed_count    INTEGER NOT NULL,
+    unfreed_bytes    INTEGER NOT NULL,
+    frames           TEXT NOT NULL -- a JSON list of named_frames.id, innermost first
+);
+
+-- The frames that unfreed_stacks uses.
+CREATE TABLE named_frames (
+    id     INTEGER PRIMARY KEY,
+    name   TEXT NOT NULL,
+    module TEXT NOT NULL,
+    file   TEXT,
+    line   INTEGER
+);
+
+-- A row per frame of each stack with unfreed bytes. Depth 0 is the innermost.
+CREATE VIEW leak_frames AS
+SELECT s.allocator, s.stack_id, s.unfreed_bytes, j.key AS depth, f.name, f.module, f.file, f.line
+FROM unfreed_stacks s, json_each(s.frames) j JOIN named_frames f ON f.id = j.value;
+
+-- Each stack with unfreed bytes, largest first, with its functions on one line.
+CREATE VIEW leaks AS
+SELECT allocator, unfreed_bytes, unfreed_count, allocated_bytes, allocation_count, stack_id,
+       (SELECT group_concat((SELECT name FROM named_frames WHERE id = j.value), ' < ')
+        FROM json_each(s.frames) j) AS stack
+FROM unfreed_stacks s
+ORDER BY unfreed_bytes DESC;
+
+-- ---------------------------------------------------------------------------------------------------------------------
+-- Column blobs, for heapwire. Each blob is kept apart from its directory row, so that a directory is quick to read.
+-- ---------------------------------------------------------------------------------------------------------------------
+
+-- Every block but the last has 16,384 records.
+CREATE TABLE blocks (
+    number           INTEGER PRIMARY KEY, -- from 0
+    record_count     INTEGER NOT NULL,
+    allocation_count INTEGER NOT NULL,
+    first_ns         INTEGER NOT NULL,
+    last_ns          INTEGER NOT NULL,
+    summary          BLOB NOT NULL,   -- what the block does to each allocator's counters
+    checksum         INTEGER NOT NULL -- of the columns above
+);
+
+CREATE TABLE block_data (
+    number INTEGER PRIMARY KEY,
+    data   BLOB NOT NULL
+);
+
+-- The pieces of the other long lists.
+CREATE TABLE chunks (
+    -- 1 code addresses, 2 stack nodes, 3 sites, 4 symbol texts, 5 symbols, 6 far frees, 7 checkpoints, 8 survivors
+    list      INTEGER NOT NULL,
+    id        INTEGER NOT NULL, -- in chunk_data: from 1, with none left out
+    row_count INTEGER NOT NULL,
+    low_id    INTEGER NOT NULL, -- far frees and survivors: the lowest and highest allocation
+    high_id   INTEGER NOT NULL,
+    position  INTEGER NOT NULL, -- far frees: of the last; checkpoints: where it holds
+    checksum  INTEGER NOT NULL, -- of the columns above
+    PRIMARY KEY (list, id)
+) WITHOUT ROWID;
+
+CREATE TABLE chunk_data (
+    id   INTEGER PRIMARY KEY,
+    data BLOB NOT NULL
+);

@@ -1,0 +1,253 @@
+-- Every statement that the collector runs on a session file. The line "-- name: X" makes it STMT_X in C.
+
+-- name: PREPARE_NEW_FILE
+PRAGMA page_size = 8192;
+
+-- A killed collector loses nothing by this, since the OS has the pages. It keeps the disk's delays out of ingest.
+-- name: SYNC_OFF
+PRAGMA synchronous = OFF;
+
+-- name: JOURNAL_MEMORY
+PRAGMA journal_mode = MEMORY;
+
+-- name: JOURNAL_WAL
+PRAGMA journal_mode = WAL;
+
+-- name: JOURNAL_DELETE
+PRAGMA journal_mode = DELETE;
+
+-- name: JOURNAL_OFF
+PRAGMA journal_mode = OFF;
+
+-- It changes when another connection has committed.
+-- name: DATA_VERSION
+PRAGMA data_version;
+
+-- name: BEGIN_READING
+BEGIN DEFERRED;
+
+-- name: BEGIN
+BEGIN IMMEDIATE;
+
+-- name: COMMIT
+COMMIT;
+
+-- name: ROLLBACK
+ROLLBACK;
+
+-- name: PAGE_COUNT
+PRAGMA page_count;
+
+-- name: PAGE_SIZE
+PRAGMA page_size;
+
+-- These three keep expressions in a forged file from running. The type is compared as loosely as SQLite itself reads it.
+-- name: COUNT_COMPUTED_COLUMNS
+SELECT count(*) FROM sqlite_master t, pragma_table_xinfo(t.name) c
+WHERE CAST(t.type AS TEXT) LIKE 'table' AND (c.hidden OR instr(c.dflt_value, '('));
+
+-- name: COUNT_COMPUTED_INDEXES
+SELECT count(*) FROM sqlite_master t, pragma_index_list(t.name) i, pragma_index_xinfo(i.name) c
+WHERE i.partial OR c.cid = -2;
+
+-- name: IGNORE_CHECKS
+PRAGMA ignore_check_constraints = ON;
+
+-- name: INSERT_SESSION
+INSERT INTO session (id, name, program, program_path, host, os, architecture, process_id, run_id, started_unix_ns,
+                     kinds, free_stacks, began_late, previous_session_id)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: UPDATE_COUNTS
+UPDATE session
+SET duration_ns = ?, event_count = ?, lost_event_count = ?, unmatched_free_count = ?, superseded_count = ?,
+    custom_superseded_count = ?, late_free_count = ?, frame_count = ?, wait_ns = ?, failed_allocation_count = ?,
+    record_count = ?;
+
+-- name: END_WITH_GOODBYE
+UPDATE session
+SET end_cause = ?, exit_code = ?, signal = ?, unrecorded_child_count = ?, complete = NOT EXISTS (SELECT * FROM gaps);
+
+-- name: END_WITHOUT_GOODBYE
+UPDATE session SET end_cause = ?, end_detail = ? WHERE end_cause IS NULL;
+
+-- name: INSERT_FINAL_GAP
+INSERT INTO gaps SELECT duration_ns, duration_ns, NULL, ? FROM session WHERE end_cause IS NULL;
+
+-- name: SET_SUMMARIZED
+UPDATE session SET summarized = 1;
+
+-- name: SET_RESOLVED
+UPDATE session SET resolved_code_count = ?;
+
+-- name: RENAME
+UPDATE session SET name = ?;
+
+-- name: SET_EXIT
+UPDATE session
+SET exit_code = ?1, signal = ?2,
+    end_cause = CASE WHEN end_cause = 'disconnected' AND ?2 IS NOT NULL THEN 'killed' ELSE end_cause END
+WHERE end_cause NOT IN ('exec', 'stopped') AND (exit_code IS NOT ?1 OR signal IS NOT ?2);
+
+-- name: SET_FINAL_GAP_KILLED
+UPDATE gaps SET cause = 'killed' WHERE cause = 'disconnected' AND (SELECT end_cause FROM session) = 'killed';
+
+-- name: SELECT_SESSION
+SELECT id, name, program, program_path, host, os, architecture, process_id, run_id, started_unix_ns, kinds, free_stacks,
+       previous_session_id, end_cause, end_detail, complete, exit_code, signal, duration_ns, event_count,
+       lost_event_count, unmatched_free_count, superseded_count, custom_superseded_count, late_free_count, frame_count,
+       wait_ns, unrecorded_child_count, failed_allocation_count, record_count, resolved_code_count, summarized
+FROM session LIMIT 1;
+
+-- name: INSERT_NOTE
+INSERT INTO notes VALUES (?, ?);
+
+-- name: SELECT_NOTES
+SELECT text FROM notes WHERE kind = ? ORDER BY rowid;
+
+-- name: INSERT_MODULE
+INSERT INTO modules (id, path, raw_path, build_id, load_address) VALUES (?, ?, ?, ?, ?);
+
+-- name: UPDATE_MODULE_SYMBOLS
+UPDATE modules SET symbols = ?2, problem = ?3 WHERE id = ?1;
+
+-- name: SELECT_MODULES
+SELECT path, lower(hex(build_id)), symbols, problem FROM modules ORDER BY id;
+
+-- name: SELECT_MODULE_FILES
+SELECT raw_path, build_id FROM modules ORDER BY id;
+
+-- name: SELECT_MODULE_PROBLEMS
+SELECT DISTINCT problem FROM modules WHERE problem IS NOT NULL ORDER BY id;
+
+-- name: PUT_THREAD
+INSERT OR REPLACE INTO threads VALUES (?, ?, ?);
+
+-- name: SELECT_THREADS
+SELECT id, os_id, name FROM threads ORDER BY id;
+
+-- name: PUT_ALLOCATOR
+INSERT OR REPLACE INTO allocators VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: SELECT_ALLOCATORS
+SELECT id, name, kind, key, allocation_count, allocated_bytes, unfreed_count, unfreed_bytes, peak_bytes, peak_ns,
+       peak_position, peak_next_id
+FROM allocators ORDER BY id;
+
+-- name: INSERT_MARK
+INSERT INTO marks VALUES (?, ?, ?, ?);
+
+-- name: SELECT_MARKS
+SELECT name, time_ns FROM marks ORDER BY rowid;
+
+-- name: FIND_MARK
+SELECT time_ns, position, next_id FROM marks WHERE name = ? ORDER BY rowid LIMIT 1 OFFSET ?;
+
+-- name: SELECT_MARK_USES
+SELECT time_ns, position, next_id FROM marks WHERE name = ? ORDER BY rowid;
+
+-- name: COUNT_MARK
+SELECT count(*) FROM marks WHERE name = ?;
+
+-- name: SELECT_MARK_NAMES
+SELECT name FROM marks GROUP BY name ORDER BY min(rowid) LIMIT 8;
+
+-- name: INSERT_FRAME
+INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?);
+
+-- name: FIND_FRAME
+SELECT time_ns, position, next_id FROM frames WHERE number = ?;
+
+-- name: SELECT_FRAMES
+SELECT time_ns, position, next_id, number FROM frames WHERE position >= ?;
+
+-- name: SELECT_WAITS
+SELECT from_ns, to_ns FROM waits ORDER BY from_ns;
+
+-- name: INSERT_GAP
+INSERT INTO gaps VALUES (?, ?, nullif(?, 0), ?);
+
+-- name: SELECT_GAPS
+SELECT from_ns, to_ns, event_count, cause FROM gaps ORDER BY rowid;
+
+-- name: INSERT_WAIT
+INSERT INTO waits VALUES (?, ?, ?);
+
+-- name: INSERT_TAG
+INSERT INTO tags VALUES (?, ?, ?);
+
+-- name: SELECT_TAGS
+SELECT id, parent, name FROM tags ORDER BY id;
+
+-- name: INSERT_FAILED_ALLOCATION
+INSERT INTO failed_allocations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: SELECT_FAILED_ALLOCATIONS
+SELECT number, time_ns, allocator_id, size, thread, stack_id, tag_id, repeat FROM failed_allocations
+WHERE number <= ? ORDER BY number;
+
+-- name: FIND_FAILED_ALLOCATION
+SELECT time_ns, position, next_id FROM failed_allocations WHERE number = ?;
+
+-- name: PUT_PROCESS_MEMORY
+INSERT OR REPLACE INTO process_memory VALUES (?, ?, ?);
+
+-- From the last sample before a time.
+-- name: SELECT_PROCESS_MEMORY
+SELECT time_ns, resident_bytes, private_bytes FROM process_memory
+WHERE time_ns >= coalesce((SELECT max(time_ns) FROM process_memory WHERE time_ns < ?), 0) ORDER BY time_ns;
+
+-- name: INSERT_VIRTUAL_CALL
+INSERT INTO virtual_calls VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0), ?);
+
+-- name: INSERT_UNFREED_STACK
+INSERT INTO unfreed_stacks VALUES (?, ?, ?, ?, ?, ?, ?);
+
+-- name: DELETE_UNFREED_STACKS
+DELETE FROM unfreed_stacks;
+
+-- name: DELETE_NAMED_FRAMES
+DELETE FROM named_frames;
+
+-- name: INSERT_NAMED_FRAME
+INSERT INTO named_frames VALUES (?, ?, ?, nullif(?, ''), nullif(?, 0));
+
+-- name: PUT_BLOCK
+INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?);
+
+-- name: PUT_BLOCK_DATA
+INSERT OR REPLACE INTO block_data VALUES (?, ?);
+
+-- name: SELECT_BLOCKS
+SELECT number, record_count, allocation_count, first_ns, last_ns, summary, checksum FROM blocks ORDER BY number;
+
+-- name: SELECT_BLOCK_DATA
+SELECT data FROM block_data WHERE number = ?;
+
+-- name: NEXT_CHUNK_ID
+SELECT coalesce(max(id), 0) + 1 FROM chunk_data;
+
+-- name: PUT_CHUNK
+INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?);
+
+-- name: PUT_CHUNK_DATA
+INSERT OR REPLACE INTO chunk_data VALUES (?, ?);
+
+-- name: SELECT_CHUNKS
+SELECT id, row_count, low_id, high_id, position FROM chunks WHERE list = ? ORDER BY id;
+
+-- name: SELECT_ALL_CHUNKS
+SELECT list, id, row_count, low_id, high_id, position, checksum FROM chunks;
+
+-- name: SELECT_CHUNK_DATA
+SELECT data FROM chunk_data WHERE id = ?;
+
+-- For the database of a user's query: the tables that its SQL names, itself or through a view. Each comes with the
+-- statement that reads it in the session file, and the one that writes it here.
+-- name: SELECT_NAMED_TABLES
+SELECT printf('SELECT %s FROM [%s]', group_concat(printf('[%s]', c.name)), t.name),
+       printf('INSERT INTO [%s] (%s) VALUES (%s)', t.name, group_concat(printf('[%s]', c.name)), group_concat('?')), t.name
+FROM sqlite_master t, pragma_table_info(t.name) c
+WHERE t.type = 'table' AND (has_word(?1, t.name) OR EXISTS (
+    SELECT * FROM sqlite_master v WHERE v.type = 'view' AND has_word(?1, v.name) AND has_word(v.sql, t.name)))
+GROUP BY t.name;
