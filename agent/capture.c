@@ -1,0 +1,174 @@
+#include "agent/capture.h"
+
+#include "agent/definitions.h"
+#include "agent/drain.h"
+#include "agent/encode.h"
+#include "agent/link.h"
+#include "agent/record.h"
+#include "agent/samples.h"
+#include "agent/warning.h"
+
+#define COUNTER_CHECK_NS NS_PER_S
+#define GAP_REPORT_NS NS_PER_S
+
+static struct {
+    unsigned kinds; /* 0 if there is no capture. */
+    struct timeline line;
+    uint64_t last_ticks, counter_checked_os_ns, gap_sent_os_ns;
+    unsigned sent_notice_count;
+} capture;
+
+void capture_begin(unsigned kinds)
+{
+    struct moment now = clock_now();
+    struct loss stale;
+    drain_discard(UINT64_MAX);
+    buffer_take_loss(&stale);
+    capture.kinds = kinds;
+    capture.line = timeline_begin(now);
+    capture.last_ticks = now.ticks;
+    capture.counter_checked_os_ns = capture.gap_sent_os_ns = now.os_ns;
+    capture.sent_notice_count = 0;
+    definitions_restart();
+    samples_take(0);
+    record_switch(kinds);
+}
+
+void capture_announce(Heapwire__CaptureBegin *begin)
+{
+    begin->kinds = capture.kinds;
+    LINK_SEND(BEGIN, begin, begin);
+    samples_send();
+}
+
+static void send_notices(void)
+{
+    if (stack_has_lost_a_tag())
+        warning_add_notice(KIND_ALL, "some calls lack their tag and stack, because the agent had no memory left, or a "
+                                     "signal handler made them while it was storing another stack");
+    unsigned kinds;
+    for (const char *text; (text = warning_notice_at(capture.sent_notice_count, &kinds)); capture.sent_notice_count++) {
+        Heapwire__Notice notice = HEAPWIRE__NOTICE__INIT;
+        notice.text = link_text(text);
+        if (kinds & capture.kinds) LINK_SEND(NOTICE, notice, &notice);
+    }
+}
+
+static uint64_t since_start_ns(uint64_t os_ns)
+{
+    return os_ns > capture.line.start_os_ns ? os_ns - capture.line.start_os_ns : 0;
+}
+
+/* Returns the gap's end, or 0 if there was none. */
+static uint64_t send_gap(void)
+{
+    struct loss loss;
+    if (!buffer_take_loss(&loss)) return 0;
+    Heapwire__Gap gap = HEAPWIRE__GAP__INIT;
+    gap.from_ns = since_start_ns(loss.from_os_ns);
+    gap.to_ns = since_start_ns(loss.to_os_ns) + 1;
+    gap.event_count = loss.event_count;
+    gap.cause = loss.out_of_memory ? "out_of_memory" : "buffer_full";
+    WARN("events were dropped, because ",
+         loss.out_of_memory ? "the agent ran out of memory" : "the collector or the link is too slow for the title");
+    LINK_SEND(GAP, gap, &gap);
+    capture.gap_sent_os_ns = platform_now_ns();
+    return gap.to_ns;
+}
+
+static struct moment checked_now(void)
+{
+    struct moment now = clock_now();
+    bool sound = now.ticks >= capture.last_ticks;
+    if (sound && now.os_ns - capture.counter_checked_os_ns > COUNTER_CHECK_NS && !atomic_load(&clock_os_offset)) {
+        capture.counter_checked_os_ns = now.os_ns;
+        sound = platform_counter_is_sound();
+    }
+    if (!sound) {
+        clock_distrust(capture.last_ticks);
+        now = clock_now();
+    }
+    capture.last_ticks = now.ticks;
+    return now;
+}
+
+/* Sends one message of events from before `until_ticks`, and returns whether more of them are ready. */
+static bool send_events(uint64_t until_ticks)
+{
+    struct moment now = checked_now();
+    uint64_t watermark = drain_survey(now.ticks, now.os_ns);
+    if (watermark > until_ticks) watermark = until_ticks;
+    if (watermark < capture.line.anchor_ticks) return false;
+
+    uint64_t cut_ticks = drain_cut(capture.line.anchor_ticks, watermark, ENCODE_SLOTS);
+    Heapwire__Events events;
+    timeline_aim(&capture.line, now);
+    if (!encode_events(&capture.line, cut_ticks, &events)) {
+        /* Only a broken clock stamps so many events alike. Those that are left go into the next message. */
+        clock_distrust(now.ticks);
+        watermark = UINT64_MAX;
+    }
+    timeline_advance(&capture.line, cut_ticks);
+    buffer_let_threads_on();
+
+    definitions_send();
+    if (events.n_runs) LINK_SEND(EVENTS, events, &events);
+    return cut_ticks < watermark;
+}
+
+bool capture_pump(void)
+{
+    bool more = send_events(UINT64_MAX);
+    send_notices();
+    if (!buffer_is_dropping() || platform_now_ns() - capture.gap_sent_os_ns > GAP_REPORT_NS) send_gap();
+    samples_pump(since_start_ns(platform_now_ns()));
+    drain_reap_threads();
+    return more;
+}
+
+static void send_events_up_to_now(void)
+{
+    uint64_t end_ticks = checked_now().ticks + 1;
+    while (link_is_open()) {
+        if (send_events(end_ticks)) continue;
+        if (capture.line.anchor_ticks >= end_ticks) break;
+        buffer_sleep(NS_PER_MS); /* Until the calls that were under way have ended. */
+    }
+}
+
+void capture_say_goodbye(Heapwire__Goodbye *goodbye)
+{
+    uint64_t offset = atomic_load(&clock_os_offset);
+    send_events_up_to_now();
+    /* Events that a wrong counter stamped into the future show in one more survey, and lie in the past after it. */
+    struct moment now = checked_now();
+    drain_survey(now.ticks, now.os_ns);
+    if (atomic_load(&clock_os_offset) != offset) send_events_up_to_now();
+
+    send_notices();
+    samples_take(since_start_ns(now.os_ns));
+    samples_send();
+    uint64_t gap_end_ns = send_gap(), end_ns = (uint64_t)capture.line.floor_ns;
+    goodbye->time_ns = gap_end_ns > end_ns ? gap_end_ns : end_ns;
+    LINK_SEND(GOODBYE, goodbye, goodbye);
+}
+
+void capture_take_back_goodbye(void)
+{
+    Heapwire__Events none = HEAPWIRE__EVENTS__INIT;
+    LINK_SEND(EVENTS, events, &none);
+}
+
+void capture_send_heartbeat(void)
+{
+    Heapwire__Heartbeat heartbeat = HEAPWIRE__HEARTBEAT__INIT;
+    heartbeat.time_ns = capture.kinds ? (uint64_t)capture.line.floor_ns : 0;
+    LINK_SEND(HEARTBEAT, heartbeat, &heartbeat);
+}
+
+void capture_end(void)
+{
+    record_switch(0);
+    capture.kinds = 0;
+    drain_discard(UINT64_MAX);
+}

@@ -1,0 +1,26 @@
+/* capture.h: one capture, from switching the hooks on to its goodbye. For the sender's thread, once there is one. */
+#ifndef HEAPWIRE_AGENT_CAPTURE_H
+#define HEAPWIRE_AGENT_CAPTURE_H
+
+#include "agent/settings.h"
+#include "heapwire.pb-c.h"
+
+/* Threads record from here on. It needs no link, so that nothing is missed while the first connection is made. */
+void capture_begin(unsigned kinds);
+
+/* Tells the collector of it. Fills in the kinds of `begin`. */
+void capture_announce(Heapwire__CaptureBegin *begin);
+
+/* Sends a message's worth of what is ready. Returns whether more is ready. */
+bool capture_pump(void);
+
+/* Sends everything up to now, then the goodbye, whose time it fills in. Threads go on recording. */
+void capture_say_goodbye(Heapwire__Goodbye *goodbye);
+void capture_take_back_goodbye(void);
+
+void capture_send_heartbeat(void);
+
+/* Stops the recording and throws away what was not sent. */
+void capture_end(void);
+
+#endif

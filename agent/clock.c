@@ -1,0 +1,57 @@
+#include "agent/clock.h"
+
+#include "agent/settings.h"
+#include "agent/warning.h"
+
+_Atomic uint64_t clock_os_offset;
+
+void clock_init(bool os_clock)
+{
+    atomic_store(&clock_os_offset, os_clock || !platform_counter_is_sound());
+}
+
+void clock_distrust(uint64_t highest_ticks)
+{
+    if (atomic_load(&clock_os_offset)) return;
+    uint64_t now_ticks = platform_counter();
+    if (now_ticks > highest_ticks) highest_ticks = now_ticks;
+    /* The margin covers the threads that are about to read the counter once more. */
+    uint64_t margin_ticks = (uint64_t)1 << 32;
+    atomic_store(&clock_os_offset, (highest_ticks + margin_ticks - platform_now_ns()) | 1);
+    warning_add_notice(KIND_ALL, "the title's cycle counter proved unsteady, so some events may be out of order; the "
+                                 "agent went on with the OS clock (HEAPWIRE_CLOCK=os uses it from the start)");
+}
+
+struct moment clock_now(void)
+{
+    enum { TRIES = 4, UNDISTURBED_NS = 2000 };
+    struct moment now;
+    for (int i = 0; i < TRIES; i++) {
+        uint64_t before_ns = platform_now_ns();
+        now.ticks = clock_ticks();
+        platform_counter_fence();
+        now.os_ns = platform_now_ns();
+        if (now.os_ns - before_ns < UNDISTURBED_NS) break;
+    }
+    return now;
+}
+
+struct timeline timeline_begin(struct moment start)
+{
+    return (struct timeline){.start_os_ns = start.os_ns, .anchor_ticks = start.ticks};
+}
+
+void timeline_aim(struct timeline *line, struct moment now)
+{
+    int64_t span_ns = (int64_t)(now.os_ns - line->start_os_ns) - line->anchor_ns;
+    bool ahead = span_ns > 0 && now.ticks > line->anchor_ticks;
+    line->ns_per_tick = ahead ? (double)span_ns / (double)(now.ticks - line->anchor_ticks) : 0;
+}
+
+void timeline_advance(struct timeline *line, uint64_t ticks)
+{
+    int64_t ns = timeline_ns(line, ticks);
+    line->anchor_ns = ns > line->floor_ns ? ns : line->floor_ns;
+    line->anchor_ticks = ticks;
+    line->floor_ns = line->anchor_ns + 1;
+}

@@ -1,0 +1,198 @@
+#include "agent/encode.h"
+
+#include <string.h>
+
+#include "agent/drain.h"
+#include "agent/record.h"
+#include "proto/varint.h"
+
+enum {
+    MAX_SLOTS = ENCODE_SLOTS + 2 * CHUNK_SLOTS,
+    COLUMN_BYTES = (MAX_SLOTS + 1) * VARINT_MAX_BYTES,
+    HEAP_ALIGNMENT_BITS = 4,
+};
+
+/* Large, but only the first few pages of each part are ever touched. */
+static struct space {
+    uint8_t kinds[MAX_SLOTS], times[COLUMN_BYTES], stacks[COLUMN_BYTES], addresses[COLUMN_BYTES], sizes[COLUMN_BYTES];
+    uint8_t extras[2 * COLUMN_BYTES], text[MAX_SLOTS * SLOT_PAYLOAD_BYTES], scratch[COLUMN_BYTES];
+    ProtobufCBinaryData texts[MAX_SLOTS];
+    Heapwire__EventRun runs[MAX_SLOTS], *run_list[MAX_SLOTS];
+} * space;
+
+/* Where each column goes on. The runs of a message lie end to end. */
+struct columns {
+    uint8_t *kinds, *times, *stacks, *addresses, *sizes, *extras, *text;
+    ProtobufCBinaryData *texts;
+};
+
+struct encoder {
+    struct timeline line;
+    uint64_t before_ticks;
+    size_t slot_count;
+    struct columns at, run_start;
+
+    /* Of the run. */
+    int64_t last_ns, floor_ns;
+    uint64_t last_address;
+    uint32_t last_stacks[2];
+    unsigned shift;
+};
+
+bool encode_init(void)
+{
+    if (!space) space = platform_map(sizeof *space);
+    return space != NULL;
+}
+
+/* Each run bets on aligned addresses, which spares it a first pass. This recodes the column when the bet is lost. */
+static PLATFORM_COLD void lower_shift(struct encoder *e, uint64_t address)
+{
+    unsigned shift = bits_lowest(address);
+    size_t size_bytes = (size_t)(e->at.addresses - e->run_start.addresses);
+    memcpy(space->scratch, e->run_start.addresses, size_bytes);
+    e->at.addresses = e->run_start.addresses;
+    for (const uint8_t *in = space->scratch; in < space->scratch + size_bytes;)
+        e->at.addresses =
+            varint_put(e->at.addresses, zigzag_encode(zigzag_decode(varint_get(&in)) << (e->shift - shift)));
+    e->last_address <<= e->shift - shift;
+    e->shift = shift;
+}
+
+static void encode_more(struct encoder *e, const struct slot *slot)
+{
+    if (slot->kind == EVENT(MARK)) {
+        *e->at.texts++ = (ProtobufCBinaryData){(size_t)slot->size_bytes, e->at.text};
+        for (unsigned i = 1; i <= slot->more; i++, e->at.text += SLOT_PAYLOAD_BYTES)
+            memcpy(e->at.text, slot[i].text, SLOT_PAYLOAD_BYTES);
+    }
+    for (int i = 0; i < slot->kind >> WIRE_KIND_BITS; i++) e->at.extras = varint_put(e->at.extras, slot[1].extras[i]);
+}
+
+/* The sender spends its time here. It works on copies, which the stores through byte pointers cannot be taken to
+ * change, and has no branch that depends on whether an event is an allocation or a free. */
+static void encode_span(struct encoder *e, struct lane *lane, const struct slot *end)
+{
+    const struct slot *slot = lane->read;
+    uint64_t last_ticks = lane->read_ticks;
+    const struct timeline line = e->line;
+    const uint64_t before_ticks = e->before_ticks;
+    uint8_t *kinds = e->at.kinds, *times = e->at.times, *stacks = e->at.stacks, *sizes = e->at.sizes;
+    uint8_t *addresses = e->at.addresses;
+    int64_t last_ns = e->last_ns, floor_ns = e->floor_ns;
+    uint64_t last_address = e->last_address, low_bits = ((uint64_t)1 << e->shift) - 1;
+    unsigned shift = e->shift;
+
+    for (; slot < end && slot->ticks < before_ticks; slot++) {
+        unsigned kind = slot->kind;
+        uint64_t address = slot->address;
+        if (!PLATFORM_LIKELY(!(address & low_bits))) break;
+        *kinds++ = (uint8_t)kind;
+
+        if (!PLATFORM_LIKELY(slot->ticks >= last_ticks)) clock_distrust(before_ticks);
+        last_ticks = slot->ticks;
+        int64_t ns = timeline_ns(&line, last_ticks);
+        floor_ns = ns > floor_ns ? ns : floor_ns;
+        times = varint_put_small(times, (uint64_t)(floor_ns - last_ns));
+        last_ns = floor_ns;
+
+        uint32_t stack = slot->stack;
+        stacks = varint_put_small(stacks, zigzag_encode((uint64_t)stack - e->last_stacks[kind & 1]));
+        e->last_stacks[kind & 1] = stack;
+
+        addresses = varint_put(addresses, zigzag_encode((address >> shift) - last_address));
+        last_address = address >> shift;
+
+        /* A heap free has size 0, which is one byte to take back. */
+        sizes = varint_put_small(sizes, slot->size_bytes) - (kind == EVENT(HEAP_FREE));
+
+        if (!PLATFORM_LIKELY(kind <= EVENT(HEAP_FREE))) {
+            encode_more(e, slot);
+            slot += slot->more;
+        }
+    }
+
+    e->at.kinds = kinds;
+    e->at.times = times;
+    e->at.stacks = stacks;
+    e->at.addresses = addresses;
+    e->at.sizes = sizes;
+    e->last_ns = last_ns;
+    e->floor_ns = floor_ns;
+    e->last_address = last_address;
+    if (slot < end && (slot->address & low_bits)) lower_shift(e, slot->address);
+    lane->read = slot;
+    lane->read_ticks = last_ticks;
+}
+
+/* Returns false if the message is full. */
+static bool encode_thread(struct encoder *e, struct thread *thread)
+{
+    for (;;) {
+        struct lane *oldest = NULL;
+        const struct slot *end = NULL;
+        bool interleaved = false;
+        for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested)) {
+            const struct slot *lane_end = drain_span(lane);
+            if (lane->read == lane_end || lane->read->ticks >= e->before_ticks) continue;
+            interleaved = oldest != NULL;
+            if (oldest && oldest->read->ticks <= lane->read->ticks) continue;
+            oldest = lane;
+            end = lane_end;
+        }
+        if (!oldest) return true;
+        if (e->slot_count + CHUNK_SLOTS > MAX_SLOTS) return false;
+        const struct slot *begin = oldest->read;
+        encode_span(e, oldest, interleaved ? begin + 1 : end);
+        e->slot_count += (size_t)(oldest->read - begin);
+    }
+}
+
+static ProtobufCBinaryData column(uint8_t *begin, const uint8_t *end)
+{
+    return (ProtobufCBinaryData){(size_t)(end - begin), begin};
+}
+
+static void describe_run(const struct encoder *e, uint32_t thread_id, Heapwire__EventRun *run)
+{
+    heapwire__event_run__init(run);
+    run->thread = thread_id;
+    run->kinds = column(e->run_start.kinds, e->at.kinds);
+    run->times = column(e->run_start.times, e->at.times);
+    run->stacks = column(e->run_start.stacks, e->at.stacks);
+    run->addresses = column(e->run_start.addresses, e->at.addresses);
+    run->address_shift = e->shift;
+    run->sizes = column(e->run_start.sizes, e->at.sizes);
+    run->extras = column(e->run_start.extras, e->at.extras);
+    run->texts = e->run_start.texts;
+    run->n_texts = (size_t)(e->at.texts - e->run_start.texts);
+}
+
+bool encode_events(const struct timeline *line, uint64_t before_ticks, Heapwire__Events *out)
+{
+    struct encoder e = {
+        .line = *line,
+        .before_ticks = before_ticks,
+        .at = {space->kinds, space->times, space->stacks, space->addresses, space->sizes, space->extras, space->text,
+               space->texts},
+    };
+    heapwire__events__init(out);
+    out->runs = space->run_list;
+
+    bool whole = true;
+    for (struct thread *thread = threads_first(); thread && whole; thread = thread->next) {
+        e.run_start = e.at;
+        e.last_ns = 0;
+        e.floor_ns = line->floor_ns;
+        e.last_address = e.last_stacks[0] = e.last_stacks[1] = 0;
+        e.shift = HEAP_ALIGNMENT_BITS;
+        whole = encode_thread(&e, thread);
+        if (e.at.kinds == e.run_start.kinds) continue;
+
+        if (!thread->in_capture) thread->sent_name_version = 0;
+        thread->in_capture = true;
+        out->runs[out->n_runs] = &space->runs[out->n_runs];
+        describe_run(&e, thread->id, out->runs[out->n_runs++]);
+    }
+    return whole;
+}

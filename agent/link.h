@@ -1,0 +1,34 @@
+/* link.h: the framed connection to the collector. For the sender's thread, except for link_progress(). */
+#ifndef HEAPWIRE_AGENT_LINK_H
+#define HEAPWIRE_AGENT_LINK_H
+
+#include "agent/settings.h"
+#include "heapwire.pb-c.h"
+
+enum link_result { LINK_OPENED, LINK_UNREACHABLE, LINK_REFUSED };
+
+/* Connects and waits for the Welcome. *why is set on failure, and lasts until the next call here. */
+enum link_result link_open(const struct settings *settings, const char **why);
+bool link_is_open(void);
+void link_close(void);
+void link_forget(void); /* For a forked child: the connection is not its to close. */
+
+/* Takes as long as the collector makes it. If the connection breaks, the link closes and later sends do nothing. */
+void link_send(const Heapwire__AgentMessage *message);
+
+#define LINK_SEND(CASE, field, value)                                                                                  \
+    link_send(&(Heapwire__AgentMessage){.base = PROTOBUF_C_MESSAGE_INIT(&heapwire__agent_message__descriptor),         \
+                                        .message_case = HEAPWIRE__AGENT_MESSAGE__MESSAGE_##CASE,                       \
+                                        .field = (value)})
+
+/* The next command, or NULL. It lasts until the next call. What arrived before the link broke is still returned. */
+const Heapwire__AgentCommand *link_receive(unsigned timeout_ms);
+
+uint64_t link_last_send_os_ns(void);
+
+/* Changes whenever bytes move towards the collector. Any thread may ask. */
+unsigned link_progress(void);
+
+ProtobufCBinaryData link_text(const char *text);
+
+#endif

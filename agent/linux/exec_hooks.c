@@ -1,0 +1,158 @@
+/* The calls that start programs. The C library's forms call each other directly, so each one needs its hook. All of
+ * this can run in a child of vfork(), which must leave no trace in the memory that it shares. */
+#include <errno.h>
+#include <stdarg.h>
+#include <sys/syscall.h>
+
+#include "agent/linux/environment.h"
+#include "agent/linux/next.h"
+#include "agent/sender.h"
+
+static bool children_need_the_agent(void)
+{
+    const struct settings *settings = linux_settings();
+    return settings && (settings->children || settings->only[0]);
+}
+
+struct exec {
+    enum { EXEC_PATH, EXEC_SEARCH, EXEC_FILE, EXEC_AT } form;
+    const char *path;
+    int file, flags;
+    char *const *arguments, *const *environment;
+};
+
+static int exec_now(const struct exec *call, char *const *environment)
+{
+    switch (call->form) {
+    case EXEC_PATH: return next()->execve(call->path, call->arguments, environment);
+    case EXEC_SEARCH: return next()->execvpe(call->path, call->arguments, environment);
+    case EXEC_FILE: return next()->fexecve(call->file, call->arguments, environment);
+    default: return (int)syscall(SYS_execveat, call->file, call->path, call->arguments, environment, call->flags);
+    }
+}
+
+static int exec(struct exec call)
+{
+    platform_launch();
+    bool ends_session = linux_is_recording();
+    bool restores = ends_session || children_need_the_agent();
+    char *space[restores ? environment_space(call.environment) : 1];
+    char *const *environment = restores ? environment_restore(call.environment, space) : call.environment;
+
+    /* Otherwise this is a child. If fork() made it, it was counted then, and changes only its own copy now. */
+    if (ends_session)
+        sender_finish(ENDING_EXEC, 0);
+    else
+        linux_count_children(1);
+    int result = exec_now(&call, environment);
+    if (ends_session)
+        sender_resume(0);
+    else
+        linux_count_children(-1);
+    return result;
+}
+
+LINUX_EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return exec((struct exec){EXEC_PATH, path, 0, 0, arguments, environment});
+}
+
+LINUX_EXPORT int execv(const char *path, char *const arguments[])
+{
+    platform_launch(); /* It may replace `environ`. */
+    return exec((struct exec){EXEC_PATH, path, 0, 0, arguments, environ});
+}
+
+LINUX_EXPORT int execvpe(const char *name, char *const arguments[], char *const environment[])
+{
+    return exec((struct exec){EXEC_SEARCH, name, 0, 0, arguments, environment});
+}
+
+LINUX_EXPORT int execvp(const char *name, char *const arguments[])
+{
+    platform_launch();
+    return exec((struct exec){EXEC_SEARCH, name, 0, 0, arguments, environ});
+}
+
+LINUX_EXPORT int fexecve(int file, char *const arguments[], char *const environment[])
+{
+    return exec((struct exec){EXEC_FILE, NULL, file, 0, arguments, environment});
+}
+
+LINUX_EXPORT int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
+{
+    return exec((struct exec){EXEC_AT, path, folder, flags, arguments, environment});
+}
+
+static int exec_list(struct exec call, const char *first, va_list rest, bool has_environment)
+{
+    va_list again;
+    va_copy(again, rest);
+    size_t count = 1;
+    for (const char *each = first; each; each = va_arg(again, const char *)) count++;
+    va_end(again);
+
+    char *arguments[count];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i < count; i++) arguments[i] = va_arg(rest, char *);
+    platform_launch();
+    call.arguments = arguments;
+    call.environment = has_environment ? va_arg(rest, char *const *) : environ;
+    return exec(call);
+}
+
+#define DEFINE_EXEC_LIST(name, which, has_environment)                                                                 \
+    LINUX_EXPORT int name(const char *path, const char *first, ...)                                                    \
+    {                                                                                                                  \
+        va_list rest;                                                                                                  \
+        va_start(rest, first);                                                                                         \
+        int result = exec_list((struct exec){.form = which, .path = path}, first, rest, has_environment);              \
+        va_end(rest);                                                                                                  \
+        return result;                                                                                                 \
+    }
+
+DEFINE_EXEC_LIST(execl, EXEC_PATH, false)
+DEFINE_EXEC_LIST(execle, EXEC_PATH, true)
+DEFINE_EXEC_LIST(execlp, EXEC_SEARCH, false)
+
+#define DEFINE_SPAWN(name)                                                                                             \
+    LINUX_EXPORT int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,                   \
+                          const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])     \
+    {                                                                                                                  \
+        platform_launch();                                                                                             \
+        char *space[children_need_the_agent() ? environment_space(environment) : 1];                                   \
+        if (children_need_the_agent()) environment = environment_restore(environment, space);                          \
+        int error = next()->name(child, path, actions, attributes, arguments, environment);                            \
+        if (!error) linux_count_children(1);                                                                           \
+        return error;                                                                                                  \
+    }
+
+DEFINE_SPAWN(posix_spawn)
+DEFINE_SPAWN(posix_spawnp)
+
+LINUX_EXPORT int system(const char *command)
+{
+    platform_launch();
+    if (command) linux_count_children(1);
+    return next()->system(command);
+}
+
+/* The process ends inside, by an _exit() that no hook sees. */
+LINUX_EXPORT int daemon(int keep_folder, int keep_streams)
+{
+    linux_count_children(1);
+    linux_finish_exit(0);
+    linux_count_children(-1);
+    pid_t caller = getpid();
+    int result = next()->daemon(keep_folder, keep_streams);
+    if (getpid() == caller && linux_is_recording()) sender_resume(0);
+    return result;
+}
+
+LINUX_EXPORT FILE *popen(const char *command, const char *mode)
+{
+    platform_launch();
+    FILE *stream = next()->popen(command, mode);
+    if (stream) linux_count_children(1);
+    return stream;
+}

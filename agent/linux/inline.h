@@ -1,0 +1,65 @@
+/* inline.h: the part of platform.h that lies on the recording path. Include platform.h instead. */
+#ifndef HEAPWIRE_AGENT_LINUX_INLINE_H
+#define HEAPWIRE_AGENT_LINUX_INLINE_H
+
+#define PLATFORM_INLINE static inline __attribute__((always_inline))
+#define PLATFORM_NOINLINE __attribute__((noinline))
+#define PLATFORM_COLD __attribute__((cold, noinline))
+#define PLATFORM_LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+/* Any other model may call malloc on a thread's first access. */
+#define LINUX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+extern LINUX_THREAD_LOCAL struct platform_local linux_local;
+
+PLATFORM_INLINE struct platform_local *platform_local(void)
+{
+    return &linux_local;
+}
+
+#if defined(__x86_64__)
+
+/* A bare rdtsc can run ahead of the load that got this thread its block from another one. */
+PLATFORM_INLINE uint64_t platform_counter(void)
+{
+    uint32_t low, high;
+    __asm__ volatile("rdtscp" : "=a"(low), "=d"(high) : : "rcx", "memory");
+    return (uint64_t)high << 32 | low;
+}
+
+PLATFORM_INLINE void platform_counter_fence(void)
+{
+    __asm__ volatile("lfence" ::: "memory");
+}
+
+PLATFORM_INLINE void platform_prefetch_for_write(uintptr_t address)
+{
+    __asm__("prefetchw (%0)" : : "r"(address));
+}
+
+#elif defined(__aarch64__)
+
+/* The isb waits for every branch before it, and a hook branches on the block that it got. So the read follows the load
+ * that got this thread its block from another one. */
+PLATFORM_INLINE uint64_t platform_counter(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
+    return ticks;
+}
+
+PLATFORM_INLINE void platform_counter_fence(void)
+{
+    __asm__ volatile("isb" ::: "memory");
+}
+
+PLATFORM_INLINE void platform_prefetch_for_write(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 1);
+}
+
+#else
+#error "heapwire's agent has no port to this processor"
+#endif
+
+#endif

@@ -1,0 +1,112 @@
+/* The malloc family. What else allocates in the C library, such as strdup(), comes through these. */
+#include <errno.h>
+
+#include "agent/linux/heap.h"
+
+LINUX_EXPORT void *malloc(size_t size_bytes)
+{
+    HEAP_ALLOCATE(next()->malloc(size_bytes), size_bytes);
+}
+
+LINUX_EXPORT void free(void *block)
+{
+    HEAP_FREE(block);
+}
+
+/* No allocator grants a product that overflows, so that shows only in a failure. */
+PLATFORM_INLINE size_t capped_product(size_t count, size_t each_bytes)
+{
+    size_t size_bytes;
+    return __builtin_mul_overflow(count, each_bytes, &size_bytes) ? SIZE_MAX : size_bytes;
+}
+
+/* As HEAP_ALLOCATE(). A refused alignment is no want of memory. */
+#define HEAP_ALLOCATE_ALIGNED(call, size_bytes)                                                                        \
+    do {                                                                                                               \
+        if (!HEAP_IS_RECORDED()) return call;                                                                          \
+        void *new_block;                                                                                               \
+        IN_ALLOCATOR(new_block = call);                                                                                \
+        if (new_block || errno != EINVAL) heap_record_alloc(new_block, size_bytes, CALLER);                            \
+        return new_block;                                                                                              \
+    } while (0)
+
+LINUX_EXPORT void *calloc(size_t count, size_t size_bytes)
+{
+    HEAP_ALLOCATE(next()->calloc(count, size_bytes), capped_product(count, size_bytes));
+}
+
+LINUX_EXPORT void *memalign(size_t alignment, size_t size_bytes)
+{
+    HEAP_ALLOCATE_ALIGNED(next()->memalign(alignment, size_bytes), size_bytes);
+}
+
+LINUX_EXPORT void *aligned_alloc(size_t alignment, size_t size_bytes)
+{
+    HEAP_ALLOCATE_ALIGNED(next()->aligned_alloc(alignment, size_bytes), size_bytes);
+}
+
+LINUX_EXPORT void *valloc(size_t size_bytes)
+{
+    HEAP_ALLOCATE(next()->valloc(size_bytes), size_bytes);
+}
+
+LINUX_EXPORT void *pvalloc(size_t size_bytes)
+{
+    HEAP_ALLOCATE(next()->pvalloc(size_bytes), size_bytes);
+}
+
+LINUX_EXPORT int posix_memalign(void **out, size_t alignment, size_t size_bytes)
+{
+    if (!HEAP_IS_RECORDED()) return next()->posix_memalign(out, alignment, size_bytes);
+    int error;
+    IN_ALLOCATOR(error = next()->posix_memalign(out, alignment, size_bytes));
+    if (!error || error == ENOMEM) heap_record_alloc(error ? NULL : *out, size_bytes, CALLER);
+    return error;
+}
+
+PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller caller)
+{
+    void *block;
+    uintptr_t old_address = (uintptr_t)old;
+    struct lane *lane = old ? record_open(KIND_HEAP, 2) : NULL;
+    if (!lane) {
+        IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
+        if (!old_address || (!block && size_bytes))
+            heap_record_alloc(block, size_bytes, caller);
+        else
+            record_lose(KIND_HEAP, block ? 2 : 1);
+        return block;
+    }
+
+    uint32_t stack = record_stack(lane, caller);
+    uint64_t ticks = record_hold(lane);
+    IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
+    if (block || !size_bytes)
+        record_put(
+            lane, ticks,
+            (struct event){.kind = EVENT(HEAP_FREE), .stack = record_free_stacks ? stack : 0, .address = old_address});
+    if (block)
+        record_put(
+            lane, clock_ticks(),
+            (struct event){
+                .kind = EVENT(HEAP_ALLOC), .stack = stack, .address = (uintptr_t)block, .size_bytes = size_bytes});
+    record_release(lane);
+    if (!PLATFORM_LIKELY(block)) heap_record_failure(size_bytes, caller);
+    return block;
+}
+
+LINUX_EXPORT void *realloc(void *old, size_t size_bytes)
+{
+    return HEAP_IS_RECORDED() ? reallocate(old, size_bytes, CALLER) : next()->realloc(old, size_bytes);
+}
+
+LINUX_EXPORT void *reallocarray(void *old, size_t count, size_t each_bytes)
+{
+    size_t size_bytes;
+    if (__builtin_mul_overflow(count, each_bytes, &size_bytes)) {
+        if (HEAP_IS_RECORDED()) heap_record_failure(SIZE_MAX, CALLER);
+        errno = ENOMEM;
+        return NULL;
+    }
+    return HEAP_IS_RECORDED() ? reallocate(old, size_bytes, CALLER) : next()->realloc(old, size_bytes);
+}

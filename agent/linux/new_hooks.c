@@ -1,0 +1,163 @@
+/* C++'s new and delete, in C, so that the agent needs no C++ runtime.
+ *
+ * The operators of the C++ runtimes, jemalloc, mimalloc and tcmalloc amount to malloc and free. In their place, ours
+ * call those directly and record the title's function as the innermost frame. If the title replaces any operator, all
+ * of ours step aside, and what its own take from malloc is recorded. */
+#include <string.h>
+
+#include "agent/linux/heap.h"
+#include "agent/warning.h"
+
+/* Each has its symbol, its parameters and its arguments. Those of new also have the alignment and whether it throws. */
+#define NEW_FORMS(X, symbol)                                                                                           \
+    X(symbol, (size_t size), (size), 0, true)                                                                          \
+    X(symbol##RKSt9nothrow_t, (size_t size, const void *tag), (size, tag), 0, false)                                   \
+    X(symbol##St11align_val_t, (size_t size, size_t align), (size, align), align, true)                                \
+    X(symbol##St11align_val_tRKSt9nothrow_t, (size_t size, size_t align, const void *tag), (size, align, tag), align,  \
+      false)
+#define DELETE_FORMS(X, symbol)                                                                                        \
+    X(symbol, (void *block), (block))                                                                                  \
+    X(symbol##m, (void *block, size_t size), (block, size))                                                            \
+    X(symbol##RKSt9nothrow_t, (void *block, const void *tag), (block, tag))                                            \
+    X(symbol##St11align_val_t, (void *block, size_t align), (block, align))                                            \
+    X(symbol##mSt11align_val_t, (void *block, size_t size, size_t align), (block, size, align))                        \
+    X(symbol##St11align_val_tRKSt9nothrow_t, (void *block, size_t align, const void *tag), (block, align, tag))
+#define OPERATORS(NEW, DELETE)                                                                                         \
+    NEW_FORMS(NEW, _Znwm) NEW_FORMS(NEW, _Znam) DELETE_FORMS(DELETE, _ZdlPv) DELETE_FORMS(DELETE, _ZdaPv)
+
+#define INDEX(symbol, ...) INDEX##symbol,
+#define NAME(symbol, ...) #symbol,
+enum { OPERATORS(INDEX, INDEX) OPERATOR_COUNT };
+static const char *const names[] = {OPERATORS(NAME, NAME)};
+
+static void *next_operators[OPERATOR_COUNT];
+static _Atomic enum { UNDECIDED, DIRECT, STEP_ASIDE } mode;
+
+static bool amounts_to_malloc(const void *function)
+{
+    const char *file = basename(next_module_at(function).path);
+    if (strstr(file, "libstdc++.so") || strstr(file, "libc++.so") || strstr(file, "libc++abi.so")) return true;
+    return module_holds(&next_allocator_module, (uintptr_t)function) &&
+           (strstr(file, "jemalloc") || strstr(file, "mimalloc") || strstr(file, "tcmalloc"));
+}
+
+void heap_prepare_operators(void)
+{
+    if (mode != UNDECIDED) return;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    bool direct = next_hook_is_first("malloc");
+    bool has_runtime = next_look_up(RTLD_NEXT, names[0]) != NULL;
+    for (int i = 0; i < OPERATOR_COUNT; i++) {
+        next_operators[i] = has_runtime ? next_look_up(RTLD_NEXT, names[i]) : NULL;
+        direct = direct && next_hook_is_first(names[i]) && (!next_operators[i] || amounts_to_malloc(next_operators[i]));
+    }
+    mode = direct ? DIRECT : STEP_ASIDE;
+    linux_errand_end(&errand);
+}
+
+PLATFORM_INLINE bool is_direct(void)
+{
+    if (PLATFORM_LIKELY(atomic_load_explicit(&mode, memory_order_acquire) == DIRECT)) return true;
+    heap_prepare_operators();
+    return mode == DIRECT;
+}
+
+static void *foreign(void *function)
+{
+    return module_holds(&next_own_module, (uintptr_t)function) ? NULL : function;
+}
+
+/* The runtime may have come with a plugin, outside the global scope, or be linked into the caller. */
+static PLATFORM_COLD void *runtime_function(const char *name, const void *caller)
+{
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    void *function = foreign(next_look_up(RTLD_DEFAULT, name));
+    const char *files[] = {"libstdc++.so.6", "libc++.so.1", next_module_at(caller).path};
+    for (size_t i = 0; i < sizeof files / sizeof *files && !function; i++) {
+        void *handle = dlopen(files[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (handle) function = foreign(next_look_up(handle, name));
+        if (handle) next()->dlclose(handle);
+        while (dlerror()) continue;
+    }
+    linux_errand_end(&errand);
+    return function;
+}
+
+static void *required(void *function, const char *name)
+{
+    if (function) return function;
+    WARN("the title's C++ runtime has no ", name);
+    abort();
+}
+
+static void *next_operator(int index, const void *caller)
+{
+    if (!next_operators[index]) next_operators[index] = required(runtime_function(names[index], caller), names[index]);
+    return next_operators[index];
+}
+
+typedef void new_handler(void);
+
+static PLATFORM_COLD new_handler *get_new_handler(const void *caller)
+{
+    new_handler *(*get)(void) = (new_handler * (*)(void)) runtime_function("_ZSt15get_new_handlerv", caller);
+    return get ? get() : NULL;
+}
+
+/* Either may throw, through frames of ours that have nothing to clean up. */
+static PLATFORM_COLD void make_room_or_throw(const void *caller)
+{
+    static const char throw_bad_alloc[] = "_ZSt17__throw_bad_allocv";
+    new_handler *handler = get_new_handler(caller);
+    if (!handler) handler = (new_handler *)required(runtime_function(throw_bad_alloc, caller), throw_bad_alloc);
+    handler();
+}
+
+PLATFORM_INLINE void *take(size_t size_bytes, size_t alignment)
+{
+    void *block;
+    if (!size_bytes) size_bytes = 1;
+    if (!alignment) return next()->malloc(size_bytes);
+    return next()->posix_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size_bytes) ? NULL
+                                                                                                           : block;
+}
+
+/* A form that must not throw leaves the new-handler to the runtime's own, which can catch. That one calls our throwing
+ * form, which tries again and records the failure. */
+#define DEFINE_NEW(symbol, parameters, arguments, alignment, throws)                                                   \
+    LINUX_EXPORT void *symbol parameters;                                                                              \
+    void *symbol parameters                                                                                            \
+    {                                                                                                                  \
+        const void *from = __builtin_return_address(0);                                                                \
+        if (!is_direct()) return ((__typeof__(&symbol))next_operator(INDEX##symbol, from))arguments;                   \
+        for (;;) {                                                                                                     \
+            void *block;                                                                                               \
+            if (HEAP_IS_RECORDED()) {                                                                                  \
+                IN_ALLOCATOR(block = take(size, alignment));                                                           \
+                if (PLATFORM_LIKELY(block) || throws) heap_record_alloc(block, size, CALLER);                          \
+            } else {                                                                                                   \
+                block = take(size, alignment);                                                                         \
+            }                                                                                                          \
+            if (PLATFORM_LIKELY(block)) return block;                                                                  \
+            if (!throws) break;                                                                                        \
+            make_room_or_throw(from);                                                                                  \
+        }                                                                                                              \
+        void *catcher = get_new_handler(from) ? runtime_function(#symbol, from) : NULL;                                \
+        if (catcher) return ((__typeof__(&symbol))catcher)arguments;                                                   \
+        if (HEAP_IS_RECORDED()) heap_record_failure(size, CALLER);                                                     \
+        return NULL;                                                                                                   \
+    }
+
+#define DEFINE_DELETE(symbol, parameters, arguments)                                                                   \
+    LINUX_EXPORT void symbol parameters;                                                                               \
+    void symbol parameters                                                                                             \
+    {                                                                                                                  \
+        if (is_direct())                                                                                               \
+            HEAP_FREE(block);                                                                                          \
+        else                                                                                                           \
+            ((__typeof__(&symbol))next_operator(INDEX##symbol, __builtin_return_address(0))) arguments;                \
+    }
+
+OPERATORS(DEFINE_NEW, DEFINE_DELETE)

@@ -1,0 +1,64 @@
+/* next.h: the functions that the hooks stand in front of, and which module a function is in. */
+#ifndef HEAPWIRE_AGENT_LINUX_NEXT_H
+#define HEAPWIRE_AGENT_LINUX_NEXT_H
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "agent/linux/linux.h"
+
+/* Those that every supported C library has. Looking one up that is missing would allocate. */
+// clang-format off
+#define NEXT_FUNCTIONS(X)                                                                                              \
+    X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(posix_memalign) X(aligned_alloc) X(valloc) X(pvalloc)         \
+    X(mmap) X(munmap) X(mprotect) X(madvise) X(mremap)                                                                 \
+    X(exit) X(_exit) X(quick_exit) X(on_exit) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp)           \
+    X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np)                                             \
+    X(sigaction) X(signal) X(sysv_signal) X(sigaltstack)
+// clang-format on
+
+struct next {
+#define NEXT_FIELD(name) __typeof__(&name) name;
+    NEXT_FUNCTIONS(NEXT_FIELD)
+#undef NEXT_FIELD
+};
+
+struct module {
+    uintptr_t begin, size_bytes;
+    const char *path;
+};
+
+extern struct next next_table;
+extern atomic_bool next_is_ready;
+extern struct module next_own_module, next_threads_module;
+extern struct module next_allocator_module; /* Empty if it is the C library, whose allocator never calls a hook. */
+
+PLATFORM_COLD void next_resolve(void);
+
+PLATFORM_INLINE const struct next *next(void)
+{
+    if (!PLATFORM_LIKELY(atomic_load_explicit(&next_is_ready, memory_order_acquire))) next_resolve();
+    return &next_table;
+}
+
+static inline bool module_holds(const struct module *module, uintptr_t address)
+{
+    return address - module->begin < module->size_bytes;
+}
+
+struct module next_module_at(const void *address); /* Empty, with the path "", if there is none. */
+
+/* Whether the title's calls to a function reach our hook of that name. Call it in an errand. */
+bool next_hook_is_first(const char *name);
+
+/* dlsym(), without leaving an error for the title to find. Call it in an errand. */
+void *next_look_up(void *handle, const char *name);
+
+#endif

@@ -1,0 +1,254 @@
+/* The agent's life in a process: whether it records, starting the sender, forks, and exit. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/linux/linux.h"
+#include "agent/record.h"
+#include "agent/sender.h"
+#include "agent/warning.h"
+
+/* Until this has passed after a goodbye that may not be the last, the process is taken to be ending. */
+#define EXIT_GRACE_NS (100 * NS_PER_MS)
+
+extern void *__libc_stack_end;
+
+static struct settings settings;
+static char run_name[sizeof settings.name]; /* Before a child's program is added to it. */
+static char root_pid_variable[48], name_variable[sizeof "HEAPWIRE_NAME=" + sizeof run_name];
+
+static atomic_bool prepared, configured, recording, launched, exit_handler_ran, destructors_ran;
+static bool takes_root_role;
+
+const struct settings *linux_settings(void)
+{
+    return configured ? &settings : NULL;
+}
+
+bool linux_is_recording(void)
+{
+    return recording && platform_is_own_process();
+}
+
+void linux_count_children(int change)
+{
+    if (recording && !settings.children) sender_count_unrecorded_children(change);
+}
+
+/* The first hooked call can come before the C library has set `environ`. A set-user-ID title must not let its caller
+ * choose where its addresses are sent. */
+static const char *const *environment(void)
+{
+    if (getauxval(AT_SECURE)) return NULL;
+    if (environ || program_invocation_name[0]) return (const char *const *)environ;
+    const uintptr_t *argument_count = __libc_stack_end;
+    return (const char *const *)argument_count + 1 + *argument_count + 1;
+}
+
+static bool children_may_record(void)
+{
+    return settings.children || settings.only[0];
+}
+
+static void name_as_child(void)
+{
+    if (!settings.only[0])
+        snprintf(settings.name, sizeof settings.name, "%.3800s/%.255s", run_name, linux_program_name());
+}
+
+/* A forked child runs other libraries' handlers before ours, or none at all, and must not record in them. */
+static void hide_capture_from_children(void)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    atomic_uint *word = platform_map(page_bytes);
+    if (!word) return;
+    syscall(SYS_madvise, word, page_bytes, MADV_WIPEONFORK);
+    record_kinds = word;
+}
+
+static void begin_recording(bool late)
+{
+    hide_capture_from_children();
+    stack_init(settings.stack_depth);
+    linux_variant_begin(&settings);
+    recording = true;
+    linux_guard_signals();
+    sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = late});
+}
+
+/* Returns false if a setting is wrong. */
+static bool configure(const char *const *given)
+{
+    linux_note_process();
+    if (!settings_read(&settings, given, environment())) return false;
+    if (!settings.collector[0]) return true;
+    configured = true;
+
+    takes_root_role = !settings.root_pid && !given;
+    bool is_root = !settings.root_pid || settings.root_pid == (uint64_t)getpid();
+    snprintf(run_name, sizeof run_name, "%s", settings.name[0] ? settings.name : linux_program_name());
+    linux_variant_configure(environment());
+    if (settings.only[0] ? linux_program_is(settings.only) : is_root || settings.children) {
+        if (!is_root) name_as_child();
+        begin_recording(given != NULL);
+    }
+    return true;
+}
+
+void platform_prepare(void)
+{
+    if (atomic_load_explicit(&prepared, memory_order_relaxed) || atomic_exchange(&prepared, true)) return;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    record_switch(0);
+    if (!linux_variant_defers() && settings_find(environment(), "HEAPWIRE_COLLECTOR")) configure(NULL);
+    linux_errand_end(&errand);
+}
+
+/* Tells later images and children which process came first, and its name. setenv() would leave a block of ours in the
+ * title's heap, for the title's next setenv() to free. */
+static void export_root_role(void)
+{
+    size_t count = 0, kept = 0;
+    while (environ && environ[count]) count++;
+    char **variables = platform_map((count + 3) * sizeof *variables);
+    if (!variables) return;
+    snprintf(root_pid_variable, sizeof root_pid_variable, "HEAPWIRE_ROOT_PID=%d", getpid());
+    snprintf(name_variable, sizeof name_variable, "HEAPWIRE_NAME=%s", run_name);
+    for (size_t i = 0; i < count; i++) {
+        const char *const one[] = {environ[i], NULL};
+        if (!settings_find(one, "HEAPWIRE_ROOT_PID") && !settings_find(one, "HEAPWIRE_NAME"))
+            variables[kept++] = environ[i];
+    }
+    variables[kept++] = root_pid_variable;
+    if (!settings.only[0] || settings.name[0]) variables[kept] = name_variable;
+    environ = variables;
+    linux_variant_configure(environment());
+}
+
+static void *run_sender(void *unused)
+{
+    (void)unused;
+    linux_local.is_agent = true;
+    linux_heap_state = HEAP_AGENT;
+    syscall(SYS_prctl, PR_SET_NAME, "heapwire");
+    linux_isolate_descriptors();
+    sender_run();
+    return NULL;
+}
+
+/* Call it in an errand, so that the thread is born with every signal blocked. */
+static void start_sender(void)
+{
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, run_sender, NULL);
+    if (!error) {
+        linux_keep_process_mortal();
+        return;
+    }
+    recording = false;
+    record_switch(0);
+    WARN("not recording: cannot start a thread: ", strerror(error));
+}
+
+static void before_fork(void)
+{
+    if (recording && children_may_record()) stack_fork_prepare();
+}
+
+static void after_fork_in_parent(void)
+{
+    if (recording && children_may_record()) stack_fork_parent();
+    linux_count_children(1);
+}
+
+static void after_fork_in_child(void)
+{
+    if (!recording) return;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    record_switch(0);
+    linux_forget_socket();
+    recording = children_may_record();
+    if (recording) {
+        stack_fork_child();
+        linux_note_process();
+        name_as_child();
+        sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = true, .forked = true});
+        linux_watch_main_thread();
+        start_sender();
+    }
+    linux_errand_end(&errand);
+}
+
+void linux_finish_exit(int status)
+{
+    if (!linux_is_recording()) return;
+    platform_launch();
+    if (recording) sender_finish(ENDING_EXIT, status & 0xff);
+}
+
+/* Handlers run newest first, and one of them runs all destructors. A handler that the loader's constructors registered
+ * comes after that one. Any other has to register again from a destructor, if destructors are run at all. */
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    exit_handler_ran = true;
+    linux_finish_exit(status);
+    if (!destructors_ran && linux_is_recording()) sender_resume(EXIT_GRACE_NS);
+}
+
+__attribute__((destructor)) static void at_unload(void)
+{
+    destructors_ran = true;
+    if (!exit_handler_ran) return;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    on_exit(at_exit, NULL);
+    linux_errand_end(&errand);
+}
+
+void platform_launch(void)
+{
+    platform_prepare();
+    if (!configured || !platform_is_own_process() || atomic_exchange(&launched, true)) return;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    if (takes_root_role) export_root_role();
+    if (recording) start_sender();
+    if (recording) {
+        on_exit(at_exit, NULL);
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        linux_variant_launch();
+    }
+    linux_errand_end(&errand);
+    if (recording) sender_await_start();
+}
+
+int platform_start(const char *const *given)
+{
+    static const char *const none[] = {NULL};
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    pthread_mutex_lock(&lock);
+    if (!configured && configure(given ? given : none) && !configured)
+        WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT");
+    pthread_mutex_unlock(&lock);
+    linux_errand_end(&errand);
+    platform_launch();
+    return configured ? 0 : -1;
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    linux_watch_main_thread();
+    platform_launch();
+}

@@ -1,0 +1,163 @@
+/* record.h: the recording path, which hooks and the API inline.
+ *
+ * What gains memory is recorded after the real call, and what gives it up before. Either is published before another
+ * thread can act on that address, so the sender needs nothing more to keep them in order: an event that it finds only
+ * after sending a later time is moved up to that time, which still lies within its call.
+ *
+ * A call that gives up memory but can fail must be stamped before and published after. It takes a hold in between,
+ * which keeps the sender from passing the stamp. Nothing here changes errno. */
+#ifndef HEAPWIRE_AGENT_RECORD_H
+#define HEAPWIRE_AGENT_RECORD_H
+
+#include "agent/clock.h"
+#include "agent/settings.h"
+#include "agent/stack/stack.h"
+#include "agent/threads.h"
+#include "heapwire.pb-c.h"
+
+#define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
+
+/* The kinds being captured. All are on until platform_prepare() has run, so that the first call finds its way there.
+ * A port may move the word to memory that a forked child sees as zeros. */
+extern atomic_uint *record_kinds;
+extern bool record_free_stacks;
+
+PLATFORM_INLINE bool record_wants(unsigned kinds)
+{
+    return atomic_load_explicit(record_kinds, memory_order_relaxed) & kinds;
+}
+
+PLATFORM_COLD struct lane *record_open_slowly(unsigned kinds, unsigned slot_count);
+
+/* A lane with room for that many slots, to be closed again. If there is none, call record_lose() for the events. */
+PLATFORM_INLINE struct lane *record_open(unsigned kinds, unsigned slot_count)
+{
+    struct lane *lane = platform_local()->lane;
+    if (PLATFORM_LIKELY(lane && !lane->busy)) {
+        lane->busy = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        struct slot *cursor = atomic_load_explicit(&lane->cursor, memory_order_relaxed);
+        if (PLATFORM_LIKELY((uintptr_t)cursor + slot_count * sizeof *cursor <= (uintptr_t)lane->limit)) return lane;
+        lane->busy = false;
+    }
+    return record_open_slowly(kinds, slot_count);
+}
+
+PLATFORM_COLD void record_lose(unsigned kinds, unsigned event_count);
+
+PLATFORM_INLINE uint32_t record_stack(struct lane *lane, struct caller caller)
+{
+    return stack_capture(lane->stacks, caller.return_address, caller.stack_pointer, caller.frame_pointer);
+}
+
+PLATFORM_INLINE uint32_t record_free_stack(struct lane *lane, struct caller caller)
+{
+    return PLATFORM_LIKELY(record_free_stacks) ? record_stack(lane, caller) : 0;
+}
+
+/* An event with extras takes two slots. */
+struct event {
+    unsigned kind;
+    uint32_t stack;
+    uint64_t address, size_bytes;
+    unsigned extra_count;
+    uint64_t extras[SLOT_EXTRAS];
+};
+
+PLATFORM_INLINE void record_put(struct lane *lane, uint64_t ticks, struct event event)
+{
+    struct slot *slot = atomic_load_explicit(&lane->cursor, memory_order_relaxed);
+    /* The sender read this memory last, on another core. */
+    platform_prefetch_for_write((uintptr_t)slot + 8 * sizeof *slot);
+    slot->ticks = ticks;
+    slot->address = event.address;
+    slot->size_bytes = event.size_bytes;
+    slot->stack = event.stack;
+    slot->kind = (uint16_t)(event.kind | event.extra_count << WIRE_KIND_BITS);
+    slot->more = event.extra_count != 0;
+    if (event.extra_count) {
+        (++slot)->ticks = ticks;
+        for (int i = 0; i < SLOT_EXTRAS; i++) slot->extras[i] = event.extras[i];
+    }
+    atomic_store_explicit(&lane->cursor, slot + 1, memory_order_release);
+}
+
+PLATFORM_INLINE void record_close(struct lane *lane)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    lane->busy = false;
+}
+
+/* Returns the stamp. Close the lane with record_release(). */
+PLATFORM_INLINE uint64_t record_hold(struct lane *lane)
+{
+    uint64_t ticks = clock_ticks();
+    atomic_store_explicit(&lane->hold_ticks, ticks, memory_order_relaxed);
+    atomic_thread_fence(memory_order_release);
+    return ticks;
+}
+
+PLATFORM_INLINE void record_release(struct lane *lane)
+{
+    atomic_store_explicit(&lane->hold_ticks, 0, memory_order_release);
+    record_close(lane);
+}
+
+/* A call that gives memory up if it succeeds, between its stamp and its result. */
+struct attempt {
+    struct lane *lane;
+    uint64_t ticks;
+    struct event event;
+};
+
+PLATFORM_INLINE struct attempt record_begin_attempt(unsigned kinds, struct caller caller, struct event event)
+{
+    struct attempt attempt = {.lane = record_open(kinds, 2), .event = event};
+    if (!attempt.lane) return attempt;
+    attempt.event.stack = event.kind & 1 ? record_free_stack(attempt.lane, caller) : record_stack(attempt.lane, caller);
+    attempt.ticks = record_hold(attempt.lane);
+    return attempt;
+}
+
+PLATFORM_INLINE void record_end_attempt(unsigned kinds, const struct attempt *attempt, bool succeeded)
+{
+    if (attempt->lane) {
+        if (succeeded) record_put(attempt->lane, attempt->ticks, attempt->event);
+        record_release(attempt->lane);
+    } else if (succeeded) {
+        record_lose(kinds, 1);
+    }
+}
+
+/* Records one event now, with the caller's stack. Kinds that give up memory are the odd ones. */
+PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct event event)
+{
+    struct lane *lane = record_open(kinds, event.extra_count ? 2 : 1);
+    if (!PLATFORM_LIKELY(lane)) {
+        record_lose(kinds, 1);
+        return;
+    }
+    /* Reading the counter waits for all earlier work. Done first, it lets the walk's cache misses overlap with what the
+     * title does next. */
+    uint64_t ticks = clock_ticks();
+    event.stack = event.kind & 1 ? record_free_stack(lane, caller) : record_stack(lane, caller);
+    record_put(lane, ticks, event);
+    record_close(lane);
+}
+
+#define FAILED_IN(name) HEAPWIRE__FAILED_ALLOCATOR__FAILED_##name
+
+/* These three are kept while other events are dropped. `key` is the custom allocator's id, a heap's handle, or 0. The
+ * caller has asked record_wants(). */
+PLATFORM_COLD void record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t size_bytes,
+                                  const struct caller *caller);
+void record_mark(const char *name, size_t size_bytes);
+void record_frame(void);
+
+/* Begins to capture these kinds, or with 0 ends it. */
+void record_switch(unsigned kinds);
+
+/* For a thread that will not return to the calls that it has under way, as after a crash in one. */
+void record_abandon_holds(void);
+
+#endif

@@ -1,0 +1,36 @@
+#include "agent/samples.h"
+
+#include "agent/clock.h"
+#include "agent/link.h"
+
+#define INTERVAL_NS (100 * NS_PER_MS)
+
+static struct {
+    struct platform_memory memory;
+    uint64_t time_ns;
+    bool is_waiting;
+} last;
+
+void samples_take(uint64_t time_ns)
+{
+    last.time_ns = time_ns;
+    last.is_waiting = platform_memory(&last.memory);
+}
+
+void samples_send(void)
+{
+    if (!last.is_waiting) return;
+    last.is_waiting = false;
+    Heapwire__MemorySample sample = HEAPWIRE__MEMORY_SAMPLE__INIT;
+    sample.time_ns = last.time_ns;
+    sample.resident_bytes = last.memory.resident_bytes;
+    sample.private_bytes = last.memory.private_bytes;
+    LINK_SEND(SAMPLE, sample, &sample);
+}
+
+void samples_pump(uint64_t time_ns)
+{
+    if (time_ns / INTERVAL_NS == last.time_ns / INTERVAL_NS) return;
+    samples_take(time_ns);
+    samples_send();
+}

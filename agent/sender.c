@@ -1,0 +1,350 @@
+#include "agent/sender.h"
+
+#include <string.h>
+
+#include "agent/capture.h"
+#include "agent/encode.h"
+#include "agent/link.h"
+#include "agent/record.h"
+#include "agent/reserve.h"
+#include "agent/warning.h"
+#include "proto/naming.h"
+
+#define ROUND_NS (20 * NS_PER_MS)
+#define LIVE_HEARTBEAT_NS (50 * NS_PER_MS) /* Moves a live session's end along while the title is quiet. */
+#define IDLE_HEARTBEAT_NS (500 * NS_PER_MS)
+#define RETRY_NS (500 * NS_PER_MS)
+#define START_WAIT_NS (500 * NS_PER_MS)
+#define FORK_GRACE_NS (50 * NS_PER_MS)
+#define PATIENCE_NS (2 * NS_PER_S)
+enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50 };
+
+/* How far a thread's request to finish has come. */
+enum finish { FINISH_NONE, FINISH_CLAIMED, FINISH_ASKED, FINISH_TAKEN, FINISH_DONE };
+
+/* A forked child's sender holds back at first, and for as long as an exec is then under way. */
+enum grace { GRACE_OVER, GRACE_RUNNING, GRACE_IN_EXEC };
+
+/* Shared with the title's threads. */
+static struct {
+    atomic_uint started;   /* The first attempt to connect is over. */
+    atomic_uint capturing; /* There are events to deliver. */
+    atomic_uint finish;
+    enum ending ending;
+    int64_t ending_value;
+    _Atomic uint64_t resume_os_ns;
+    _Atomic enum grace fork_grace;
+    _Atomic uint64_t given_up_progress; /* One more than link_progress() when a thread last gave up. */
+    _Atomic uint64_t unrecorded_child_count;
+} shared;
+
+static struct {
+    struct sender_setup setup;
+    unsigned kinds; /* Of the capture that runs or is to go on after a break. 0 while the title waits. */
+    char name[WIRE_MAX_NAME_BYTES + 1];
+    uint64_t session_id;
+    unsigned goodbyes_unanswered;
+    bool stop_asked, said_goodbye;
+} sender;
+
+static void begin_capture(void)
+{
+    atomic_store(&shared.capturing, true);
+    if (sender.setup.late) { /* Libraries may have come and gone unseen. */
+        stack_unload_begin();
+        stack_unload_end();
+    }
+    capture_begin(sender.kinds);
+}
+
+static void end_capture(void)
+{
+    capture_end();
+    sender.setup.late = true;
+    sender.said_goodbye = sender.stop_asked = false;
+    atomic_store(&shared.capturing, false);
+    platform_wake(&shared.finish);
+}
+
+static void choose_capture(unsigned kinds, const void *name, size_t name_bytes)
+{
+    if (!name_bytes) name_bytes = strlen(name = sender.setup.settings->name);
+    if (name_bytes > WIRE_MAX_NAME_BYTES) name_bytes = WIRE_MAX_NAME_BYTES;
+    memcpy(sender.name, name, name_bytes);
+    sender.name[name_bytes] = '\0';
+    sender.session_id = 0;
+    /* If none of them can be seen, a notice says so. */
+    sender.kinds = kinds & sender.setup.possible_kinds ? kinds & sender.setup.possible_kinds : kinds;
+}
+
+void sender_init(struct sender_setup setup)
+{
+    const struct settings *settings = setup.settings;
+    memset(&shared, 0, sizeof shared);
+    memset(&sender, 0, sizeof sender);
+    sender.setup = setup;
+    atomic_store(&shared.fork_grace, setup.forked ? GRACE_RUNNING : GRACE_OVER);
+    if (setup.forked) {
+        link_forget();
+        threads_forget_all();
+    } else {
+        clock_init(settings->os_clock);
+    }
+    reserve_init();
+    buffer_init(settings->buffer_bytes, settings->drop_when_full);
+    record_free_stacks = settings->free_stacks;
+    choose_capture(settings->kinds, NULL, 0);
+    if (sender.kinds)
+        begin_capture();
+    else
+        end_capture();
+}
+
+static void announce_capture(void)
+{
+    ProtobufCBinaryData labels[NAMING_MAX_LABELS];
+    Heapwire__CaptureBegin begin = HEAPWIRE__CAPTURE_BEGIN__INIT;
+    begin.name = link_text(sender.name);
+    begin.no_free_stacks = !sender.setup.settings->free_stacks;
+    begin.previous_session_id = sender.session_id;
+    begin.late = sender.setup.late;
+    begin.labels = labels;
+    struct naming_labels given = naming_labels_of(sender.setup.settings->labels);
+    while (begin.n_labels < NAMING_MAX_LABELS && naming_labels_next(&given))
+        labels[begin.n_labels++] = (ProtobufCBinaryData){given.length, (uint8_t *)given.label};
+    capture_announce(&begin);
+}
+
+static void start_on_command(const Heapwire__StartCapture *start)
+{
+    if (sender.kinds || !link_is_open()) return;
+    choose_capture(start->kinds & KIND_ALL ? start->kinds & KIND_ALL : KIND_ALL, start->name.data, start->name.len);
+    begin_capture();
+    announce_capture();
+}
+
+static void obey(const Heapwire__AgentCommand *command)
+{
+    switch (command->command_case) {
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID: sender.session_id = command->session_id; break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_GOODBYE_RECEIVED:
+        if (sender.goodbyes_unanswered) sender.goodbyes_unanswered--;
+        break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_START: start_on_command(command->start); break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_STOP: sender.stop_asked = sender.kinds != 0; break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_MARK: record_mark((char *)command->mark.data, command->mark.len); break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_ERROR:
+        WARN("the collector at ", sender.setup.settings->collector, " ended the connection: ", command->error->message);
+        sender.kinds = 0; /* A session that it cut short on purpose is not to come back as a new one. */
+        link_close();
+        break;
+    default: break;
+    }
+}
+
+static void obey_commands(unsigned timeout_ms)
+{
+    for (const Heapwire__AgentCommand *command; (command = link_receive(timeout_ms)); timeout_ms = 0) obey(command);
+}
+
+static void say_goodbye(Heapwire__Goodbye *goodbye)
+{
+    goodbye->unrecorded_child_count = atomic_load(&shared.unrecorded_child_count);
+    capture_say_goodbye(goodbye);
+    sender.goodbyes_unanswered++;
+}
+
+static void stop_on_command(void)
+{
+    Heapwire__Goodbye goodbye = HEAPWIRE__GOODBYE__INIT;
+    goodbye.cause = HEAPWIRE__GOODBYE__CAUSE__CAUSE_STOPPED;
+    say_goodbye(&goodbye);
+    sender.kinds = 0;
+    end_capture();
+    atomic_store(&shared.unrecorded_child_count, 0);
+}
+
+static void finish_as_asked(void)
+{
+    Heapwire__Goodbye goodbye = HEAPWIRE__GOODBYE__INIT;
+    Heapwire__ExitStatus status = HEAPWIRE__EXIT_STATUS__INIT;
+    if (shared.ending == ENDING_EXIT || shared.ending == ENDING_CRASH) {
+        goodbye.cause =
+            shared.ending == ENDING_EXIT ? HEAPWIRE__GOODBYE__CAUSE__CAUSE_EXIT : HEAPWIRE__GOODBYE__CAUSE__CAUSE_CRASH;
+        status.how_case = HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE;
+        status.exit_code = shared.ending_value;
+    } else if (shared.ending == ENDING_SIGNAL) {
+        goodbye.cause = HEAPWIRE__GOODBYE__CAUSE__CAUSE_SIGNAL;
+        status.how_case = HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
+        status.signal = (uint32_t)shared.ending_value;
+    } else {
+        goodbye.cause = HEAPWIRE__GOODBYE__CAUSE__CAUSE_EXEC;
+    }
+    if (shared.ending != ENDING_EXEC) goodbye.status = &status;
+
+    /* From here on, the request is either this one or has been withdrawn. */
+    unsigned expected = FINISH_ASKED;
+    if (!atomic_compare_exchange_strong(&shared.finish, &expected, FINISH_TAKEN)) return;
+    say_goodbye(&goodbye);
+    sender.said_goodbye = true;
+    while (link_is_open() && sender.goodbyes_unanswered) obey_commands(BUSY_POLL_MS);
+    expected = FINISH_TAKEN;
+    if (link_is_open()) atomic_compare_exchange_strong(&shared.finish, &expected, FINISH_DONE);
+    platform_wake(&shared.finish);
+}
+
+/* One round of a running capture. */
+static void serve_capture(void)
+{
+    uint64_t resume_os_ns = atomic_load(&shared.resume_os_ns);
+    if (resume_os_ns && platform_now_ns() >= resume_os_ns) sender_resume(0);
+
+    unsigned finish = atomic_load(&shared.finish);
+    if (finish == FINISH_ASKED) {
+        finish_as_asked();
+    } else if (finish != FINISH_NONE) {
+        platform_wait(&shared.finish, finish, ROUND_NS);
+    } else if (sender.said_goodbye) {
+        sender.said_goodbye = false;
+        capture_take_back_goodbye();
+    } else if (sender.stop_asked) {
+        stop_on_command();
+    } else if (!capture_pump()) {
+        buffer_sleep(ROUND_NS);
+    }
+}
+
+void sender_serve_once(void)
+{
+    if (link_is_open() && sender.kinds)
+        serve_capture();
+    else
+        end_capture();
+}
+
+static void serve_connection(void)
+{
+    while (link_is_open()) {
+        if (sender.kinds)
+            serve_capture();
+        else
+            capture_end(); /* Calls that were under way when it stopped may have come in since. */
+        obey_commands(sender.kinds ? 0 : IDLE_POLL_MS);
+        if (platform_now_ns() - link_last_send_os_ns() > (sender.kinds ? LIVE_HEARTBEAT_NS : IDLE_HEARTBEAT_NS))
+            capture_send_heartbeat();
+    }
+    obey_commands(0);
+    if (sender.kinds && atomic_load(&shared.finish) != FINISH_DONE)
+        WARN("lost the collector at ", sender.setup.settings->collector, "; the title runs on while the agent retries");
+    if (sender.stop_asked) sender.kinds = 0;
+    sender.goodbyes_unanswered = 0;
+}
+
+static void sleep_for(uint64_t duration_ns)
+{
+    atomic_uint never = 0;
+    platform_wait(&never, 0, duration_ns);
+}
+
+static void report_started(void)
+{
+    if (!atomic_exchange(&shared.started, true)) platform_wake(&shared.started);
+}
+
+static bool move_grace(enum grace from, enum grace to)
+{
+    return atomic_compare_exchange_strong(&shared.fork_grace, &from, to);
+}
+
+void sender_run(void)
+{
+    const struct settings *settings = sender.setup.settings;
+    while (atomic_load(&shared.fork_grace) != GRACE_OVER) {
+        buffer_sleep(FORK_GRACE_NS);
+        move_grace(GRACE_RUNNING, GRACE_OVER);
+    }
+
+    bool hopeful = encode_init();
+    if (!hopeful) WARN("not recording: out of memory");
+    for (;; sleep_for(hopeful ? RETRY_NS : 3600 * NS_PER_S)) {
+        const char *why;
+        enum link_result result = hopeful ? link_open(settings, &why) : LINK_REFUSED;
+        if (result == LINK_OPENED) {
+            if (sender.kinds && !atomic_load(&shared.capturing)) begin_capture();
+            if (sender.kinds) announce_capture();
+            report_started();
+            serve_connection();
+        } else if (result == LINK_UNREACHABLE) {
+            WARN("no collector at ", settings->collector, " (", why, "); the title runs on while the agent retries");
+        } else if (hopeful) {
+            WARN("not recording: the collector at ", settings->collector, " refused the agent: ", why);
+            hopeful = false;
+        }
+        end_capture();
+        report_started();
+    }
+}
+
+void sender_await_start(void)
+{
+    uint64_t deadline_ns = platform_now_ns() + START_WAIT_NS;
+    for (uint64_t now_ns; !atomic_load(&shared.started) && (now_ns = platform_now_ns()) < deadline_ns;)
+        platform_wait(&shared.started, false, deadline_ns - now_ns);
+    warning_flush();
+}
+
+void sender_interrupt(void)
+{
+    platform_wake(&shared.finish);
+    buffer_wake_sender();
+}
+
+static void ask_to_finish(enum ending ending, int64_t value)
+{
+    unsigned none = FINISH_NONE;
+    if (!atomic_compare_exchange_strong(&shared.finish, &none, FINISH_CLAIMED)) return;
+    shared.ending = ending;
+    shared.ending_value = value;
+    atomic_store(&shared.finish, FINISH_ASKED);
+    sender_interrupt();
+}
+
+bool sender_finish(enum ending ending, int64_t value)
+{
+    if (ending == ENDING_EXEC && move_grace(GRACE_RUNNING, GRACE_IN_EXEC)) return false;
+    record_abandon_holds();
+    if (atomic_load(&shared.resume_os_ns)) sender_resume(0);
+
+    unsigned progress = link_progress();
+    uint64_t progress_os_ns = platform_now_ns();
+    while (atomic_load(&shared.capturing)) {
+        /* If another thread asked first, its goodbye serves, unless that thread takes it back. */
+        ask_to_finish(ending, value);
+        unsigned finish = atomic_load(&shared.finish);
+        if (finish == FINISH_DONE || atomic_load(&shared.given_up_progress) == (uint64_t)link_progress() + 1) break;
+        platform_wait(&shared.finish, finish, ROUND_NS);
+        if (link_progress() != progress) {
+            progress = link_progress();
+            progress_os_ns = platform_now_ns();
+        } else if (platform_now_ns() - progress_os_ns > PATIENCE_NS) {
+            atomic_store(&shared.given_up_progress, (uint64_t)progress + 1);
+            WARN("gave up on the collector at ", sender.setup.settings->collector,
+                 ", which took nothing for 2 s; the last events are lost");
+        }
+    }
+    warning_flush();
+    return atomic_load(&shared.finish) == FINISH_DONE;
+}
+
+void sender_resume(uint64_t delay_ns)
+{
+    atomic_store(&shared.resume_os_ns, delay_ns ? platform_now_ns() + delay_ns : 0);
+    if (delay_ns || move_grace(GRACE_IN_EXEC, GRACE_RUNNING)) return;
+    atomic_store(&shared.finish, FINISH_NONE);
+    platform_wake(&shared.finish);
+}
+
+void sender_count_unrecorded_children(int change)
+{
+    atomic_fetch_add(&shared.unrecorded_child_count, (uint64_t)change);
+}

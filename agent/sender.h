@@ -1,0 +1,40 @@
+/* sender.h: the agent's one thread. It keeps the connection up, obeys the collector and runs the captures. */
+#ifndef HEAPWIRE_AGENT_SENDER_H
+#define HEAPWIRE_AGENT_SENDER_H
+
+#include "agent/settings.h"
+
+struct sender_setup {
+    const struct settings *settings; /* Must last. */
+    unsigned possible_kinds;         /* Those that this build of the agent can see. */
+    bool late;                       /* The title has run for a while. */
+    bool forked; /* A forked child, which gets a session only if it does not go straight on to exec. */
+};
+
+/* Begins to record, if the settings ask for it. It makes no thread and uses no allocator. The port then gives
+ * sender_run() a thread of its own, which no signal and no hook reaches. */
+void sender_init(struct sender_setup setup);
+void sender_run(void); /* Never returns. */
+
+/* One round of its work, for a thread that takes over from a sender that was ended inside platform_wait(). */
+void sender_serve_once(void);
+
+/* The rest is for the title's threads, also in signal handlers. */
+
+/* Waits a short while at most for the first attempt to connect, so that a title that is killed early has a session. */
+void sender_await_start(void);
+
+enum ending { ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_CRASH };
+
+/* Delivers everything with a goodbye, and gives up after 2 s without progress. `value` is the exit code, the
+ * signal or the exception's code. Returns whether the collector has answered. */
+bool sender_finish(enum ending ending, int64_t value);
+
+void sender_interrupt(void); /* Ends the sender's sleep. */
+
+/* Takes back that goodbye after a delay, if the process is still there. */
+void sender_resume(uint64_t delay_ns);
+
+void sender_count_unrecorded_children(int change);
+
+#endif

@@ -1,0 +1,37 @@
+/* settings.h: reads the agent's HEAPWIRE_* settings. Uses no allocator. */
+#ifndef HEAPWIRE_AGENT_SETTINGS_H
+#define HEAPWIRE_AGENT_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/wire.h"
+
+/* As CaptureKind in heapwire.proto. */
+enum { KIND_HEAP = 1, KIND_VIRTUAL = 2, KIND_CUSTOM = 4, KIND_ALL = 7 };
+
+struct settings {
+    char collector[280]; /* HOST:PORT as given, or empty if the agent is to stay idle. */
+    char host[280];
+    uint16_t port;
+    char token[WIRE_MAX_NAME_BYTES + 1];
+    char name[WIRE_MAX_NAME_BYTES + 1];
+    char labels[1 << 16]; /* KEY=VALUE lines. */
+    char run_id[256];
+    char only[256];
+    uint64_t root_pid; /* 0 if not given. */
+    uint64_t buffer_bytes;
+    unsigned kinds; /* 0 waits for a start command. */
+    unsigned stack_depth;
+    bool kinds_given, drop_when_full, free_stacks, children, os_clock;
+};
+
+/* Both lists hold NAME=VALUE and end with NULL, and either may be NULL. A setting in `given` wins over one in
+ * `environment`, and an empty value is as none. On a bad value, or an unknown name in `given`, warns and returns false.
+ */
+bool settings_read(struct settings *out, const char *const *given, const char *const *environment);
+
+/* The value of a name in such a list, or NULL. */
+const char *settings_find(const char *const *list, const char *name);
+
+#endif

@@ -1,0 +1,110 @@
+#include "agent/stack/maps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static char *skip_field(char *text)
+{
+    while (*text && *text != ' ') text++;
+    while (*text == ' ') text++;
+    return text;
+}
+
+static uint64_t parse_number(const char *text, unsigned base)
+{
+    uint64_t value = 0;
+    for (; (*text >= '0' && *text <= '9') || (*text >= 'a' && *text <= 'f'); text++)
+        value = value * base + (unsigned)(*text <= '9' ? *text - '0' : *text - 'a' + 10);
+    return value;
+}
+
+/* The kernel marks a file that is gone, and writes a newline in a name as an octal escape. */
+static void restore_path(char *path)
+{
+    static const char deleted[] = " (deleted)", newline[] = "\\012";
+    size_t length = strlen(path);
+    if (length >= sizeof deleted && strcmp(path + length - strlen(deleted), deleted) == 0)
+        path[length - strlen(deleted)] = '\0';
+    char *to = path;
+    for (const char *from = path; *from; to++) {
+        bool is_newline = *from == '\\' && strncmp(from, newline, strlen(newline)) == 0;
+        *to = (char)(is_newline ? '\n' : *from);
+        from += is_newline ? strlen(newline) : 1;
+    }
+    *to = '\0';
+}
+
+/* A line reads "start-end permissions offset device inode path". */
+static struct mapping parse_line(char *line)
+{
+    const char *dash = strchr(line, '-');
+    char *offset = skip_field(skip_field(line));
+    char *inode = skip_field(skip_field(offset));
+    char *path = skip_field(inode);
+    restore_path(path);
+    return (struct mapping){parse_number(line, 16), dash ? parse_number(dash + 1, 16) : 0, parse_number(offset, 16),
+                            parse_number(inode, 10), path};
+}
+
+static bool visit_lines(long file, bool (*visit)(const struct mapping *, void *), void *context)
+{
+    static char input[4096], line[PATH_MAX + 128];
+    size_t length = 0;
+    for (;;) {
+        long count = syscall(SYS_read, file, input, sizeof input);
+        if (count < 0 && errno == EINTR) continue;
+        if (count <= 0) return count == 0;
+        for (long i = 0; i < count; i++) {
+            if (input[i] != '\n') {
+                if (length < sizeof line - 1) line[length++] = input[i];
+                continue;
+            }
+            line[length] = '\0';
+            length = 0;
+            struct mapping mapping = parse_line(line);
+            if (!visit(&mapping, context)) return true;
+        }
+    }
+}
+
+bool maps_each(bool (*visit)(const struct mapping *, void *), void *context)
+{
+    int saved = errno;
+    /* /proc/self/maps is empty once the main thread has ended. Bare system calls are no cancellation points. */
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (file < 0) file = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    bool ok = file >= 0 && visit_lines(file, visit, context);
+    if (file >= 0) syscall(SYS_close, file);
+    errno = saved;
+    return ok;
+}
+
+struct search {
+    uintptr_t address, file_start;
+    uint64_t file_inode;
+    struct mapping last;
+};
+
+static bool search_on(const struct mapping *mapping, void *context)
+{
+    struct search *search = context;
+    if (mapping->offset_bytes == 0 && mapping->path[0]) {
+        search->file_start = mapping->start;
+        search->file_inode = mapping->inode;
+    }
+    search->last = *mapping;
+    return mapping->end <= search->address;
+}
+
+bool maps_find(uintptr_t address, struct mapping *found, uintptr_t *file_start)
+{
+    struct search search = {.address = address};
+    if (!maps_each(search_on, &search) || address < search.last.start || address >= search.last.end) return false;
+    *found = search.last;
+    *file_start = found->path[0] && found->inode == search.file_inode ? search.file_start : 0;
+    return true;
+}

@@ -1,0 +1,21 @@
+/* maps.h: reads /proc/self/maps, which tells what is loaded without any lock of the loader's.
+ * Threads: hold the lock, since the buffers are shared to spare the title's stack. */
+#ifndef HEAPWIRE_AGENT_STACK_MAPS_H
+#define HEAPWIRE_AGENT_STACK_MAPS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct mapping {
+    uintptr_t start, end;
+    uint64_t offset_bytes, inode;
+    const char *path; /* Empty if there is none. Valid until the next line is read. */
+};
+
+/* Visits the mappings in order of address until visit returns false. Fails if the list could not be read. */
+bool maps_each(bool (*visit)(const struct mapping *mapping, void *context), void *context);
+
+/* Finds the mapping that holds an address, and the nearest copy of its file's first page (or 0). */
+bool maps_find(uintptr_t address, struct mapping *found, uintptr_t *file_start);
+
+#endif

@@ -1,0 +1,200 @@
+/* The ways in which a process ends, each of which first delivers the last events.
+ *
+ * ExitProcess() ends all other threads, and only then runs the DLLs' destructors. So its hook delivers what there is
+ * and parks the sender at a point where its state is sound. From there on the one thread that is left does the sender's
+ * work, and says goodbye once more when the agent's DLL is detached, which is last. */
+#include "agent/sender.h"
+#include "agent/windows/hooks.h"
+
+/* If the process is still there this long after a goodbye that may not be the last, it is taken back. */
+#define GRACE_NS NS_PER_S
+#define LAST_THREAD_CHECK_NS (100 * NS_PER_MS)
+#define FAST_FAIL_CODE 0xC0000409U   /* Of __fastfail(), whatever its reason. */
+#define RAISED_FAIL_CODE 0xC0000602U /* Of RaiseFailFastException() without a record. */
+enum { PARKING_MS = 2000 };
+
+static atomic_uint must_park, is_parked;
+static atomic_bool is_resting, has_crashed, first_thread_is_counted;
+static HANDLE first_thread;
+static DWORD first_thread_id;
+static atomic_uint exit_code, last_thread_exit_code;
+static _Atomic(LPTOP_LEVEL_EXCEPTION_FILTER) titles_filter;
+
+static void (*real_exit_process)(UINT code);
+static void (*real_exit_thread)(UINT code);
+static NTSTATUS (*real_terminate)(HANDLE process, NTSTATUS code);
+static void (*real_raise_fail_fast)(EXCEPTION_RECORD *record, CONTEXT *context, DWORD flags);
+static void *unused_real;
+
+void windows_sender_rests(void)
+{
+    if (!atomic_load(&must_park)) {
+        atomic_store(&is_resting, true);
+        return;
+    }
+    windows_settle_socket();
+    atomic_store(&is_resting, true);
+    atomic_store(&is_parked, true);
+    platform_wake(&is_parked);
+    for (;;) Sleep(INFINITE);
+}
+
+void windows_sender_wakes(void)
+{
+    atomic_store(&is_resting, false);
+}
+
+/* A sender that was ended in the middle of something leaves nothing to go on with. */
+bool platform_is_own_process(void)
+{
+    return !windows_is_alone() || atomic_load(&is_resting);
+}
+
+void windows_stand_in_for_sender(void)
+{
+    static bool has_taken_over;
+    if (!has_taken_over) {
+        has_taken_over = true;
+        for (struct thread *thread = threads_first(); thread; thread = thread->next)
+            for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested))
+                atomic_store(&lane->hold_ticks, 0);
+    }
+    DWORD saved_error = GetLastError();
+    platform_local()->is_agent = true;
+    /* Outside of a finish, this is a thread that has filled the buffer. */
+    if (atomic_exchange(&must_park, false)) sender_resume(0);
+    sender_serve_once();
+    platform_local()->is_agent = false;
+    SetLastError(saved_error);
+}
+
+/* Returns whether everything was delivered. A crash stays the cause, whatever ends the process after it. */
+static bool finish(enum ending ending, unsigned code)
+{
+    if (!platform_is_own_process() || platform_local()->is_agent) return false;
+    if (windows_is_alone())
+        atomic_store(&must_park, false);
+    else if (atomic_load(&must_park))
+        return false; /* Another thread's ExitProcess() has delivered, and is about to end this one. */
+    if (!atomic_load(&has_crashed)) atomic_store(&exit_code, code);
+    DWORD saved_error = GetLastError();
+    sender_resume(0);
+    bool delivered = sender_finish(atomic_load(&has_crashed) ? ENDING_CRASH : ending, atomic_load(&exit_code));
+    SetLastError(saved_error);
+    return delivered;
+}
+
+static void park_sender(void)
+{
+    atomic_store(&must_park, true);
+    sender_interrupt();
+    uint64_t deadline_ns = platform_now_ns() + PARKING_MS * NS_PER_MS;
+    for (uint64_t now_ns; !atomic_load(&is_parked) && (now_ns = platform_now_ns()) < deadline_ns;)
+        platform_wait(&is_parked, false, deadline_ns - now_ns);
+}
+
+static void exit_process(UINT code)
+{
+    if (finish(ENDING_EXIT, code) && !windows_is_alone()) park_sender();
+    real_exit_process(code);
+}
+
+void windows_finish_unloading(void)
+{
+    finish(ENDING_EXIT, atomic_load(&exit_code));
+}
+
+static NTSTATUS terminate_process(HANDLE process, NTSTATUS code)
+{
+    DWORD saved_error = GetLastError();
+    bool is_own = process == NT_OWN_PROCESS || (process && GetProcessId(process) == GetCurrentProcessId());
+    SetLastError(saved_error);
+    if (is_own) finish(ENDING_EXIT, (unsigned)code);
+    NTSTATUS status = real_terminate(process, code);
+    if (is_own) sender_resume(0); /* The handle did not allow it. */
+    return status;
+}
+
+/* The runtime ends the process with __fastfail(), which nothing can catch. If it exits instead, the hook of that
+ * corrects the goodbye. A handler of SIGABRT may also go on. */
+void windows_expect_abort(void)
+{
+    if (finish(ENDING_CRASH, FAST_FAIL_CODE)) sender_resume(GRACE_NS);
+}
+
+static void raise_fail_fast(EXCEPTION_RECORD *record, CONTEXT *context, DWORD flags)
+{
+    finish(ENDING_CRASH, record ? record->ExceptionCode : RAISED_FAIL_CODE);
+    atomic_store(&has_crashed, true);
+    real_raise_fail_fast(record, context, flags);
+}
+
+/* The title's filter may end the process as abort() does, or leave by longjmp(). */
+static LONG WINAPI filter_crash(EXCEPTION_POINTERS *exception)
+{
+    DWORD code = exception->ExceptionRecord->ExceptionCode;
+    LPTOP_LEVEL_EXCEPTION_FILTER filter = atomic_load(&titles_filter);
+    if (filter && finish(ENDING_CRASH, code)) sender_resume(GRACE_NS);
+    LONG verdict = filter ? filter(exception) : EXCEPTION_CONTINUE_SEARCH;
+    if (verdict == EXCEPTION_CONTINUE_EXECUTION) {
+        sender_resume(0);
+    } else {
+        finish(ENDING_CRASH, code);
+        atomic_store(&has_crashed, true);
+    }
+    return verdict;
+}
+
+static LPTOP_LEVEL_EXCEPTION_FILTER set_filter(LPTOP_LEVEL_EXCEPTION_FILTER filter)
+{
+    return atomic_exchange(&titles_filter, filter);
+}
+
+void windows_guard_endings(void)
+{
+    first_thread_id = GetCurrentThreadId();
+    first_thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION, FALSE, first_thread_id);
+    atomic_store(&titles_filter, SetUnhandledExceptionFilter(filter_crash));
+}
+
+/* A process ends with its last thread, and with that thread's code. The sender must not count as one. */
+static void exit_thread(UINT code)
+{
+    atomic_store(&last_thread_exit_code, code);
+    if (GetCurrentThreadId() == first_thread_id) atomic_store(&first_thread_is_counted, true);
+    real_exit_thread(code);
+}
+
+static DWORD WINAPI exit_for_last_thread(void *unused)
+{
+    (void)unused;
+    exit_process(atomic_load(&last_thread_exit_code));
+    return 0;
+}
+
+void windows_keep_process_mortal(void)
+{
+    static uint64_t checked_ns;
+    if (windows_is_alone() || platform_now_ns() - checked_ns < LAST_THREAD_CHECK_NS) return;
+    checked_ns = platform_now_ns();
+    ULONG is_last = false;
+    nt.NtQueryInformationThread(NT_OWN_THREAD, NT_THREAD_IS_LAST, &is_last, sizeof is_last, NULL);
+
+    /* TerminateThread() passes no hook. Nor does Wine, when it ends a thread that has no stack left. */
+    DWORD code;
+    if (GetExitCodeThread(first_thread, &code) && code != STILL_ACTIVE &&
+        !atomic_exchange(&first_thread_is_counted, true))
+        atomic_store(&last_thread_exit_code, code);
+    HANDLE thread = is_last ? CreateThread(NULL, 0, exit_for_last_thread, NULL, 0, NULL) : NULL;
+    if (thread) CloseHandle(thread);
+}
+
+struct hook ending_hooks[] = {
+    HOOK("RtlExitUserProcess", exit_process, real_exit_process, HOOK_UNDER_SYSTEM | HOOK_NOT_LOOKED_UP),
+    HOOK("ExitProcess", exit_process, unused_real, HOOK_NOT_LOOKED_UP),
+    HOOK("RtlExitUserThread", exit_thread, real_exit_thread, HOOK_UNDER_SYSTEM | HOOK_NOT_LOOKED_UP),
+    HOOK("NtTerminateProcess", terminate_process, real_terminate, HOOK_UNDER_SYSTEM),
+    HOOK("RaiseFailFastException", raise_fail_fast, real_raise_fail_fast, 0),
+    HOOK("SetUnhandledExceptionFilter", set_filter, unused_real, 0),
+    HOOKS_END,
+};

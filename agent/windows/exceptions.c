@@ -1,0 +1,42 @@
+/* Sees each exception before the title's handlers do. */
+#include "agent/windows/hooks.h"
+
+enum { NAME_THREAD_EXCEPTION = 0x406d1388, NAME_THREAD_TYPE = 0x1000 };
+
+static _Atomic(void *) watch;
+static void *(*real_add_handler)(ULONG is_first, PVECTORED_EXCEPTION_HANDLER handler);
+
+/* It only looks, and leaves every exception to the title. */
+static LONG WINAPI watch_exception(EXCEPTION_POINTERS *exception)
+{
+    const EXCEPTION_RECORD *record = exception->ExceptionRecord;
+    const ULONG_PTR *values = record->ExceptionInformation;
+    heap_leave_hooks(record->ExceptionCode);
+    if (record->ExceptionCode == NAME_THREAD_EXCEPTION && record->NumberParameters >= 3 &&
+        (DWORD)values[0] == NAME_THREAD_TYPE && values[1]) {
+        DWORD id = (DWORD)values[2];
+        windows_name_thread(id == (DWORD)-1 ? GetCurrentThreadId() : id, (const char *)values[1]);
+    }
+    return EXCEPTION_CONTINUE_SEARCH;
+}
+
+/* The agent's own imports are not hooked. */
+void windows_watch_exceptions(void)
+{
+    void *newer = AddVectoredExceptionHandler(TRUE, watch_exception);
+    void *older = newer ? atomic_exchange(&watch, newer) : NULL;
+    if (older) RemoveVectoredExceptionHandler(older);
+}
+
+/* mingw-w64's threads, for one, swallow the exception that names a thread in a handler that comes first. */
+static void *add_handler(ULONG is_first, PVECTORED_EXCEPTION_HANDLER handler)
+{
+    void *added = real_add_handler(is_first, handler);
+    if (added && is_first) windows_watch_exceptions();
+    return added;
+}
+
+struct hook exception_hooks[] = {
+    HOOK("RtlAddVectoredExceptionHandler", add_handler, real_add_handler, 0),
+    HOOKS_END,
+};

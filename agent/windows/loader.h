@@ -1,0 +1,27 @@
+/* loader.h: the loader's list of modules. Hold the loader's lock, as DllMain does, to call these. */
+#ifndef HEAPWIRE_AGENT_WINDOWS_LOADER_H
+#define HEAPWIRE_AGENT_WINDOWS_LOADER_H
+
+#include <stdint.h>
+
+#include "agent/windows/nt.h"
+
+/* Its texts are the loader's, and last while the module is loaded. */
+struct loaded {
+    uint8_t *base;
+    UNICODE_STRING path, name;
+};
+
+bool loader_is_named(const struct loaded *module, const WCHAR *name); /* In any letter case. */
+
+/* Visits the 64-bit modules. */
+void loader_each(void (*visit)(const struct loaded *module));
+
+/* Reports each one that is loaded from now on, with its imports bound but before its DllMain, and each one that is
+ * unloaded, after its DllMain. A module that loader_each() has visited may be reported as well. False on failure. */
+bool loader_watch(void (*on_load)(const struct loaded *module), void (*on_unload)(const struct loaded *module));
+
+/* Makes the module the last, but for the system's own, to hear that the process ends. */
+void loader_detach_last(const void *base);
+
+#endif

@@ -1,0 +1,58 @@
+/* nt.h: the functions of ntdll.dll that the port calls. They leave the thread's last error alone, and no hook lies
+ * under them. The SDK declares few of them, so they are looked up. */
+#ifndef HEAPWIRE_AGENT_WINDOWS_NT_H
+#define HEAPWIRE_AGENT_WINDOWS_NT_H
+
+#include <stdbool.h>
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#include <winternl.h>
+
+#define NT_OWN_PROCESS ((HANDLE)(intptr_t)-1)
+#define NT_OWN_THREAD ((HANDLE)(intptr_t)-2)
+
+enum { NT_MEMORY_BASICS = 0, NT_THREAD_IS_LAST = 12, NT_THREAD_NAME = 38, NT_DLL_LOADED = 1 };
+
+struct nt_dll_notice {
+    ULONG flags;
+    const UNICODE_STRING *path, *name;
+    void *base;
+    ULONG size_bytes;
+};
+typedef void nt_dll_listener(ULONG reason, const struct nt_dll_notice *notice, void *context);
+
+#define NT_FUNCTIONS(X)                                                                                                \
+    X(NTSTATUS, LdrLockLoaderLock, (ULONG flags, ULONG * state, ULONG_PTR * cookie))                                   \
+    X(NTSTATUS, LdrRegisterDllNotification, (ULONG flags, nt_dll_listener * listener, void *context, void **cookie))   \
+    X(NTSTATUS, LdrUnlockLoaderLock, (ULONG flags, ULONG_PTR cookie))                                                  \
+    X(NTSTATUS, NtAllocateVirtualMemory,                                                                               \
+      (HANDLE process, void **address, ULONG_PTR zero_bits, SIZE_T *size_bytes, ULONG type, ULONG protection))         \
+    X(NTSTATUS, NtFreeVirtualMemory, (HANDLE process, void **address, SIZE_T *size_bytes, ULONG type))                 \
+    X(NTSTATUS, NtProtectVirtualMemory,                                                                                \
+      (HANDLE process, void **address, SIZE_T *size_bytes, ULONG protection, ULONG *old))                              \
+    X(NTSTATUS, NtQueryInformationThread, (HANDLE thread, int what, void *out, ULONG capacity, ULONG *size_bytes))     \
+    X(NTSTATUS, NtQueryVirtualMemory,                                                                                  \
+      (HANDLE process, const void *address, int what, void *out, SIZE_T capacity, SIZE_T *size_bytes))                 \
+    X(BOOLEAN, RtlDllShutdownInProgress, (void))                                                                       \
+    X(NTSTATUS, RtlUnicodeToUTF8N,                                                                                     \
+      (char *out, ULONG capacity, ULONG *size_bytes, const WCHAR *text, ULONG text_bytes))                             \
+    X(NTSTATUS, RtlWaitOnAddress,                                                                                      \
+      (const volatile void *word, const void *expected, SIZE_T size_bytes, const LARGE_INTEGER *timeout))              \
+    X(void, RtlWakeAddressAll, (const volatile void *word))
+
+#define NT_DECLARE(result, name, parameters) result(*name) parameters;
+extern struct nt {
+    bool is_wine;
+    NT_FUNCTIONS(NT_DECLARE)
+} nt;
+
+bool nt_init(void); /* False if one is missing, as before Windows 8. */
+
+/* Writes the text as UTF-8 with a NUL, cut to fit, and returns its length. */
+size_t nt_to_utf8(char *out, size_t capacity, const WCHAR *text, size_t length);
+
+/* Describes the run of like pages that begins at the address's page. */
+bool nt_query_pages(const void *address, MEMORY_BASIC_INFORMATION *out);
+
+#endif

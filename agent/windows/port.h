@@ -1,0 +1,44 @@
+/* port.h: what the files of the Windows port share. */
+#ifndef HEAPWIRE_AGENT_WINDOWS_PORT_H
+#define HEAPWIRE_AGENT_WINDOWS_PORT_H
+
+#include "agent/platform.h"
+#include "agent/windows/nt.h"
+
+/* facts.c */
+void windows_note_process(void);
+const char *windows_program_name(void);
+const char *const *windows_environment(void); /* The HEAPWIRE_ variables as they are now, until the next call. */
+
+/* threads.c */
+void windows_name_thread(DWORD id, const char *name); /* As the exception that debuggers know does. */
+void windows_forget_thread_name(void);                /* When the calling thread ends. */
+
+/* exceptions.c */
+void windows_watch_exceptions(void);
+
+/* socket.c: waits until no read or write is under way, which the end of the calling thread would cut short. */
+void windows_settle_socket(void);
+
+/* endings.c */
+void windows_guard_endings(void);
+void windows_expect_abort(void);
+void windows_finish_unloading(void); /* From DllMain, as the process ends. */
+
+/* ExitProcess() has ended all other threads, the sender too, and is running the DLLs' destructors. */
+static inline bool windows_is_alone(void)
+{
+    return nt.RtlDllShutdownInProgress();
+}
+
+/* The sender calls these around each of its sleeps, in which the whole of its state is sound. */
+void windows_sender_rests(void);
+void windows_sender_wakes(void);
+
+/* Ends the process if all of the title's threads have ended. The sender calls it several times a second. */
+void windows_keep_process_mortal(void);
+
+/* Does a round of the sender's work on the thread that is alone. */
+void windows_stand_in_for_sender(void);
+
+#endif

@@ -1,0 +1,158 @@
+/* runtime_hooks.h: the hooks of one C runtime's malloc family. Each runtime has a file that defines RUNTIME, the name
+ * of its struct c_runtime, and RUNTIME_DLL, and then includes this.
+ *
+ * What else allocates in the runtime, such as fopen(), is seen when it calls HeapAlloc(), at the same address. */
+#include <string.h>
+#include <wchar.h>
+
+#include "agent/windows/heap.h"
+
+#define IN_RUNTIME(statement)                                                                                          \
+    do {                                                                                                               \
+        struct c_runtime *outer_runtime = windows_local()->in_runtime;                                                 \
+        windows_local()->in_runtime = &RUNTIME;                                                                        \
+        statement;                                                                                                     \
+        windows_local()->in_runtime = outer_runtime;                                                                   \
+    } while (0)
+
+PLATFORM_INLINE HANDLE runtime_heap(void)
+{
+    return atomic_load_explicit(&RUNTIME.heap, memory_order_relaxed);
+}
+
+static size_t product(size_t count, size_t each_bytes)
+{
+    return each_bytes && count > SIZE_MAX / each_bytes ? SIZE_MAX : count * each_bytes;
+}
+
+/* The runtime refuses a bad alignment or offset before it looks for memory. */
+static bool is_valid(size_t size_bytes, size_t alignment, size_t offset)
+{
+    return alignment && !(alignment & (alignment - 1)) && (!offset || offset < size_bytes);
+}
+
+#define DEFINE_ALLOCATE(name, parameters, arguments, size_bytes, is_valid)                                             \
+    static void *(*real_##name)parameters;                                                                             \
+    static void *hook_##name parameters                                                                                \
+    {                                                                                                                  \
+        if (!heap_is_recorded()) return real_##name arguments;                                                         \
+        void *block;                                                                                                   \
+        IN_RUNTIME(block = real_##name arguments);                                                                     \
+        if (PLATFORM_LIKELY(block) || (is_valid)) heap_record_alloc(runtime_heap(), block, size_bytes, CALLER);        \
+        return block;                                                                                                  \
+    }
+
+/* A size of 0 frees the old block. */
+#define DEFINE_RESIZE(name, parameters, arguments, size_bytes, is_valid)                                               \
+    static void *(*real_##name)parameters;                                                                             \
+    static void *hook_##name parameters                                                                                \
+    {                                                                                                                  \
+        if (!heap_is_recorded()) return real_##name arguments;                                                         \
+        void *block;                                                                                                   \
+        size_t wanted_bytes = size_bytes;                                                                              \
+        struct resize resize = heap_begin_resize(old, CALLER);                                                         \
+        IN_RUNTIME(block = real_##name arguments);                                                                     \
+        heap_end_resize(&resize, runtime_heap(), block, wanted_bytes, block || (!wanted_bytes && (is_valid)));         \
+        if (!block && wanted_bytes && (is_valid))                                                                      \
+            heap_record_alloc(runtime_heap(), NULL, wanted_bytes, resize.caller);                                      \
+        return block;                                                                                                  \
+    }
+
+#define DEFINE_FREE(name)                                                                                              \
+    static void (*real_##name)(void *block);                                                                           \
+    static void hook_##name(void *block)                                                                               \
+    {                                                                                                                  \
+        if (!block || !heap_is_recorded()) {                                                                           \
+            real_##name(block);                                                                                        \
+            return;                                                                                                    \
+        }                                                                                                              \
+        heap_record_free(block, CALLER);                                                                               \
+        IN_RUNTIME(real_##name(block));                                                                                \
+    }
+
+/* The real operator throws if it fails, so it is only called once malloc() has. It then runs the new-handler. */
+#define DEFINE_NEW(name)                                                                                               \
+    static void *(*real_##name)(size_t size);                                                                          \
+    static void *hook_##name(size_t size)                                                                              \
+    {                                                                                                                  \
+        if (!heap_is_recorded()) return real_##name(size);                                                             \
+        void *block;                                                                                                   \
+        struct caller caller = CALLER;                                                                                 \
+        IN_RUNTIME(block = real_malloc(size));                                                                         \
+        heap_record_alloc(runtime_heap(), block, size, caller);                                                        \
+        if (PLATFORM_LIKELY(block)) return block;                                                                      \
+        IN_RUNTIME(block = real_##name(size));                                                                         \
+        if (block) heap_record_alloc(runtime_heap(), block, size, caller);                                             \
+        return block;                                                                                                  \
+    }
+
+/* clang-format off */
+DEFINE_ALLOCATE(malloc, (size_t size), (size), size, true)
+DEFINE_ALLOCATE(malloc_base, (size_t size), (size), size, true)
+DEFINE_ALLOCATE(calloc, (size_t count, size_t size), (count, size), product(count, size), true)
+DEFINE_ALLOCATE(calloc_base, (size_t count, size_t size), (count, size), product(count, size), true)
+DEFINE_ALLOCATE(strdup, (const char *text), (text), strlen(text) + 1, text)
+DEFINE_ALLOCATE(wcsdup, (const wchar_t *text), (text), (wcslen(text) + 1) * sizeof *text, text)
+DEFINE_ALLOCATE(aligned_malloc, (size_t size, size_t alignment), (size, alignment), size, is_valid(size, alignment, 0))
+DEFINE_ALLOCATE(aligned_offset_malloc, (size_t size, size_t alignment, size_t offset), (size, alignment, offset),
+                size, is_valid(size, alignment, offset))
+
+DEFINE_RESIZE(realloc, (void *old, size_t size), (old, size), size, true)
+DEFINE_RESIZE(realloc_base, (void *old, size_t size), (old, size), size, true)
+DEFINE_RESIZE(recalloc, (void *old, size_t count, size_t size), (old, count, size), product(count, size), true)
+DEFINE_RESIZE(aligned_realloc, (void *old, size_t size, size_t alignment), (old, size, alignment),
+              size, is_valid(size, alignment, 0))
+DEFINE_RESIZE(aligned_recalloc, (void *old, size_t count, size_t size, size_t alignment), (old, count, size, alignment),
+              product(count, size), is_valid(size, alignment, 0))
+DEFINE_RESIZE(aligned_offset_realloc, (void *old, size_t size, size_t alignment, size_t offset),
+              (old, size, alignment, offset), size, is_valid(size, alignment, offset))
+DEFINE_RESIZE(aligned_offset_recalloc, (void *old, size_t count, size_t size, size_t alignment, size_t offset),
+              (old, count, size, alignment, offset), product(count, size), is_valid(wanted_bytes, alignment, offset))
+
+DEFINE_FREE(free)
+DEFINE_FREE(free_base)
+DEFINE_FREE(aligned_free)
+DEFINE_FREE(delete_one)
+DEFINE_FREE(delete_array)
+DEFINE_NEW(new_one)
+DEFINE_NEW(new_array)
+/* clang-format on */
+
+static void (*real_abort)(void);
+
+static void hook_abort(void)
+{
+    windows_expect_abort();
+    real_abort();
+}
+
+#define RUNTIME_HOOK(export_name, name) HOOK(export_name, hook_##name, real_##name, 0)
+
+static struct hook hooks[] = {
+    RUNTIME_HOOK("malloc", malloc),
+    RUNTIME_HOOK("_malloc_base", malloc_base),
+    RUNTIME_HOOK("calloc", calloc),
+    RUNTIME_HOOK("_calloc_base", calloc_base),
+    RUNTIME_HOOK("_strdup", strdup),
+    RUNTIME_HOOK("_wcsdup", wcsdup),
+    RUNTIME_HOOK("_aligned_malloc", aligned_malloc),
+    RUNTIME_HOOK("_aligned_offset_malloc", aligned_offset_malloc),
+    RUNTIME_HOOK("realloc", realloc),
+    RUNTIME_HOOK("_realloc_base", realloc_base),
+    RUNTIME_HOOK("_recalloc", recalloc),
+    RUNTIME_HOOK("_aligned_realloc", aligned_realloc),
+    RUNTIME_HOOK("_aligned_recalloc", aligned_recalloc),
+    RUNTIME_HOOK("_aligned_offset_realloc", aligned_offset_realloc),
+    RUNTIME_HOOK("_aligned_offset_recalloc", aligned_offset_recalloc),
+    RUNTIME_HOOK("free", free),
+    RUNTIME_HOOK("_free_base", free_base),
+    RUNTIME_HOOK("_aligned_free", aligned_free),
+    RUNTIME_HOOK("??3@YAXPEAX@Z", delete_one),
+    RUNTIME_HOOK("??_V@YAXPEAX@Z", delete_array),
+    RUNTIME_HOOK("??2@YAPEAX_K@Z", new_one),
+    RUNTIME_HOOK("??_U@YAPEAX_K@Z", new_array),
+    RUNTIME_HOOK("abort", abort),
+    HOOKS_END,
+};
+
+struct c_runtime RUNTIME = {.name = RUNTIME_DLL, .hooks = hooks};

@@ -1,0 +1,217 @@
+/* The connection to the collector.
+ *
+ * The last events are sent after every other DLL's destructors, when Winsock may have shut down. A socket can still be
+ * read and written as a file then, which takes overlapped calls. */
+#include <winsock2.h>
+#include <ws2tcpip.h>
+
+#include <string.h>
+
+#include "agent/clock.h"
+#include "agent/windows/port.h"
+
+enum { SETTLE_MS = 1000 };
+
+#define ALONE_PATIENCE_NS (2 * NS_PER_S)
+
+/* One direction. The OS works on `bytes` while `is_pending`. */
+struct transfer {
+    OVERLAPPED overlapped;
+    bool is_pending;
+    DWORD begin, end;
+    char bytes[64 << 10];
+};
+
+static SOCKET connection = INVALID_SOCKET;
+static struct transfer incoming, outgoing;
+static bool is_broken;
+static uint64_t stalled_since_ns; /* Only counted while the thread is alone. */
+
+/* Wine 8 fails a WriteFile() that has to wait for room in a socket. Its Winsock works to the end. */
+static bool start_writing(struct transfer *t)
+{
+    WSABUF rest = {t->end - t->begin, t->bytes + t->begin};
+    if (windows_is_alone() && !nt.is_wine)
+        return WriteFile((HANDLE)connection, rest.buf, rest.len, NULL, &t->overlapped);
+    return WSASend(connection, &rest, 1, NULL, 0, &t->overlapped, NULL) == 0;
+}
+
+static void start(struct transfer *t)
+{
+    bool done = t == &outgoing ? start_writing(t)
+                               : ReadFile((HANDLE)connection, t->bytes, sizeof t->bytes, NULL, &t->overlapped);
+    t->is_pending = done || GetLastError() == ERROR_IO_PENDING;
+    is_broken |= !t->is_pending;
+}
+
+/* Returns whether the transfer is over, well or not. */
+static bool await(struct transfer *t, unsigned timeout_ms)
+{
+    if (!t->is_pending) return true;
+    if (!HasOverlappedIoCompleted(&t->overlapped) &&
+        (!timeout_ms || WaitForSingleObject(t->overlapped.hEvent, timeout_ms) != WAIT_OBJECT_0))
+        return false;
+    t->is_pending = false;
+    DWORD count = 0;
+    if (!GetOverlappedResult((HANDLE)connection, &t->overlapped, &count, TRUE)) {
+        is_broken |= t == &outgoing || GetLastError() != ERROR_OPERATION_ABORTED;
+    } else if (t == &outgoing) {
+        t->begin += count;
+    } else {
+        t->begin = 0;
+        t->end = count;
+        is_broken |= !count;
+    }
+    return true;
+}
+
+static bool flush(unsigned timeout_ms)
+{
+    while (await(&outgoing, timeout_ms)) {
+        if (is_broken || outgoing.begin == outgoing.end) return true;
+        start(&outgoing);
+    }
+    return false;
+}
+
+static void cancel(struct transfer *t)
+{
+    if (t->is_pending) CancelIoEx((HANDLE)connection, &t->overlapped);
+    await(t, SETTLE_MS);
+}
+
+void windows_settle_socket(void)
+{
+    is_broken |= !flush(SETTLE_MS);
+    cancel(&incoming);
+}
+
+void platform_disconnect(void)
+{
+    if (connection == INVALID_SOCKET) return;
+    cancel(&incoming);
+    cancel(&outgoing);
+    if (!windows_is_alone()) closesocket(connection);
+    connection = INVALID_SOCKET;
+}
+
+/* With no thread left to give up on the sender, it has to do that itself. */
+static ptrdiff_t idle_result(void)
+{
+    if (is_broken) return -1;
+    if (!windows_is_alone()) return 0;
+    if (!stalled_since_ns) stalled_since_ns = platform_now_ns();
+    return platform_now_ns() - stalled_since_ns > ALONE_PATIENCE_NS ? -1 : 0;
+}
+
+ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)
+{
+    if (connection == INVALID_SOCKET) return -1;
+    if (!flush(timeout_ms) || is_broken) return idle_result();
+    outgoing.begin = 0;
+    outgoing.end = size_bytes < sizeof outgoing.bytes ? (DWORD)size_bytes : sizeof outgoing.bytes;
+    memcpy(outgoing.bytes, bytes, outgoing.end);
+    start(&outgoing);
+    stalled_since_ns = 0;
+    return is_broken ? -1 : (ptrdiff_t)outgoing.end;
+}
+
+ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
+{
+    if (connection == INVALID_SOCKET) return -1;
+    windows_keep_process_mortal();
+    flush(0);
+    if (incoming.begin == incoming.end && !incoming.is_pending) start(&incoming);
+    await(&incoming, timeout_ms);
+    DWORD count = incoming.end - incoming.begin < size_bytes ? incoming.end - incoming.begin : (DWORD)size_bytes;
+    if (!count) return timeout_ms || is_broken ? idle_result() : 0;
+    memcpy(bytes, incoming.bytes + incoming.begin, count);
+    incoming.begin += count;
+    return count;
+}
+
+size_t platform_bytes_in_flight(void)
+{
+    return 0;
+}
+
+/* A port that nothing listens on can be picked as the local one too, and TCP then joins the socket to itself. */
+static bool is_talking_to_itself(void)
+{
+    SOCKADDR_STORAGE local = {0}, remote = {0};
+    getsockname(connection, (SOCKADDR *)&local, &(int){sizeof local});
+    getpeername(connection, (SOCKADDR *)&remote, &(int){sizeof remote});
+    return memcmp(&local, &remote, sizeof local) == 0;
+}
+
+static int await_connection(unsigned timeout_ms)
+{
+    fd_set made = {1, {connection}}, failed = made;
+    struct timeval timeout = {(long)(timeout_ms / 1000), (long)(timeout_ms % 1000 * 1000)};
+    int error = WSAETIMEDOUT;
+    if (select(0, NULL, &made, &failed, &timeout) > 0)
+        getsockopt(connection, SOL_SOCKET, SO_ERROR, (char *)&error, &(int){sizeof error});
+    return error;
+}
+
+/* Returns 0 or Winsock's error. */
+static int connect_to(const ADDRINFOA *address, unsigned timeout_ms)
+{
+    connection = WSASocketW(address->ai_family, SOCK_STREAM, IPPROTO_TCP, NULL, 0,
+                            WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
+    if (connection == INVALID_SOCKET) return WSAGetLastError();
+    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, (const char *)&(BOOL){TRUE}, sizeof(BOOL));
+    ioctlsocket(connection, (long)FIONBIO, &(u_long){TRUE});
+    int error = connect(connection, address->ai_addr, (int)address->ai_addrlen) == 0 ? 0 : WSAGetLastError();
+    if (error == WSAEWOULDBLOCK) error = await_connection(timeout_ms);
+    if (!error && is_talking_to_itself()) error = WSAECONNREFUSED;
+    ioctlsocket(connection, (long)FIONBIO, &(u_long){FALSE});
+    if (error) platform_disconnect();
+    return error;
+}
+
+static bool reset(struct transfer *t)
+{
+    if (!t->overlapped.hEvent) t->overlapped.hEvent = CreateEventW(NULL, TRUE, FALSE, NULL);
+    t->is_pending = false;
+    t->begin = t->end = 0;
+    return t->overlapped.hEvent != NULL;
+}
+
+/* The OS's own texts are in the user's language and code page. */
+static const char *describe(int error)
+{
+    switch (error) {
+    case 0: return NULL;
+    case WSAECONNREFUSED: return "Connection refused";
+    case WSAETIMEDOUT: return "Connection timed out";
+    case WSAENETUNREACH: return "Network is unreachable";
+    case WSAEHOSTUNREACH: return "No route to host";
+    case WSAEACCES: return "Permission denied, as by a firewall";
+    case WSAHOST_NOT_FOUND:
+    case WSATRY_AGAIN:
+    case WSANO_DATA: return "Name not known";
+    default: return "Winsock could not connect";
+    }
+}
+
+const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+{
+    /* Each time, since a title may call WSACleanup() more often than WSAStartup(). */
+    WSADATA winsock;
+    if (WSAStartup(MAKEWORD(2, 2), &winsock) != 0 || !reset(&incoming) || !reset(&outgoing))
+        return "Winsock did not start";
+    is_broken = false;
+
+    ADDRINFOA *found;
+    int error = getaddrinfo(host, NULL, &(ADDRINFOA){.ai_socktype = SOCK_STREAM}, &found);
+    if (error) return describe(error);
+    error = WSAEHOSTUNREACH;
+    for (const ADDRINFOA *each = found; each && error; each = each->ai_next) {
+        if (each->ai_family == AF_INET) ((SOCKADDR_IN *)each->ai_addr)->sin_port = htons(port);
+        if (each->ai_family == AF_INET6) ((SOCKADDR_IN6 *)each->ai_addr)->sin6_port = htons(port);
+        error = connect_to(each, timeout_ms);
+    }
+    freeaddrinfo(found);
+    return describe(error);
+}

@@ -1,0 +1,151 @@
+/* loads.h, and agent/stack/modules.h on top of it. A module's unwind table is its base. */
+#include "agent/windows/stack/loads.h"
+
+#include "agent/stack/intern.h"
+#include "agent/stack/list.h"
+#include "agent/stack/lock.h"
+#include "agent/stack/modules.h"
+#include "agent/windows/pe.h"
+
+struct load {
+    struct module shown, hidden; /* The first has no number until a stack passes through it. */
+    UNICODE_STRING path;
+    bool holds_agent, has_operators;
+    atomic_bool is_gone;
+    _Atomic(struct load *) next;
+};
+
+/* C++'s allocating functions as GCC and MSVC name them. Where a DLL has these, stacks end at their callers. */
+static const char *const operators[] = {
+    "_Znwy",
+    "_Znay",
+    "_ZnwyRKSt9nothrow_t",
+    "_ZnayRKSt9nothrow_t",
+    "_ZnwySt11align_val_t",
+    "_ZnaySt11align_val_t",
+    "_ZnwySt11align_val_tRKSt9nothrow_t",
+    "_ZnaySt11align_val_tRKSt9nothrow_t",
+    "??2@YAPEAX_K@Z",
+    "??_U@YAPEAX_K@Z",
+};
+
+struct image modules_loader; /* Empty: unloads are reported, so they need not be inferred from the loader's calls. */
+
+static struct list all; /* Of struct load. */
+static _Atomic(struct load *) first;
+
+static struct load *find(uintptr_t address)
+{
+    struct load *load = atomic_load(&first);
+    while (load &&
+           (address < load->shown.image.start || address >= load->shown.image.end || atomic_load(&load->is_gone)))
+        load = atomic_load(&load->next);
+    return load;
+}
+
+const uint8_t *loads_base_of(uintptr_t address)
+{
+    const struct load *load = find(address);
+    return load ? load->shown.image.unwind_table : NULL;
+}
+
+/* Also makes the walk look again at addresses that were in no module. */
+static void forget_gone(void)
+{
+    stack_unload_begin();
+    stack_unload_end();
+}
+
+void loads_add(const struct loaded *module)
+{
+    uintptr_t start = (uintptr_t)module->base;
+    struct load *known = find(start);
+    if (known && known->path.Buffer == module->path.Buffer) return;
+    if (known) atomic_store(&known->is_gone, true); /* It was mapped for a load that failed, which is not reported. */
+
+    uintptr_t end = start + pe_size_bytes(module->base);
+    struct image image = {
+        .start = start, .end = end, .load_bias = start, .code_end = end, .unwind_table = module->base};
+    struct load load = {.shown.image = image, .hidden.image = image, .path = module->path};
+    load.holds_agent = pe_export(module->base, PE_AGENT_EXPORT) != 0;
+    for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
+        load.has_operators |= pe_export(module->base, operators[i]) != 0;
+    if (!lock_acquire()) return;
+    atomic_init(&load.next, atomic_load(&first));
+    uint32_t number = list_add(&all, &load, sizeof load);
+    if (number) atomic_store(&first, (struct load *)list_at(&all, number, sizeof load));
+    lock_release();
+    forget_gone();
+}
+
+void loads_remove(const struct loaded *module)
+{
+    struct load *load = find((uintptr_t)module->base);
+    if (load) atomic_store(&load->is_gone, true);
+    forget_gone();
+}
+
+static bool is_in_operator(const struct load *load, uintptr_t address)
+{
+    const uint8_t *base = load->shown.image.unwind_table;
+    const RUNTIME_FUNCTION *function = load->has_operators ? pe_function(base, address) : NULL;
+    for (size_t i = 0; function && i < sizeof operators / sizeof *operators; i++)
+        if (pe_export(base, operators[i]) == (uintptr_t)base + function->BeginAddress) return true;
+    return false;
+}
+
+static uint32_t intern_load(const struct load *load)
+{
+    static char path[16 << 10];
+    uint8_t build_id[PE_MAX_BUILD_ID_BYTES];
+    nt_to_utf8(path, sizeof path, load->path.Buffer, load->path.Length / sizeof(WCHAR));
+    size_t build_id_bytes = pe_build_id(load->shown.image.unwind_table, build_id);
+    return intern_module((struct stack_module){path, build_id, build_id_bytes, load->shown.image.start});
+}
+
+bool modules_find(uintptr_t address, const struct module **out)
+{
+    struct load *load = find(address);
+    *out = load ? &load->hidden : NULL;
+    if (!load || load->holds_agent || is_in_operator(load, address)) return true;
+    *out = &load->shown;
+    if (!load->shown.number) load->shown.number = intern_load(load);
+    return load->shown.number != 0;
+}
+
+void modules_check(enum modules_check how, void (*unloaded)(const struct image *image))
+{
+    (void)how;
+    _Atomic(struct load *) *link = &first;
+    for (struct load *load; (load = atomic_load(link));) {
+        if (atomic_load(&load->is_gone)) {
+            unloaded(&load->shown.image);
+            atomic_store(link, atomic_load(&load->next));
+        } else {
+            link = &load->next;
+        }
+    }
+}
+
+/* Hidden code lies in several modules, so cfi_find() has to look for it. */
+const uint8_t *modules_unwind_table(uint32_t number)
+{
+    return number ? (const uint8_t *)(uintptr_t)stack_module_at(number).load_address : NULL;
+}
+
+bool modules_quick_check_is_cheap(void)
+{
+    return true;
+}
+
+/* ExitProcess() can end a thread that holds the lock, which leaves it as fork() does: see os_process(). */
+void modules_init(void)
+{
+    lock_fork_prepare();
+}
+
+/* Every DLL that holds the agent is hidden as a whole. */
+void modules_hide(uintptr_t begin, uintptr_t end)
+{
+    (void)begin, (void)end;
+}
