@@ -1,0 +1,22 @@
+/* event.h: one event as the agent sent it. heapwire.proto's EventKind says what the fields mean. */
+#ifndef HEAPWIRE_SERVER_INGEST_EVENT_H
+#define HEAPWIRE_SERVER_INGEST_EVENT_H
+
+#include "heapwire.pb-c.h"
+#include "server/store/block_writer.h"
+
+#define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
+
+enum { EVENT_EXTRAS = 3 };
+
+struct event {
+    struct origin origin;
+    uint64_t address, size;
+    union {
+        uint64_t extras[EVENT_EXTRAS]; /* A heap allocation has only the first, and a heap free none. */
+        const ProtobufCBinaryData *text;
+    };
+    uint32_t kind;
+};
+
+#endif

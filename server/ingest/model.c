@@ -1,0 +1,261 @@
+#include "server/ingest/model.h"
+
+#include <inttypes.h>
+
+#include "proto/text.h"
+#include "proto/wire.h"
+#include "server/base/numbers.h"
+
+int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err)
+{
+    *m = (struct model){.page_bytes = page_bytes};
+    TRY(recorder_init(&m->recorder, store, err));
+    TRY(heap_table_init(&m->heap, err));
+    return array_extend(&m->spans, ALLOCATOR_FIXED_COUNT, err);
+}
+
+void model_free(struct model *m)
+{
+    recorder_free(&m->recorder);
+    heap_table_free(&m->heap);
+    failures_free(&m->failures);
+    for (size_t i = 0; i < m->spans.count; i++) spans_free(&m->spans.items[i]);
+    free(m->spans.items);
+    superseded_free(&m->superseded);
+    free(m->taken.items);
+    range_map_free(&m->no_access);
+    range_map_free(&m->discarded);
+    map_free(&m->remapping);
+    free(m->fresh.items);
+    *m = (struct model){0};
+}
+
+__attribute__((always_inline)) static inline void end_heap_block(struct model *m, const struct heap_block *block,
+                                                                 const struct origin *o, unsigned kind)
+{
+    struct recorder *r = &m->recorder;
+    struct allocation_ref ref = {heap_block_id(block), block->site};
+    uint32_t allocator = r->has_heap_handles ? r->sites.items[block->site].allocator : ALLOCATOR_HEAP;
+    recorder_release(r, o, allocator, ref, kind, block->address, heap_block_size(block), 0);
+}
+
+static __attribute__((noinline)) void end_heap_block_rarely(struct model *m, const struct heap_block *block,
+                                                            const struct origin *o, unsigned kind)
+{
+    end_heap_block(m, block, o, kind);
+}
+
+static inline int heap_allocate(struct model *m, const struct event *e, struct heapwire_error *err)
+{
+    uint32_t allocator = ALLOCATOR_HEAP;
+    if (e->extras[0]) TRY(recorder_allocator(&m->recorder, ALLOCATOR_HEAP_HANDLE, e->extras[0], &allocator, err));
+    if (e->size >> HEAP_SIZE_BITS)
+        return error_set(err, HEAPWIRE_EPROTO, "no heap has a block of %" PRIu64 " bytes", e->size);
+
+    uint64_t hash = heap_hash(e->address);
+    struct heap_shard *shard = heap_shard_of(&m->heap, hash);
+    if (!shard->room) TRY(heap_shard_grow(shard, err));
+    struct heap_block *slot = heap_find(shard, hash, e->address);
+    if (slot->id_and_size) {
+        m->counts.superseded++;
+        end_heap_block_rarely(m, slot, &e->origin, RECORD_SUPERSEDED);
+    } else {
+        shard->room--;
+    }
+    struct allocation_ref ref = recorder_allocate(&m->recorder, &e->origin, allocator, e->address, e->size, 0);
+    *slot = heap_block_make(e->address, e->size, ref.id, ref.site);
+    return 0;
+}
+
+static inline void heap_release(struct model *m, const struct event *e)
+{
+    uint64_t hash = heap_hash(e->address);
+    struct heap_shard *shard = heap_shard_of(&m->heap, hash);
+    struct heap_block *slot = heap_find(shard, hash, e->address);
+    if (!slot->id_and_size) {
+        m->counts.unmatched_frees++;
+        return;
+    }
+    end_heap_block(m, slot, &e->origin, 0);
+    heap_remove(shard, slot);
+}
+
+static void heap_destroy(struct model *m, const struct event *e)
+{
+    const struct recorder *r = &m->recorder;
+    uint64_t allocator = map_get(&r->allocator_by_key[ALLOCATOR_HEAP_HANDLE], e->extras[0]);
+    for (int i = 0; allocator && i < HEAP_SHARDS && r->allocators.items[allocator].row.totals.unfreed_count; i++) {
+        struct heap_shard *shard = &m->heap.shards[i];
+        for (struct heap_block *slot = shard->slots; slot < shard->slots + shard->capacity; slot++) {
+            /* Removing a block can move another into its slot. */
+            while (slot->id_and_size && r->sites.items[slot->site].allocator == allocator) {
+                end_heap_block_rarely(m, slot, &e->origin, 0);
+                heap_remove(shard, slot);
+            }
+        }
+    }
+}
+
+static int save_moment(struct model *m, enum statement statement, struct value label, struct heapwire_error *err)
+{
+    struct cut now = recorder_now(&m->recorder, m->now_ns);
+    return store_run(m->recorder.store, statement, err,
+                     VALUES(label, value_number(now.time_ns), value_number(now.position), value_number(now.next_id)));
+}
+
+static int save_mark(struct model *m, const ProtobufCBinaryData *text, struct heapwire_error *err)
+{
+    char *name = text_to_utf8(text->data, min_u64(text->len, WIRE_MAX_NAME_BYTES));
+    int rc = name ? save_moment(m, STMT_INSERT_MARK, value_text(name), err) : error_no_memory(err);
+    free(name);
+    return rc;
+}
+
+static int save_wait(struct model *m, const struct event *e, struct heapwire_error *err)
+{
+    uint64_t wait_ns = min_u64(e->size, m->now_ns);
+    m->counts.wait_ns += wait_ns;
+    return store_run(
+        m->recorder.store, STMT_INSERT_WAIT, err,
+        VALUES(value_number(m->now_ns - wait_ns), value_number(m->now_ns), value_number(e->origin.thread)));
+}
+
+static __attribute__((noinline)) int apply_other(struct model *m, const struct event *e, struct heapwire_error *err)
+{
+    switch (e->kind) {
+    case EVENT(CUSTOM_ALLOC):
+    case EVENT(CUSTOM_FREE):
+    case EVENT(CUSTOM_FREE_ALL): m->counts.events++; return custom_apply(m, e, err);
+    case EVENT(MMAP):
+    case EVENT(MUNMAP):
+    case EVENT(MPROTECT):
+    case EVENT(MADVISE):
+    case EVENT(MREMAP_FROM):
+    case EVENT(MREMAP_TO):
+    case EVENT(VIRTUAL_ALLOC):
+    case EVENT(VIRTUAL_FREE):
+    case EVENT(MAP_VIEW):
+    case EVENT(UNMAP_VIEW): m->counts.events++; return pages_apply(m, e, err);
+    case EVENT(HEAP_DESTROY):
+        m->counts.events++;
+        heap_destroy(m, e);
+        return 0;
+    case EVENT(MARK): return save_mark(m, e->text, err);
+    case EVENT(FRAME):
+        m->counts.frames = max_u64(m->counts.frames, e->size + 1);
+        return save_moment(m, STMT_INSERT_FRAME, value_number(e->size), err);
+    case EVENT(WAIT): return save_wait(m, e, err);
+    case EVENT(ALLOC_FAILED):
+        if (e->extras[0] <= HEAPWIRE__FAILED_ALLOCATOR__FAILED_CUSTOM)
+            return failures_add(&m->failures, e, &m->recorder, err);
+        m->counts.unknown_events++;
+        return 0;
+    default: m->counts.unknown_events++; return 0;
+    }
+}
+
+int model_apply(struct model *m, struct event **next, const struct event *end, uint64_t before_ns,
+                struct heapwire_error *err)
+{
+    struct event *e = *next;
+    for (; e < end && e->origin.time_ns < before_ns; e++) {
+        /* Whatever the agent's clock did, stored time never goes back. */
+        e->origin.time_ns = m->now_ns = max_u64(m->now_ns, e->origin.time_ns);
+        if (e->kind == EVENT(HEAP_ALLOC)) {
+            TRY(heap_allocate(m, e, err));
+            m->counts.events++;
+        } else if (e->kind == EVENT(HEAP_FREE)) {
+            heap_release(m, e);
+            m->counts.events++;
+        } else {
+            TRY(apply_other(m, e, err));
+        }
+    }
+    *next = e;
+    return 0;
+}
+
+static bool has_live_bytes(struct model *m, uint64_t allocator, const struct event *e)
+{
+    uint64_t end = add_capped(e->address, max_u64(e->size, 1));
+    return allocator < m->spans.count && range_map_find(&m->spans.items[allocator].ranges, e->address, end);
+}
+
+enum fit model_fit(struct model *m, const struct event *e)
+{
+    bool is_live;
+    switch (e->kind) {
+    case EVENT(HEAP_ALLOC):
+    case EVENT(HEAP_FREE): {
+        uint64_t hash = heap_hash(e->address);
+        is_live = heap_find(heap_shard_of(&m->heap, hash), hash, e->address)->id_and_size;
+        break;
+    }
+    case EVENT(CUSTOM_ALLOC):
+    case EVENT(CUSTOM_FREE):
+        is_live = has_live_bytes(m, map_get(&m->recorder.allocator_by_key[ALLOCATOR_CUSTOM], e->extras[0]), e);
+        break;
+    case EVENT(MMAP):
+    case EVENT(MUNMAP):
+    case EVENT(MREMAP_FROM):
+    case EVENT(MREMAP_TO):
+    case EVENT(VIRTUAL_ALLOC):
+    case EVENT(VIRTUAL_FREE):
+    case EVENT(MAP_VIEW):
+    case EVENT(UNMAP_VIEW):
+        is_live = has_live_bytes(m, ALLOCATOR_RESERVED, e) || has_live_bytes(m, ALLOCATOR_MAPPED, e);
+        break;
+    default: return FIT_NOW;
+    }
+    /* The kinds that give memory up are the odd ones. */
+    if (e->kind & 1) return is_live ? FIT_NOW : FIT_UNMATCHED_FREE;
+    if (!is_live) return FIT_NOW;
+    return pages_may_overlay(e) ? FIT_OVERLAYS : FIT_SUPERSEDES;
+}
+
+uint64_t model_memory_bytes(const struct model *m)
+{
+    const struct recorder *r = &m->recorder;
+    uint64_t size_bytes = r->stack_sites.count * sizeof *r->stack_sites.items +
+                          r->sites.count * (sizeof *r->sites.items + sizeof *r->site_totals.items) +
+                          (r->site_by_pair.capacity + r->tag_nodes.capacity + m->remapping.capacity +
+                           m->failures.latest_by_pair.capacity) *
+                              sizeof(struct map_slot) +
+                          m->failures.latest.count * sizeof(struct failure) + range_map_memory_bytes(&m->no_access) +
+                          range_map_memory_bytes(&m->discarded);
+    for (int i = 0; i < HEAP_SHARDS; i++) size_bytes += m->heap.shards[i].capacity * sizeof(struct heap_block);
+    for (const struct spans *s = m->spans.items; s < m->spans.items + m->spans.count; s++)
+        size_bytes += range_map_memory_bytes(&s->ranges) + s->splits.count * sizeof *s->splits.items +
+                      s->newest_split.capacity * sizeof(struct map_slot);
+    return size_bytes;
+}
+
+static inline void visit_live(const struct model *m, live_block_fn *visit, void *context)
+{
+    for (int i = 0; i < HEAP_SHARDS; i++) {
+        const struct heap_shard *shard = &m->heap.shards[i];
+        for (const struct heap_block *b = shard->slots; b < shard->slots + shard->capacity; b++)
+            if (b->id_and_size) visit(context, heap_block_id(b), b->site, heap_block_size(b));
+    }
+    for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], visit, context);
+}
+
+static void count_survivor(void *set, uint64_t id, uint32_t site, uint64_t left_bytes)
+{
+    (void)site, (void)left_bytes;
+    survivors_count(set, id);
+}
+
+static void place_survivor(void *set, uint64_t id, uint32_t site, uint64_t left_bytes)
+{
+    survivors_place(set, id, site, left_bytes);
+}
+
+int model_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
+{
+    TRY(survivors_begin(out, m->recorder.block.next_id, err));
+    visit_live(m, count_survivor, out);
+    TRY(survivors_make_room(out, err));
+    visit_live(m, place_survivor, out);
+    return 0;
+}

@@ -1,0 +1,60 @@
+/* model.h: what is live in the title. It takes events in their final order, matches frees to allocations by the rules
+ * of docs/meanings.md, and hands both to the recorder. After a failure it is fit only to be freed.
+ * Threads: one at a time. */
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_H
+
+#include "server/ingest/event.h"
+#include "server/ingest/failures.h"
+#include "server/ingest/heap_table.h"
+#include "server/ingest/superseded.h"
+#include "server/store/survivors.h"
+
+/* The session's counts, as the table `session` has them. */
+struct counts {
+    uint64_t events, lost_events, unmatched_frees, superseded, custom_superseded, late_frees, frames, wait_ns;
+    uint64_t unknown_events; /* Of kinds that this collector does not know. */
+};
+
+struct model {
+    struct recorder recorder;
+    struct heap_table heap;
+    uint64_t now_ns; /* Of the last event. */
+    struct counts counts;
+    struct failures failures;
+
+    ARRAY(struct spans) spans; /* By allocator. Those of heaps stay empty. */
+    struct superseded superseded;
+    struct taken_list taken;
+
+    uint64_t page_bytes;
+    struct range_map no_access, discarded; /* Committed pages after PROT_NONE alone, or MADV_DONTNEED alone. */
+    struct map remapping;                  /* By thread: the allocator of the pages that its mremap gave up. */
+    ARRAY(struct range) fresh;
+};
+
+int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err);
+void model_free(struct model *m); /* Call it even after a failure of model_init(). */
+
+/* Applies one thread's events, from *next until `end` or one at or after before_ns. It advances *next. */
+int model_apply(struct model *m, struct event **next, const struct event *end, uint64_t before_ns,
+                struct heapwire_error *err);
+
+/* For events of equal time: a free of something live fits now, and so does an allocation of what is not. A call
+ * that is meant to go over live pages can wait for their free, but does no harm. The best fit comes first. */
+enum fit { FIT_NOW, FIT_OVERLAYS, FIT_UNMATCHED_FREE, FIT_SUPERSEDES };
+enum fit model_fit(struct model *m, const struct event *e);
+
+/* What the tables of live blocks and of stacks take. */
+uint64_t model_memory_bytes(const struct model *m);
+
+int model_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err);
+
+/* The parts of model_apply(), in custom.c and pages.c. */
+int custom_apply(struct model *m, const struct event *e, struct heapwire_error *err);
+int pages_apply(struct model *m, const struct event *e, struct heapwire_error *err);
+
+/* Whether the call may be given pages that are in use, so that finding some there shows no missed free. */
+bool pages_may_overlay(const struct event *e);
+
+#endif

@@ -1,0 +1,60 @@
+/* namer.h: looks up a session's code addresses in its modules' files, and gives the symbols as rows of LIST_SYMBOLS.
+ * Threads: one at a time. Calls wait on disk. */
+#ifndef HEAPWIRE_SERVER_INGEST_NAMER_H
+#define HEAPWIRE_SERVER_INGEST_NAMER_H
+
+#include "server/base/intern.h"
+#include "server/store/chunks.h"
+#include "server/symbols/symbols.h"
+
+struct symbol_dirs {
+    const char *const *paths;
+    size_t count;
+};
+
+struct symbol_row {
+    uint64_t values[SYMBOL_COLUMNS];
+};
+
+/* The texts that rows refer to by number, and how much of them LIST_TEXTS has. A zeroed one is empty. */
+struct symbol_texts {
+    struct intern table;
+    size_t saved_bytes;
+};
+
+int symbol_texts_load(struct symbol_texts *t, struct store *s, struct heapwire_error *err);
+int symbol_texts_save(struct symbol_texts *t, struct store *s, struct codec *codec, struct heapwire_error *err);
+bool symbol_texts_fill_a_chunk(const struct symbol_texts *t);
+const char *symbol_texts_get(const struct symbol_texts *t, uint64_t number); /* "" for 0. */
+
+/* Zero it, and set dirs, which it borrows. */
+struct namer {
+    struct symbol_dirs dirs;
+    struct symbol_texts texts;
+    ARRAY(uint32_t) module_files; /* Per module, an index into files. Loads of the same file share one. */
+    ARRAY(struct symbols *) files;
+    struct intern file_keys;
+    struct map text_by_pointer;
+    struct symbolizer *symbolizer;
+};
+
+/* Modules are numbered from 1, in the order of these calls. */
+int namer_add_module(struct namer *n, const char *path, const void *build_id, size_t build_id_bytes,
+                     struct heapwire_error *err);
+
+static inline struct symbols *namer_symbols(const struct namer *n, size_t module)
+{
+    return n->files.items[n->module_files.items[module - 1]];
+}
+
+/* Gives the rows of code address number `code`, which may be none. */
+int namer_look_up(struct namer *n, uint64_t code, size_t module, uint64_t address,
+                  struct symbol_row out[SYMBOLS_MAX_INLINE_DEPTH], size_t *count, struct heapwire_error *err);
+
+/* Sets a module's columns `symbols` and `problem`. The second may be NULL. */
+int namer_save_module(struct store *s, size_t module, const char *source, const char *problem,
+                      struct heapwire_error *err);
+
+void namer_free(struct namer *n);
+
+#endif

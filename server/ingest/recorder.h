@@ -1,0 +1,160 @@
+/* recorder.h: takes matched allocations and frees in their final order, and writes the blocks, the index of far frees,
+ * the checkpoints and the totals that queries read.
+ *
+ * The calls that run per event return no error. The first failure stays in r->failure, after which the recorder goes on
+ * harmlessly and recorder_flush() refuses. Threads: one at a time. */
+#ifndef HEAPWIRE_SERVER_INGEST_RECORDER_H
+#define HEAPWIRE_SERVER_INGEST_RECORDER_H
+
+#include "server/base/map.h"
+#include "server/store/allocator.h"
+#include "server/store/block_writer.h"
+#include "server/store/chunks.h"
+
+struct allocator_state {
+    struct allocator row;
+    uint64_t block_allocations, block_frees, block_peak_bytes, block_peak_ns;
+    bool in_block; /* It is in r->block_allocators. */
+    bool unsaved;
+};
+
+/* The site that a stack had last, which is nearly always its only one. */
+struct stack_site {
+    uint32_t site, allocator_plus_1;
+};
+
+struct site_totals {
+    uint64_t values[TOTAL_COLUMNS];
+};
+
+/* Far frees are kept apart by how long the allocation lived, in steps of 4. A chunk then holds only allocations from
+ * shortly before its frees, relative to their lifetimes, so few chunks bear on any one moment. */
+enum { FAR_LEVELS = 26 };
+
+struct recorder {
+    struct block_writer block;
+    uint64_t block_start;                 /* The position of the block's first record. */
+    ARRAY(struct stack_site) stack_sites; /* By stack node. Its count is one more than the nodes defined. */
+    ARRAY(struct site_totals) site_totals;
+    ARRAY(struct site) sites;
+    ARRAY(struct allocator_state) allocators;
+    ARRAY(uint32_t) block_allocators;
+    bool has_heap_handles;
+
+    struct map site_by_pair; /* Only for stacks that have more than one. */
+    struct map tag_nodes;    /* By node: its tag << 32 | its stack, plus 1. */
+    struct map allocator_by_key[ALLOCATOR_KINDS];
+    struct chunk_writer new_sites, far_frees[FAR_LEVELS];
+    uint64_t saved_position, checkpoint_position;
+    struct bytes summary;
+    struct codec codec;
+    struct store *store;
+    struct heapwire_error failure;
+};
+
+/* Borrows the store. Call recorder_free() even after a failure. */
+int recorder_init(struct recorder *r, struct store *store, struct heapwire_error *err);
+void recorder_free(struct recorder *r);
+
+/* Finds or adds a custom allocator or a Windows heap. */
+int recorder_allocator(struct recorder *r, enum allocator_kind kind, uint64_t key, uint32_t *out,
+                       struct heapwire_error *err);
+
+/* Says that a node stands for that stack under that tag. */
+int recorder_add_tag_node(struct recorder *r, uint32_t node, uint32_t stack, uint32_t tag, struct heapwire_error *err);
+
+/* Splits an event's node into its stack and its tag. */
+struct site recorder_describe_site(const struct recorder *r, uint32_t allocator, uint32_t node);
+
+/* Writes all that is so far only in memory. The last block and chunks are written again as they grow. */
+int recorder_flush(struct recorder *r, struct heapwire_error *err);
+
+int recorder_checkpoint(struct recorder *r, struct heapwire_error *err);
+
+static inline struct cut recorder_now(const struct recorder *r, uint64_t time_ns)
+{
+    return (struct cut){r->block_start + r->block.record_count, r->block.next_id, time_ns};
+}
+
+/* The rare paths of the calls below. */
+uint32_t recorder_find_site(struct recorder *r, uint32_t allocator, uint32_t stack);
+void recorder_enter_block(struct recorder *r, uint32_t allocator);
+void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns, uint64_t id, uint32_t site,
+                             uint64_t size_bytes);
+void recorder_seal_block(struct recorder *r);
+
+static inline uint32_t recorder_site(struct recorder *r, uint32_t allocator, uint32_t stack)
+{
+    struct stack_site last = r->stack_sites.items[stack];
+    return last.allocator_plus_1 == allocator + 1 ? last.site : recorder_find_site(r, allocator, stack);
+}
+
+static inline void recorder_count_allocation(struct recorder *r, uint32_t allocator, uint64_t size_bytes,
+                                             uint64_t time_ns)
+{
+    struct allocator_state *a = &r->allocators.items[allocator];
+    if (!a->in_block) recorder_enter_block(r, allocator);
+    a->block_allocations++;
+    totals_add(&a->row.totals, &(struct totals){1, size_bytes, 1, size_bytes});
+    uint64_t live_bytes = a->row.totals.unfreed_bytes;
+    if (live_bytes <= a->block_peak_bytes) return;
+    a->block_peak_bytes = live_bytes;
+    a->block_peak_ns = time_ns;
+    if (live_bytes <= a->row.peak_bytes) return;
+    a->row.peak_bytes = live_bytes;
+    a->row.peak = recorder_now(r, time_ns);
+}
+
+static inline void recorder_count_free(struct recorder *r, uint32_t allocator, unsigned kind, uint64_t size_bytes)
+{
+    struct allocator_state *a = &r->allocators.items[allocator];
+    if (!a->in_block) recorder_enter_block(r, allocator);
+    a->block_frees += !(kind & RECORD_SUPERSEDED);
+    if (kind & RECORD_LATE) return;
+    a->row.totals.unfreed_bytes -= size_bytes;
+    a->row.totals.unfreed_count -= !(kind & RECORD_LEAVES);
+}
+
+/* What a free must be told of its allocation. */
+struct allocation_ref {
+    uint64_t id;
+    uint32_t site;
+};
+
+__attribute__((always_inline)) static inline struct allocation_ref
+recorder_allocate(struct recorder *r, const struct origin *o, uint32_t allocator, uint64_t address, uint64_t size_bytes,
+                  uint64_t detail)
+{
+    uint32_t site = recorder_site(r, allocator, o->stack);
+    uint64_t *totals = r->site_totals.items[site].values;
+    totals[TOTAL_ALLOCATIONS]++;
+    totals[TOTAL_ALLOCATED_BYTES] += size_bytes;
+    uint64_t id = block_put_allocation(&r->block, o, site, address, size_bytes, detail);
+    recorder_count_allocation(r, allocator, size_bytes, o->time_ns);
+    if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
+        recorder_count_allocation(r, ALLOCATOR_HEAP, size_bytes, o->time_ns);
+    if (r->block.record_count == BLOCK_RECORDS) recorder_seal_block(r);
+    return (struct allocation_ref){id, site};
+}
+
+/* kind is as for block_put_free(). */
+__attribute__((always_inline)) static inline void recorder_release(struct recorder *r, const struct origin *o,
+                                                                   uint32_t allocator, struct allocation_ref of,
+                                                                   unsigned kind, uint64_t address, uint64_t size_bytes,
+                                                                   uint64_t detail)
+{
+    uint32_t site = recorder_site(r, allocator, o->stack);
+    if (!(kind & RECORD_SUPERSEDED)) {
+        uint64_t *totals = r->site_totals.items[site].values;
+        totals[TOTAL_FREES]++;
+        totals[TOTAL_FREED_BYTES] += size_bytes;
+    }
+    if (of.id < r->block.first_id) recorder_index_far_free(r, kind, o->time_ns, of.id, of.site, size_bytes);
+    block_put_free(&r->block, kind, o, site, of.id, address, size_bytes, detail);
+    recorder_count_free(r, allocator, kind, size_bytes);
+    if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
+        recorder_count_free(r, ALLOCATOR_HEAP, kind, size_bytes);
+    if (r->block.record_count == BLOCK_RECORDS) recorder_seal_block(r);
+}
+
+#endif

@@ -1,0 +1,316 @@
+#include "server/ingest/relookup.h"
+
+#include <stdio.h>
+
+#include "proto/text.h"
+#include "proto/wire.h"
+#include "server/base/numbers.h"
+#include "server/base/path.h"
+
+/* How well an address is named, worst first. */
+enum grade { GRADE_NONE, GRADE_MANGLED, GRADE_NAME, GRADE_LINES };
+
+struct rows {
+    ARRAY_FIELDS(struct symbol_row);
+};
+
+/* The rows of one code address. */
+struct span {
+    const struct symbol_row *first;
+    size_t count;
+};
+
+struct code {
+    uint64_t module, address;
+};
+
+/* For all loads of one file. `gain` has the source and the problem that the file is to have. */
+struct file {
+    Heapwire__SymbolGain gain;
+    bool has_id, improved;
+    const char *stored_source, *stored_problem;
+};
+
+struct relookup {
+    struct arena arena;
+    struct namer namer;
+    ARRAY(struct code) codes;
+    ARRAY(struct file) files; /* As in the namer. */
+    struct rows found, stored, chosen;
+    struct symbol_texts texts;  /* Of the stored and the chosen rows. */
+    ARRAY(uint64_t) chunk_ends; /* The last code address in each stored chunk. */
+    struct store *store;        /* While its rows are being read. */
+};
+
+static int add_codes(void *relookup, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+{
+    struct relookup *r = relookup;
+    for (size_t i = 0; i < row_count; i++) {
+        struct code code = {rows->columns[CODE_MODULE][i], rows->columns[CODE_ADDRESS][i]};
+        if (code.module > r->namer.module_files.count) return store_damaged(r->store, err, "a module is missing");
+        TRY(array_push(&r->codes, err, code));
+    }
+    return 0;
+}
+
+static int add_module(struct relookup *r, struct cursor *c)
+{
+    size_t path_bytes, id_bytes;
+    const void *raw_path = cursor_blob(c, 0, &path_bytes);
+    const char *path = arena_copy(&r->arena, raw_path ? raw_path : "", min_u64(path_bytes, WIRE_MAX_NAME_BYTES));
+    if (!path) return error_no_memory(c->err);
+    const void *id = cursor_blob(c, 1, &id_bytes);
+    if (id_bytes > WIRE_MAX_BUILD_ID_BYTES) return store_damaged(r->store, c->err, "a build id is too long");
+    /* Without an id, what lies at the module's own path by now is likely to be a later build. */
+    TRY(namer_add_module(&r->namer, id_bytes ? path : path_file_name(path), id ? id : "", id_bytes, c->err));
+    if (r->files.count == r->namer.files.count) return 0;
+    return array_push(&r->files, c->err, (struct file){.gain = HEAPWIRE__SYMBOL_GAIN__INIT, .has_id = id_bytes != 0});
+}
+
+static int look_up(struct relookup *r, const struct query_sink *sink, struct heapwire_error *err)
+{
+    Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
+    progress.activity = "finding symbols";
+    struct cursor c = store_query(r->store, STMT_SELECT_MODULE_FILES, err, NO_VALUES);
+    while (cursor_next(&c)) {
+        c.rc = add_module(r, &c);
+        if (c.rc == 0) c.rc = sink->progress(sink->context, &progress, err);
+    }
+    TRY(cursor_close(&c));
+    TRY(chunk_read_list(LIST_CODES, MAX_CODES, r->store, add_codes, r, err));
+
+    progress.activity = "naming frames";
+    for (progress.total = r->codes.count; progress.done < progress.total; progress.done++) {
+        struct code code = r->codes.items[progress.done];
+        size_t count;
+        TRY(array_reserve(&r->found, r->found.count + SYMBOLS_MAX_INLINE_DEPTH, err));
+        TRY(namer_look_up(&r->namer, progress.done + 1, code.module, code.address, r->found.items + r->found.count,
+                          &count, err));
+        r->found.count += count;
+        TRY(sink->progress(sink->context, &progress, err));
+    }
+    return 0;
+}
+
+int relookup_open(struct store *session, struct symbol_dirs dirs, const struct query_sink *sink, struct relookup **out,
+                  struct heapwire_error *err)
+{
+    struct relookup *r = *out = calloc(1, sizeof *r);
+    if (!r) return error_no_memory(err);
+    r->namer.dirs = dirs;
+    r->store = session;
+    return look_up(r, sink, err);
+}
+
+static const int text_columns[] = {SYMBOL_NAME, SYMBOL_FILE, SYMBOL_FUNCTION_FILE};
+
+static int add_stored(void *relookup, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+{
+    struct relookup *r = relookup;
+    uint64_t last_code = r->chunk_ends.count ? r->chunk_ends.items[r->chunk_ends.count - 1] : 0;
+    for (size_t i = 0; i < row_count; i++) {
+        struct symbol_row row;
+        for (int column = 0; column < SYMBOL_COLUMNS; column++) row.values[column] = rows->columns[column][i];
+        uint64_t code = row.values[SYMBOL_CODE];
+        bool sound = code >= last_code + (i == 0) && code <= r->codes.count;
+        for (size_t k = 0; k < COUNT_OF(text_columns); k++)
+            sound &= row.values[text_columns[k]] <= r->texts.table.ends.count;
+        if (!sound) return store_damaged(r->store, err, "a symbol makes no sense");
+        last_code = code;
+        TRY(array_push(&r->stored, err, row));
+    }
+    return array_push(&r->chunk_ends, err, last_code);
+}
+
+static struct file *file_of(const struct relookup *r, size_t module)
+{
+    return &r->files.items[r->namer.module_files.items[module - 1]];
+}
+
+static int read_modules(struct relookup *r, struct heapwire_error *err)
+{
+    struct cursor c = store_query(r->store, STMT_SELECT_MODULES, err, NO_VALUES);
+    size_t module = 0;
+    while (module < r->namer.module_files.count && cursor_next(&c)) {
+        struct file *f = file_of(r, ++module);
+        /* Only a load that has frames has the problem. */
+        if (f->stored_problem && *f->stored_problem) continue;
+        f->gain.module = cursor_text(&c, 0, &r->arena);
+        f->stored_source = cursor_text(&c, 2, &r->arena);
+        f->stored_problem = cursor_text(&c, 3, &r->arena);
+    }
+    TRY(cursor_close(&c));
+    return module == r->namer.module_files.count ? 0 : store_damaged(r->store, err, "a module is missing");
+}
+
+static struct span take_span(const struct rows *rows, size_t *next, uint64_t code)
+{
+    struct span span = {*next < rows->count ? &rows->items[*next] : NULL, 0};
+    for (; *next < rows->count && rows->items[*next].values[SYMBOL_CODE] == code; ++*next) span.count++;
+    return span;
+}
+
+static const char *function_of(struct span span, const struct symbol_texts *texts)
+{
+    return span.count ? symbol_texts_get(texts, span.first[span.count - 1].values[SYMBOL_NAME]) : "";
+}
+
+static enum grade grade_of(struct span span, const struct symbol_texts *texts)
+{
+    for (size_t i = 0; i < span.count; i++)
+        if (span.first[i].values[SYMBOL_LINE]) return GRADE_LINES;
+    return !span.count ? GRADE_NONE : *function_of(span, texts) == '?' ? GRADE_MANGLED : GRADE_NAME;
+}
+
+static bool is_better(const struct relookup *r, const struct file *f, struct span found, struct span stored)
+{
+    const struct symbol_texts *found_texts = &r->namer.texts;
+    if (!f->has_id && stored.count && strcmp(function_of(found, found_texts), function_of(stored, &r->texts)) != 0)
+        return false;
+    enum grade now = grade_of(found, found_texts), before = grade_of(stored, &r->texts);
+    return now > before || (now == before && found.count > stored.count);
+}
+
+static int choose_found(struct relookup *r, struct symbol_row row, struct heapwire_error *err)
+{
+    for (size_t k = 0; k < COUNT_OF(text_columns); k++) {
+        uint64_t *value = &row.values[text_columns[k]];
+        const char *text = symbol_texts_get(&r->namer.texts, *value);
+        uint32_t number = 0;
+        if (*value) TRY(intern_add(&r->texts.table, text, strlen(text) + 1, &number, err));
+        *value = number;
+    }
+    return array_push(&r->chosen, err, row);
+}
+
+static int choose(struct relookup *r, struct heapwire_error *err)
+{
+    size_t next_found = 0, next_stored = 0;
+    for (size_t i = 0; i < r->codes.count; i++) {
+        struct span found = take_span(&r->found, &next_found, i + 1),
+                    stored = take_span(&r->stored, &next_stored, i + 1);
+        struct file *f = r->codes.items[i].module ? file_of(r, r->codes.items[i].module) : NULL;
+        bool better = f && is_better(r, f, found, stored);
+        for (size_t k = 0; k < (better ? found : stored).count; k++)
+            TRY(better ? choose_found(r, found.first[k], err) : array_push(&r->chosen, err, stored.first[k]));
+        if (!f) continue;
+        enum grade before = grade_of(stored, &r->texts), after = better ? grade_of(found, &r->namer.texts) : before;
+        f->gain.address_count++;
+        f->gain.improved_count += better;
+        f->gain.named_before += before != GRADE_NONE;
+        f->gain.named_after += after != GRADE_NONE;
+        f->gain.lines_before += before == GRADE_LINES;
+        f->gain.lines_after += after == GRADE_LINES;
+    }
+    return 0;
+}
+
+static char *keep_valid(struct relookup *r, const char *text)
+{
+    char *valid = text_to_utf8(text, strlen(text)), *kept = valid ? arena_copy(&r->arena, valid, strlen(valid)) : NULL;
+    free(valid);
+    return kept;
+}
+
+/* A file that is no longer there is no problem for a module whose frames have been named from it. */
+static int judge(struct relookup *r, struct file *f, const struct symbols *symbols, struct heapwire_error *err)
+{
+    const char *source = symbols_source(symbols), *problem = symbols_problem(symbols);
+    int rank = symbols_source_rank(source), stored_rank = symbols_source_rank(f->stored_source);
+    bool gained = f->gain.improved_count;
+    f->improved = gained || (f->has_id && f->gain.address_count &&
+                             (rank > stored_rank || (rank && rank == stored_rank && !problem && *f->stored_problem)));
+    f->gain.symbols = (char *)(f->improved && rank > stored_rank ? source : f->stored_source);
+    bool lacks = f->gain.lines_after < f->gain.address_count && (rank > stored_rank || !f->gain.lines_before);
+    if (!f->improved && !lacks && !*f->stored_problem) problem = NULL;
+    char text[512];
+    if (gained && !f->has_id) {
+        snprintf(text, sizeof text, "%.255s has no build id, so its names may be from a file of another build",
+                 path_file_name(f->gain.module));
+        problem = text;
+    }
+    f->gain.problem = keep_valid(r, problem ? problem : "");
+    return f->gain.problem ? 0 : error_no_memory(err);
+}
+
+int relookup_compare(struct relookup *r, struct store *session, bool *changes, struct heapwire_error *err)
+{
+    r->store = session;
+    TRY(chunk_directory_check(session, err));
+    TRY(symbol_texts_load(&r->texts, session, err));
+    TRY(chunk_read_list(LIST_SYMBOLS, MAX_SYMBOLS, session, add_stored, r, err));
+    TRY(read_modules(r, err));
+    TRY(choose(r, err));
+    *changes = false;
+    for (size_t i = 0; i < r->files.count; i++) {
+        TRY(judge(r, &r->files.items[i], r->namer.files.items[i], err));
+        *changes |= r->files.items[i].improved;
+    }
+    return 0;
+}
+
+struct writer {
+    struct chunk_directory stored;
+    struct chunk_writer rows;
+    struct codec codec;
+};
+
+/* A file's chunks are numbered without holes, so each is written over. None gets empty, since no address loses its
+ * symbols. Those after the last one make a new chunk. */
+static int write_symbols(struct relookup *r, struct writer *w, struct store *s, struct heapwire_error *err)
+{
+    TRY(symbol_texts_save(&r->texts, s, &w->codec, err));
+    TRY(chunk_directory_load(&w->stored, LIST_SYMBOLS, s, err));
+    if (w->stored.count != r->chunk_ends.count) return store_damaged(s, err, "it changed while it was being copied");
+    size_t next = 0;
+    for (size_t i = 0; i <= w->stored.count; i++) {
+        uint64_t end = i < w->stored.count ? r->chunk_ends.items[i] : UINT64_MAX;
+        for (; next < r->chosen.count && r->chosen.items[next].values[SYMBOL_CODE] <= end; next++)
+            TRY(chunk_writer_add(&w->rows, LIST_SYMBOLS, r->chosen.items[next].values, err));
+        w->rows.chunk.id = i < w->stored.count ? w->stored.items[i].id : 0;
+        TRY(chunk_writer_finish(&w->rows, LIST_SYMBOLS, s, &w->codec, err));
+    }
+    return store_run(s, STMT_SET_RESOLVED, err, VALUES(value_number(r->codes.count)));
+}
+
+int relookup_write(struct relookup *r, struct store *copy, struct heapwire_error *err)
+{
+    struct writer w = {0};
+    int rc = write_symbols(r, &w, copy, err);
+    for (size_t module = 1; rc == 0 && module <= r->namer.module_files.count; module++) {
+        const struct file *f = file_of(r, module);
+        if (f->improved)
+            rc = namer_save_module(copy, module, f->gain.symbols, *f->gain.problem ? f->gain.problem : NULL, err);
+    }
+    free(w.stored.items);
+    chunk_writer_free(&w.rows);
+    codec_free(&w.codec);
+    return rc;
+}
+
+int relookup_send_gains(struct relookup *r, const struct query_sink *sink, struct heapwire_error *err)
+{
+    for (size_t i = 0; i < r->files.count; i++) {
+        Heapwire__SymbolGain *gain = &r->files.items[i].gain;
+        Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;
+        page.n_symbol_gains = 1;
+        page.symbol_gains = &gain;
+        if (gain->address_count) TRY(sink->send(sink->context, &page, err));
+    }
+    return 0;
+}
+
+void relookup_close(struct relookup *r)
+{
+    if (!r) return;
+    namer_free(&r->namer);
+    intern_free(&r->texts.table);
+    free(r->codes.items);
+    free(r->files.items);
+    free(r->found.items);
+    free(r->stored.items);
+    free(r->chosen.items);
+    free(r->chunk_ends.items);
+    arena_free(&r->arena);
+    free(r);
+}

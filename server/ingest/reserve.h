@@ -1,0 +1,23 @@
+/* reserve.h: holds back a little disk space, so that a session can still be ended with its cause on a full disk.
+ *
+ * The space is a file without a name, which the OS takes back if the collector dies. A zeroed reserve holds nothing.
+ * Threads: calls wait on disk, so none belongs on the loop. */
+#ifndef HEAPWIRE_SERVER_INGEST_RESERVE_H
+#define HEAPWIRE_SERVER_INGEST_RESERVE_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "proto/error.h"
+
+struct reserve {
+    uv_file file;
+    bool held;
+};
+
+/* path is a name on the disk in question. It is used only during the call, and whatever had it is removed. */
+int reserve_take(struct reserve *r, const char *path, struct heapwire_error *err);
+
+void reserve_release(struct reserve *r); /* Does nothing the second time. */
+
+#endif

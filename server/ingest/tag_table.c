@@ -1,0 +1,57 @@
+#include "server/ingest/tag_table.h"
+
+#include <inttypes.h>
+
+#include "proto/text.h"
+#include "proto/wire.h"
+#include "server/base/try.h"
+#include "server/store/lists.h"
+
+/* Moves *id to its child of that name. */
+static int descend(struct tag_table *t, uint32_t *id, const char *name, struct store *store, struct heapwire_error *err)
+{
+    uint32_t parent = *id;
+    size_t known_count = t->ids.ends.count;
+    t->key.count = 0;
+    TRY(bytes_append(&t->key, &parent, sizeof parent, err));
+    TRY(bytes_append(&t->key, name, strlen(name), err));
+    TRY(intern_add(&t->ids, t->key.items, t->key.count, id, err));
+    if (*id <= known_count) return 0;
+    if (*id > MAX_TAGS) return error_set(err, HEAPWIRE_ELIMIT, "the title's tags have more than %d paths", MAX_TAGS);
+    return store_run(store, STMT_INSERT_TAG, err, VALUES(value_number(*id), value_number(parent), value_text(name)));
+}
+
+int tag_table_add(struct tag_table *t, const Heapwire__TagName *tag, struct store *store, struct heapwire_error *err)
+{
+    if (tag->parent > t->sent.count)
+        return error_set(err, HEAPWIRE_EPROTO, "a tag is nested in the unknown tag %" PRIu32, tag->parent);
+    struct sent_tag sent = tag->parent ? t->sent.items[tag->parent - 1] : (struct sent_tag){0};
+    if (++sent.push_count > WIRE_MAX_TAG_DEPTH || tag->name.len > WIRE_MAX_TAG_NAME_BYTES)
+        return error_set(err, HEAPWIRE_EPROTO,
+                         "a tag is %" PRIu32 " deep and has a name of %zu bytes: the limits are %d and %d",
+                         sent.push_count, tag->name.len, WIRE_MAX_TAG_DEPTH, WIRE_MAX_TAG_NAME_BYTES);
+    if (t->sent.count == WIRE_MAX_TAGS)
+        return error_set(err, HEAPWIRE_ELIMIT, "the title has more than %d tags", WIRE_MAX_TAGS);
+
+    char *name = text_to_utf8(tag->name.data, tag->name.len), *rest = NULL;
+    if (!name) return error_no_memory(err);
+    int rc = 0;
+    for (char *part = strtok_r(name, "/", &rest); part && rc == 0; part = strtok_r(NULL, "/", &rest))
+        rc = descend(t, &sent.id, part, store, err);
+    free(name);
+    return rc < 0 ? rc : array_push(&t->sent, err, sent);
+}
+
+uint64_t tag_table_memory_bytes(const struct tag_table *t)
+{
+    return t->sent.count * sizeof *t->sent.items + t->ids.keys.count + t->ids.ends.count * sizeof *t->ids.ends.items +
+           t->ids.by_hash.capacity * sizeof(struct map_slot);
+}
+
+void tag_table_free(struct tag_table *t)
+{
+    free(t->sent.items);
+    intern_free(&t->ids);
+    free(t->key.items);
+    *t = (struct tag_table){0};
+}

@@ -1,0 +1,153 @@
+#include "server/collector.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/net/endpoint.h"
+#include "server/net/limits.h"
+#include "server/net/roles.h"
+#include "server/net/signals.h"
+
+enum { BACKLOG = 512 };
+
+struct collector {
+    struct hub hub;
+    uv_tcp_t listener;
+    uv_async_t stop;
+    uv_thread_t thread;
+    char address[ADDRESS_TEXT_BYTES];
+};
+
+int collector_make_token(char token[COLLECTOR_TOKEN_BYTES], struct heapwire_error *err)
+{
+    uint8_t bytes[COLLECTOR_TOKEN_BYTES / 2];
+    int rc = uv_random(NULL, NULL, bytes, sizeof bytes, 0, NULL);
+    if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot make a token: %s", uv_strerror(rc));
+    for (size_t i = 0; i < sizeof bytes; i++) snprintf(token + 2 * i, 3, "%02x", bytes[i]);
+    return 0;
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+    struct hub *hub = listener->loop->data;
+    if (status < 0)
+        log_line(&hub->registry->log, "could not accept a connection: %s", uv_strerror(status));
+    else
+        stranger_accept(hub, listener);
+}
+
+/* The titles go first. Until their sessions are finished, queries about them can only be answered here. */
+static void go_on_stopping(struct hub *hub)
+{
+    struct collector *c = (struct collector *)hub;
+    if (!hub->refuses_titles || hub->stopping) return;
+    for (const struct connection *peer = hub->connections; peer; peer = peer->next)
+        if (peer->role->peer == PEER_AGENT) return;
+    registry_lock(hub->registry);
+    hub->stopping = true;
+    registry_unlock_changed(hub->registry);
+    uv_close((uv_handle_t *)&c->listener, NULL);
+    for (struct connection *peer = hub->connections; peer; peer = peer->next) connection_stop(peer);
+}
+
+static void on_stop(uv_async_t *stop)
+{
+    struct hub *hub = stop->loop->data;
+    hub->refuses_titles = true;
+    uv_close((uv_handle_t *)stop, NULL);
+    for (struct connection *peer = hub->connections; peer; peer = peer->next)
+        if (peer->role->peer == PEER_AGENT) connection_stop(peer);
+    go_on_stopping(hub);
+}
+
+static void run_loop(void *loop)
+{
+    uv_run(loop, UV_RUN_DEFAULT);
+}
+
+static int start_listening(struct collector *c, const char *text, struct heapwire_error *err)
+{
+    struct sockaddr_storage address;
+    int rc = endpoint_resolve(&c->hub.loop, text, &address, err);
+    if (rc < 0) return rc;
+    if (!c->hub.token && !endpoint_is_loopback(&address))
+        return error_set(err, HEAPWIRE_EINVALID,
+                         "listening on %s lets other machines in, so it needs a token; make one with "
+                         "(umask 077; head -c 24 /dev/urandom | base64 > token) and pass --token-file token",
+                         text);
+    rc = uv_tcp_init(&c->hub.loop, &c->listener);
+    if (rc == 0) rc = uv_tcp_bind(&c->listener, (const struct sockaddr *)&address, 0);
+    if (rc == 0) rc = uv_listen((uv_stream_t *)&c->listener, BACKLOG, on_connection);
+    if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot listen on %s: %s", text, uv_strerror(rc));
+    endpoint_name_listener(&c->listener, c->address, c->hub.registry->contact.address);
+    return 0;
+}
+
+static int start(struct collector *c, const struct collector_options *options, struct heapwire_error *err)
+{
+    struct hub *hub = &c->hub;
+    hub->loop.data = hub;
+    hub->on_closed = go_on_stopping;
+    hub->records = options->records;
+    hub->hello_ms = options->hello_limit_ms ? options->hello_limit_ms : LIMIT_HELLO_MS;
+    hub->silence_ms = options->silence_limit_ms ? options->silence_limit_ms : LIMIT_SILENCE_MS;
+    hub->pause_ms = options->pause_limit_ms ? options->pause_limit_ms : LIMIT_PAUSE_MS;
+    hub->query_ms = options->query_limit_ms ? options->query_limit_ms : LIMIT_QUERY_MS;
+    if (options->token && *options->token && !(hub->token = strdup(options->token))) return error_no_memory(err);
+    int rc = registry_open(options, &hub->registry, err);
+    if (rc == 0) rc = collector_make_token(hub->registry->contact.token, err);
+    if (rc == 0) rc = start_listening(c, options->listen, err);
+    if (rc < 0) return rc;
+    rc = uv_async_init(&hub->loop, &c->stop, on_stop);
+    if (rc == 0) rc = signals_create_deaf_thread(&c->thread, run_loop, &hub->loop);
+    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot start the collector: %s", uv_strerror(rc)) : 0;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+    (void)unused;
+    uv_close(handle, NULL);
+}
+
+/* The loop's thread has ended, or never began. */
+static void destroy(struct collector *c)
+{
+    uv_walk(&c->hub.loop, close_handle, NULL);
+    uv_run(&c->hub.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&c->hub.loop);
+    registry_close(c->hub.registry);
+    free(c->hub.token);
+    free(c);
+}
+
+int collector_start(const struct collector_options *options, struct collector **out, struct heapwire_error *err)
+{
+    struct collector *c = calloc(1, sizeof *c);
+    if (!c) return error_no_memory(err);
+    int rc = uv_loop_init(&c->hub.loop);
+    if (rc < 0) {
+        free(c);
+        return error_set(err, HEAPWIRE_EFAILED, "cannot start the collector: %s", uv_strerror(rc));
+    }
+    rc = start(c, options, err);
+    if (rc < 0) {
+        destroy(c);
+        return rc;
+    }
+    *out = c;
+    return 0;
+}
+
+const char *collector_address(const struct collector *c)
+{
+    return c->address;
+}
+
+void collector_stop(struct collector *c)
+{
+    if (!c) return;
+    uv_async_send(&c->stop);
+    uv_thread_join(&c->thread);
+    destroy(c);
+}

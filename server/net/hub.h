@@ -1,0 +1,28 @@
+/* hub.h: what all of a collector's connections share. Threads: the loop's, except where noted. */
+#ifndef HEAPWIRE_SERVER_NET_HUB_H
+#define HEAPWIRE_SERVER_NET_HUB_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <uv.h>
+
+#include "server/sessions/registry.h"
+
+struct hub {
+    uv_loop_t loop;
+    struct connection *connections;     /* Newest first. */
+    void (*on_closed)(struct hub *hub); /* A connection has left the list. */
+    bool refuses_titles;                /* The collector has been told to stop. */
+    char discarded[16 << 10];           /* Where the input of connections that have ended goes. */
+
+    /* Fixed once the collector has started, so for any thread. */
+    struct registry *registry;
+    char *token; /* Or NULL. */
+    bool records;
+    unsigned hello_ms, silence_ms, pause_ms, query_ms;
+
+    atomic_uint request_count;
+    atomic_bool stopping; /* The sessions have ended, and requests are to wait for nothing more. */
+};
+
+#endif

@@ -1,0 +1,112 @@
+/* stranger.c: decides who gets in. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/message.h"
+#include "server/net/limits.h"
+#include "server/net/roles.h"
+
+/* The time depends on the given token's length alone, which its sender knows. */
+static bool token_matches(const char *given, const char *expected)
+{
+    size_t given_length = strlen(given), expected_length = strlen(expected);
+    volatile unsigned difference = given_length != expected_length;
+    for (size_t i = 0; i < given_length; i++) difference |= (unsigned char)(given[i] ^ expected[i % expected_length]);
+    return difference == 0;
+}
+
+static int check_token(const struct hub *hub, const Heapwire__Hello *hello, struct heapwire_error *err)
+{
+    /* Even a collector without a token asks for this one: it proves that both mean the same store. */
+    if (hello->forwarded) {
+        if (hello->role == HEAPWIRE__ROLE__ROLE_CLIENT && token_matches(hello->token, hub->registry->contact.token))
+            return 0;
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the forwarding token is wrong");
+    }
+    if (!hub->token || token_matches(hello->token, hub->token)) return 0;
+    return error_set(err, HEAPWIRE_EUNAUTHORIZED, "%s; set HEAPWIRE_TOKEN to the collector's token",
+                     *hello->token ? "the token is wrong" : "a token is required");
+}
+
+static int admit(struct connection *c, const Heapwire__Hello *hello, struct heapwire_error *err)
+{
+    if (!hello) return error_set(err, HEAPWIRE_EPROTO, "the first message is not a heapwire Hello");
+    if (hello->version != WIRE_VERSION)
+        return error_set(err, HEAPWIRE_EUNSUPPORTED,
+                         "the peer speaks protocol version %u and this collector version %d; update the older one",
+                         hello->version, WIRE_VERSION);
+    int rc = check_token(c->hub, hello, err);
+    if (rc < 0) return rc;
+    if (hello->role == HEAPWIRE__ROLE__ROLE_CLIENT) return client_link_open(c, hello->forwarded, err);
+    if (hello->role != HEAPWIRE__ROLE__ROLE_AGENT)
+        return error_set(err, HEAPWIRE_EUNSUPPORTED, "role %d is neither agent nor client", (int)hello->role);
+    if (!c->hub->records) return error_set(err, HEAPWIRE_EUNSUPPORTED, "this collector only answers queries");
+    if (!hello->process) return error_set(err, HEAPWIRE_EPROTO, "an agent's Hello must describe its process");
+    return agent_link_open(c, hello->process, err);
+}
+
+static void send_welcome(struct connection *c, struct heapwire_error *refusal)
+{
+    struct heapwire_error ignored;
+    Heapwire__Error error;
+    Heapwire__Welcome welcome = HEAPWIRE__WELCOME__INIT;
+    welcome.version = WIRE_VERSION;
+    if (refusal) {
+        error = message_make_error(refusal);
+        welcome.error = &error;
+    }
+    connection_post(c, &welcome.base, &ignored);
+}
+
+static void on_frame(void *state, struct frame *frame)
+{
+    struct connection *c = state;
+    struct heapwire_error err;
+    Heapwire__Hello *hello = heapwire__hello__unpack(NULL, frame->size_bytes, frame->bytes);
+    free(frame);
+    if (hello && hello->role == HEAPWIRE__ROLE__ROLE_AGENT && c->hub->refuses_titles) {
+        connection_stop(c);
+    } else if (admit(c, hello, &err) < 0) {
+        connection_end(c, CONNECTION_REFUSED, &err);
+    } else {
+        registry_count_strangers(c->hub->registry, -1);
+        send_welcome(c, NULL);
+        if (c->role->peer == PEER_AGENT) agent_link_start(c);
+    }
+    if (hello) heapwire__hello__free_unpacked(hello, NULL);
+}
+
+/* A stopping collector gives no refusal, so that an agent tries again as it does when there is none. */
+static void on_end(void *state, enum connection_end how, struct heapwire_error *reason)
+{
+    struct connection *c = state;
+    registry_count_strangers(c->hub->registry, -1);
+    if (how == CONNECTION_CLOSED) log_line(&c->hub->registry->log, "%s left without a Hello", c->peer_address);
+    if (how == CONNECTION_LOST || how == CONNECTION_REFUSED) send_welcome(c, reason);
+}
+
+static const struct connection_role stranger_role = {PEER_STRANGER, WIRE_MAX_HELLO_BYTES, on_frame, on_end, NULL};
+
+void stranger_accept(struct hub *hub, uv_stream_t *listener)
+{
+    struct connection *newcomer = connection_accept(hub, listener, &stranger_role);
+    if (!newcomer) {
+        log_line(&hub->registry->log, "could not accept a connection");
+        return;
+    }
+    registry_count_strangers(hub->registry, 1);
+
+    /* The stranger that has waited longest makes way, so peers without a token cannot keep the others out. */
+    struct connection *oldest = newcomer;
+    unsigned open_count = 0, lingering_count = 0;
+    for (struct connection *c = newcomer; c; c = c->next) {
+        if (c->lingering && ++lingering_count > LIMIT_CONNECTIONS) connection_stop(c);
+        if (c->lingering) continue;
+        open_count++;
+        if (c->role->peer == PEER_STRANGER) oldest = c;
+    }
+    if (open_count <= LIMIT_CONNECTIONS) return;
+    struct heapwire_error err;
+    error_format(&err, HEAPWIRE_ELIMIT, "the collector is at its limit of %d connections", LIMIT_CONNECTIONS);
+    connection_end(oldest, CONNECTION_REFUSED, &err);
+}

@@ -1,0 +1,269 @@
+/* The counters. A block that lies within one bucket is taken from its summary, so the work follows the number of
+ * buckets and not the length of the range. Summaries know only allocators, so any other filter means reading every
+ * block up to the range's end. */
+#include "server/base/numbers.h"
+#include "server/query/answer.h"
+#include "server/query/scan.h"
+#include "server/query/unfreed.h"
+
+enum { DEFAULT_BUCKETS = 60, MAX_BUCKETS = 100000, MAX_CELLS = 1 << 22 };
+enum { ALLOCATIONS, FREES, USAGE, UNFREED_COUNT, UNFREED_BYTES, COUNTERS };
+
+struct series {
+    uint64_t *values[COUNTERS]; /* NULL if the allocator is not shown. */
+    uint64_t live_bytes, peak_bytes, peak_ns;
+    size_t started_count; /* The buckets whose usage has been given its opening value. */
+};
+
+struct counters {
+    struct query *q;
+    struct series *series; /* By allocator. */
+    size_t bucket_count;
+    uint64_t bucket_ns;
+    uint64_t *first_ids; /* By bucket, and one more. */
+    size_t id_count;     /* Of those that are set. */
+    size_t last_bucket;
+    uint8_t *chosen_ids; /* A bit per allocation that passes the filters, whenever it was made. NULL for all. */
+};
+
+static void choose(struct counters *c, uint64_t id)
+{
+    c->chosen_ids[id / 8] |= 1U << id % 8;
+}
+
+static bool is_chosen(const struct counters *c, uint64_t id)
+{
+    return !c->chosen_ids || c->chosen_ids[id / 8] >> id % 8 & 1;
+}
+
+static int choose_scanned(void *counters, const struct scanned *s)
+{
+    choose(counters, s->record->id);
+    return 0;
+}
+
+/* What a site decides is left to passes_filters(), which spares a pass. */
+static int prepare_filters(struct counters *c)
+{
+    struct query *q = c->q;
+    const struct view *v = q->view;
+    bool is_filtered = q->selection.needs_scan;
+    for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
+        is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
+    if (is_filtered) TRY(arena_new(&q->arena, c->chosen_ids, v->end.next_id / 8 + 1, q->err));
+    if (!q->selection.needs_scan) return 0;
+    struct cut from = q->selection.from;
+    q->selection.from = (struct cut){.next_id = 1};
+    int rc = scan_all(q, (struct scan_options){0}, choose_scanned, c);
+    q->selection.from = from;
+    return rc;
+}
+
+static size_t bucket_of(const struct counters *c, uint64_t time_ns)
+{
+    uint64_t from_ns = c->q->selection.from.time_ns;
+    return min_u64((max_u64(time_ns, from_ns) - from_ns) / c->bucket_ns, c->bucket_count - 1);
+}
+
+static void start_buckets(const struct counters *c, struct series *s, size_t count)
+{
+    if (!s->started_count) {
+        s->peak_bytes = s->live_bytes;
+        s->peak_ns = c->q->selection.from.time_ns;
+    }
+    while (s->started_count < count) s->values[USAGE][s->started_count++] = s->live_bytes;
+}
+
+static void note_usage(struct series *s, size_t bucket, uint64_t bytes, uint64_t time_ns)
+{
+    s->values[USAGE][bucket] = max_u64(s->values[USAGE][bucket], bytes);
+    if (bytes <= s->peak_bytes) return;
+    s->peak_bytes = bytes;
+    s->peak_ns = time_ns;
+}
+
+static void enter_bucket(struct counters *c, size_t bucket, uint64_t next_id)
+{
+    while (c->id_count <= bucket) c->first_ids[c->id_count++] = next_id;
+}
+
+/* bucket is SIZE_MAX before the range, where only the usage is followed. */
+static void add_summary(struct counters *c, size_t block, size_t bucket)
+{
+    const struct view *v = c->q->view;
+    const struct block_entry *entry = &v->blocks.items[block];
+    uint64_t fields[SUMMARY_FIELDS];
+    for (size_t at = entry->summary_start; view_next_summary(v, block, &at, fields);) {
+        struct series *s = &c->series[fields[SUMMARY_ALLOCATOR]];
+        if (s->values[0] && bucket != SIZE_MAX) {
+            start_buckets(c, s, bucket + 1);
+            s->values[ALLOCATIONS][bucket] += fields[SUMMARY_ALLOCATIONS];
+            s->values[FREES][bucket] += fields[SUMMARY_FREES];
+            note_usage(s, bucket, fields[SUMMARY_PEAK_BYTES], entry->info.first_ns + fields[SUMMARY_PEAK_TIME]);
+        }
+        s->live_bytes = fields[SUMMARY_END_BYTES];
+    }
+}
+
+static bool passes_filters(struct counters *c, const struct record *r)
+{
+    if (!(r->kind & RECORD_FREE) && !c->q->selection.needs_scan && query_selects_site(c->q, r->site)) choose(c, r->id);
+    return is_chosen(c, r->id);
+}
+
+/* Adds records for as long as they are of the first one's allocator, and returns the next. It sums in local variables,
+ * which is several times as fast as in the series. */
+static const struct record *add_run(struct counters *c, struct series *s, struct record_span span, size_t bucket)
+{
+    const struct site *sites = c->q->view->sites.items;
+    const struct record *r = span.next;
+    uint32_t allocator = sites[r->site].allocator;
+    uint64_t live_bytes = s->live_bytes, high_bytes = 0, high_ns = 0, event_count = 0, free_count = 0;
+    for (; r < span.end && sites[r->site].allocator == allocator; r++) {
+        if (c->chosen_ids && !passes_filters(c, r)) continue;
+        uint64_t is_free = r->kind & RECORD_FREE, is_event = !(r->kind & RECORD_SUPERSEDED);
+        live_bytes += r->kind & RECORD_LATE ? 0 : (r->size_bytes ^ (0 - is_free)) + is_free;
+        event_count += is_event;
+        free_count += is_event & is_free;
+        high_ns = live_bytes > high_bytes ? r->time_ns : high_ns;
+        high_bytes = max_u64(high_bytes, live_bytes);
+    }
+    if (s->values[0] && bucket != SIZE_MAX) {
+        start_buckets(c, s, bucket + 1);
+        s->values[ALLOCATIONS][bucket] += event_count - free_count;
+        s->values[FREES][bucket] += free_count;
+        note_usage(s, bucket, high_bytes, high_ns);
+    }
+    s->live_bytes = live_bytes;
+    return r;
+}
+
+static void add_records(struct counters *c, struct record_span span, size_t bucket)
+{
+    const struct view *v = c->q->view;
+    while (span.next < span.end) {
+        uint32_t allocator = v->sites.items[span.next->site].allocator;
+        if (v->allocators.items[allocator].kind == ALLOCATOR_HEAP_HANDLE)
+            add_run(c, &c->series[ALLOCATOR_HEAP], span, bucket);
+        span.next = add_run(c, &c->series[allocator], span, bucket);
+    }
+}
+
+static int add_block(struct counters *c, size_t block)
+{
+    struct query *q = c->q;
+    struct view *v = q->view;
+    const struct block_info *info = &v->blocks.items[block].info;
+    uint64_t from = q->selection.from.position, to = q->selection.to.position;
+    uint64_t start = view_block_start(block), end = start + info->record_count;
+    size_t bucket = bucket_of(c, info->first_ns);
+    if (!c->chosen_ids && end <= from) {
+        add_summary(c, block, SIZE_MAX);
+        return 0;
+    }
+    if (!c->chosen_ids && start >= from && end <= to && bucket == bucket_of(c, info->last_ns)) {
+        enter_bucket(c, bucket, info->first_id);
+        add_summary(c, block, bucket);
+        return 0;
+    }
+
+    TRY(query_progress(q, "reading events", block, blocks_between(0, to).end));
+    TRY(view_read_block(v, block, BLOCK_WANT_TIMES, q->err));
+    add_records(c, records_between(v, block, 0, from), SIZE_MAX);
+    struct cut at = start < from ? q->selection.from : (struct cut){start, info->first_id, 0};
+    for (end = min_u64(end, to); at.position < end;) {
+        bucket = bucket_of(c, v->reader.records[at.position - start].time_ns);
+        struct cut edge = {.position = end};
+        if (bucket < bucket_of(c, info->last_ns))
+            edge = query_find_in_block(v, block, q->selection.from.time_ns + (bucket + 1) * c->bucket_ns);
+        enter_bucket(c, bucket, at.next_id);
+        add_records(c, records_between(v, block, at.position, min_u64(edge.position, end)), bucket);
+        at = edge;
+    }
+    return 0;
+}
+
+static void add_piece_to(struct series *s, size_t bucket, const struct piece *piece)
+{
+    if (!s->values[0]) return;
+    s->values[UNFREED_COUNT][bucket] += piece->counts;
+    s->values[UNFREED_BYTES][bucket] += piece->bytes;
+}
+
+static void add_piece(void *counters, const struct piece *piece)
+{
+    struct counters *c = counters;
+    const struct view *v = c->q->view;
+    size_t bucket = c->last_bucket;
+    if (!is_chosen(c, piece->id)) return;
+    if (piece->id < c->first_ids[bucket] || piece->id >= c->first_ids[bucket + 1]) {
+        bucket = 0;
+        for (size_t n = c->bucket_count; n > 1; n -= n / 2)
+            if (c->first_ids[bucket + n / 2] <= piece->id) bucket += n / 2;
+        c->last_bucket = bucket;
+    }
+    uint32_t allocator = v->sites.items[piece->site].allocator;
+    add_piece_to(&c->series[allocator], bucket, piece);
+    if (v->allocators.items[allocator].kind == ALLOCATOR_HEAP_HANDLE)
+        add_piece_to(&c->series[ALLOCATOR_HEAP], bucket, piece);
+}
+
+static int make_series(struct counters *c)
+{
+    struct query *q = c->q;
+    const struct view *v = q->view;
+    TRY(arena_new(&q->arena, c->first_ids, c->bucket_count + 1, q->err));
+    TRY(arena_new(&q->arena, c->series, v->allocators.count, q->err));
+    for (size_t id = 0, cell_count = 0; id < v->allocators.count; id++) {
+        if (!q->selection.allocators[id] || !v->allocators.items[id].totals.count) continue;
+        cell_count += c->bucket_count;
+        if (cell_count > MAX_CELLS)
+            return error_set(q->err, HEAPWIRE_ELIMIT, "allocators times buckets is over %d: choose fewer of either",
+                             MAX_CELLS);
+        for (int i = 0; i < COUNTERS; i++) TRY(arena_new(&q->arena, c->series[id].values[i], c->bucket_count, q->err));
+    }
+    return 0;
+}
+
+static int send_series(struct answer *a, struct counters *c, uint32_t id)
+{
+    struct series *s = &c->series[id];
+    struct allocator *allocator = &c->q->view->allocators.items[id];
+    start_buckets(c, s, c->bucket_count);
+    Heapwire__Counters *out;
+    TRY(answer_add(a, ANSWER_COUNTERS, out, c->bucket_count * COUNTERS * VARINT_MAX_BYTES + strlen(allocator->name)));
+    out->allocator = allocator->text;
+    out->name = answer_allocator_name(allocator);
+    out->peak_bytes = s->peak_bytes;
+    out->peak_ns = s->peak_ns;
+    out->allocation_count = s->values[ALLOCATIONS];
+    out->free_count = s->values[FREES];
+    out->memory_usage = s->values[USAGE];
+    out->unfreed_count = s->values[UNFREED_COUNT];
+    out->unfreed_bytes = s->values[UNFREED_BYTES];
+    out->n_allocation_count = out->n_free_count = out->n_memory_usage = out->n_unfreed_count = out->n_unfreed_bytes =
+        c->bucket_count;
+    return 0;
+}
+
+int answer_counters(struct answer *a, const Heapwire__CountersQuery *options)
+{
+    struct query *q = a->q;
+    const struct selection *s = &q->selection;
+    const struct view *v = q->view;
+    if (options->bucket_count > MAX_BUCKETS)
+        return error_set(q->err, HEAPWIRE_EINVALID, "%u buckets are too many: the limit is %d", options->bucket_count,
+                         MAX_BUCKETS);
+    struct counters c = {.q = q, .bucket_count = options->bucket_count ? options->bucket_count : DEFAULT_BUCKETS};
+    uint64_t span_ns = s->to.time_ns > s->from.time_ns ? s->to.time_ns - s->from.time_ns : 1;
+    a->status.bucket_ns = c.bucket_ns = (span_ns - 1) / c.bucket_count + 1;
+    TRY(make_series(&c));
+    TRY(prepare_filters(&c));
+
+    for (size_t block = 0; view_block_start(block) < s->to.position; block++) TRY(add_block(&c, block));
+    enter_bucket(&c, c.bucket_count, s->to.next_id);
+    TRY(unfreed_visit(q, s->from.next_id, s->to.next_id, add_piece, &c));
+    for (size_t i = 0; i < v->allocators.count; i++)
+        if (c.series[v->allocator_order[i]].values[0]) TRY(send_series(a, &c, v->allocator_order[i]));
+    return answer_process_counters(a, c.bucket_count);
+}

@@ -1,0 +1,94 @@
+/* The failed allocations that come with a session's description. */
+#include "server/query/answer.h"
+#include "server/query/names.h"
+
+enum { MAX_LISTED = 10000 };
+enum { NUMBER, TIME, ALLOCATOR, SIZE, THREAD, STACK, TAG, REPEAT, COLUMNS };
+
+struct row {
+    uint64_t values[COLUMNS];
+};
+
+struct failures {
+    ARRAY(struct row) rows;
+    struct map counts; /* By allocator and stack. */
+};
+
+static uint64_t pair_of(const struct row *row)
+{
+    return row->values[ALLOCATOR] << 32 | row->values[STACK];
+}
+
+/* The file has a row now and then from the middle of a long series, too. */
+static bool is_listed(const struct failures *f, const struct row *row)
+{
+    return row->values[REPEAT] <= FIRST_FAILURES_KEPT || row->values[REPEAT] == map_get(&f->counts, pair_of(row));
+}
+
+static int read_row(const struct view *v, struct cursor *c, struct row *row)
+{
+    for (int i = 0; i < COLUMNS; i++) row->values[i] = cursor_number(c, i);
+    if (row->values[ALLOCATOR] < v->allocators.count && row->values[STACK] < v->names->nodes.count &&
+        row->values[TAG] <= MAX_TAGS && row->values[REPEAT])
+        return 0;
+    return store_damaged(v->store, c->err, "a failed allocation makes no sense");
+}
+
+static struct cursor open_rows(struct query *q)
+{
+    return store_query(q->view->store, STMT_SELECT_FAILED_ALLOCATIONS, q->err,
+                       VALUES(value_number(q->view->session.failed_allocation_count)));
+}
+
+static int read_rows(struct query *q, struct failures *f)
+{
+    struct row row;
+    struct cursor c = open_rows(q);
+    while (cursor_next(&c))
+        if ((c.rc = read_row(q->view, &c, &row)) == 0)
+            c.rc = map_put(&f->counts, pair_of(&row), row.values[REPEAT], q->err);
+    TRY(cursor_close(&c));
+    c = open_rows(q);
+    while (cursor_next(&c)) {
+        if ((c.rc = read_row(q->view, &c, &row)) < 0 || !is_listed(f, &row)) continue;
+        if (f->rows.count > MAX_LISTED) f->rows.count--;
+        c.rc = array_push(&f->rows, q->err, row);
+    }
+    return cursor_close(&c);
+}
+
+static int send_row(struct answer *a, const struct failures *f, const struct row *row)
+{
+    struct view *v = a->q->view;
+    struct allocator *allocator = &v->allocators.items[row->values[ALLOCATOR]];
+    char *thread_name = view_thread_name(v, (uint32_t)row->values[THREAD]);
+    Heapwire__FailedAllocation *out;
+    TRY(answer_prepare_stack(a, (uint32_t)row->values[STACK]));
+    TRY(answer_add(a, ANSWER_FAILED_ALLOCATIONS, out, strlen(thread_name) + strlen(allocator->name)));
+    out->number = row->values[NUMBER];
+    out->time_ns = row->values[TIME];
+    out->allocator = allocator->text;
+    out->allocator_name = allocator->name;
+    out->size = row->values[SIZE];
+    out->thread = (uint32_t)row->values[THREAD];
+    out->thread_name = thread_name;
+    out->repeat = row->values[REPEAT];
+    out->repeat_count = map_get(&f->counts, pair_of(row));
+    TRY(answer_take_tag(a, (uint32_t)row->values[TAG], &out->tag));
+    return answer_take_stack(a, &out->stack, &out->n_stack);
+}
+
+int answer_failures(struct answer *a)
+{
+    struct query *q = a->q;
+    if (!q->view->session.failed_allocation_count) return 0;
+    TRY(view_need_names(q->view, q->err));
+    TRY(view_need_threads(q->view, q->err));
+    struct failures f = {0};
+    int rc = read_rows(q, &f);
+    a->status.truncated |= f.rows.count < q->view->session.failed_allocation_count;
+    for (size_t i = 0; i < f.rows.count && rc == 0; i++) rc = send_row(a, &f, &f.rows.items[i]);
+    free(f.rows.items);
+    map_free(&f.counts);
+    return rc;
+}

@@ -1,0 +1,148 @@
+/* Live bytes per stack at recurring moments, with the stacks that keep growing first. */
+#include <strings.h>
+
+#include "proto/text.h"
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/query/answer.h"
+#include "server/query/trends.h"
+
+enum { MAX_MOMENTS = 100000 };
+
+static const char MARK_PREFIX[] = "mark:";
+
+struct growth {
+    struct query *q;
+    ARRAY(struct cut) moments;
+    struct changes changes;
+    struct courses stacks, groups;
+};
+
+static int too_many_moments(struct query *q)
+{
+    return error_set(q->err, HEAPWIRE_ELIMIT, "that makes over %d moments: choose a shorter range, or a longer cycle",
+                     MAX_MOMENTS);
+}
+
+static int add_moment(struct growth *g, struct cut moment)
+{
+    struct query *q = g->q;
+    if (g->moments.count == MAX_MOMENTS) return too_many_moments(q);
+    TRY(query_check_cut(q, moment));
+    const struct cut *last = g->moments.count ? &g->moments.items[g->moments.count - 1] : &moment;
+    if (moment.position < last->position || moment.next_id < last->next_id)
+        return store_damaged(q->view->store, q->err, "its marks are out of order");
+    return array_push(&g->moments, q->err, moment);
+}
+
+static int find_marks(struct growth *g, const char *every)
+{
+    struct query *q = g->q;
+    const struct selection *s = &q->selection;
+    const char *given = every + strlen(MARK_PREFIX);
+    char *name = text_to_utf8(given, strlen(given));
+    if (!name) return error_no_memory(q->err);
+    bool is_used = false;
+    struct cursor c = store_query(q->view->store, STMT_SELECT_MARK_USES, q->err, VALUES(value_text(name)));
+    while (cursor_next(&c)) {
+        struct cut use = cursor_cut(&c);
+        is_used = true;
+        if (!cut_is_before(use, s->from) && !cut_is_before(s->to, use)) c.rc = add_moment(g, use);
+    }
+    int rc = cursor_close(&c);
+    free(name);
+    if (rc < 0 || is_used) return rc;
+    TRY(query_find_moment(q, every, &(struct cut){0}));
+    return error_set(q->err, HEAPWIRE_EINVALID, "\"%.200s\" is one use of a mark: leave out the #N", every);
+}
+
+/* Nothing is live at the session's start, so that would make every stack grow once. */
+static int find_times(struct growth *g, const char *every)
+{
+    struct query *q = g->q;
+    const struct selection *s = &q->selection;
+    uint64_t period_ns;
+    if (units_parse_duration(every, &period_ns, q->err) < 0 || !period_ns)
+        return error_set(q->err, HEAPWIRE_EINVALID, "\"%.200s\" is no cycle: give mark:NAME, or a time such as 10s",
+                         every);
+    uint64_t end_ns = min_u64(s->to.time_ns, q->view->session.duration_ns - 1);
+    uint64_t count = (max_u64(end_ns, s->from.time_ns) - s->from.time_ns) / period_ns;
+    if (count > MAX_MOMENTS) return too_many_moments(q);
+    if (s->from.time_ns && s->from.time_ns <= end_ns) TRY(add_moment(g, s->from));
+    for (uint64_t i = 1; i <= count; i++) {
+        struct cut moment;
+        TRY(query_progress(q, "finding the moments", i, count));
+        TRY(query_find_time(q, s->from.time_ns + i * period_ns, &moment));
+        TRY(add_moment(g, moment));
+    }
+    return 0;
+}
+
+static int send_course(struct answer *a, const struct course *course, size_t moment_count)
+{
+    struct view *v = a->q->view;
+    struct site site = v->sites.items[course->changes->site];
+    struct allocator *allocator = &v->allocators.items[site.allocator];
+    Heapwire__Growth *out;
+    TRY(answer_prepare_stack(a, site.stack));
+    TRY(answer_add(a, ANSWER_GROWTH, out, moment_count * sizeof *out->live_bytes + strlen(allocator->name)));
+    TRY(answer_take_stack(a, &out->stack, &out->n_stack));
+    if (course->stack_count) out->n_stack = min_u64(out->n_stack, course->frame_count);
+    out->stack_count = course->stack_count;
+    out->allocator = allocator->text;
+    out->allocator_name = answer_allocator_name(allocator);
+    out->trend = course->trend;
+    out->growing_cycle_count = course->growing_count;
+    out->growth_per_cycle = moment_count > 1 ? course_growth(course) / (int64_t)(moment_count - 1) : 0;
+    TRY(arena_new(&a->arena, out->live_bytes, moment_count, a->q->err));
+    out->n_live_bytes = moment_count;
+    for (const struct change *c = course->changes; c < course->changes_end; c++) out->live_bytes[c->moment] = c->bytes;
+    for (size_t i = 1; i < moment_count; i++) out->live_bytes[i] += out->live_bytes[i - 1];
+    return 0;
+}
+
+static int send_courses(struct answer *a, const struct courses *courses, uint64_t limit)
+{
+    size_t count = limit ? min_u64(limit, courses->count) : courses->count;
+    a->status.truncated |= count < courses->count;
+    for (size_t i = 0; i < count; i++) TRY(send_course(a, &courses->items[i], a->moment_count));
+    return 0;
+}
+
+static int answer_with(struct answer *a, struct growth *g, const Heapwire__GrowthQuery *options)
+{
+    struct query *q = a->q;
+    bool is_mark = strncasecmp(options->every, MARK_PREFIX, strlen(MARK_PREFIX)) == 0;
+    TRY(is_mark ? find_marks(g, options->every) : find_times(g, options->every));
+    size_t moment_count = g->moments.count;
+    if (moment_count < LEAST_MOMENTS)
+        TRY(view_warn(q->view, q->err, "it takes %d moments to see steady growth, and the range has %zu", LEAST_MOMENTS,
+                      moment_count));
+    TRY(history_of_stacks(q, g->moments.items, moment_count, &g->changes));
+    TRY(trends_of_stacks(q, &g->changes, moment_count, &g->stacks));
+    if (options->groups) TRY(trends_of_groups(q, &g->stacks, moment_count, &g->groups));
+
+    TRY(arena_new(&q->arena, a->moments, moment_count, q->err));
+    for (; a->moment_count < moment_count; a->moment_count++)
+        a->moments[a->moment_count] = g->moments.items[a->moment_count].time_ns;
+    /* What is live at a moment may have been made before the range. */
+    for (size_t i = 0; i < q->view->gaps.count && moment_count; i++)
+        a->status.unfreed_uncertain |= q->view->gaps.items[i].from_ns <= a->moments[moment_count - 1];
+    a->status.total_count = g->stacks.count;
+    TRY(send_courses(a, &g->stacks, options->limit));
+    return send_courses(a, &g->groups, options->limit);
+}
+
+int answer_growth(struct answer *a, const Heapwire__GrowthQuery *options)
+{
+    if (a->q->selection.needs_scan)
+        return error_set(a->q->err, HEAPWIRE_EINVALID,
+                         "growth can be narrowed only by time, allocator, filter and tag");
+    struct growth g = {.q = a->q};
+    int rc = answer_with(a, &g, options);
+    free(g.moments.items);
+    free(g.changes.items);
+    free(g.stacks.items);
+    free(g.groups.items);
+    return rc;
+}

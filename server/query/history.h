@@ -1,0 +1,22 @@
+/* history.h: the live bytes of each selected stack at many moments, from one pass over what outlives a moment. */
+#ifndef HEAPWIRE_SERVER_QUERY_HISTORY_H
+#define HEAPWIRE_SERVER_QUERY_HISTORY_H
+
+#include "server/query/context.h"
+
+/* By how much a stack's live bytes differ from those at the moment before, or from 0 at the first. It wraps. */
+struct change {
+    uint32_t site; /* One of the sites that read as this stack. */
+    uint32_t moment;
+    uint64_t bytes;
+};
+
+struct changes {
+    ARRAY_FIELDS(struct change);
+};
+
+/* The moments are in order, and have passed query_check_cut(). The changes come by site and then by moment, and none
+ * is 0. The caller frees out->items, also after a failure. */
+int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out);
+
+#endif

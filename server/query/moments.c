@@ -1,0 +1,169 @@
+/* Finds the point in a session's order that a time names. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "proto/text.h"
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/query/context.h"
+
+struct cut query_find_in_block(const struct view *v, size_t block, uint64_t time_ns)
+{
+    const struct block_info *info = &v->blocks.items[block].info;
+    size_t earlier = 0, made = 0;
+    for (size_t n = info->record_count + 1; n > 1; n -= n / 2)
+        if (v->reader.records[earlier + n / 2 - 1].time_ns < time_ns) earlier += n / 2;
+    for (size_t n = info->allocation_count + 1; n > 1; n -= n / 2)
+        if (v->reader.allocations[made + n / 2 - 1] < earlier) made += n / 2;
+    return (struct cut){view_block_start(block) + earlier, info->first_id + made, time_ns};
+}
+
+int query_find_time(struct query *q, uint64_t time_ns, struct cut *out)
+{
+    struct view *v = q->view;
+    size_t block = 0;
+    for (size_t n = v->blocks.count + 1; n > 1; n -= n / 2)
+        if (v->blocks.items[block + n / 2 - 1].info.last_ns < time_ns) block += n / 2;
+    *out = (struct cut){min_u64(view_block_start(block), v->end.position), view_block_first_id(v, block), time_ns};
+    if (block == v->blocks.count || v->blocks.items[block].info.first_ns >= time_ns) return 0;
+    TRY(view_read_block(v, block, BLOCK_WANT_TIMES, q->err));
+    *out = query_find_in_block(v, block, time_ns);
+    return 0;
+}
+
+/* What a live session has gained since the view was taken is not found. */
+static int read_cut(struct query *q, struct cursor c, struct cut *out, bool *found)
+{
+    *found = cursor_next(&c);
+    if (*found) *out = cursor_cut(&c);
+    *found = *found && out->position <= q->view->end.position;
+    return cursor_close(&c);
+}
+
+static int no_such_mark(struct query *q, const char *name, uint64_t use)
+{
+    struct store *store = q->view->store;
+    uint64_t use_count;
+    TRY(store_select_number(store, STMT_COUNT_MARK, &use_count, q->err, VALUES(value_text(name))));
+    if (use_count)
+        return error_set(q->err, HEAPWIRE_ENOTFOUND, "the mark \"%s\" has no use #%" PRIu64 ": its last is #%" PRIu64,
+                         name, use, use_count);
+    char known[512] = "";
+    size_t length = 0;
+    struct cursor c = store_query(store, STMT_SELECT_MARK_NAMES, q->err, NO_VALUES);
+    while (length < sizeof known / 2 && cursor_next(&c)) {
+        const char *other = cursor_text(&c, 0, &q->arena);
+        if (strlen(other) < sizeof known / 4)
+            length +=
+                (size_t)snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "; it has ", other);
+    }
+    TRY(cursor_close(&c));
+    return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no mark \"%s\"%s", name, known);
+}
+
+/* In "mark:a#2" the "#2" counts uses, though the user may mean a mark of that very name. */
+static int refuse_ambiguous_mark(struct query *q, const char *whole)
+{
+    uint64_t use_count;
+    TRY(store_select_number(q->view->store, STMT_COUNT_MARK, &use_count, q->err, VALUES(value_text(whole))));
+    if (!use_count) return 0;
+    return error_set(q->err, HEAPWIRE_ENOTFOUND, "a last #N counts a mark's uses: for the mark \"%s\", write mark:%s#1",
+                     whole, whole);
+}
+
+static int find_mark(struct query *q, const struct time_spec *spec, struct cut *out)
+{
+    char *name = text_to_utf8(spec->mark, spec->mark_length);
+    if (!name) return error_no_memory(q->err);
+    struct value skipped = value_number(min_u64(spec->value - 1, INT64_MAX));
+    bool found;
+    int rc = read_cut(q, store_query(q->view->store, STMT_FIND_MARK, q->err, VALUES(value_text(name), skipped)), out,
+                      &found);
+    if (rc == 0 && !found && spec->mark[spec->mark_length] == '#') rc = refuse_ambiguous_mark(q, spec->mark);
+    if (rc == 0 && !found) rc = no_such_mark(q, name, spec->value);
+    free(name);
+    return rc;
+}
+
+static int find_frame(struct query *q, uint64_t number, struct cut *out)
+{
+    bool found;
+    TRY(read_cut(q, store_query(q->view->store, STMT_FIND_FRAME, q->err, VALUES(value_number(number))), out, &found));
+    uint64_t count = q->view->session.frame_count;
+    if (found) return 0;
+    if (!count)
+        return error_set(q->err, HEAPWIRE_ENOTFOUND,
+                         "the session has no frames: the title did not call heapwire_frame");
+    if (number < count)
+        return error_set(q->err, HEAPWIRE_ENOTFOUND, "the start of frame %" PRIu64 " was lost in a gap", number);
+    return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no frame %" PRIu64 ": its last is %" PRIu64, number,
+                     count - 1);
+}
+
+static int find_failure(struct query *q, uint64_t number, struct cut *out)
+{
+    uint64_t count = q->view->session.failed_allocation_count;
+    if (!count) return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no failed allocations");
+    if (number > count)
+        return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no failure %" PRIu64 ": its last is %" PRIu64,
+                         number, count);
+    bool found;
+    TRY(read_cut(q, store_query(q->view->store, STMT_FIND_FAILED_ALLOCATION, q->err, VALUES(value_number(number))), out,
+                 &found));
+    if (found) return 0;
+    return error_set(q->err, HEAPWIRE_ENOTFOUND,
+                     "failure %" PRIu64
+                     " was only counted, as one of a long series: `heapwire info --all` lists those that were kept",
+                     number);
+}
+
+static int find_peak(struct query *q, struct cut *out)
+{
+    struct view *v = q->view;
+    size_t chosen = ALLOCATOR_HEAP, count = 0;
+    for (size_t id = 0; id < v->allocators.count; id++) {
+        if (!q->selection.allocators[id]) continue;
+        chosen = id;
+        count++;
+    }
+    const struct allocator *a = &v->allocators.items[count == 1 ? chosen : ALLOCATOR_HEAP];
+    *out = a->peak;
+    if (a->peak_bytes) return 0;
+    return view_warn(
+        v, q->err,
+        "\"peak\" is the peak of %s, which has no allocations in this session: choose another with one --allocator",
+        a->text);
+}
+
+static int find(struct query *q, const struct time_spec *spec, struct cut *out)
+{
+    struct cut end = q->view->end;
+    switch (spec->kind) {
+    case TIME_AFTER_START: return query_find_time(q, spec->value, out);
+    case TIME_BEFORE_END: return query_find_time(q, end.time_ns - min_u64(spec->value, end.time_ns), out);
+    case TIME_MARK: return find_mark(q, spec, out);
+    case TIME_FRAME: return find_frame(q, spec->value, out);
+    case TIME_FAILURE: return find_failure(q, spec->value, out);
+    case TIME_PEAK: return find_peak(q, out);
+    case TIME_END: *out = end; return 0;
+    default: *out = (struct cut){.next_id = 1}; return 0;
+    }
+}
+
+int query_check_cut(struct query *q, struct cut cut)
+{
+    const struct view *v = q->view;
+    size_t block = cut.position >> BLOCK_SHIFT;
+    if (cut.position > v->end.position || cut.next_id < view_block_first_id(v, block) ||
+        cut.next_id > view_block_first_id(v, block + 1))
+        return store_damaged(v->store, q->err, "a mark lies outside its events");
+    return 0;
+}
+
+int query_find_moment(struct query *q, const char *text, struct cut *out)
+{
+    struct time_spec spec;
+    TRY(units_parse_time(text, &spec, q->err));
+    TRY(find(q, &spec, out));
+    return query_check_cut(q, *out);
+}

@@ -1,0 +1,57 @@
+/* names.h: a session's stacks as named frames. */
+#ifndef HEAPWIRE_SERVER_QUERY_NAMES_H
+#define HEAPWIRE_SERVER_QUERY_NAMES_H
+
+#include "server/query/view.h"
+
+struct frame {
+    const char *name; /* NULL where no symbol covers the address. frame_name() then spells one. */
+    const char *module, *file;
+    uint64_t address;
+    uint32_t line;
+    /* Frames that are in the same function, and frames that read the same, share the index of the first of them. */
+    uint32_t function, place;
+    bool inlined;
+};
+
+struct stack_node {
+    uint32_t parent, code;
+};
+
+struct names {
+    ARRAY(struct stack_node) nodes; /* Node 0 is the stack of an event that has none. Parents come first. */
+    ARRAY(uint32_t) code_starts;    /* A code's frames run from here to the next code's, innermost first. */
+    ARRAY(struct frame) frames;
+    struct bytes texts;
+};
+
+/* Fills v->names. Every site's stack is then known to be a node. */
+int view_need_names(struct view *v, struct heapwire_error *err);
+void names_free(struct names *n); /* Accepts NULL. */
+
+enum { FRAME_NAME_BYTES = 320 };
+const char *frame_name(const struct frame *f, char scratch[FRAME_NAME_BYTES]);
+
+/* Goes through the frames of a stack from the innermost outward. */
+struct frame_walk {
+    const struct names *names;
+    uint32_t next_node, frame, end;
+};
+
+static inline struct frame_walk frame_walk_at(const struct names *n, uint32_t node)
+{
+    struct stack_node at = n->nodes.items[node];
+    return (struct frame_walk){n, at.parent, n->code_starts.items[at.code], n->code_starts.items[at.code + 1]};
+}
+
+static inline bool frame_walk_next(struct frame_walk *w, uint32_t *frame)
+{
+    if (w->frame == w->end) {
+        if (!w->next_node) return false;
+        *w = frame_walk_at(w->names, w->next_node);
+    }
+    *frame = w->frame++;
+    return true;
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* rows.h: puts single allocations and frees into an answer. */
+#ifndef HEAPWIRE_SERVER_QUERY_ROWS_H
+#define HEAPWIRE_SERVER_QUERY_ROWS_H
+
+#include "server/query/answer.h"
+#include "server/query/scan.h"
+
+struct row {
+    struct record record;
+    uint64_t unfreed_bytes, unfreed_reserved_bytes;
+};
+
+static inline struct row row_of(const struct scanned *s)
+{
+    return (struct row){*s->record, s->fate.unfreed_bytes, s->reservation.unfreed_bytes};
+}
+
+int rows_send_allocation(struct answer *a, const struct row *row, bool with_stack);
+
+/* The record's address must be filled in. */
+int rows_send_free(struct answer *a, const struct record *record);
+
+#endif

@@ -1,0 +1,46 @@
+/* scan.h: goes through the selected allocations one by one, each with what becomes of it. */
+#ifndef HEAPWIRE_SERVER_QUERY_SCAN_H
+#define HEAPWIRE_SERVER_QUERY_SCAN_H
+
+#include "server/query/context.h"
+
+/* As of the horizon. */
+struct fate {
+    uint64_t unfreed_bytes;
+    uint64_t freed_ns, freed_position; /* Of the free that ends it. Known only if the selection asks about them. */
+    bool is_unfreed;
+};
+
+struct scanned {
+    const struct record *record; /* With all its fields. */
+    struct fate fate;
+    struct fate reservation; /* Of the address space that the same call reserved. */
+};
+
+struct scan_options {
+    bool unfreed_only;
+    bool virtual_calls; /* As in AllocationsQuery. */
+};
+
+struct scan;
+
+/* It must not read a block. It returns 0 to go on, SCAN_STOP, or a failure. */
+enum { SCAN_STOP = 1 };
+typedef int scan_fn(void *context, const struct scanned *s);
+
+/* The scan lives in the query's arena. */
+int scan_open(struct query *q, struct scan_options options, struct scan **out);
+
+/* Visits the selected allocations in these blocks, in order. Returns SCAN_STOP if visit did. */
+int scan_blocks(struct scan *s, struct block_span blocks, scan_fn *visit, void *context);
+
+/* How many allocations scan_blocks() would visit. */
+int scan_count(struct scan *s, struct block_span blocks, uint64_t *out);
+
+/* Whether scan_count() of a single block costs less than visiting it. */
+bool scan_counts_quickly(const struct scan *s);
+
+/* Opens a scan and runs it over the whole selection. */
+int scan_all(struct query *q, struct scan_options options, scan_fn *visit, void *context);
+
+#endif

@@ -1,0 +1,181 @@
+#include "server/query/totals.h"
+
+#include "server/base/numbers.h"
+#include "server/query/names.h"
+#include "server/query/scan.h"
+#include "server/query/unfreed.h"
+
+struct sum {
+    struct query *q;
+    struct totals *totals;
+    bool of_frees;
+    uint8_t *chosen_ids; /* A bit per allocation whose frees count. NULL for all. */
+};
+
+static bool is_counted(const struct sum *s, const struct record *r)
+{
+    return s->of_frees ? (r->kind & (RECORD_FREE | RECORD_SUPERSEDED)) == RECORD_FREE : !(r->kind & RECORD_FREE);
+}
+
+/* sign is 1, or UINT64_MAX to subtract. */
+static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
+{
+    struct query *q = s->q;
+    bool is_filtered = q->selection.needs_scan;
+    struct block_span blocks = blocks_between(from, to);
+    for (size_t block = blocks.first; block < blocks.end; block++) {
+        TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
+        TRY(view_read_block(q->view, block, is_filtered ? BLOCK_WANT_REST : 0, q->err));
+        for (struct record_span span = records_between(q->view, block, from, to); span.next < span.end; span.next++) {
+            const struct record *r = span.next;
+            if (is_filtered &&
+                (!query_selects_record(q, r) || (s->chosen_ids && !(s->chosen_ids[r->id / 8] >> r->id % 8 & 1))))
+                continue;
+            uint64_t weight = sign * is_counted(s, r);
+            s->totals[r->site].count += weight;
+            s->totals[r->site].bytes += weight * r->size_bytes;
+        }
+    }
+    return 0;
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+/* The start of the session is a checkpoint without rows. */
+static struct chunk nearest_checkpoint(const struct view *v, uint64_t position)
+{
+    struct chunk nearest = {0};
+    for (size_t i = 0; i < v->checkpoints.count; i++)
+        if (distance(v->checkpoints.items[i].position, position) < distance(nearest.position, position))
+            nearest = v->checkpoints.items[i];
+    return nearest;
+}
+
+static int add_up_to(struct sum *s, uint64_t position, const struct chunk *checkpoint, uint64_t sign)
+{
+    struct view *v = s->q->view;
+    if (checkpoint->row_count) {
+        TRY(chunk_read(&v->chunk_reader, checkpoint, LIST_CHECKPOINTS, v->store, s->q->err));
+        const uint64_t *counts = v->chunk_reader.columns[s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS];
+        const uint64_t *bytes = v->chunk_reader.columns[s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES];
+        for (size_t site = 0; site < checkpoint->row_count; site++) {
+            s->totals[site].count += sign * counts[site];
+            s->totals[site].bytes += sign * bytes[site];
+        }
+    }
+    if (checkpoint->position < position) return add_records(s, checkpoint->position, position, sign);
+    return add_records(s, position, checkpoint->position, 0 - sign);
+}
+
+static int add_range(struct sum *s, uint64_t from, uint64_t to)
+{
+    struct chunk before = nearest_checkpoint(s->q->view, from), after = nearest_checkpoint(s->q->view, to);
+    if (to - from <= distance(before.position, from) + distance(after.position, to)) return add_records(s, from, to, 1);
+    TRY(add_up_to(s, from, &before, UINT64_MAX));
+    return add_up_to(s, to, &after, 1);
+}
+
+static void drop_unselected(const struct query *q, struct totals *totals)
+{
+    for (uint32_t site = 0; site < q->view->sites.count; site++)
+        if (!query_selects_site(q, site)) totals[site] = (struct totals){0};
+}
+
+static void add_piece(void *totals, const struct piece *piece)
+{
+    struct totals *t = (struct totals *)totals + piece->site;
+    t->unfreed_count += piece->counts;
+    t->unfreed_bytes += piece->bytes;
+}
+
+static int add_scanned(void *totals, const struct scanned *s)
+{
+    totals_add((struct totals *)totals + s->record->site,
+               &(struct totals){1, s->record->size_bytes, s->fate.is_unfreed, s->fate.unfreed_bytes});
+    return 0;
+}
+
+int totals_of_allocations(struct query *q, struct totals **out)
+{
+    const struct selection *selection = &q->selection;
+    TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
+    if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, *out);
+    TRY(add_range(&(struct sum){.q = q, .totals = *out}, selection->from.position, selection->to.position));
+    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_piece, *out));
+    drop_unselected(q, *out);
+    return 0;
+}
+
+static int choose_id(void *bits, const struct scanned *s)
+{
+    ((uint8_t *)bits)[s->record->id / 8] |= 1U << s->record->id % 8;
+    return 0;
+}
+
+/* A lifetime is the allocation's, which may have been made before the range and on any stack. */
+static int choose_by_lifetime(struct sum *s)
+{
+    struct query *q = s->q;
+    const struct selection given = q->selection;
+    TRY(arena_new(&q->arena, s->chosen_ids, q->view->end.next_id / 8 + 1, q->err));
+    q->selection.from = (struct cut){.next_id = 1};
+    q->selection.stacks = q->selection.tags = NULL;
+    q->selection.size_bytes = (struct bounds){0, UINT64_MAX};
+    q->selection.threads = q->selection.user_data = (struct map){0};
+    int rc = scan_all(q, (struct scan_options){0}, choose_id, s->chosen_ids);
+    q->selection = given;
+    return rc;
+}
+
+int totals_of_frees(struct query *q, struct totals **out)
+{
+    const struct selection *selection = &q->selection;
+    TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
+    struct sum s = {.q = q, .totals = *out, .of_frees = true};
+    uint64_t from = max_u64(selection->from.position, selection->freed_from.position);
+    uint64_t to = max_u64(from, min_u64(selection->to.position, selection->freed_to.position));
+    if (selection->by_lifetime) TRY(choose_by_lifetime(&s));
+    TRY(selection->needs_scan ? add_records(&s, from, to, 1) : add_range(&s, from, to));
+    drop_unselected(q, *out);
+    return 0;
+}
+
+int totals_hash_stacks(struct query *q, uint64_t **out)
+{
+    TRY(view_need_names(q->view, q->err));
+    const struct names *n = q->view->names;
+    TRY(arena_new(&q->arena, *out, n->nodes.count, q->err));
+    uint64_t *hashes = *out;
+    for (uint32_t node = 1; node < n->nodes.count; node++) {
+        struct frame_walk frames = frame_walk_at(n, node);
+        uint64_t hash = hashes[frames.next_node];
+        while (frames.end > frames.frame) hash = mix_u64(hash + n->frames.items[--frames.end].place + 1);
+        hashes[node] = hash;
+    }
+    return 0;
+}
+
+uint64_t totals_group_hash(const struct view *v, const uint64_t *stack_hashes, uint32_t site, bool by_tag)
+{
+    uint64_t hash = totals_site_hash(v, stack_hashes, site);
+    return by_tag ? mix_u64(hash) + v->sites.items[site].tag : hash;
+}
+
+int totals_keep_unfreed(struct query *q, struct totals *by_site, bool by_tag)
+{
+    const struct view *v = q->view;
+    uint64_t *hashes;
+    TRY(totals_hash_stacks(q, &hashes));
+    struct map unfreed = {0};
+    int rc = 0;
+    for (uint32_t site = 0; site < v->sites.count && rc == 0; site++)
+        if (by_site[site].unfreed_bytes) rc = map_put(&unfreed, totals_group_hash(v, hashes, site, by_tag), 1, q->err);
+    for (uint32_t site = 0; site < v->sites.count; site++)
+        if (by_site[site].count && !map_get(&unfreed, totals_group_hash(v, hashes, site, by_tag)))
+            by_site[site] = (struct totals){0};
+    map_free(&unfreed);
+    return rc;
+}

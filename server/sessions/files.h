@@ -1,0 +1,38 @@
+/* files.h: libuv's file calls in their blocking form. A negative result is a libuv error code. */
+#ifndef HEAPWIRE_SERVER_SESSIONS_FILES_H
+#define HEAPWIRE_SERVER_SESSIONS_FILES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <uv.h>
+
+enum { FILES_PATH_BYTES = 4096 };
+
+/* Formats a path. Fails if it is too long. */
+int files_path(char path[FILES_PATH_BYTES], const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For the small files beside the sessions: follows no link, and does not wait on a pipe. Returns the file. */
+uv_file files_open(const char *path, int flags, int mode);
+void files_close(uv_file file);
+
+/* Reads from the start, at most size_bytes - 1, and terminates the text. */
+int files_read_text(uv_file file, char *text, size_t size_bytes);
+int files_write_text(uv_file file, const char *text); /* At the start, over what is there. */
+int files_truncate(uv_file file);
+
+int files_stat(const char *path, uv_stat_t *out);
+bool files_is_regular(const char *path);
+bool files_is_folder(const char *path);
+int files_check_writable(const char *path);
+bool files_is_at(uv_file file, const char *path); /* False once the open file has been removed or replaced. */
+int files_real_path(const char *path, char out[FILES_PATH_BYTES]);
+
+int files_copy(const char *from, const char *to); /* With its mode. Fails if `to` exists. */
+
+/* Renames, once all of `from` is on the disk. */
+int files_replace(const char *from, const char *to);
+
+int files_remove(const char *path);
+int files_make_dirs(const char *path); /* With its parents. It may exist. */
+
+#endif

@@ -1,0 +1,25 @@
+#include "server/sessions/job.h"
+
+enum { NS_PER_MS = 1000000, AWAIT_MS = 50 };
+
+uint64_t job_now_ms(void)
+{
+    return uv_hrtime() / NS_PER_MS;
+}
+
+int job_await_change(struct job *job, const char *activity, struct heapwire_error *err)
+{
+    struct registry *registry = job->registry;
+    (void)uv_cond_timedwait(&registry->changed, &registry->mutex, (uint64_t)AWAIT_MS * NS_PER_MS);
+    registry_unlock(registry);
+    int rc = job->waiting(job->sink.context, activity, err);
+    registry_lock(registry);
+    return rc;
+}
+
+int job_back_off(struct job *job, uint64_t since_ms, const char *activity, struct heapwire_error *err)
+{
+    uint64_t pause_ms = 1 + (job_now_ms() - since_ms) / 8;
+    uv_sleep(pause_ms < AWAIT_MS ? (unsigned)pause_ms : AWAIT_MS);
+    return job->waiting(job->sink.context, activity, err);
+}

@@ -1,0 +1,12 @@
+/* lookup.h: finds the session that a user means, as Request.session describes. */
+#ifndef HEAPWIRE_SERVER_SESSIONS_LOOKUP_H
+#define HEAPWIRE_SERVER_SESSIONS_LOOKUP_H
+
+#include "server/sessions/route.h"
+
+int lookup_session(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err);
+
+/* Refuses a name that lookup_session() would take for something else. */
+int lookup_check_name(const char *name, struct heapwire_error *err);
+
+#endif

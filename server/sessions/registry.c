@@ -1,0 +1,125 @@
+#include "server/sessions/registry.h"
+
+#include <stdlib.h>
+#include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "server/sessions/directory.h"
+
+/* Sessions report their paths to clients, whose working directory is another. */
+static int make_absolute(const char *dir, char path[FILES_PATH_BYTES], struct heapwire_error *err)
+{
+    if (!dir || !*dir) return error_set(err, HEAPWIRE_EINVALID, "the store's path is empty");
+    char working_dir[FILES_PATH_BYTES];
+    size_t size_bytes = sizeof working_dir;
+    int rc = *dir == '/' ? files_path(path, "%s", dir) : uv_cwd(working_dir, &size_bytes);
+    if (*dir != '/' && rc == 0) rc = files_path(path, "%s/%s", working_dir, dir);
+    if (rc == 0 && strlen(path) >= DIRECTORY_MAX_PATH_BYTES) rc = UV_ENAMETOOLONG;
+    if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot use the store %.300s: %s", dir, uv_strerror(rc));
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';) path[--length] = '\0';
+    return 0;
+}
+
+void registry_trim_memory(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+int registry_open(const struct collector_options *options, struct registry **out, struct heapwire_error *err)
+{
+    /* Where another allocator serves malloc, the first trim is what sets glibc's up, and two at once crash it. So the
+     * first is made here, before the collector has threads. */
+    registry_trim_memory();
+    char store_dir[FILES_PATH_BYTES];
+    int rc = make_absolute(options->store_dir, store_dir, err);
+    if (rc < 0) return rc;
+    struct registry *r = calloc(1, sizeof *r);
+    if (!r || uv_mutex_init(&r->mutex) < 0 || uv_cond_init(&r->changed) < 0) {
+        free(r);
+        return error_no_memory(err);
+    }
+    r->max_session_bytes = options->max_session_bytes;
+    r->max_session_memory_bytes = options->max_session_memory_bytes;
+    r->opens_paths = options->opens_paths;
+    r->is_shared = options->token && *options->token && !options->opens_paths;
+    r->log = (struct log){options->log, options->log_context};
+    r->first_run_session_id = UINT64_MAX;
+    r->store_dir = strdup(store_dir);
+    r->symbol_dirs = calloc(options->symbol_dir_count + 1, sizeof *r->symbol_dirs);
+    bool copied = r->store_dir && r->symbol_dirs;
+    for (size_t i = 0; copied && i < options->symbol_dir_count; i++)
+        copied = (r->symbol_dirs[r->symbol_dir_count++] = strdup(options->symbol_dirs[i])) != NULL;
+    if (!copied) {
+        registry_close(r);
+        return error_no_memory(err);
+    }
+    *out = r;
+    return 0;
+}
+
+void registry_close(struct registry *r)
+{
+    if (!r) return;
+    for (size_t i = 0; r->symbol_dirs && i < r->symbol_dir_count; i++) free(r->symbol_dirs[i]);
+    free(r->symbol_dirs);
+    free(r->store_dir);
+    uv_cond_destroy(&r->changed);
+    uv_mutex_destroy(&r->mutex);
+    free(r);
+}
+
+void registry_lock(struct registry *r)
+{
+    uv_mutex_lock(&r->mutex);
+}
+
+void registry_unlock(struct registry *r)
+{
+    uv_mutex_unlock(&r->mutex);
+}
+
+void registry_unlock_changed(struct registry *r)
+{
+    uv_cond_broadcast(&r->changed);
+    uv_mutex_unlock(&r->mutex);
+}
+
+void registry_count_strangers(struct registry *r, int change)
+{
+    registry_lock(r);
+    r->stranger_count += (unsigned)change;
+    registry_unlock_changed(r);
+}
+
+struct title *registry_title(struct registry *r, uint64_t title_id)
+{
+    struct title *title = title_id ? r->titles : NULL;
+    while (title && title->id != title_id) title = title->next;
+    return title;
+}
+
+struct title *registry_title_of_session(struct registry *r, uint64_t session_id)
+{
+    struct title *title = session_id ? r->titles : NULL;
+    while (title && title->session_id != session_id) title = title->next;
+    return title;
+}
+
+void registry_add_expectation(struct registry *r, struct expectation *expectation)
+{
+    struct expectation **link = &r->expectations;
+    while (*link) link = &(*link)->next;
+    expectation->next = NULL;
+    *link = expectation;
+}
+
+void registry_remove_expectation(struct registry *r, struct expectation *expectation)
+{
+    struct expectation **link = &r->expectations;
+    while (*link != expectation) link = &(*link)->next;
+    *link = expectation->next;
+}

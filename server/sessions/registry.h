@@ -1,0 +1,86 @@
+/* registry.h: what one collector's threads share: its store, and the titles that are connected to it.
+ * Threads: any. Nothing slow is done under the mutex, so the loop may take it too. */
+#ifndef HEAPWIRE_SERVER_SESSIONS_REGISTRY_H
+#define HEAPWIRE_SERVER_SESSIONS_REGISTRY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "heapwire.pb-c.h"
+#include "server/collector.h"
+#include "server/sessions/claim.h"
+#include "server/sessions/log.h"
+
+/* The way back to an agent. Neither function waits. */
+struct title_link {
+    void (*command)(void *context, const Heapwire__AgentCommand *command);
+    void (*expect_end)(void *context); /* The process has ended, so silence need not be borne for long. */
+    void *context;
+};
+
+/* A connected agent. Its recorder owns it. */
+struct title {
+    const Heapwire__Process *process;
+    char *program, *host; /* Valid UTF-8. */
+    const char *address;
+    struct title_link link;
+
+    /* Under the mutex. */
+    struct title *next;
+    uint64_t id;         /* 0 until the store has given it one. */
+    bool leaving;        /* Its connection has ended, and what it sent is being stored. */
+    uint64_t session_id; /* 0 while it waits. */
+    uint32_t kinds;
+    struct capture *capture; /* NULL while it waits, and while its session's file is being closed. */
+    unsigned borrower_count; /* Threads that are using `capture`. */
+};
+
+/* A request's wish to hear that a title has carried out a command. */
+struct expectation {
+    struct expectation *next;
+    uint64_t title_id;
+    const char *mark;    /* The mark's name, or NULL for the beginning of a capture. */
+    uint64_t session_id; /* Set once it has happened. */
+};
+
+struct registry {
+    /* Fixed once the collector has started. */
+    char *store_dir; /* Absolute. */
+    char **symbol_dirs;
+    size_t symbol_dir_count;
+    uint64_t max_session_bytes, max_session_memory_bytes;
+    bool opens_paths;
+    bool is_shared; /* It has a token for others, who may be on other machines. */
+    struct contact contact;
+    struct log log;
+
+    uv_mutex_t mutex;
+    uv_cond_t changed; /* Broadcast whenever something below, or in a title, changes. */
+    struct title *titles;
+    struct expectation *expectations;
+    unsigned stranger_count; /* Connections that have yet to say hello. */
+    /* The lowest id that a session of a run seen here can have. UINT64_MAX before the first session. */
+    uint64_t first_run_session_id;
+};
+
+/* Leaves `contact` to the caller, who owns *out and releases it with registry_close(). */
+int registry_open(const struct collector_options *options, struct registry **out, struct heapwire_error *err);
+void registry_close(struct registry *r); /* Accepts NULL. */
+
+/* Gives freed memory back. Each of glibc's arenas would otherwise stay as large as the largest session that used it. */
+void registry_trim_memory(void);
+
+void registry_lock(struct registry *r);
+void registry_unlock(struct registry *r);
+void registry_unlock_changed(struct registry *r); /* Also wakes all who wait. */
+
+void registry_count_strangers(struct registry *r, int change);
+
+/* These need the mutex. The first two return NULL if there is none. */
+struct title *registry_title(struct registry *r, uint64_t title_id);
+struct title *registry_title_of_session(struct registry *r, uint64_t session_id);
+void registry_add_expectation(struct registry *r, struct expectation *expectation);
+void registry_remove_expectation(struct registry *r, struct expectation *expectation);
+
+#endif

@@ -1,0 +1,159 @@
+#include "server/sessions/route.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/message.h"
+#include "proto/text.h"
+#include "server/sessions/directory.h"
+#include "server/sessions/forward.h"
+#include "server/sessions/visit.h"
+
+/* Another process may hold a file for as long as it takes to recover a large session. */
+enum { BUSY_PATIENCE_MS = 60000, BUSY_LIST_PATIENCE_MS = 5000 };
+
+/* Stands before the real sink. A file that was moved or copied still has its old id inside. */
+struct labeller {
+    struct job *job;
+    const struct session_ref *ref;
+    char *path;                  /* Valid UTF-8. */
+    Heapwire__Session **summary; /* If set, the session is kept here and nothing is sent. */
+};
+
+void route_ref_by_id(const struct registry *registry, uint64_t id, struct session_ref *out)
+{
+    out->id = id;
+    directory_path(registry->store_dir, DIRECTORY_SESSION, id, out->path);
+}
+
+static int send_labelled(void *context, Heapwire__Response *page, struct heapwire_error *err)
+{
+    struct labeller *labeller = context;
+    Heapwire__Response copy = *page;
+    Heapwire__Session session, *list = &session;
+    Heapwire__Status status;
+    if (page->status && labeller->ref->id) {
+        status = *page->status;
+        status.session_id = labeller->ref->id;
+        copy.status = &status;
+    }
+    if (page->n_sessions == 1) {
+        session = *page->sessions[0];
+        if (labeller->ref->id) session.id = labeller->ref->id;
+        session.path = labeller->path;
+        copy.sessions = &list;
+    }
+    if (!labeller->summary) return labeller->job->sink.send(labeller->job->sink.context, &copy, err);
+    if (page->n_sessions != 1 || *labeller->summary) return 0;
+    session.n_gaps = session.n_marks = session.n_threads = session.n_modules = session.n_allocators = 0;
+    *labeller->summary = message_copy(&session.base);
+    return *labeller->summary ? 0 : error_no_memory(err);
+}
+
+static int pass_progress(void *context, const Heapwire__Progress *progress, struct heapwire_error *err)
+{
+    const struct query_sink *sink = &((struct labeller *)context)->job->sink;
+    return sink->progress(sink->context, progress, err);
+}
+
+static bool is_for_list(const struct visit *visit)
+{
+    return visit->request->query_case == HEAPWIRE__REQUEST__QUERY_SESSIONS;
+}
+
+static int visit_elsewhere(struct visit *visit, const struct contact *contact, uint64_t id, uint64_t since_ms,
+                           struct heapwire_error *err)
+{
+    char session[24];
+    Heapwire__InfoQuery info = HEAPWIRE__INFO_QUERY__INIT;
+    Heapwire__Request request = *visit->request;
+    snprintf(session, sizeof session, "%" PRIu64, id);
+    request.session = session;
+    if (is_for_list(visit)) {
+        request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
+        request.info = &info;
+    }
+    visit->was_live = true;
+    unsigned patience_ms = is_for_list(visit) ? FORWARD_LIST_PATIENCE_MS : FORWARD_PATIENCE_MS;
+    int rc = forward_request(visit->job, contact, patience_ms, &request, &visit->sink, err);
+    if (rc != FORWARD_UNREACHABLE) return rc;
+    if (!since_ms || job_now_ms() - since_ms < patience_ms / 2) return VISIT_AGAIN_LATER;
+    if (is_for_list(visit)) return visit_stored(visit, CLAIM_FOREIGN, err);
+    return error_set(err, HEAPWIRE_EFAILED, "another heapwire process is recording session %" PRIu64 ", but: %s", id,
+                     err->message);
+}
+
+static int follow(struct visit *visit, struct heapwire_error *err)
+{
+    struct job *job = visit->job;
+    uint64_t since_ms = 0; /* When the first attempt failed. A `wait` may have gone well for hours until then. */
+    for (;;) {
+        struct contact contact;
+        uint64_t id = visit->ref->id;
+        /* The registry comes first, so that a side file that was deleted by hand does not look like a crash. */
+        registry_lock(job->registry);
+        bool here = registry_title_of_session(job->registry, id);
+        registry_unlock(job->registry);
+        enum claim_state state = here ? CLAIM_PUBLISHED : claim_look(visit->ref->path, &contact, &id);
+
+        int rc = VISIT_AGAIN_LATER;
+        if (here || (state == CLAIM_PUBLISHED && strcmp(contact.token, job->registry->contact.token) == 0))
+            rc = visit_live(visit, id, err);
+        else if (state == CLAIM_PUBLISHED && !job->forwarded)
+            rc = visit_elsewhere(visit, &contact, id, since_ms, err);
+        else if (state != CLAIM_PUBLISHED && state != CLAIM_BUSY)
+            rc = visit_stored(visit, state, err);
+        if (rc <= 0) return rc;
+        if (rc == VISIT_AGAIN) continue;
+
+        if (!since_ms) since_ms = job_now_ms();
+        if (job_now_ms() - since_ms > (is_for_list(visit) ? BUSY_LIST_PATIENCE_MS : BUSY_PATIENCE_MS))
+            return error_set(err, HEAPWIRE_EFAILED, "another process keeps %s locked", visit->ref->path);
+        rc = job_back_off(job, since_ms, "waiting for the session's file", err);
+        if (rc < 0) return rc;
+    }
+}
+
+/* In a list, a session's failure is only its own. It is the job's if the job is to end anyway. */
+static int send_problem(struct labeller *labeller, struct heapwire_error *err)
+{
+    struct heapwire_error problem = *err;
+    Heapwire__Session session = HEAPWIRE__SESSION__INIT, *list = &session;
+    Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;
+    int rc = labeller->job->waiting(labeller->job->sink.context, NULL, err);
+    if (rc < 0 || problem.code == HEAPWIRE_ENOTFOUND) return rc;
+    session.problem = message_make_error(&problem).message;
+    page.n_sessions = 1;
+    page.sessions = &list;
+    return send_labelled(labeller, &page, err);
+}
+
+static int route(struct job *job, const struct session_ref *ref, const Heapwire__Request *request,
+                 Heapwire__Session **summary, struct heapwire_error *err)
+{
+    struct labeller labeller = {.job = job, .ref = ref, .summary = summary};
+    labeller.path = text_to_utf8(ref->path, strlen(ref->path));
+    if (!labeller.path) return error_no_memory(err);
+    struct visit visit = {.job = job, .ref = ref, .request = request};
+    visit.sink = (struct query_sink){send_labelled, pass_progress, &labeller};
+    int rc = follow(&visit, err);
+    if (rc < 0 && summary) rc = *summary ? 0 : send_problem(&labeller, err);
+    free(labeller.path);
+    return rc;
+}
+
+int route_request(struct job *job, const struct session_ref *ref, const Heapwire__Request *request,
+                  struct heapwire_error *err)
+{
+    return route(job, ref, request, NULL, err);
+}
+
+int route_summary(struct job *job, const struct session_ref *ref, Heapwire__Session **out, struct heapwire_error *err)
+{
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_SESSIONS;
+    *out = NULL;
+    return route(job, ref, &request, out, err);
+}

@@ -1,0 +1,142 @@
+#include "server/sessions/symbolize.h"
+
+#include "server/ingest/ending.h"
+#include "server/ingest/relookup.h"
+#include "server/query/view.h"
+#include "server/sessions/directory.h"
+
+enum { MAX_FOLDERS = 64 };
+
+struct symbolizing {
+    const struct visit *visit;
+    struct arena arena;
+    ARRAY(const char *) folders;
+    char path[FILES_PATH_BYTES], copy_path[FILES_PATH_BYTES];
+    struct relookup *relookup;
+    struct claim claim;
+    struct store *copy;
+};
+
+static bool is_below_own_folder(const struct registry *registry, const char *path)
+{
+    for (size_t i = 0; i < registry->symbol_dir_count; i++) {
+        char own[FILES_PATH_BYTES];
+        if (files_real_path(registry->symbol_dirs[i], own) < 0) continue;
+        size_t length = strcmp(own, "/") == 0 ? 0 : strlen(own);
+        if (strncmp(path, own, length) == 0 && (path[length] == '/' || !path[length])) return true;
+    }
+    return false;
+}
+
+static int add_folder(struct symbolizing *s, const char *given, struct heapwire_error *err)
+{
+    const struct job *job = s->visit->job;
+    char path[FILES_PATH_BYTES];
+    bool exists = given[0] == '/' && files_real_path(given, path) == 0 && files_is_folder(path);
+    /* One message for both causes, so that it does not tell what else is on this machine. */
+    if ((job->registry->is_shared || job->forwarded) && !(exists && is_below_own_folder(job->registry, path)))
+        return error_set(
+            err, HEAPWIRE_EINVALID,
+            "'%.400s' is not a folder within the collector's own --symbols folders, and a collector with a "
+            "token reads no others: put the files there, or symbolize on its machine with --store",
+            given);
+    if (!exists)
+        return error_set(err, HEAPWIRE_EINVALID,
+                         "'%.400s' is not the whole path of a folder on the collector's machine", given);
+    const char *kept = arena_copy(&s->arena, path, strlen(path));
+    return kept ? array_push(&s->folders, err, kept) : error_no_memory(err);
+}
+
+static int choose_folders(struct symbolizing *s, struct heapwire_error *err)
+{
+    const Heapwire__SymbolizeQuery *query = s->visit->request->symbolize;
+    const struct registry *registry = s->visit->job->registry;
+    if (query->n_folders > MAX_FOLDERS)
+        return error_set(err, HEAPWIRE_ELIMIT, "%zu folders are given, and the limit is %d", query->n_folders,
+                         MAX_FOLDERS);
+    for (size_t i = 0; i < query->n_folders; i++) TRY(add_folder(s, query->folders[i], err));
+    for (size_t i = 0; i < registry->symbol_dir_count; i++) TRY(array_push(&s->folders, err, registry->symbol_dirs[i]));
+    return 0;
+}
+
+static int cannot_write(const struct symbolizing *s, int uv_code, struct heapwire_error *err)
+{
+    return error_set(err, HEAPWIRE_EFAILED, "cannot write %.500s, which is left as it was: %s", s->path,
+                     uv_strerror(uv_code));
+}
+
+static int take_claim(struct symbolizing *s, struct heapwire_error *err)
+{
+    for (uint64_t since_ms = job_now_ms();;) {
+        TRY(claim_try(s->visit->ref->path, &s->claim, err));
+        if (s->claim.held) return 0;
+        TRY(job_back_off(s->visit->job, since_ms, "waiting for the session's file", err));
+    }
+}
+
+/* Part of the session would be in SQLite's log, which is tied to the file by its name alone. */
+static int replace_file(struct symbolizing *s, struct heapwire_error *err)
+{
+    files_remove(s->copy_path);
+    int rc = files_copy(s->path, s->copy_path);
+    if (rc < 0) return cannot_write(s, rc, err);
+    TRY(store_open(s->copy_path, STORE_WRITE, &s->copy, err));
+    TRY(store_run(s->copy, STMT_JOURNAL_MEMORY, err, NO_VALUES));
+    TRY(store_begin(s->copy, err));
+    TRY(relookup_write(s->relookup, s->copy, err));
+    TRY(ending_rewrite_frames(s->copy, err));
+    TRY(store_commit(s->copy, false, err));
+    store_release(s->copy);
+    s->copy = NULL;
+    rc = files_replace(s->copy_path, s->path);
+    return rc < 0 ? cannot_write(s, rc, err) : 0;
+}
+
+static int reopen(const char *path, struct view **view, struct heapwire_error *err)
+{
+    view_close(*view);
+    *view = NULL;
+    TRY(view_open(path, view, err));
+    return view_abandon(*view, err);
+}
+
+static int symbolize(struct symbolizing *s, struct view **view, struct heapwire_error *err)
+{
+    TRY(choose_folders(s, err));
+    int rc = files_real_path(s->visit->ref->path, s->path);
+    if (rc == 0) rc = files_path(s->copy_path, "%s" DIRECTORY_COPY_SUFFIX, s->path);
+    if (rc == 0) rc = files_check_writable(s->path);
+    if (rc < 0) return cannot_write(s, rc, err);
+    uint64_t started_ns = view_summary(*view)->started_unix_ns;
+    TRY(relookup_open((*view)->store, (struct symbol_dirs){s->folders.items, s->folders.count}, &s->visit->sink,
+                      &s->relookup, err));
+
+    TRY(take_claim(s, err));
+    TRY(reopen(s->path, view, err));
+    if (view_summary(*view)->started_unix_ns != started_ns)
+        return error_set(err, HEAPWIRE_EFAILED, "%.500s has been replaced by another session", s->path);
+    bool changes;
+    TRY(relookup_compare(s->relookup, (*view)->store, &changes, err));
+    if (!changes) return 0;
+    if (store_has_log((*view)->store))
+        return error_set(err, HEAPWIRE_EFAILED,
+                         "%.500s has not been closed in order: end any program that has it open, and try again",
+                         s->path);
+    TRY(replace_file(s, err));
+    return reopen(s->path, view, err);
+}
+
+int symbolize_session(const struct visit *visit, struct view **view, struct heapwire_error *err)
+{
+    struct symbolizing s = {.visit = visit};
+    int rc = symbolize(&s, view, err);
+    store_release(s.copy);
+    if (rc < 0 && s.claim.held) files_remove(s.copy_path);
+    claim_release(&s.claim);
+    if (rc == 0) rc = relookup_send_gains(s.relookup, &visit->sink, err);
+    relookup_close(s.relookup);
+    free(s.folders.items);
+    arena_free(&s.arena);
+    registry_trim_memory();
+    return rc;
+}

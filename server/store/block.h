@@ -1,0 +1,98 @@
+/* block.h: the records of a session, and what the writer and the reader of a block of them must agree on.
+ *
+ * A record is an allocation, or one call's share in ending one allocation. A block can be decoded without any other.
+ * docs/file-format.md describes the columns. */
+#ifndef HEAPWIRE_SERVER_STORE_BLOCK_H
+#define HEAPWIRE_SERVER_STORE_BLOCK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { BLOCK_SHIFT = 14, BLOCK_RECORDS = 1 << BLOCK_SHIFT };
+
+enum block_column {
+    COLUMN_KINDS,
+    COLUMN_SITES,
+    COLUMN_SIZES,
+    COLUMN_TARGETS,
+    COLUMN_TIMES,
+    COLUMN_ADDRESSES,
+    COLUMN_THREADS,
+    COLUMN_DETAILS,
+    COLUMN_LONG_SITES,
+    COLUMN_LONG_SIZES,
+    COLUMN_LONG_TARGETS,
+    COLUMN_LONG_TIMES,
+    BLOCK_COLUMNS
+};
+
+/* The columns from COLUMN_SITES to COLUMN_TIMES have one byte per value. A value of BYTE_ESCAPE or more has that byte,
+ * and the rest of it as a varint in the column's long twin. That is quicker than varints alone, and packs tighter. */
+enum { BYTE_ESCAPE = 255, COLUMN_TO_LONG = COLUMN_LONG_SITES - COLUMN_SITES };
+
+/* The bits of a record's kind. */
+enum {
+    RECORD_FREE = 1,
+    RECORD_REUSED = 2,     /* On an allocation: the address is the one predicted. */
+    RECORD_PART = 2,       /* On a free: it took less than the allocation's whole size. */
+    RECORD_LEAVES = 4,     /* It is not the one that ends the allocation. */
+    RECORD_SUPERSEDED = 8, /* It is no call to free, but an allocation over these bytes. */
+    RECORD_LATE = 16,      /* It is the call to free bytes that were superseded before, so it changes no live total. */
+    RECORD_FAR = 32,       /* The allocation is in an earlier block. */
+    RECORD_THREAD = 64,    /* The thread differs from that of the record before. */
+    RECORD_DETAIL = 128,   /* The detail is not 0. */
+};
+
+struct record {
+    uint64_t id; /* The allocation, also on a free. */
+    uint64_t size_bytes;
+    uint64_t time_ns;
+    uint64_t address; /* On a free, only with RECORD_PART. */
+    uint64_t detail;  /* A custom allocator's user data, or a struct vm_call. */
+    uint32_t site;    /* A free has its own. */
+    uint32_t thread;
+    uint8_t kind;
+};
+
+/* Allocators hand out the block of a size class that was freed last, so a short stack per class predicts addresses. */
+enum { PREDICTOR_CLASSES = 64, PREDICTOR_DEPTH = 8 };
+struct predictor_class {
+    uint64_t freed[PREDICTOR_DEPTH];
+    uint64_t last_missed; /* Rotated. An address that was not predicted is stored as a difference from this. */
+    uint64_t top;
+};
+
+static inline struct predictor_class *predictor_class(struct predictor_class *classes, uint64_t size_bytes)
+{
+    uint64_t index = (size_bytes + 7) >> 4;
+    return &classes[index < PREDICTOR_CLASSES ? index : PREDICTOR_CLASSES - 1];
+}
+
+static inline void predictor_push(struct predictor_class *c, uint64_t address)
+{
+    c->freed[++c->top % PREDICTOR_DEPTH] = address;
+}
+
+/* Moves the low bits, which alignment nearly always leaves 0, out of the way of a difference. */
+static inline uint64_t address_rotate(uint64_t address)
+{
+    return address >> 4 | address << 60;
+}
+
+static inline uint64_t address_unrotate(uint64_t rotated)
+{
+    return rotated << 4 | rotated >> 60;
+}
+
+/* What a block does to one allocator. A block's summary is these, as varints, for each allocator that it touches. */
+enum {
+    SUMMARY_ALLOCATOR,
+    SUMMARY_ALLOCATIONS,
+    SUMMARY_FREES,
+    SUMMARY_END_BYTES,  /* Live after the block. */
+    SUMMARY_PEAK_BYTES, /* The most that were live after one of its allocations, */
+    SUMMARY_PEAK_TIME,  /* and how long after the block's first record that was first so. */
+    SUMMARY_FIELDS
+};
+
+#endif

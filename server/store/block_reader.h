@@ -1,0 +1,34 @@
+/* block_reader.h: decodes one block, trusting nothing in it. A zeroed reader is ready. */
+#ifndef HEAPWIRE_SERVER_STORE_BLOCK_READER_H
+#define HEAPWIRE_SERVER_STORE_BLOCK_READER_H
+
+#include "server/store/block.h"
+#include "server/store/codec.h"
+
+/* What the block's row in the directory says. */
+struct block_info {
+    uint64_t first_id, first_ns, last_ns;
+    uint32_t record_count; /* At most BLOCK_RECORDS. The blob of a live session's last block may have more by now. */
+    uint32_t allocation_count;
+};
+
+/* Kind, id, site and size are always decoded. */
+enum {
+    BLOCK_WANT_TIMES = 1,
+    BLOCK_WANT_REST = 2, /* Address, thread and detail. */
+    BLOCK_WANT_ALL = BLOCK_WANT_TIMES | BLOCK_WANT_REST,
+};
+
+struct block_reader {
+    struct codec codec;
+    struct record *records;
+    uint16_t *allocations; /* For each id from first_id: the index of its record. */
+};
+
+/* Decodes r->codec.blob. Sites are below site_count. A blob that makes no sense gives HEAPWIRE_EPROTO. */
+int block_decode(struct block_reader *r, const struct block_info *info, size_t site_count, unsigned wanted,
+                 struct heapwire_error *err);
+
+void block_reader_free(struct block_reader *r);
+
+#endif

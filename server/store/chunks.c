@@ -1,0 +1,180 @@
+#include "server/store/chunks.h"
+
+#include "server/base/numbers.h"
+#include "server/store/checksum.h"
+
+int chunk_writer_make_room(struct chunk_writer *w, enum list list, struct heapwire_error *err)
+{
+    enum { ROWS = 256 };
+    for (unsigned i = 0; i < list_format(list).column_count; i++)
+        TRY(array_reserve(&w->columns[i], w->columns[i].count + (size_t)ROWS * VARINT_MAX_BYTES, err));
+    w->room = ROWS;
+    return 0;
+}
+
+int chunk_put(struct chunk *chunk, enum list list, struct store *s, struct codec *codec, struct heapwire_error *err)
+{
+    /* The lock keeps another thread from taking the same id. */
+    store_lock(s);
+    int rc = chunk->id ? 0 : store_select_number(s, STMT_NEXT_CHUNK_ID, &chunk->id, err, NO_VALUES);
+    if (rc == 0)
+        rc = store_run(s, STMT_PUT_CHUNK_DATA, err,
+                       VALUES(value_number(chunk->id), value_blob(codec->blob.items, codec->blob.count)));
+    if (rc == 0)
+        rc = checksum_put_row(s, STMT_PUT_CHUNK, err,
+                              VALUES(value_number(list), value_number(chunk->id), value_number(chunk->row_count),
+                                     value_number(chunk->low_id), value_number(chunk->high_id),
+                                     value_number(chunk->position)));
+    store_unlock(s);
+    return rc;
+}
+
+int chunk_writer_save(struct chunk_writer *w, enum list list, struct store *s, struct codec *codec,
+                      struct heapwire_error *err)
+{
+    if (!w->chunk.row_count) return 0;
+    codec->blob.count = 0;
+    for (unsigned i = 0; i < list_format(list).column_count; i++)
+        TRY(codec_pack(codec, w->columns[i].items, w->columns[i].count, list == LIST_FAR_FREES ? &w->habits[i] : NULL,
+                       err));
+    return chunk_put(&w->chunk, list, s, codec, err);
+}
+
+int chunk_writer_finish(struct chunk_writer *w, enum list list, struct store *s, struct codec *codec,
+                        struct heapwire_error *err)
+{
+    int rc = chunk_writer_save(w, list, s, codec, err);
+    w->chunk = (struct chunk){0};
+    for (int i = 0; i < CODEC_MAX_COLUMNS; i++) w->columns[i].count = w->previous[i] = 0;
+    return rc;
+}
+
+void chunk_writer_free(struct chunk_writer *w)
+{
+    for (int i = 0; i < CODEC_MAX_COLUMNS; i++) free(w->columns[i].items);
+    *w = (struct chunk_writer){0};
+}
+
+int chunk_directory_check(struct store *s, struct heapwire_error *err)
+{
+    uint64_t count = 0, next_id;
+    struct cursor c = store_query(s, STMT_SELECT_ALL_CHUNKS, err, NO_VALUES);
+    for (; cursor_next(&c); count++) c.rc = checksum_check_row(&c, 6, false);
+    TRY(cursor_close(&c));
+    TRY(store_select_number(s, STMT_NEXT_CHUNK_ID, &next_id, err, NO_VALUES));
+    return count + 1 == next_id ? 0 : store_damaged(s, err, "some of its chunks are missing");
+}
+
+/* The most rows that a list in a file of this size is believed to have. It stops a small file from unpacking to
+ * gigabytes, with room to spare for rows that compress to nothing, as the nodes of a deep recursion do. */
+static int find_believable_rows(enum list list, struct store *s, uint64_t *out, struct heapwire_error *err)
+{
+    uint64_t file_bytes;
+    TRY(store_size(s, &file_bytes, err));
+    *out = (list == LIST_NODES ? 1 << 24 : 1 << 20) + 8 * file_bytes;
+    return 0;
+}
+
+int chunk_directory_load(struct chunk_directory *out, enum list list, struct store *s, struct heapwire_error *err)
+{
+    uint64_t max_rows = list == LIST_FAR_FREES || list == LIST_SURVIVORS ? MAX_INDEX_CHUNK_ROWS : MAX_SITES;
+    struct cursor c = store_query(s, STMT_SELECT_CHUNKS, err, VALUES(value_number(list)));
+    while (cursor_next(&c)) {
+        struct chunk chunk = {cursor_number(&c, 0), cursor_number(&c, 1), cursor_number(&c, 2), cursor_number(&c, 3),
+                              cursor_number(&c, 4)};
+        c.rc = chunk.row_count > max_rows ? store_damaged(s, err, "a chunk is too long") : array_push(out, err, chunk);
+    }
+    return cursor_close(&c);
+}
+
+int store_decoded(struct store *s, int rc, struct heapwire_error *err)
+{
+    return rc == HEAPWIRE_EPROTO ? store_damaged(s, err, err->message) : rc;
+}
+
+static int decode_column(const struct bytes *column, bool differences, uint64_t *out, size_t row_count,
+                         struct heapwire_error *err)
+{
+    const uint8_t *next = column->items, *end = next + column->count;
+    uint64_t value = 0;
+    for (size_t i = 0; i < row_count && next <= end; i++) {
+        uint64_t coded = varint_get(&next);
+        value = differences ? value + zigzag_decode(coded) : coded;
+        out[i] = value;
+    }
+    return next <= end ? 0 : error_set(err, HEAPWIRE_EPROTO, "a column has too few values");
+}
+
+int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list, struct store *s,
+               struct heapwire_error *err)
+{
+    /* A live session's chunk may have grown since its directory was read. */
+    enum { GROWTH_ROWS = 1 << 16 };
+    struct list_format format = list_format(list);
+    size_t row_count = chunk->row_count, max_bytes = (row_count + GROWTH_ROWS) * VARINT_MAX_BYTES;
+    TRY(store_read_blob(s, STMT_SELECT_CHUNK_DATA, chunk->id, &r->codec.blob, err));
+    TRY(store_decoded(s, codec_unpack(&r->codec, (1U << format.column_count) - 1, max_bytes, VARINT_MAX_BYTES, err),
+                      err));
+    if (r->codec.columns[0].count < row_count) return store_damaged(s, err, "a column has too few values");
+    TRY(array_reserve(&r->values, row_count * format.column_count, err));
+    for (unsigned i = 0; i < format.column_count; i++) {
+        uint64_t *values = r->values.items + i * row_count;
+        TRY(store_decoded(s, decode_column(&r->codec.columns[i], format.differences >> i & 1, values, row_count, err),
+                          err));
+        r->columns[i] = values;
+    }
+    return 0;
+}
+
+int chunk_read_list(enum list list, size_t max_rows, struct store *s, chunk_visit_fn *visit, void *context,
+                    struct heapwire_error *err)
+{
+    uint64_t believable_rows;
+    TRY(find_believable_rows(list, s, &believable_rows, err));
+    max_rows = min_u64(max_rows, believable_rows);
+    struct chunk_directory directory = {0};
+    struct chunk_reader reader = {0};
+    int rc = chunk_directory_load(&directory, list, s, err);
+    for (size_t i = 0; i < directory.count && rc == 0; i++) {
+        const struct chunk *chunk = &directory.items[i];
+        rc = chunk->row_count > max_rows ? store_damaged(s, err, "a list is too long")
+                                         : chunk_read(&reader, chunk, list, s, err);
+        max_rows -= chunk->row_count;
+        if (rc == 0) rc = visit(context, &reader, chunk->row_count, err);
+    }
+    chunk_reader_free(&reader);
+    free(directory.items);
+    return rc;
+}
+
+int chunk_read_texts(struct bytes *out, struct store *s, struct heapwire_error *err)
+{
+    enum { BYTES_PER_NAME = 32 };
+    uint64_t max_names;
+    TRY(find_believable_rows(LIST_TEXTS, s, &max_names, err));
+    uint64_t max_bytes = min_u64(max_names * BYTES_PER_NAME, UINT32_MAX);
+    struct chunk_directory directory = {0};
+    struct codec codec = {0};
+    int rc = chunk_directory_load(&directory, LIST_TEXTS, s, err);
+    for (size_t i = 0; i < directory.count && rc == 0; i++) {
+        rc = store_read_blob(s, STMT_SELECT_CHUNK_DATA, directory.items[i].id, &codec.blob, err);
+        if (rc == 0)
+            rc = store_decoded(s, codec_unpack(&codec, 1, min_u64(max_bytes, MAX_TEXT_CHUNK_BYTES), 0, err), err);
+        if (rc == 0) rc = bytes_append(out, codec.columns[0].items, codec.columns[0].count, err);
+        if (rc == 0 && out->count > max_bytes) rc = store_damaged(s, err, "its names are too long");
+    }
+    size_t name_count = 0;
+    for (size_t i = 0; i < out->count; i++) name_count += !out->items[i];
+    if (rc == 0 && name_count > max_names) rc = store_damaged(s, err, "it has too many names");
+    if (rc == 0 && out->count && out->items[out->count - 1]) rc = store_damaged(s, err, "a name has no end");
+    codec_free(&codec);
+    free(directory.items);
+    return rc;
+}
+
+void chunk_reader_free(struct chunk_reader *r)
+{
+    codec_free(&r->codec);
+    free(r->values.items);
+    *r = (struct chunk_reader){0};
+}

@@ -1,0 +1,62 @@
+/* lists.h: the long lists of a session file other than its blocks, and their columns. All of it is file format. */
+#ifndef HEAPWIRE_SERVER_STORE_LISTS_H
+#define HEAPWIRE_SERVER_STORE_LISTS_H
+
+enum list {
+    LIST_CODES = 1,   /* As in Definitions, from 1. */
+    LIST_NODES,       /* Likewise, but a tag node is two zeros, and nothing names it. */
+    LIST_SITES,       /* Each allocator, stack and tag that records name together, from 0. */
+    LIST_TEXTS,       /* The strings that symbols name, from 1. Not varints: one column of terminated strings. */
+    LIST_SYMBOLS,     /* By code address, and within one the innermost function first. */
+    LIST_FAR_FREES,   /* A copy of each free whose allocation is in an earlier block. */
+    LIST_CHECKPOINTS, /* A chunk has a row per site, with its totals up to the chunk's position. */
+    LIST_SURVIVORS,   /* The allocations that were not wholly freed at the end, by id. */
+    LIST_END
+};
+
+enum { CODE_MODULE, CODE_ADDRESS, CODE_COLUMNS };
+enum { NODE_PARENT_DISTANCE, NODE_CODE, NODE_COLUMNS };
+enum { SITE_ALLOCATOR, SITE_STACK, SITE_TAG, SITE_COLUMNS };
+enum { SYMBOL_CODE, SYMBOL_NAME, SYMBOL_FILE, SYMBOL_FUNCTION_FILE, SYMBOL_LINE, SYMBOL_INLINED, SYMBOL_COLUMNS };
+enum { FAR_ID, FAR_POSITION, FAR_TIME, FAR_SITE /* the allocation's */, FAR_SIZE, FAR_KIND, FAR_COLUMNS };
+enum { TOTAL_ALLOCATIONS, TOTAL_ALLOCATED_BYTES, TOTAL_FREES, TOTAL_FREED_BYTES, TOTAL_COLUMNS };
+enum { SURVIVOR_ID, SURVIVOR_SITE, SURVIVOR_BYTES, SURVIVOR_COLUMNS };
+
+struct list_format {
+    unsigned column_count;
+    unsigned differences; /* A bit per column that holds zigzag differences from the row before, and not values. */
+};
+
+__attribute__((always_inline)) static inline struct list_format list_format(enum list list)
+{
+    switch (list) {
+    case LIST_CODES: return (struct list_format){CODE_COLUMNS, 1 << CODE_ADDRESS};
+    case LIST_NODES: return (struct list_format){NODE_COLUMNS, 1 << NODE_CODE};
+    case LIST_SITES: return (struct list_format){SITE_COLUMNS, 1 << SITE_STACK | 1 << SITE_TAG};
+    case LIST_SYMBOLS: return (struct list_format){SYMBOL_COLUMNS, 1 << SYMBOL_CODE | 1 << SYMBOL_NAME};
+    case LIST_FAR_FREES:
+        return (struct list_format){FAR_COLUMNS, 1 << FAR_ID | 1 << FAR_POSITION | 1 << FAR_TIME | 1 << FAR_SITE};
+    case LIST_CHECKPOINTS: return (struct list_format){TOTAL_COLUMNS, 0};
+    case LIST_SURVIVORS: return (struct list_format){SURVIVOR_COLUMNS, 1 << SURVIVOR_ID | 1 << SURVIVOR_SITE};
+    default: return (struct list_format){1, 0};
+    }
+}
+
+/* What one session may hold. Ingest refuses more, and a file that claims more is damaged. */
+enum {
+    MAX_MODULES = 1 << 20,
+    MAX_CODES = 1 << 24,
+    MAX_NODES = 1 << 26,
+    MAX_SITES = 1 << 26,
+    MAX_SYMBOLS = 1 << 26,
+    MAX_ALLOCATORS = 1 << 17,
+    MAX_TAGS = 1 << 22,
+    MAX_TAG_PATH_BYTES = 256 << 10, /* Above what the protocol allows, even if none of that is UTF-8. */
+    MAX_INDEX_CHUNK_ROWS = 1 << 16, /* Of far frees or survivors. */
+    MAX_TEXT_BYTES = 2 << 20,
+    MAX_TEXT_CHUNK_BYTES = 1 << 28,
+};
+
+enum { FIRST_FAILURES_KEPT = 100 }; /* Of each allocator and stack. */
+
+#endif

@@ -1,0 +1,32 @@
+pkg_check_modules(SYMBOLS_DEPS REQUIRED IMPORTED_TARGET libdw libelf zlib libzstd jansson)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+add_library(
+  heapwire_symbols STATIC
+  coprocess.c
+  debug_image.c
+  debug_info.c
+  debug_names.c
+  debug_tree.c
+  debug_units.c
+  demangle.c
+  elf_file.c
+  elf_find.c
+  elf_symbols.c
+  folder_walk.c
+  llvm_find.c
+  memo.c
+  pdb_file.c
+  pe_file.c
+  pe_find.c
+  pe_stand_in.c
+  pe_symbols.c
+  pe_table.c
+  ranges.c
+  regular_file.c
+  source_path.c
+  symbol_table.c
+  symbolizer.c
+  symbols.c)
+target_link_libraries(heapwire_symbols PUBLIC heapwire_host_options PRIVATE heapwire_proto PkgConfig::SYMBOLS_DEPS
+                                                                            ${IBERTY_LIBRARY})

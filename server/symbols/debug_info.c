@@ -1,0 +1,229 @@
+#include "server/symbols/debug_info.h"
+
+#include "server/symbols/debug_names.h"
+#include "server/symbols/demangle.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+
+enum { MAX_NESTING = 1024, NO_CALLER = INT32_MAX };
+
+/* What all the copies of a function in one unit share. */
+struct function {
+    const char *name; /* Or NULL. */
+    const char *file;
+    const char *public_name; /* Of an alias in the symbol table, or NULL. */
+    bool name_is_partial;    /* It lacks scopes or parameters that the symbol table may have. */
+    const void *declaration;
+    uint32_t line, column;
+};
+
+/* A function's own code, or one place where it is inlined. The rest is filled in when an address first falls in it. */
+struct scope {
+    Dwarf_Die die;
+    uint32_t caller; /* The scope that it is inlined into. */
+    uint32_t call_line;
+    const char *call_file;
+    const struct function *function;
+};
+
+struct unit {
+    struct unit *next;
+    struct scope *scopes; /* A caller comes before what is inlined into it. */
+    size_t scope_count, scope_capacity;
+    struct ranges code; /* Values index scopes. */
+    bool is_c_or_cxx;
+};
+
+struct debug_info {
+    struct debug_tree tree;
+    const struct symbol_table *table;
+    struct unit *units;
+};
+
+static bool add_scope(struct debug_info *d, struct unit *unit, Dwarf_Die *die, uint32_t caller)
+{
+    struct scope *scopes = memo_room_for_one(unit->scopes, unit->scope_count, &unit->scope_capacity, sizeof *scopes);
+    if (!scopes) return false;
+    unit->scopes = scopes;
+    if (!debug_units_add_code(d->tree.units, die, &unit->code, (uint32_t)unit->scope_count)) return false;
+    scopes[unit->scope_count++] = (struct scope){.die = *die, .caller = caller};
+    return true;
+}
+
+static void index_children(struct debug_info *d, struct unit *unit, Dwarf_Die *parent, uint32_t caller,
+                           bool in_function, int depth)
+{
+    Dwarf_Die die;
+    if (depth > MAX_NESTING) return;
+    for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die)) {
+        uint32_t next = (uint32_t)unit->scope_count;
+        switch (dwarf_tag(&die)) {
+        case DW_TAG_subprogram:
+            /* Even a function with no code of its own may hold a lambda that has some. */
+            index_children(d, unit, &die, add_scope(d, unit, &die, NO_CALLER) ? next : NO_CALLER, true, depth + 1);
+            break;
+        case DW_TAG_inlined_subroutine:
+            /* One in a discarded function can have addresses that look real. */
+            if (caller != NO_CALLER && add_scope(d, unit, &die, caller))
+                index_children(d, unit, &die, next, true, depth + 1);
+            break;
+        case DW_TAG_structure_type:
+        case DW_TAG_class_type:
+        case DW_TAG_union_type:
+            /* Classes are most of a unit, and C++ compilers put code only in those local to a function. */
+            if (in_function || !unit->is_c_or_cxx) index_children(d, unit, &die, NO_CALLER, in_function, depth + 1);
+            break;
+        case DW_TAG_namespace:
+        case DW_TAG_module:
+        case DW_TAG_lexical_block:
+        case DW_TAG_try_block:
+        case DW_TAG_catch_block: index_children(d, unit, &die, caller, in_function, depth + 1); break;
+        default: break;
+        }
+    }
+}
+
+static struct unit *indexed_unit(struct debug_info *d, Dwarf_Die *root)
+{
+    struct unit *unit = (struct unit *)memo_get(d->tree.memo, MEMO_SCOPES, root->addr);
+    if (unit) return unit;
+    unit = memo_alloc(d->tree.memo, sizeof *unit);
+    if (!unit) return NULL;
+    Dwarf_Die contents = debug_units_contents(root);
+    uint64_t language = debug_number(&contents, DW_AT_language);
+    *unit = (struct unit){.next = d->units, .is_c_or_cxx = language != DW_LANG_Rust && language != DW_LANG_D};
+    d->units = unit;
+    index_children(d, unit, &contents, NO_CALLER, false, 0);
+    ranges_sort(&unit->code);
+    memo_put(d->tree.memo, MEMO_SCOPES, root->addr, unit);
+    return unit;
+}
+
+static void name_function(struct debug_info *d, Dwarf_Die *die, struct function *f)
+{
+    const char *linkage = debug_names_linkage(&d->tree, die);
+    if (linkage && demangle_is_mangled(linkage)) {
+        f->name = demangle(d->tree.memo, linkage);
+        return;
+    }
+    if (!linkage && (f->name = debug_names_spell(&d->tree, die))) return;
+    const char *name = debug_tree_text(&d->tree, die, DW_AT_name);
+    if (!name) name = linkage;
+    if (!name) return;
+    f->name_is_partial = true;
+    f->public_name = symbol_table_public_name(d->table, linkage ? linkage : name);
+    /* A linker that folds identical functions makes aliases too, so only reserved names give way everywhere. */
+    bool reserved = name[0] == '_' || (linkage && linkage[0] == '_');
+    f->name = demangle(d->tree.memo, f->public_name && reserved ? f->public_name : name);
+}
+
+static const struct function *function_of(struct debug_info *d, Dwarf_Die *copy)
+{
+    static const struct function unknown;
+    Dwarf_Die die, origin;
+    if (!debug_units_follow(d->tree.units, copy, DW_AT_abstract_origin, &die)) die = *copy;
+    const struct function *known = memo_get(d->tree.memo, MEMO_FUNCTION, die.addr);
+    if (known) return known;
+    struct function *f = memo_alloc(d->tree.memo, sizeof *f);
+    if (!f) return &unknown;
+    debug_tree_origin_with(&d->tree, &die, 0, &origin);
+    *f = (struct function){.declaration = origin.addr};
+    name_function(d, &die, f);
+    if (debug_tree_origin_with(&d->tree, &die, DW_AT_decl_line, &origin))
+        f->line = (uint32_t)debug_number(&origin, DW_AT_decl_line);
+    if (debug_tree_origin_with(&d->tree, &die, DW_AT_decl_column, &origin))
+        f->column = (uint32_t)debug_number(&origin, DW_AT_decl_column);
+    /* gcc gives a lambda's place to its class alone. */
+    Dwarf_Die owner;
+    if (debug_tree_origin_with(&d->tree, &die, DW_AT_decl_file, &origin))
+        f->file = debug_units_file(d->tree.units, &origin, DW_AT_decl_file);
+    else if (debug_tree_parent(&d->tree, &origin, &owner))
+        f->file = debug_units_file(d->tree.units, &owner, DW_AT_decl_file);
+    return memo_put(d->tree.memo, MEMO_FUNCTION, die.addr, f);
+}
+
+static struct scope *filled_scope(struct debug_info *d, struct unit *unit, uint32_t index)
+{
+    struct scope *scope = &unit->scopes[index];
+    if (scope->function) return scope;
+    scope->function = function_of(d, &scope->die);
+    scope->call_file = debug_units_file(d->tree.units, &scope->die, DW_AT_call_file);
+    scope->call_line = (uint32_t)debug_number(&scope->die, DW_AT_call_line);
+    return scope;
+}
+
+/* gcc splits a function and may then inline the part again, which looks like a call to itself from its own name. */
+static bool is_part_of(struct scope *scope, const struct scope *caller)
+{
+    const struct function *f = scope->function;
+    return f->declaration == caller->function->declaration && f->column && scope->call_line == f->line &&
+           debug_number(&scope->die, DW_AT_call_column) == f->column;
+}
+
+static const char *outermost_name(struct debug_info *d, const struct function *f, uint64_t address)
+{
+    if (f && f->name && !f->name_is_partial) return f->name;
+    const char *symbol = symbol_table_find(d->table, address);
+    if (symbol && (!f || !f->name || symbol == f->public_name || demangle_is_mangled(symbol)))
+        return demangle(d->tree.memo, symbol);
+    return f ? f->name : NULL;
+}
+
+static uint32_t innermost_scope(const struct unit *unit, uint64_t address)
+{
+    uint32_t found = NO_CALLER;
+    for (const struct range *r = ranges_find(&unit->code, address); r; r = ranges_find_next(&unit->code, r, address))
+        if (found == NO_CALLER || r->value > found) found = r->value;
+    return found;
+}
+
+size_t debug_info_lookup(struct debug_info *d, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH])
+{
+    Dwarf_Die root;
+    struct unit *unit = debug_units_find(d->tree.units, address, &root) ? indexed_unit(d, &root) : NULL;
+    if (!unit) return 0;
+    const char *file = NULL;
+    uint32_t line = 0;
+    debug_units_line(d->tree.units, &root, address, &file, &line);
+
+    size_t count = 0;
+    uint32_t index = innermost_scope(unit, address);
+    struct scope *scope = index == NO_CALLER ? NULL : filled_scope(d, unit, index);
+    for (struct scope *caller; scope && scope->caller != NO_CALLER; scope = caller) {
+        caller = filled_scope(d, unit, scope->caller);
+        if (is_part_of(scope, caller)) continue;
+        /* The last place is kept for the function that the code belongs to. */
+        if (scope->function->name && count < SYMBOLS_MAX_INLINE_DEPTH - 1)
+            out[count++] = (struct symbol){scope->function->name, file, scope->function->file, line, true};
+        file = scope->call_file;
+        line = scope->call_line;
+    }
+    const char *name = outermost_name(d, scope ? scope->function : NULL, address);
+    if (!name) return 0;
+    out[count++] = (struct symbol){name, file, scope ? scope->function->file : NULL, line, false};
+    return count;
+}
+
+struct debug_info *debug_info_open(struct elf_file *debug, struct elf_file *shared, const struct symbol_table *table,
+                                   struct memo *memo)
+{
+    struct debug_info *d = calloc(1, sizeof *d);
+    if (!d) return NULL;
+    d->table = table;
+    d->tree = (struct debug_tree){debug_units_open(debug, shared, memo), memo};
+    if (d->tree.units) return d;
+    free(d);
+    return NULL;
+}
+
+void debug_info_close(struct debug_info *d)
+{
+    if (!d) return;
+    for (struct unit *unit = d->units; unit; unit = unit->next) {
+        free(unit->scopes);
+        ranges_free(&unit->code);
+    }
+    debug_units_close(d->tree.units);
+    free(d);
+}

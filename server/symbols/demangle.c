@@ -1,0 +1,181 @@
+#include "server/symbols/demangle.h"
+
+#include <libiberty/demangle.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT,
+    /* libiberty recurses up to once per byte, so a longer name gets a stack of its own size. */
+    MAX_BYTES_ON_THIS_STACK = 1024,
+    STACK_BYTES_PER_BYTE = 1024,
+    BASE_STACK_BYTES = 4 << 20,
+    MAX_EXPANDED_NODES = 200000,
+    MAX_DOUBLINGS = 18, /* Each reference to an earlier part at most doubles the tree. */
+    MAX_TEMPLATES_TIMES_REFERENCES = 16384,
+};
+
+struct job {
+    const char *mangled;
+    size_t mangled_bytes;
+    char *text; /* NULL if the name stays mangled. */
+    size_t length, capacity;
+    jmp_buf abandon;
+};
+
+/* The parts of a name refer to earlier parts, so a short name can stand for an immense tree. */
+struct census {
+    const struct demangle_component *nodes;
+    size_t node_count;
+    uint32_t *expanded; /* Per node; 0 until it is counted. */
+    uint64_t template_count, reference_count;
+};
+
+bool demangle_is_mangled(const char *name)
+{
+    return name[0] == '_' && name[1] == 'Z';
+}
+
+static bool is_clone_word(const char *word, size_t length)
+{
+    static const char *const words[] = {"cold", "part",   "isra",  "constprop",   "lto_priv", "localalias",
+                                        "llvm", "__uniq", "clone", "specialized", "__part"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (strlen(words[i]) == length && memcmp(words[i], word, length) == 0) return true;
+    return length > 0 && strspn(word, "0123456789") == length;
+}
+
+size_t demangle_stem_length(const char *name)
+{
+    size_t length = name[0] ? 1 + strcspn(name + 1, "@") : 0;
+    for (;;) {
+        const char *dot = memrchr(name, '.', length);
+        if (!dot || dot == name || !is_clone_word(dot + 1, length - (size_t)(dot + 1 - name))) return length;
+        length = (size_t)(dot - name);
+    }
+}
+
+static uint32_t count_expanded(struct census *c, const struct demangle_component *node)
+{
+    size_t index = ((uintptr_t)node - (uintptr_t)c->nodes) / sizeof *node;
+    if (!node || index >= c->node_count || node != &c->nodes[index]) return 0;
+    if (c->expanded[index]) return c->expanded[index];
+    uint32_t total = c->expanded[index] = 1;
+    switch (node->type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_FIXED_TYPE:
+    case DEMANGLE_COMPONENT_SUB_STD:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_CHARACTER:
+    case DEMANGLE_COMPONENT_NUMBER:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE: break;
+    case DEMANGLE_COMPONENT_CTOR: total += count_expanded(c, node->u.s_ctor.name); break;
+    case DEMANGLE_COMPONENT_DTOR: total += count_expanded(c, node->u.s_dtor.name); break;
+    case DEMANGLE_COMPONENT_EXTENDED_OPERATOR: total += count_expanded(c, node->u.s_extended_operator.name); break;
+    case DEMANGLE_COMPONENT_LAMBDA:
+    case DEMANGLE_COMPONENT_DEFAULT_ARG: total += count_expanded(c, node->u.s_unary_num.sub); break;
+    default: total += count_expanded(c, node->u.s_binary.left) + count_expanded(c, node->u.s_binary.right);
+    }
+    c->template_count += node->type == DEMANGLE_COMPONENT_TEMPLATE;
+    if (node->type == DEMANGLE_COMPONENT_REFERENCE || node->type == DEMANGLE_COMPONENT_RVALUE_REFERENCE)
+        c->reference_count += node->u.s_binary.left->type == DEMANGLE_COMPONENT_TEMPLATE_PARAM;
+    return c->expanded[index] = total > MAX_EXPANDED_NODES ? MAX_EXPANDED_NODES : total;
+}
+
+static size_t count_pairs(const char *text, const char *firsts, const char *seconds)
+{
+    size_t count = 0;
+    for (; (text = strpbrk(text, firsts)) && text[1]; text++) count += strchr(seconds, text[1]) != NULL;
+    return count;
+}
+
+/* Bounds from the letters alone, which settle most names. */
+static bool looks_safe(const char *name)
+{
+    size_t pack_count = count_pairs(name, "D", "p") + count_pairs(name, "s", "pPZ");
+    if (pack_count && count_pairs(name, "S", "_0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") > MAX_DOUBLINGS) return false;
+    return strlen(name) / 2 * count_pairs(name, "RO", "ST") <= MAX_TEMPLATES_TIMES_REFERENCES;
+}
+
+/* For a parameter pack the printer searches the expanded tree without printing, so a limit on its output does not
+ * bound its time. It also puts templates times references on the stack. */
+static bool is_safe_to_print(const struct job *job)
+{
+    if (looks_safe(job->mangled)) return true;
+    void *nodes = NULL;
+    const struct demangle_component *root = cplus_demangle_v3_components(job->mangled, OPTIONS, &nodes);
+    if (!root) return false;
+    struct census c = {.nodes = nodes, .node_count = 2 * job->mangled_bytes};
+    c.expanded = calloc(c.node_count, sizeof *c.expanded);
+    bool safe = c.expanded && count_expanded(&c, root) < MAX_EXPANDED_NODES &&
+                c.template_count * c.reference_count <= MAX_TEMPLATES_TIMES_REFERENCES;
+    free(c.expanded);
+    free(nodes);
+    return safe;
+}
+
+static void append(const char *piece, size_t length, void *context)
+{
+    struct job *job = context;
+    /* The printer has no way to be stopped, and owns nothing but stack. */
+    if (job->length + length > DEMANGLE_MAX_BYTES) longjmp(job->abandon, 1);
+    if (job->length + length >= job->capacity) {
+        job->capacity = 2 * (job->length + length) + 1;
+        char *grown = realloc(job->text, job->capacity);
+        if (!grown) longjmp(job->abandon, 1);
+        job->text = grown;
+    }
+    memcpy(job->text + job->length, piece, length);
+    job->length += length;
+}
+
+static bool print(struct job *job)
+{
+    if (setjmp(job->abandon)) return false;
+    return cplus_demangle_v3_callback(job->mangled, OPTIONS, append, job) != 0;
+}
+
+static void *run(void *context)
+{
+    struct job *job = context;
+    if (!is_safe_to_print(job) || !print(job)) {
+        free(job->text);
+        job->text = NULL;
+    }
+    return NULL;
+}
+
+static void run_on_large_stack(struct job *job)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (pthread_attr_init(&attributes) != 0) return;
+    if (pthread_attr_setstacksize(&attributes, BASE_STACK_BYTES + job->mangled_bytes * STACK_BYTES_PER_BYTE) == 0 &&
+        pthread_create(&thread, &attributes, run, job) == 0)
+        pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+const char *demangle(struct memo *memo, const char *name)
+{
+    const char *known = memo_get(memo, MEMO_DEMANGLED, name);
+    if (known) return known;
+    size_t length = demangle_stem_length(name);
+    const char *stem = name[length] ? memo_copy_text(memo, name, length) : name;
+    if (!stem) return name;
+
+    struct job job = {.mangled = stem, .mangled_bytes = length};
+    if (demangle_is_mangled(stem) && length <= MAX_BYTES_ON_THIS_STACK)
+        run(&job);
+    else if (demangle_is_mangled(stem) && length <= DEMANGLE_MAX_BYTES)
+        run_on_large_stack(&job);
+    const char *text = job.text ? memo_copy_text(memo, job.text, job.length) : NULL;
+    free(job.text);
+    return memo_put(memo, MEMO_DEMANGLED, name, text ? text : stem);
+}

@@ -1,0 +1,21 @@
+/* demangle.h: turns a linker's name for a function into the one that people read. */
+#ifndef HEAPWIRE_SERVER_SYMBOLS_DEMANGLE_H
+#define HEAPWIRE_SERVER_SYMBOLS_DEMANGLE_H
+
+#include "server/symbols/memo.h"
+
+#include <stdbool.h>
+
+/* A name longer than this, before or after, stays mangled. */
+enum { DEMANGLE_MAX_BYTES = 256 * 1024 };
+
+bool demangle_is_mangled(const char *name);
+
+/* The length of name without its version (@GLIBC_2.2.5) and the suffixes of a compiler's clones (.isra.0, .cold). */
+size_t demangle_stem_length(const char *name);
+
+/* Demangles name's stem, with parameters and without a return type. Time and stack are bounded for any name. name must
+ * outlive memo, and the result lives as long as both. Never NULL. */
+const char *demangle(struct memo *memo, const char *name);
+
+#endif

@@ -1,0 +1,40 @@
+/* elf_file.h: an open ELF file. */
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_FILE_H
+
+#include "server/symbols/regular_file.h"
+#include "server/symbols/symbols.h"
+
+#include <gelf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct elf_file {
+    struct regular_file disk;
+    Elf *elf;
+    const uint8_t *build_id;
+    size_t build_id_bytes;
+};
+
+/* NULL with *why set to a static phrase, such as "is missing", if path is not a regular ELF file. */
+struct elf_file *elf_file_open(const char *path, const char **why);
+void elf_file_close(struct elf_file *f); /* Accepts NULL. */
+
+/* The first section with contents that has the name or type, or NULL. */
+Elf_Scn *elf_file_section(const struct elf_file *f, const char *name, GElf_Shdr *header);
+Elf_Scn *elf_file_section_of_type(const struct elf_file *f, uint32_t type, GElf_Shdr *header);
+
+enum symbols_source elf_file_table_source(const struct elf_file *f); /* Leaves debug info aside. */
+bool elf_file_has_debug_info(const struct elf_file *f);
+
+/* The lowest address of code. Linkers leave the debug info of discarded functions below it. */
+uint64_t elf_file_code_start(const struct elf_file *f);
+
+/* Whether what has been read so far can be trusted. Once false it stays so. */
+bool elf_file_unchanged(struct elf_file *f);
+
+/* Reads all of the bytes from an unchanged file, or fails. */
+bool elf_file_read(struct elf_file *f, uint64_t offset, void *out, size_t size_bytes);
+
+#endif

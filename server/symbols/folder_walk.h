@@ -1,0 +1,13 @@
+/* folder_walk.h: offers the files below a folder that could hold symbols, shallowest first and within fixed bounds. */
+#ifndef HEAPWIRE_SERVER_SYMBOLS_FOLDER_WALK_H
+#define HEAPWIRE_SERVER_SYMBOLS_FOLDER_WALK_H
+
+#include <stdbool.h>
+
+enum { FOLDER_WALK_MAX_DEPTH = 8, FOLDER_WALK_MAX_ENTRIES = 50000, FOLDER_WALK_MAX_FILES = 5000 };
+
+/* Calls visit for each file until it returns true. Links to folders are not followed. Returns false if the walk gave
+ * up at its limit of entries or files. */
+bool folder_walk(const char *root, bool (*visit)(const char *path, void *context), void *context);
+
+#endif

@@ -1,0 +1,29 @@
+/* format.h: what symbols.c needs of each kind of module. */
+#ifndef HEAPWIRE_SERVER_SYMBOLS_FORMAT_H
+#define HEAPWIRE_SERVER_SYMBOLS_FORMAT_H
+
+#include "server/symbols/memo.h"
+#include "server/symbols/symbols.h"
+
+struct symbols {
+    const struct symbols_format *format;
+    void *state; /* The format's. */
+    struct memo *memo;
+    enum symbols_source source;
+    const char *problem;
+};
+
+/* As the functions of symbols.h. open() is given a zeroed state of state_bytes. */
+struct symbols_format {
+    size_t state_bytes;
+    void (*open)(struct symbols *s, const struct symbols_request *request);
+    size_t (*lookup)(struct symbols *s, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH]);
+    void (*close)(struct symbols *s);
+};
+
+extern const struct symbols_format elf_symbols, pe_symbols;
+
+/* Sets the problem, unless there is one. */
+void symbols_complain(struct symbols *s, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,21 @@
+/* pe_table.h: an x86-64 image's functions. Their bounds come from .pdata, which has every function that makes a call,
+ * and their names from the exports and the COFF symbols. */
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_TABLE_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_TABLE_H
+
+#include "server/symbols/pe_file.h"
+
+struct pe_table;
+
+/* f must outlive the table. What cannot be read is left out. NULL only if memory ran out. */
+struct pe_table *pe_table_open(const struct pe_file *f);
+void pe_table_close(struct pe_table *t); /* Accepts NULL. */
+
+/* The entry point of the function that covers rva, also from a part that the compiler moved away. 0 if there is none,
+ * or t is NULL. */
+uint32_t pe_table_function(const struct pe_table *t, uint32_t rva);
+
+/* The linker's name for that function, which lives as long as the table. Or NULL. */
+const char *pe_table_name(const struct pe_table *t, uint32_t rva);
+
+#endif
