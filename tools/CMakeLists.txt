@@ -1,0 +1,8 @@
+add_subdirectory(viewer)
+add_subdirectory(cli)
+add_subdirectory(demo)
+if(HEAPWIRE_TESTS)
+  add_subdirectory(benchmarks)
+else()
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+endif()

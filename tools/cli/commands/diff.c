@@ -1,0 +1,190 @@
+/* diff.c: the `diff` command. */
+#include "server/base/numbers.h"
+#include "tools/cli/connection.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/change.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/selection.h"
+
+enum { FIRST_STACKS = 5, FIRST_FRAMES = 8 };
+
+static const struct option_choice sorts[] = {
+    {"unfreed_bytes", COMPARE_UNFREED_BYTES},
+    {"unfreed", COMPARE_UNFREED_BYTES},
+    {"unfreed_count", COMPARE_UNFREED_COUNT},
+    {"allocated_bytes", COMPARE_ALLOCATED_BYTES},
+    {"allocated", COMPARE_ALLOCATED_BYTES},
+    {"allocation_count", COMPARE_ALLOCATION_COUNT},
+    {"allocs", COMPARE_ALLOCATION_COUNT},
+    {"count", COMPARE_ALLOCATION_COUNT},
+    {0},
+};
+
+struct report {
+    struct invocation *call;
+    struct comparison comparison;
+    struct merged_tree tree;
+    bool as_tree, invert, all;
+    struct option_number limit, depth;
+};
+
+static size_t shown_count(const struct report *r)
+{
+    uint64_t limit = r->limit.given || r->all || r->call->json ? r->limit.value : FIRST_STACKS;
+    return min_u64(limit ? limit : UINT64_MAX, r->comparison.differing_count);
+}
+
+static bool is_tree_cut(const struct report *r)
+{
+    bool cut = false;
+    for (size_t i = 0; i < r->tree.count; i++) cut |= r->tree.items[i].truncated;
+    return cut;
+}
+
+static void emit_report(const struct report *r)
+{
+    const struct comparison *c = &r->comparison;
+    struct json_writer w = {.file = stdout};
+    emit_object(&w, NULL);
+    change_emit_allocators(&w, c);
+    if (r->as_tree) {
+        change_emit_tree(&w, c, &r->tree);
+    } else {
+        emit_array(&w, "stacks");
+        for (size_t i = 0; i < shown_count(r) && !ferror(stdout); i++)
+            change_emit_stack(&w, c, &c->stacks.items[i], r->depth.value);
+        emit_array_end(&w);
+    }
+    emit_number(&w, "stack_count", c->differing_count);
+    emit_bool(&w, "truncated", r->as_tree ? is_tree_cut(r) : shown_count(r) < c->differing_count);
+    change_emit_status(&w, c);
+    emit_object_end(&w);
+}
+
+static void print_stacks(const struct report *r)
+{
+    const struct terminal *t = &r->call->out;
+    const struct comparison *c = &r->comparison;
+    bool brief = !r->depth.given && !r->all, frames_left_out = false;
+    size_t count = shown_count(r);
+    for (size_t i = 0; i < count && !ferror(stdout); i++)
+        frames_left_out |= change_print_stack(t, c, i, brief ? FIRST_FRAMES : r->depth.value, brief);
+    if (count < c->differing_count || frames_left_out) terminal_newline(t);
+    if (count < c->differing_count)
+        terminal_paragraph(t, STYLE_DIM, 0,
+                           "The largest %zu of %s. Add --limit N for more, --all for everything, or --tree.", count,
+                           format_counted(c->differing_count, "change").text);
+    if (frames_left_out) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");
+}
+
+static void print_tree(const struct report *r)
+{
+    const struct terminal *t = &r->call->out;
+    terminal_newline(t);
+    if (change_print_tree(t, &r->comparison, &r->tree, r->invert, r->all)) {
+        terminal_newline(t);
+        terminal_paragraph(t, STYLE_DIM, 0,
+                           "Folded to fit. Add --all to see every function, or --filter TEXT to narrow.");
+    }
+    if (is_tree_cut(r)) terminal_line(t, STYLE_DIM, "Deeper functions are cut off by --depth.");
+}
+
+static void print_report(const struct report *r)
+{
+    const struct terminal *t = &r->call->out;
+    const struct comparison *c = &r->comparison;
+    for (int side = 0; side < COMPARE_SIDES; side++) {
+        terminal_write(t, STYLE_DIM, side == COMPARE_BEFORE ? "Before: " : "After:  ");
+        answer_print_scope(t, c->status[side]);
+    }
+    terminal_newline(t);
+    if (c->stacks.count) change_print_allocators(t, c);
+    if (!c->stacks.count) {
+        terminal_paragraph(t, STYLE_PLAIN, 0, "Neither has any allocations%s%s.",
+                           r->call->selection_options ? " that match" : "", answer_selection(r->call));
+    } else if (!c->differing_count) {
+        terminal_newline(t);
+        terminal_line(t, STYLE_GOOD, "No stack differs.");
+    } else {
+        (r->as_tree ? print_tree : print_stacks)(r);
+        frames_print_symbol_advice(t, &c->frames);
+    }
+    if (c->warnings.count) terminal_newline(t);
+    for (size_t i = 0; i < c->warnings.count; i++) answer_print_warning(t, c->warnings.items[i]);
+}
+
+/* A range of A's own replaces B's as a whole: half of each would be a range that nobody asked for. */
+static Heapwire__Selection selection_before(const Heapwire__Selection *after, char *from, char *to, char *at)
+{
+    Heapwire__Selection before = *after;
+    if (from || to) {
+        before.from_time = from ? from : "";
+        before.to_time = to ? to : "";
+    }
+    if (at) before.at_time = at;
+    return before;
+}
+
+static int run(struct invocation *call)
+{
+    struct report r = {.call = call};
+    char *from = NULL, *to = NULL, *at = NULL, *sort_name = NULL;
+    const struct option_spec options[] = {
+        {"before-from", OPTION_TIME, &from, "T", "Give A a range of its own, which starts at T"},
+        {"before-to", OPTION_TIME, &to, "T", "Give A a range of its own, which ends at T"},
+        {"before-at", OPTION_TIME, &at, "T", "Answer for A as if its capture had ended at T"},
+        {"tree", OPTION_FLAG, &r.as_tree, NULL, "Show the changes as a stack tree"},
+        {"invert", OPTION_FLAG, &r.invert, NULL, "A tree from the allocating function out to its callers"},
+        {"sort", OPTION_TEXT, &sort_name, "COLUMN",
+         "The change to order by: unfreed_bytes (the default), unfreed_count, allocated_bytes or allocation_count"},
+        {"limit", OPTION_COUNT, &r.limit, "N", "Show N stacks (0 for all; text has 5 by default)"},
+        {"depth", OPTION_COUNT, &r.depth, "N", "Show N frames of each stack, or N levels of the tree"},
+        {"all", OPTION_FLAG, &r.all, NULL, "Show every stack that differs, with every frame"},
+        {0},
+    };
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    int sort = COMPARE_UNFREED_BYTES;
+    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
+    if (rc == 0 && sort_name) rc = options_choose("--sort", sort_name, sorts, &sort, call->err);
+    if (rc < 0) return rc;
+    r.as_tree |= r.invert;
+    if (r.as_tree && r.limit.given)
+        return error_set(call->err, HEAPWIRE_EINVALID, "--limit is for the list, not a tree");
+    if (call->words.count == 1 && !from && !to && !at)
+        return error_set(call->err, HEAPWIRE_EINVALID,
+                         "missing argument: give two sessions, or one with --before-from, --before-to or --before-at");
+
+    Heapwire__Selection earlier = selection_before(request.selection, from, to, at);
+    struct source a = {0}, b = {0};
+    rc = source_open(&a, connection_ask_for_source, call, call->words.items[0], call->err);
+    if (rc == 0)
+        rc = source_open(&b, connection_ask_for_source, call, call->words.count == 2 ? call->words.items[1] : a.word,
+                         call->err);
+    struct compare_request what = {
+        .sides = {{&a, &earlier, NULL}, {&b, request.selection, NULL}}, .sort = sort, .peaks = true};
+    if (rc == 0) rc = compare_run(&what, &r.comparison, call->err);
+    struct merged_tree_options shape = {.invert = r.invert, .depth = (uint32_t)min_u64(r.depth.value, UINT32_MAX)};
+    if (rc == 0 && r.as_tree) rc = merged_tree_build(&r.comparison, shape, &r.tree, call->err);
+    if (rc == 0) (call->json ? emit_report : print_report)(&r);
+    free(r.tree.items);
+    compare_release(&r.comparison);
+    source_close(&b);
+    source_close(&a);
+    return rc;
+}
+
+const struct command command_diff = {
+    .name = "diff",
+    .arguments = "A [B]",
+    .min_words = 1,
+    .max_words = 2,
+    .summary = "Show what changed from one session or range to another",
+    .details = "Stacks are matched by their functions, so a rebuild or a moved line is no change. The selection is "
+               "looked up in each session by itself, so a mark or frame meets its namesake. A and B are each a "
+               "session's id or name, label:KEY=VALUE, latest, or the path of a session file. Without B, two ranges "
+               "of A are compared.",
+    .examples = "heapwire diff label:branch=main latest --from mark:level2 --to mark:level3\n"
+                "heapwire diff last-week.heapwire latest --tree --allocator heap\n"
+                "heapwire diff game --before-at mark:menu --at mark:menu#2",
+    .run = run,
+};

@@ -1,0 +1,192 @@
+/* info.c: the `info` command. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/connection.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/failures.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/session.h"
+#include "tools/cli/output/table.h"
+
+enum { LABEL_COLUMNS = 12, FIRST_ROWS = 10, BUILD_ID_TERMINAL_COLUMNS = 120 };
+
+__attribute__((format(printf, 3, 4))) static void field(const struct terminal *t, const char *label, const char *format,
+                                                        ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *value = memory_vformat(format, arguments);
+    va_end(arguments);
+    terminal_print(t, STYLE_DIM, "%-*s", LABEL_COLUMNS, label);
+    terminal_paragraph(t, STYLE_PLAIN, LABEL_COLUMNS, "%s", value);
+    free(value);
+}
+
+static void print_facts(struct invocation *call, const Heapwire__Session *s)
+{
+    const struct terminal *t = &call->out;
+    char *line = format_shell_word(*s->program_path ? s->program_path : s->program);
+    for (size_t i = 0; i < s->n_arguments; i++)
+        memory_append(&line, " %s", (char *)invocation_keep(call, format_shell_word(s->arguments[i])));
+    field(t, "Program", "%s", line);
+    free(line);
+    field(t, "Process", "%s on %s (%s, %s)", format_id(s->process_id).text, s->host, s->os, s->architecture);
+    field(t, "Started", "%s", format_date(s->started_unix_ns).text);
+    if (!s->live) field(t, "Ended", "%s", (char *)invocation_keep(call, session_ending(s)));
+    if (s->previous_session_id) field(t, "Continues", "session %s", format_id(s->previous_session_id).text);
+    if (s->n_labels) field(t, "Labels", "%s", (char *)invocation_keep(call, memory_join(s->labels, s->n_labels, ", ")));
+    field(t, "Capture", "%s%s", format_kinds(s->kinds).text, s->free_stacks ? "" : "; no stacks on frees");
+    bool losses_counted = s->complete || s->live;
+    if (losses_counted || s->lost_event_count)
+        field(t, "Events", "%s received, %s%s lost", format_count(s->event_count).text,
+              losses_counted ? "" : "at least ", format_count(s->lost_event_count).text);
+    else
+        field(t, "Events", "%s received, an unknown number lost", format_count(s->event_count).text);
+    if (s->unmatched_free_count || s->superseded_count || s->late_free_count)
+        field(t, "Matching", "%s, %s, %s", format_counted(s->unmatched_free_count, "unmatched free").text,
+              format_counted(s->late_free_count, "late free").text,
+              format_counted(s->superseded_count, "superseded range").text);
+    if (s->failed_allocation_count)
+        field(t, "Failed", "%s found no memory", format_counted(s->failed_allocation_count, "allocation").text);
+    if (s->frame_count) field(t, "Frames", "%s", format_count(s->frame_count).text);
+    if (s->wait_ns) field(t, "Waited", "%s for room in the agent's buffer", format_duration(s->wait_ns).text);
+    if (s->unrecorded_child_count)
+        field(t, "Children", "%s ran unrecorded (see run's --children and --only)",
+              format_count(s->unrecorded_child_count).text);
+    field(t, "File", "%s (%s)", s->path, format_size(s->file_bytes).text);
+}
+
+static void end_list(struct table *table, size_t shown, size_t count, const char *noun)
+{
+    const struct terminal *t = table->terminal;
+    if (!count) return;
+    terminal_newline(t);
+    table_flush(table);
+    if (shown < count)
+        terminal_line(t, STYLE_DIM, "%s %s (--all lists them)", terminal_ellipsis(t),
+                      format_counted(count - shown, noun).text);
+}
+
+static void print_gaps(const struct terminal *t, const Heapwire__Session *s, size_t max_rows)
+{
+    static const struct table_column columns[] = {{"GAP FROM", TABLE_RIGHT, 0},
+                                                  {"TO", TABLE_RIGHT, 0},
+                                                  {"EVENTS LOST", TABLE_RIGHT, 0},
+                                                  {"CAUSE", TABLE_SHRINKS, 0},
+                                                  {0}};
+    struct table table = table_begin(t, columns, 0);
+    size_t i = 0;
+    for (; i < s->n_gaps && i < max_rows; i++) {
+        const Heapwire__Gap *gap = s->gaps[i];
+        table_add(&table, STYLE_PLAIN, format_time(gap->from_ns).text);
+        table_add(&table, STYLE_PLAIN, format_time(gap->to_ns).text);
+        table_add(&table, STYLE_WARNING, gap->event_count ? format_count(gap->event_count).text : "unknown");
+        table_add(&table, STYLE_PLAIN, gap->cause);
+    }
+    end_list(&table, i, s->n_gaps, "more gap");
+}
+
+static void print_marks(const struct terminal *t, const Heapwire__Session *s, size_t max_rows)
+{
+    static const struct table_column columns[] = {{"MARK", TABLE_SHRINKS, 0}, {"TIME", TABLE_RIGHT, 0}, {0}};
+    struct table table = table_begin(t, columns, 0);
+    size_t i = 0;
+    for (; i < s->n_marks && i < max_rows; i++) {
+        table_add(&table, STYLE_PLAIN, s->marks[i]->name);
+        table_add(&table, STYLE_PLAIN, format_time(s->marks[i]->time_ns).text);
+    }
+    end_list(&table, i, s->n_marks, "more mark");
+}
+
+static void print_threads(const struct terminal *t, const Heapwire__Session *s, size_t max_rows)
+{
+    static const struct table_column columns[] = {
+        {"THREAD", TABLE_RIGHT, 0}, {"OS ID", TABLE_RIGHT, 0}, {"NAME", TABLE_SHRINKS, 0}, {0}};
+    struct table table = table_begin(t, columns, 0);
+    size_t i = 0;
+    for (; i < s->n_threads && i < max_rows; i++) {
+        table_add(&table, STYLE_PLAIN, format_id(s->threads[i]->id).text);
+        table_add(&table, STYLE_PLAIN, format_id(s->threads[i]->os_id).text);
+        table_add(&table, STYLE_PLAIN, s->threads[i]->name);
+    }
+    end_list(&table, i, s->n_threads, "more thread");
+}
+
+static void print_modules(const struct terminal *t, const Heapwire__Session *s, size_t max_rows)
+{
+    static const struct table_column columns[] = {
+        {"MODULE", TABLE_SHRINKS, 0}, {"SYMBOLS", TABLE_LEFT, 0}, {"BUILD ID", TABLE_LEFT, 1}, {0}};
+    struct table table = table_begin(t, columns, 0);
+    size_t i = 0;
+    for (; i < s->n_modules && i < max_rows; i++) {
+        const Heapwire__Module *m = s->modules[i];
+        table_add(&table, STYLE_PLAIN, m->path);
+        table_add(&table, strcmp(m->symbols, "none") == 0 ? STYLE_WARNING : STYLE_PLAIN, m->symbols);
+        table_add(&table, STYLE_DIM, t->width >= BUILD_ID_TERMINAL_COLUMNS ? m->build_id : "");
+    }
+    end_list(&table, i, s->n_modules, "more module");
+    for (i = 0; i < s->n_modules; i++)
+        if (*s->modules[i]->problem) terminal_paragraph(t, STYLE_WARNING, 0, "%s", s->modules[i]->problem);
+}
+
+/* Where the OS promises more than it has, no allocation fails: the title is killed instead. */
+static void print_death(struct invocation *call, const Heapwire__Session *s)
+{
+    if (strcmp(s->end_cause, "signal") != 0 && strcmp(s->end_cause, "killed") != 0) return;
+    terminal_newline(&call->out);
+    answer_print_next(&call->out, "What was live when it ended:", answer_command(call, "unfreed", s->id, ""));
+    answer_print_next(&call->out, "How the process had grown:  ", answer_command(call, "counters", s->id, ""));
+}
+
+static int run(struct invocation *call)
+{
+    bool all = false;
+    const struct option_spec options[] = {
+        {"all", OPTION_FLAG, &all, NULL, "List every gap, mark, thread, module and failed allocation"}, {0}};
+    int rc = options_parse(call, options, NULL);
+    if (rc < 0) return rc;
+
+    Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.session = invocation_session_word(call);
+    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
+    request.info = &query;
+    const Heapwire__Session *s = NULL;
+    rc = connection_ask_session(call, &request, &s);
+    if (rc < 0) return rc;
+    if (call->json) {
+        session_emit(&(struct json_writer){.file = stdout}, s, call->description);
+        return 0;
+    }
+
+    const struct terminal *t = &call->out;
+    size_t max_rows = all ? SIZE_MAX : FIRST_ROWS;
+    session_print_line(t, s, false);
+    terminal_newline(t);
+    print_facts(call, s);
+    if (s->n_allocators) terminal_newline(t);
+    session_print_allocators(t, s, 0);
+    print_gaps(t, s, max_rows);
+    print_marks(t, s, max_rows);
+    print_threads(t, s, max_rows);
+    print_modules(t, s, max_rows);
+    failures_print(call, call->description, all);
+    print_death(call, s);
+    if (s->n_warnings) terminal_newline(t);
+    session_print_warnings(t, s);
+    return 0;
+}
+
+const struct command command_info = {
+    .name = "info",
+    .arguments = "[S]",
+    .max_words = 1,
+    .summary = "Describe a session",
+    .details = "Tells what ran, how it ended and whether anything was lost, and lists its allocators, marks, threads "
+               "and modules. Failed allocations come with their stacks, and the command for what was live then.",
+    .examples = "heapwire info game",
+    .run = run,
+};

@@ -1,0 +1,194 @@
+/* show.c: the `show` command. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/connection.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output/allocation.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/stack.h"
+#include "tools/cli/selection.h"
+
+enum { LABEL_COLUMNS = 13, FIRST_FREES = 10 };
+
+static const char *free_kind(const Heapwire__Free *f)
+{
+    switch (f->kind) {
+    case HEAPWIRE__FREE__KIND__KIND_SUPERSEDED: return "superseded";
+    case HEAPWIRE__FREE__KIND__KIND_LATE: return "late";
+    default: return "free";
+    }
+}
+
+/* It took only address space from the reservation that the allocation's call made. */
+static bool is_reservation_free(const Heapwire__Allocation *a, const Heapwire__Free *f)
+{
+    return *f->allocator && strcmp(f->allocator, a->allocator) != 0;
+}
+
+static void emit_frees(struct json_writer *w, const Heapwire__Response *answer, const struct frames *frames,
+                       bool of_reservation)
+{
+    const Heapwire__Allocation *a = answer->allocations[0];
+    emit_array(w, of_reservation ? "reservation_frees" : "frees");
+    for (size_t i = 0; i < answer->n_frees; i++) {
+        const Heapwire__Free *f = answer->frees[i];
+        if (is_reservation_free(a, f) != of_reservation) continue;
+        emit_object(w, NULL);
+        emit_string(w, "kind", free_kind(f));
+        emit_number(w, "time_ns", f->time_ns);
+        emit_number(w, "thread", f->thread);
+        emit_known_string(w, "thread_name", f->thread_name);
+        emit_hex(w, "address", f->address);
+        emit_number(w, "size", f->size);
+        emit_known_string(w, "call", f->call);
+        emit_strings(w, "flags", f->flags, f->n_flags);
+        emit_hex(w, "user_data", f->user_data);
+        emit_known_string(w, "tag", f->tag);
+        stack_emit(w, frames, (struct stack){f->stack, f->n_stack});
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+}
+
+static void emit_answer(const Heapwire__Response *answer, const struct frames *frames)
+{
+    const Heapwire__Allocation *a = answer->allocations[0];
+    struct json_writer w = {.file = stdout};
+    emit_object(&w, NULL);
+    allocation_emit_fields(&w, a);
+    stack_emit(&w, frames, (struct stack){a->stack, a->n_stack});
+    emit_frees(&w, answer, frames, false);
+    emit_frees(&w, answer, frames, true);
+    answer_emit_status(&w, answer->status);
+    emit_object_end(&w);
+}
+
+static void print_field(const struct terminal *t, const char *label, enum style style, const char *value)
+{
+    terminal_print(t, STYLE_DIM, "  %-*s", LABEL_COLUMNS - 2, label);
+    terminal_paragraph(t, style, LABEL_COLUMNS, "%s", value);
+}
+
+static void take_field(const struct terminal *t, const char *label, char *value)
+{
+    print_field(t, label, STYLE_PLAIN, value);
+    free(value);
+}
+
+static void take_name(const struct terminal *t, const char *label, char *name)
+{
+    take_field(t, label, terminal_fit(t, name, terminal_room(t, LABEL_COLUMNS, 20)));
+    free(name);
+}
+
+static void print_call(const struct terminal *t, const char *function, char *const *flags, size_t flag_count)
+{
+    if (!*function) return;
+    char *joined = memory_join(flags, flag_count, " | ");
+    take_field(t, "Call", memory_format(flag_count ? "%s(%s)" : "%s%s", function, joined));
+    free(joined);
+}
+
+static void print_stack(const struct terminal *t, const struct frames *frames, struct stack stack)
+{
+    terminal_line(t, STYLE_DIM, "  Stack");
+    stack_print(t, frames, stack, 4, 0, false);
+}
+
+static void print_allocation(const struct terminal *t, const Heapwire__Allocation *a, const struct frames *frames)
+{
+    terminal_line(t, STYLE_BOLD, "Allocation %s", format_id(a->id).text);
+    take_name(t, "Allocator", format_allocator(a->allocator, a->allocator_name));
+    print_field(t, "Time", STYLE_PLAIN, format_exact_time(a->time_ns).text);
+    take_name(t, "Thread", allocation_thread_text(a->thread, a->thread_name));
+    if (*a->tag) print_field(t, "Tag", STYLE_PLAIN, a->tag);
+    print_field(t, "Address", STYLE_PLAIN, format_hex(a->address).text);
+    print_field(t, "Size", STYLE_PLAIN, format_exact_size(a->size).text);
+    print_field(t, "Unfreed", a->unfreed_bytes ? STYLE_UNFREED : STYLE_PLAIN, format_exact_size(a->unfreed_bytes).text);
+    if (a->unfreed_reserved_bytes)
+        take_field(t, "Reserved", memory_format("%s left", format_exact_size(a->unfreed_reserved_bytes).text));
+    if (allocation_has_user_data(a)) print_field(t, "User data", STYLE_PLAIN, format_hex(a->user_data).text);
+    print_call(t, a->call, a->flags, a->n_flags);
+    print_stack(t, frames, (struct stack){a->stack, a->n_stack});
+}
+
+static void print_free(const struct terminal *t, const Heapwire__Response *answer, size_t index,
+                       const struct frames *frames)
+{
+    const Heapwire__Allocation *a = answer->allocations[0];
+    const Heapwire__Free *f = answer->frees[index];
+    terminal_newline(t);
+    terminal_line(t, STYLE_BOLD, "Free %zu of %zu%s", index + 1, answer->n_frees,
+                  is_reservation_free(a, f) ? ", of address space only" : "");
+    if (f->kind == HEAPWIRE__FREE__KIND__KIND_SUPERSEDED)
+        print_field(t, "Superseded", STYLE_WARNING, "No free was recorded. This call allocated over the bytes.");
+    if (f->kind == HEAPWIRE__FREE__KIND__KIND_LATE)
+        print_field(t, "Late", STYLE_WARNING, "It was recorded after another thread had reused the bytes.");
+    take_field(t, "Time",
+               memory_format("%s, %s later", format_exact_time(f->time_ns).text,
+                             format_duration(f->time_ns - a->time_ns).text));
+    take_name(t, "Thread", allocation_thread_text(f->thread, f->thread_name));
+    if (*f->tag) print_field(t, "Tag", STYLE_PLAIN, f->tag);
+    if (f->address != a->address || f->size != a->size)
+        print_field(t, "Address", STYLE_PLAIN, format_hex(f->address).text);
+    print_field(t, "Size", STYLE_PLAIN, format_exact_size(f->size).text);
+    if (allocation_has_user_data(a)) print_field(t, "User data", STYLE_PLAIN, format_hex(f->user_data).text);
+    print_call(t, f->call, f->flags, f->n_flags);
+    print_stack(t, frames, (struct stack){f->stack, f->n_stack});
+}
+
+static void print_answer(const struct terminal *t, const Heapwire__Response *answer, const struct frames *frames,
+                         bool all)
+{
+    answer_print_heading(t, answer->status);
+    print_allocation(t, answer->allocations[0], frames);
+    size_t count = all || answer->n_frees < FIRST_FREES ? answer->n_frees : FIRST_FREES;
+    for (size_t i = 0; i < count; i++) print_free(t, answer, i, frames);
+    if (!count || count < answer->n_frees) terminal_newline(t);
+    if (!count) terminal_line(t, STYLE_PLAIN, "Nothing has freed any of it.");
+    if (count < answer->n_frees)
+        terminal_line(t, STYLE_DIM, "The first %zu of %s. Add --all for every one.", count,
+                      format_counted(answer->n_frees, "free").text);
+    answer_print_warnings(t, answer->status);
+}
+
+static int run(struct invocation *call)
+{
+    bool all = false;
+    const struct option_spec options[] = {{"all", OPTION_FLAG, &all, NULL, "Show every free, not just the first 10"},
+                                          {0}};
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    Heapwire__ShowQuery query = HEAPWIRE__SHOW_QUERY__INIT;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_SHOW;
+    request.show = &query;
+    const Heapwire__Response *answer = NULL;
+    int rc = selection_parse(call, options, SELECTION_MOMENT, &request);
+    if (rc == 0)
+        rc = options_number("allocation id", call->words.items[call->words.count - 1], &query.allocation_id, call->err);
+    if (rc == 0) rc = connection_ask_range(call, &request, &answer);
+    if (rc != 0) return rc;
+    if (!answer->n_allocations)
+        return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no allocation");
+
+    struct frames frames = {0};
+    frames_add(&frames, answer);
+    if (call->json)
+        emit_answer(answer, &frames);
+    else
+        print_answer(&call->out, answer, &frames, all);
+    frames_release(&frames);
+    return 0;
+}
+
+const struct command command_show = {
+    .name = "show",
+    .arguments = "[S] ID",
+    .min_words = 1,
+    .max_words = 2,
+    .summary = "Show one allocation and its frees, with their stacks",
+    .details = "ID is from 'heapwire allocations' or 'heapwire virtual'.",
+    .examples = "heapwire show game 1207",
+    .run = run,
+};

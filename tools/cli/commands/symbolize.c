@@ -1,0 +1,134 @@
+/* symbolize.c: the `symbolize` command. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/base/path.h"
+#include "tools/cli/connection.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/session.h"
+#include "tools/cli/output/table.h"
+
+/* What this attempt ran into says more than what the recording did, so it takes that warning's place. */
+static void gather_warnings(struct invocation *call, const Heapwire__Response *answer, struct word_list *out)
+{
+    const Heapwire__Session *s = answer->sessions[0];
+    out->items = invocation_keep(call, memory_zeroed(s->n_warnings + answer->n_symbol_gains + 1, sizeof(char *)));
+    for (size_t i = 0; i < s->n_warnings; i++) {
+        bool of_module = false;
+        for (size_t k = 0; k < s->n_modules; k++) of_module |= strcmp(s->warnings[i], s->modules[k]->problem) == 0;
+        if (!of_module) out->items[out->count++] = s->warnings[i];
+    }
+    for (size_t i = 0; i < answer->n_symbol_gains; i++)
+        if (*answer->symbol_gains[i]->problem) out->items[out->count++] = answer->symbol_gains[i]->problem;
+}
+
+static void emit(const Heapwire__Response *answer, uint64_t improved_count, const struct word_list *warnings)
+{
+    const Heapwire__Session *s = answer->sessions[0];
+    struct json_writer w = {.file = stdout};
+    emit_object(&w, NULL);
+    emit_number(&w, "id", s->id);
+    emit_string(&w, "name", s->name);
+    emit_number(&w, "improved_count", improved_count);
+    emit_array(&w, "modules");
+    for (size_t i = 0; i < answer->n_symbol_gains; i++) {
+        const Heapwire__SymbolGain *gain = answer->symbol_gains[i];
+        emit_object(&w, NULL);
+        emit_string(&w, "path", gain->module);
+        emit_string(&w, "symbols", gain->symbols);
+        emit_number(&w, "address_count", gain->address_count);
+        emit_number(&w, "improved_count", gain->improved_count);
+        emit_number(&w, "named_before", gain->named_before);
+        emit_number(&w, "named_after", gain->named_after);
+        emit_number(&w, "lines_before", gain->lines_before);
+        emit_number(&w, "lines_after", gain->lines_after);
+        if (*gain->problem) emit_string(&w, "problem", gain->problem);
+        emit_object_end(&w);
+    }
+    emit_array_end(&w);
+    emit_bool(&w, "complete", s->complete);
+    emit_strings(&w, "warnings", warnings->items, warnings->count);
+    emit_object_end(&w);
+}
+
+static char *format_gain(uint64_t before, uint64_t after)
+{
+    if (after == before) return memory_copy(format_count(after).text);
+    return memory_format("(+%s) %s", format_count(after - before).text, format_count(after).text);
+}
+
+static void print_gains(const struct terminal *t, const Heapwire__Response *answer)
+{
+    static const struct table_column columns[] = {
+        {"MODULE", TABLE_SHRINKS, 0},   {"ADDRESSES", TABLE_RIGHT, 0}, {"NAMED", TABLE_RIGHT, 0},
+        {"WITH LINES", TABLE_RIGHT, 1}, {"SYMBOLS", TABLE_LEFT, 2},    {0},
+    };
+    struct table table = table_begin(t, columns, 0);
+    for (size_t i = 0; i < answer->n_symbol_gains; i++) {
+        const Heapwire__SymbolGain *gain = answer->symbol_gains[i];
+        enum style style = gain->improved_count ? STYLE_BOLD : STYLE_PLAIN;
+        table_add(&table, style, path_file_name(gain->module));
+        table_add(&table, STYLE_PLAIN, format_count(gain->address_count).text);
+        table_take(&table, style, format_gain(gain->named_before, gain->named_after));
+        table_take(&table, style, format_gain(gain->lines_before, gain->lines_after));
+        table_add(&table, STYLE_PLAIN, gain->symbols);
+    }
+    table_flush(&table);
+}
+
+static int run(struct invocation *call)
+{
+    struct word_list dirs = {0};
+    const struct option_spec options[] = {
+        {"symbols", OPTION_LIST, &dirs, "DIR", "Look here for binaries, debug files and PDBs"},
+        {0},
+    };
+    int rc = options_parse(call, options, NULL);
+    if (rc == 0 && !connection_remote_address(call)) rc = options_check_directories("--symbols", &dirs, call->err);
+    if (rc < 0) return rc;
+    Heapwire__SymbolizeQuery query = HEAPWIRE__SYMBOLIZE_QUERY__INIT;
+    query.folders = invocation_keep(call, memory_zeroed(dirs.count + 1, sizeof(char *)));
+    for (size_t i = 0; i < dirs.count; i++) {
+        char *whole = dirs.items[i][0] == '/' ? NULL : realpath(dirs.items[i], NULL);
+        query.folders[query.n_folders++] = whole ? invocation_keep(call, whole) : dirs.items[i];
+    }
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.session = invocation_session_word(call);
+    request.query_case = HEAPWIRE__REQUEST__QUERY_SYMBOLIZE;
+    request.symbolize = &query;
+    const Heapwire__Response *answer = NULL;
+    rc = connection_ask(call, &request, &answer);
+    if (rc != 0) return rc;
+    if (!answer->n_sessions) return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+
+    uint64_t improved_count = 0;
+    for (size_t i = 0; i < answer->n_symbol_gains; i++) improved_count += answer->symbol_gains[i]->improved_count;
+    struct word_list warnings = {0};
+    gather_warnings(call, answer, &warnings);
+    if (call->json) {
+        emit(answer, improved_count, &warnings);
+        return 0;
+    }
+    const Heapwire__Session *s = answer->sessions[0];
+    terminal_line(&call->out, STYLE_BOLD, "Session %s (%s): %s code %s better symbols.", format_id(s->id).text, s->name,
+                  improved_count ? format_count(improved_count).text : "no",
+                  improved_count > 1 ? "addresses got" : "address got");
+    print_gains(&call->out, answer);
+    for (size_t i = 0; i < warnings.count; i++) answer_print_warning(&call->out, warnings.items[i]);
+    return 0;
+}
+
+const struct command command_symbolize = {
+    .name = "symbolize",
+    .arguments = "[S]",
+    .max_words = 1,
+    .summary = "Name a session's frames again, with symbols that arrived later",
+    .details = "The session must have ended. A frame keeps its name unless the new symbols say more. With --collector, "
+               "the folders are on the collector's machine, and its own are searched too.",
+    .examples =
+        "heapwire symbolize level2 --symbols build/bin\nheapwire symbolize crash.heapwire --symbols /mnt/symbols",
+    .run = run,
+};

@@ -1,0 +1,74 @@
+/* view.c: the `view` command. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/connection.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/stop_signals.h"
+#include "tools/cli/view/browser.h"
+#include "tools/cli/view/server.h"
+
+/* Asking now also reports a wrong S, address or token on the terminal, instead of in a page. */
+static int find_first_session(struct invocation *call, const char **out)
+{
+    Heapwire__InfoQuery info = HEAPWIRE__INFO_QUERY__INIT;
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    char *word = invocation_session_word(call);
+    if (word) call->session = request.session = word;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
+    request.info = &info;
+    const Heapwire__Session *session = NULL;
+    int rc = connection_ask_session(call, &request, &session);
+    *out = "";
+    if (rc != 0) return rc == HEAPWIRE_ENOTFOUND && !word ? 0 : rc;
+    char *path = word ? realpath(word, NULL) : NULL;
+    bool is_file = path && strcmp(path, session->path) == 0;
+    *out = invocation_keep(call, memory_copy(is_file ? path : format_id(session->id).text));
+    free(path);
+    return 0;
+}
+
+static int run(struct invocation *call)
+{
+    char *listen = NULL;
+    bool no_browser = false;
+    const struct option_spec specs[] = {
+        {"listen", OPTION_TEXT, &listen, "HOST:PORT",
+         "On loopback. Default 127.0.0.1:7720, or a free port if that is taken"},
+        {"no-browser", OPTION_FLAG, &no_browser, NULL, "Only print the URL"},
+        {0},
+    };
+    struct upstream upstream = {0};
+    int rc = options_parse(call, specs, NULL);
+    if (rc == 0) rc = find_first_session(call, &upstream.first_session);
+    if (rc != 0) return rc;
+    connection_hand_over(call, &upstream.collector, &upstream.token);
+
+    stop_signals_hold();
+    struct view_server *server = NULL;
+    rc = view_server_start(listen, upstream, &server, call->err);
+    if (rc < 0) return rc;
+    terminal_line(&call->out, STYLE_PLAIN, "viewing at %s", view_server_url(server));
+    fflush(stdout);
+    struct heapwire_error problem;
+    if (!no_browser && browser_open(view_server_url(server), &problem) < 0)
+        terminal_line(&call->log, STYLE_WARNING, "Open that URL in a browser (%s).", problem.message);
+    if (call->log.interactive) terminal_line(&call->log, STYLE_DIM, "Ctrl-C ends the viewer.");
+    rc = stop_signals_await(call->err);
+    view_server_stop(server);
+    return rc;
+}
+
+const struct command command_view = {
+    .name = "view",
+    .arguments = "[S]",
+    .max_words = 1,
+    .summary = "Explore sessions in a browser, also while they are live",
+    .details = "It prints the viewer's URL, opens that in the program that BROWSER names or else with xdg-open, and "
+               "serves until SIGINT or SIGTERM.",
+    .examples = "heapwire view\nheapwire view level1 --collector workstation:7719 --no-browser",
+    .role = COMMAND_SHOWS,
+    .run = run,
+};

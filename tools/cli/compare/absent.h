@@ -1,0 +1,19 @@
+/* absent.h: narrows a selection to the tags and allocator names that a session has. A collector refuses any other, but
+ * in a comparison a tag that is new or gone is a change like another. */
+#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_ABSENT_H
+#define HEAPWIRE_TOOLS_CLI_COMPARE_ABSENT_H
+
+#include "tools/cli/compare/source.h"
+
+struct narrowed {
+    Heapwire__Selection selection; /* If a list has lost all its names, this has an empty range. */
+    char *lacking;                 /* The names that were taken out, for people. NULL if none was. */
+};
+
+/* Fails with HEAPWIRE_ENOTFOUND for a name that `other` lacks too. *out borrows from `given`. Release it with
+ * absent_release(), also after a failure. */
+int absent_narrow(const struct source *own, const struct source *other, const Heapwire__Selection *given,
+                  struct narrowed *out, struct heapwire_error *err);
+void absent_release(struct narrowed *n); /* Accepts a zeroed one. */
+
+#endif

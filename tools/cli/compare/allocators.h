@@ -1,0 +1,25 @@
+/* allocators.h: decides which allocators of two sessions are the same. */
+#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_ALLOCATORS_H
+#define HEAPWIRE_TOOLS_CLI_COMPARE_ALLOCATORS_H
+
+#include "tools/cli/compare/compare.h"
+
+/* Starts zeroed. */
+struct allocator_pairs {
+    struct comparison *c;
+    ARRAY(struct allocator_entry) entries[COMPARE_SIDES]; /* Sorted by id. */
+};
+
+/* Fills the comparison's list of allocators, but for their figures, from two answers to an UnfreedQuery. `before` may
+ * be NULL. */
+int allocators_pair(struct allocator_pairs *p, struct comparison *c, const Heapwire__Response *before,
+                    const Heapwire__Response *after, struct heapwire_error *err);
+
+/* NULL if there is none. A Windows heap's handle differs from run to run, so it has no entry beside `heap`. With
+ * `or_whole`, it then finds that. */
+struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum compare_side side, const char *id,
+                                          bool or_whole);
+
+void allocators_release(struct allocator_pairs *p);
+
+#endif

@@ -1,0 +1,21 @@
+/* caveats.h: says in words why a comparison may show a change that is none, or hide one. */
+#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_CAVEATS_H
+#define HEAPWIRE_TOOLS_CLI_COMPARE_CAVEATS_H
+
+#include "tools/cli/compare/compare.h"
+
+/* What begins a message about one side. It is empty where there is only one session. */
+const char *caveats_label(const struct compare_request *request, enum compare_side side);
+
+/* Warns that a side lacks names of the selection. */
+int caveats_add_absent(const struct compare_request *request, struct comparison *c, enum compare_side side,
+                       const char *names, struct heapwire_error *err);
+
+/* Says so if a pool was paired by its id although one of its two names has another id on the other side, as when the
+ * selection has only that id. Otherwise NULL. The caller frees it. */
+char *caveats_of_renumbering(const struct source *const sources[COMPARE_SIDES], const struct compare_allocator *row);
+
+/* Adds the other warnings to a comparison that has all else. */
+int caveats_add(const struct compare_request *request, struct comparison *c, struct heapwire_error *err);
+
+#endif

@@ -1,0 +1,117 @@
+#include "tools/cli/compare/merged_tree.h"
+
+#include "server/base/map.h"
+#include "server/base/numbers.h"
+#include "server/base/try.h"
+#include "tools/cli/compare/functions.h"
+#include "tools/cli/memory.h"
+
+struct builder {
+    const struct comparison *c;
+    struct merged_tree_options options;
+    struct heapwire_error *err;
+    struct merged_tree nodes; /* As they were made, so a parent comes before its children. */
+    struct map children;      /* By the parent plus 1 and the function, or by a root's allocator: the node plus 1. */
+};
+
+/* Sets *at to the node plus 1, or to 0 if there is none and none is to be made. */
+static int step(struct builder *b, uint32_t key, struct merged_node blank, bool may_add, uint32_t *at)
+{
+    uint64_t whole_key = (uint64_t)*at << 32 | key;
+    *at = b->nodes.items ? (uint32_t)map_get(&b->children, whole_key) : 0;
+    if (*at || !may_add) return 0;
+    if (b->nodes.count == UINT32_MAX - 1) return error_set(b->err, HEAPWIRE_ELIMIT, "the tree has too many nodes");
+    TRY(array_push(&b->nodes, b->err, blank));
+    *at = (uint32_t)b->nodes.count;
+    return map_put(&b->children, whole_key, *at, b->err);
+}
+
+static void add_to_node(struct merged_node *node, const struct compare_stack *s)
+{
+    compare_add(&node->totals, &s->totals);
+    for (int value = 0; value < COMPARE_VALUES; value++)
+        node->churn[value] = add_capped(node->churn[value], (uint64_t)llabs(compare_change(&s->totals, value)));
+}
+
+static int add_stack(struct builder *b, const struct compare_stack *s)
+{
+    bool may_add = s->differs || b->options.unchanged;
+    uint32_t at = 0;
+    TRY(step(b, s->allocator, (struct merged_node){.allocator = s->allocator}, may_add, &at));
+    for (size_t i = 0; at; i++) {
+        struct merged_node *node = &b->nodes.items[at - 1];
+        add_to_node(node, s);
+        while (i < s->stack.count && compare_repeats(b->c, s->stack, b->options.invert ? i : s->stack.count - 1 - i))
+            i++;
+        if (i == s->stack.count) break;
+        if (b->options.depth && node->depth == b->options.depth) {
+            node->truncated |= may_add;
+            break;
+        }
+        uint32_t frame = s->stack.indexes[b->options.invert ? i : s->stack.count - 1 - i];
+        uint32_t function = b->c->functions[frame];
+        struct merged_node child = {.parent = at - 1,
+                                    .depth = node->depth + 1,
+                                    .allocator = s->allocator,
+                                    .frame = frame,
+                                    .unmatched = function == FUNCTION_UNMATCHED};
+        TRY(step(b, function, child, may_add, &at));
+    }
+    return 0;
+}
+
+/* By depth first, so that every parent has its place before its children get theirs. */
+static int by_depth_and_change(const void *left, const void *right, void *builder)
+{
+    const struct builder *b = builder;
+    uint32_t i = *(const uint32_t *)left, j = *(const uint32_t *)right;
+    const struct merged_node *x = &b->nodes.items[i], *y = &b->nodes.items[j];
+    if (x->depth != y->depth) return compare_u64(x->depth, y->depth);
+    if (!x->depth) return compare_u64(x->allocator, y->allocator);
+    int order =
+        x->parent != y->parent ? compare_u64(x->parent, y->parent) : compare_order(&x->totals, &y->totals, b->c->sort);
+    return order ? order : compare_u64(i, j);
+}
+
+static int lay_out(struct builder *b, struct merged_tree *out)
+{
+    size_t count = b->nodes.count;
+    TRY(array_extend(out, count, b->err));
+    struct place {
+        uint32_t size, index, next_child;
+    } *places = memory_zeroed(count, sizeof *places);
+    uint32_t *order = memory_zeroed(count, sizeof *order), next_root = 0;
+    for (size_t i = count; i-- > 0;) {
+        order[i] = (uint32_t)i;
+        places[i].size++;
+        if (b->nodes.items[i].depth) places[b->nodes.items[i].parent].size += places[i].size;
+    }
+    qsort_r(order, count, sizeof *order, by_depth_and_change, b);
+    for (size_t i = 0; i < count; i++) {
+        struct merged_node node = b->nodes.items[order[i]];
+        struct place *own = &places[order[i]];
+        uint32_t *next = node.depth ? &places[node.parent].next_child : &next_root;
+        own->index = *next;
+        own->next_child = own->index + 1;
+        node.end = *next += own->size;
+        node.parent = node.depth ? places[node.parent].index : 0;
+        out->items[own->index] = node;
+    }
+    free(order);
+    free(places);
+    return 0;
+}
+
+int merged_tree_build(const struct comparison *c, struct merged_tree_options options, struct merged_tree *out,
+                      struct heapwire_error *err)
+{
+    *out = (struct merged_tree){0};
+    struct builder b = {.c = c, .options = options, .err = err};
+    int rc = 0;
+    /* The stacks that differ come first, so the others find every node that they have to add to. */
+    for (size_t i = 0; i < c->stacks.count && rc == 0; i++) rc = add_stack(&b, &c->stacks.items[i]);
+    map_free(&b.children);
+    if (rc == 0) rc = lay_out(&b, out);
+    free(b.nodes.items);
+    return rc;
+}

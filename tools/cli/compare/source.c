@@ -1,0 +1,101 @@
+#include "tools/cli/compare/source.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/text.h"
+#include "server/base/try.h"
+#include "tools/cli/memory.h"
+
+/* A file's id is that of the store which recorded it, so only its path finds it again. */
+static bool names_the_file(const char *word, const Heapwire__Session *session)
+{
+    char *path = realpath(word, NULL);
+    char *valid = path ? memory_check(text_to_utf8(path, strlen(path))) : NULL;
+    bool same = valid && strcmp(valid, session->path) == 0;
+    free(valid);
+    free(path);
+    return same;
+}
+
+int source_open(struct source *s, source_ask_fn *ask, void *context, const char *word, struct heapwire_error *err)
+{
+    *s = (struct source){.ask = ask, .context = context, .word = memory_copy(word && *word ? word : "latest")};
+    Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.session = s->word;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
+    request.info = &query;
+    TRY(ask(context, &request, &s->info, err));
+    if (!s->info->n_sessions) return error_set(err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+    s->session = s->info->sessions[0];
+    s->chosen_by = SOURCE_BY_PATH;
+    if (names_the_file(s->word, s->session)) return 0;
+    s->chosen_by = !s->word[strspn(s->word, "0123456789")]  ? SOURCE_BY_ID
+                   : strcmp(s->word, s->session->name) == 0 ? SOURCE_BY_NAME
+                                                            : SOURCE_AS_NEWEST;
+    free(s->word);
+    s->word = memory_format("%" PRIu64, s->session->id);
+    return 0;
+}
+
+void source_close(struct source *s)
+{
+    source_release(s->info);
+    free(s->word);
+    *s = (struct source){0};
+}
+
+int source_ask(const struct source *s, Heapwire__Request request, Heapwire__Response **out, struct heapwire_error *err)
+{
+    Heapwire__Response *answer = NULL;
+    request.session = s->word;
+    TRY(s->ask(s->context, &request, &answer, err));
+    if (!answer->status) {
+        source_release(answer);
+        return error_set(err, HEAPWIRE_EPROTO, "the collector's answer has no status");
+    }
+    *out = answer;
+    return 0;
+}
+
+void source_release(Heapwire__Response *answer)
+{
+    if (answer) heapwire__response__free_unpacked(answer, NULL);
+}
+
+int source_ask_unfreed(const struct source *s, const Heapwire__Selection *selection, Heapwire__UnfreedQuery query,
+                       Heapwire__Response **out, struct heapwire_error *err)
+{
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.selection = (Heapwire__Selection *)selection;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_UNFREED;
+    request.unfreed = &query;
+    return source_ask(s, request, out, err);
+}
+
+int source_ask_peaks(const struct source *s, const Heapwire__Selection *selection, Heapwire__Response **out,
+                     struct heapwire_error *err)
+{
+    Heapwire__CountersQuery query = HEAPWIRE__COUNTERS_QUERY__INIT;
+    query.bucket_count = 1;
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.selection = (Heapwire__Selection *)selection;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_COUNTERS;
+    request.counters = &query;
+    return source_ask(s, request, out, err);
+}
+
+bool source_is_same(const struct source *a, const struct source *b)
+{
+    const Heapwire__Session *x = a->session, *y = b->session;
+    return x->started_unix_ns == y->started_unix_ns && x->process_id == y->process_id && strcmp(x->host, y->host) == 0;
+}
+
+const Heapwire__AllocatorSummary *source_allocator(const struct source *s, const char *allocator)
+{
+    for (size_t i = 0; i < s->session->n_allocators; i++)
+        if (strcmp(s->session->allocators[i]->allocator, allocator) == 0) return s->session->allocators[i];
+    return NULL;
+}

@@ -1,0 +1,244 @@
+#include "tools/cli/connection.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/message.h"
+#include "server/collector.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output/answer.h"
+
+struct connection {
+    struct collector *collector; /* NULL if it is another process's. */
+    char own_token[COLLECTOR_TOKEN_BYTES];
+    struct client_options peer;
+    struct client *client;
+    struct progress progress; /* Of the current request. */
+    connection_watch_fn *watch;
+    void *watch_context;
+    Heapwire__Response **answers;
+    size_t answer_count, answer_capacity;
+    struct connection *other; /* The local one beside a remote one, or the reverse. */
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+const char *connection_remote_address(const struct invocation *call)
+{
+    if (call->collector) return call->collector;
+    return call->store ? NULL : variable("HEAPWIRE_COLLECTOR");
+}
+
+int connection_store_dir(struct invocation *call, const char **out)
+{
+    *out = call->store ? call->store : variable("HEAPWIRE_STORE");
+    if (*out) return 0;
+
+    /* The XDG specification has a relative path ignored. */
+    const char *data_home = variable("XDG_DATA_HOME");
+    if (data_home && data_home[0] == '/') {
+        *out = invocation_keep(call, memory_format("%s/heapwire", data_home));
+        return 0;
+    }
+    const char *home = variable("HOME");
+    const struct passwd *user = home ? NULL : getpwuid(getuid());
+    if (user) home = user->pw_dir;
+    if (!home) return error_set(call->err, HEAPWIRE_EINVALID, "HOME is not set, so name a store with --store DIR");
+    *out = invocation_keep(call, memory_format("%s/.local/share/heapwire", home));
+    return 0;
+}
+
+bool connection_is_session_file(const char *session)
+{
+    static const char magic[] = "SQLite format 3";
+    char start[sizeof magic];
+    struct stat info;
+    if (!session || stat(session, &info) < 0 || !S_ISREG(info.st_mode)) return false;
+    FILE *file = fopen(session, "rbe");
+    if (!file) return false;
+    bool matches = fread(start, sizeof start, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0;
+    fclose(file);
+    return matches;
+}
+
+static int on_idle(void *context, struct heapwire_error *err)
+{
+    struct connection *c = context;
+    struct progress_wait wait = progress_idle(&c->progress);
+    return c->watch ? c->watch(c->watch_context, wait, err) : 0;
+}
+
+/* `options` holds what depends on the purpose. */
+static int find_collector(struct invocation *call, struct collector_options options)
+{
+    struct connection *c = call->connection = memory_zeroed(1, sizeof *c);
+    c->progress = progress_begin(&call->log);
+    c->peer.on_idle = on_idle;
+    c->peer.idle_context = c;
+    c->peer.address = connection_remote_address(call);
+    c->peer.token = variable("HEAPWIRE_TOKEN");
+    if (c->peer.address && !connection_is_session_file(call->session)) return 0;
+
+    options.listen = "127.0.0.1:0";
+    options.token = c->peer.token = c->own_token;
+    int rc = connection_store_dir(call, &options.store_dir);
+    if (rc == 0) rc = collector_make_token(c->own_token, call->err);
+    if (rc == 0) rc = collector_start(&options, &c->collector, call->err);
+    if (rc == 0) c->peer.address = collector_address(c->collector);
+    return rc;
+}
+
+/* Makes the invocation's connection the one that reaches its session. */
+static int choose_connection(struct invocation *call)
+{
+    struct connection *last = call->connection;
+    if (last && (!connection_remote_address(call) || connection_is_session_file(call->session) == !!last->collector))
+        return 0;
+    call->connection = last ? last->other : NULL;
+    int rc = call->connection ? 0 : find_collector(call, (struct collector_options){.opens_paths = true});
+    if (last) last->other = NULL;
+    call->connection->other = last;
+    return rc;
+}
+
+static int begin_request(struct invocation *call, const Heapwire__Request *request)
+{
+    if (call->command->role == COMMAND_ANSWERS && request->session && *request->session)
+        call->session = invocation_keep(call, strdup(request->session));
+    int rc = choose_connection(call);
+    if (rc < 0) return rc;
+    struct connection *c = call->connection;
+    c->progress = progress_begin(&call->log);
+    return c->client ? 0 : client_connect(&c->peer, &c->client, call->err);
+}
+
+static void disconnect(struct connection *c)
+{
+    client_close(c->client);
+    c->client = NULL;
+}
+
+int connection_open_for_recording(struct invocation *call, const struct word_list *symbol_dirs, const char **address,
+                                  const char **token)
+{
+    int rc = find_collector(call, (struct collector_options){.records = true,
+                                                             .symbol_dirs = (const char *const *)symbol_dirs->items,
+                                                             .symbol_dir_count = symbol_dirs->count});
+    if (rc < 0) return rc;
+    struct connection *c = call->connection;
+    *address = c->peer.address;
+    *token = c->peer.token;
+    if (c->collector) return 0;
+
+    /* Only a trial: a title can run for hours, and an idle connection may not last that long. */
+    rc = client_connect(&c->peer, &c->client, call->err);
+    progress_end(&c->progress);
+    disconnect(c);
+    return rc;
+}
+
+void connection_hand_over(struct invocation *call, const char **address, const char **token)
+{
+    disconnect(call->connection);
+    *address = call->connection->peer.address;
+    *token = call->connection->peer.token;
+}
+
+void connection_watch(struct invocation *call, connection_watch_fn *watch, void *context)
+{
+    call->connection->watch = watch;
+    call->connection->watch_context = context;
+}
+
+struct receiver {
+    struct connection *connection;
+    client_page_fn *on_page;
+    void *context;
+};
+
+static int take_page(void *context, const Heapwire__Response *page, struct heapwire_error *err)
+{
+    struct receiver *r = context;
+    if (!r->on_page || !message_page_has_content(page)) {
+        if (page->progress) progress_show(&r->connection->progress, page->progress);
+        return 0;
+    }
+    progress_end(&r->connection->progress);
+    int rc = r->on_page(r->context, page, err);
+    return rc < 0 ? rc : terminal_check_stdout(err);
+}
+
+static int end_request(struct invocation *call, int rc)
+{
+    if (!call->connection) return rc;
+    progress_end(&call->connection->progress);
+    if (rc < 0) disconnect(call->connection);
+    return rc;
+}
+
+int connection_stream(struct invocation *call, Heapwire__Request *request, client_page_fn *on_page, void *context)
+{
+    int rc = begin_request(call, request);
+    struct receiver receiver = {call->connection, on_page, context};
+    if (rc == 0) rc = client_stream(call->connection->client, request, take_page, &receiver, call->err);
+    return end_request(call, rc);
+}
+
+int connection_ask_for_source(void *invocation, Heapwire__Request *request, Heapwire__Response **out,
+                              struct heapwire_error *err)
+{
+    struct invocation *call = invocation;
+    int rc = begin_request(call, request);
+    struct connection *c = call->connection;
+    if (rc == 0) rc = client_ask(c->client, request, take_page, &(struct receiver){.connection = c}, out, call->err);
+    if (rc != 0 && err != call->err) *err = *call->err;
+    return end_request(call, rc);
+}
+
+int connection_ask(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out)
+{
+    Heapwire__Response *answer = NULL;
+    int rc = connection_ask_for_source(call, request, &answer, call->err);
+    if (rc != 0) return rc;
+    struct connection *c = call->connection;
+    c->answers = memory_reserve(c->answers, &c->answer_capacity, c->answer_count + 1, sizeof(Heapwire__Response *));
+    *out = c->answers[c->answer_count++] = answer;
+    return 0;
+}
+
+int connection_ask_range(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out)
+{
+    int rc = connection_ask(call, request, out);
+    return rc ? rc : answer_check_status(*out, call->err);
+}
+
+int connection_ask_session(struct invocation *call, Heapwire__Request *request, const Heapwire__Session **out)
+{
+    const Heapwire__Response *answer = NULL;
+    int rc = connection_ask(call, request, &answer);
+    if (rc != 0) return rc;
+    if (!answer->n_sessions) return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+    call->description = answer;
+    *out = answer->sessions[0];
+    return 0;
+}
+
+void connection_close(struct invocation *call)
+{
+    while (call->connection) {
+        struct connection *c = call->connection;
+        call->connection = c->other;
+        disconnect(c);
+        collector_stop(c->collector);
+        for (size_t i = 0; i < c->answer_count; i++) heapwire__response__free_unpacked(c->answers[i], NULL);
+        free(c->answers);
+        free(c);
+    }
+}

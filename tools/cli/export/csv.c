@@ -1,0 +1,100 @@
+/* CSV as in RFC 4180, in which no text from a title can act as a formula or leave its cell. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/text.h"
+#include "tools/cli/export/profile.h"
+#include "tools/cli/memory.h"
+
+/* Excel's cell holds 32,767 characters, and a longer one spills into further rows. */
+enum { MAX_CELL_BYTES = 32000 };
+
+/* What follows makes a formula at the start of a cell. Spreadsheets for East Asia take the wide forms too. */
+static bool starts_formula(const char *text)
+{
+    static const char *const starts[] = {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"};
+    text += strspn(text, " \"");
+    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+        if (strncmp(text, starts[i], strlen(starts[i])) == 0) return true;
+    return false;
+}
+
+/* A spreadsheet that is set to split at semicolons does so inside the quotes too. */
+static void put_text(FILE *file, const char *raw, const char *separator)
+{
+    char *text = memory_check(text_printable(raw));
+    if (*text) putc_unlocked('"', file);
+    size_t length = 0;
+    for (const char *c = text; *c; c++, length++) {
+        if (length >= MAX_CELL_BYTES && (*c & 0xc0) != 0x80) {
+            fputs_unlocked("...", file);
+            break;
+        }
+        bool is_guarded = (c == text || c[-1] == ';') && starts_formula(c);
+        if (is_guarded) putc_unlocked('\'', file);
+        length += is_guarded;
+        if (*c == '"') putc_unlocked('"', file);
+        putc_unlocked(*c, file);
+    }
+    if (*text) putc_unlocked('"', file);
+    fputs_unlocked(separator, file);
+    free(text);
+}
+
+/* The last cells of a row: where it was allocated, and the whole stack on one line. */
+static void put_stack(FILE *file, const struct frames *frames, struct stack stack)
+{
+    const Heapwire__Frame *innermost = frames_get(frames, stack.count ? stack.indexes[0] : UINT32_MAX);
+    put_text(file, innermost->name, ",");
+    put_text(file, innermost->module, ",");
+    put_text(file, innermost->file, ",");
+    if (innermost->line) fprintf(file, "%" PRIu32, innermost->line);
+    putc_unlocked(',', file);
+
+    char text[MAX_CELL_BYTES + 16];
+    size_t length = 0;
+    text[0] = '\0';
+    for (size_t i = 0; i < stack.count && length < sizeof text; i++)
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? " < " : "",
+                                   frames_get(frames, stack.indexes[i])->name);
+    put_text(file, text, "\r\n");
+}
+
+static void put_headings(FILE *file, const char *own)
+{
+    fprintf(file, "%s,function,module,file,line,stack\r\n", own);
+}
+
+void csv_write_stacks(FILE *file, const struct profile *p)
+{
+    put_headings(file, "allocator,allocator_name,tag,allocation_count,allocated_bytes,unfreed_count,unfreed_bytes");
+    for (size_t i = 0; i < p->answer->n_stacks; i++) {
+        const Heapwire__StackTotals *stack = p->answer->stacks[i];
+        put_text(file, stack->allocator, ",");
+        put_text(file, profile_allocator_name(p, stack->allocator), ",");
+        put_text(file, stack->tag, ",");
+        for (int value = 0; value < PROFILE_VALUES; value++)
+            fprintf(file, "%" PRIu64 ",", profile_value(stack->totals, value));
+        put_stack(file, &p->frames, (struct stack){stack->stack, stack->n_stack});
+    }
+}
+
+void csv_write_allocation_headings(FILE *file)
+{
+    put_headings(file,
+                 "id,allocator,allocator_name,tag,time_ns,thread,thread_name,address,size,unfreed_bytes,user_data");
+}
+
+void csv_write_allocation(FILE *file, const struct frames *frames, const Heapwire__Allocation *a)
+{
+    fprintf(file, "%" PRIu64 ",", a->id);
+    put_text(file, a->allocator, ",");
+    put_text(file, a->allocator_name, ",");
+    put_text(file, a->tag, ",");
+    fprintf(file, "%" PRIu64 ",%" PRIu32 ",", a->time_ns, a->thread);
+    put_text(file, a->thread_name, ",");
+    fprintf(file, "0x%" PRIx64 ",%" PRIu64 ",%" PRIu64 ",0x%" PRIx64 ",", a->address, a->size, a->unfreed_bytes,
+            a->user_data);
+    put_stack(file, frames, (struct stack){a->stack, a->n_stack});
+}

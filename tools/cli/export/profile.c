@@ -1,0 +1,26 @@
+#include "tools/cli/export/profile.h"
+
+#include <string.h>
+
+#include "tools/cli/output/answer.h"
+
+uint64_t profile_value(const Heapwire__Totals *totals, enum profile_value value)
+{
+    const Heapwire__Totals *t = answer_totals(totals);
+    const uint64_t values[] = {t->allocation_count, t->allocated_bytes, t->unfreed_count, t->unfreed_bytes};
+    return values[value];
+}
+
+const char *profile_allocator(const Heapwire__StackTotals *stack)
+{
+    return answer_is_windows_heap(stack->allocator) ? "heap" : stack->allocator;
+}
+
+const char *profile_allocator_name(const struct profile *p, const char *allocator)
+{
+    for (size_t i = 0; i < p->answer->n_allocators; i++) {
+        const Heapwire__AllocatorTotals *a = p->answer->allocators[i];
+        if (strcmp(a->allocator, allocator) == 0) return strcmp(a->name, allocator) == 0 ? "" : a->name;
+    }
+    return "";
+}

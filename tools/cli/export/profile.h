@@ -1,0 +1,45 @@
+/* profile.h: the totals per stack that an export is made from, and the formats that it can be written in.
+ * Write errors show in ferror(). */
+#ifndef HEAPWIRE_TOOLS_CLI_EXPORT_PROFILE_H
+#define HEAPWIRE_TOOLS_CLI_EXPORT_PROFILE_H
+
+#include "tools/cli/output/stack.h"
+
+/* In the order of pprof's sample types. */
+enum profile_value {
+    PROFILE_ALLOCATION_COUNT,
+    PROFILE_ALLOCATED_BYTES,
+    PROFILE_UNFREED_COUNT,
+    PROFILE_UNFREED_BYTES,
+    PROFILE_VALUES
+};
+
+struct profile {
+    const Heapwire__Session *session;
+    const Heapwire__Response *answer; /* To an UnfreedQuery for all stacks. */
+    struct frames frames;
+    enum profile_value value;    /* The one to show, where a format has only one or starts with one. */
+    bool has_several_allocators; /* Each is then the outermost frame of its stacks. */
+    const char *description;     /* These three are for a format that has room for them. */
+    char *const *warnings;
+    size_t warning_count;
+};
+
+uint64_t profile_value(const Heapwire__Totals *totals, enum profile_value value);
+
+/* Of a stack: "heap" also for one Windows heap. */
+const char *profile_allocator(const Heapwire__StackTotals *stack);
+
+/* What the title calls the allocator, or "". */
+const char *profile_allocator_name(const struct profile *p, const char *allocator);
+
+/* Each in a file of its own. */
+void pprof_write(FILE *file, const struct profile *p);
+void folded_write(FILE *file, const struct profile *p);
+void csv_write_stacks(FILE *file, const struct profile *p);
+
+/* A row per allocation, each of which comes with its stack. */
+void csv_write_allocation_headings(FILE *file);
+void csv_write_allocation(FILE *file, const struct frames *frames, const Heapwire__Allocation *a);
+
+#endif

@@ -1,0 +1,123 @@
+#include "tools/cli/gate/budget.h"
+
+#include <strings.h>
+
+#include "proto/units.h"
+#include "server/base/try.h"
+#include "tools/cli/gate/text_file.h"
+#include "tools/cli/memory.h"
+
+#define BIT(measure) (1U << MEASURE_##measure)
+
+const struct limit_key limit_keys[LIMIT_KEY_COUNT] = {
+    {"max-unfreed", "A=SIZE", "The most unfreed bytes in allocator A", BIT(UNFREED), false},
+    {"max-peak", "A=SIZE", "The highest usage of allocator A, or of the process if A is resident or private", BIT(PEAK),
+     false},
+    [LIMIT_KEY_GROWTH] = {"max-growth", "[A=]SIZE|N%",
+                          "How far unfreed bytes and peak may each rise above the baseline's, in each allocator",
+                          BIT(UNFREED) | BIT(PEAK), true},
+    {"max-unfreed-growth", "[A=]SIZE|N%", "The same for unfreed bytes alone", BIT(UNFREED), true},
+    {"max-peak-growth", "[A=]SIZE|N%", "The same for the peak alone", BIT(PEAK), true},
+    {"max-frame-allocations", "A=N", "The most allocations in any one frame", BIT(FRAME_ALLOCATIONS), false},
+    {"max-frame-bytes", "A=SIZE", "The most bytes allocated in any one frame", BIT(FRAME_BYTES), false},
+};
+
+const char *limit_name(const struct limit *limit)
+{
+    const struct limit_key *key = limit_keys;
+    while (key->measures != 1U << limit->measure || key->of_growth != limit->of_growth) key++;
+    return key->name + strlen("max-");
+}
+
+uint32_t limit_capture_kind(const char *allocator)
+{
+    if (strcasecmp(allocator, "heap") == 0 || strncasecmp(allocator, "heap:", 5) == 0)
+        return HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP;
+    bool is_pages = strcasecmp(allocator, "virtual") == 0 || strcasecmp(allocator, "reserved") == 0 ||
+                    strcasecmp(allocator, "mapped") == 0;
+    return is_pages ? HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL : HEAPWIRE__CAPTURE_KIND__CAPTURE_CUSTOM;
+}
+
+/* Rounds down, which errs on the strict side. */
+static int parse_share(const char *text, uint64_t *out, struct heapwire_error *err)
+{
+    enum { MAX_WHOLE_DIGITS = 9 };
+    size_t whole = strspn(text, "0123456789"),
+           fraction = text[whole] == '.' ? strspn(text + whole + 1, "0123456789") : 0;
+    const char *end = text + whole + (text[whole] == '.') + fraction;
+    if (whole + fraction == 0 || whole > MAX_WHOLE_DIGITS || strcmp(end + strspn(end, " \t"), "%") != 0)
+        return error_set(err, HEAPWIRE_EINVALID, "'%.200s' is not a percentage; write it like 5%% or 0.5%%", text);
+    *out = 0;
+    for (size_t i = 0; i < whole; i++) *out = *out * 10 + (uint64_t)(text[i] - '0');
+    *out *= LIMIT_PARTS_PER_PERCENT;
+    for (size_t i = 0, scale = LIMIT_PARTS_PER_PERCENT / 10; i < fraction; i++, scale /= 10)
+        *out += (uint64_t)(text[whole + 1 + i] - '0') * scale;
+    return 0;
+}
+
+static int parse_value(const struct limit_key *key, const char *text, struct limit *limit, struct heapwire_error *err)
+{
+    limit->is_share = strchr(text, '%') != NULL;
+    if (limit->is_share && !key->of_growth)
+        return error_set(err, HEAPWIRE_EINVALID, "'%.200s': only a growth can be a percentage", text);
+    if (limit->is_share) return parse_share(text, &limit->value, err);
+    if (key->measures == BIT(FRAME_ALLOCATIONS)) return options_number("the count", text, &limit->value, err);
+    return units_parse_size(text, &limit->value, err);
+}
+
+static bool has_filters(const Heapwire__Selection *s)
+{
+    Heapwire__Selection rest = *s;
+    rest.from_time = rest.to_time = rest.at_time = "";
+    rest.n_allocators = 0;
+    return heapwire__selection__get_packed_size(&rest) != 0;
+}
+
+static bool selects_only_freed(const Heapwire__Selection *s)
+{
+    return s->lifetime_ns || *s->freed_from_time || *s->freed_to_time;
+}
+
+static int add_for(struct budget *budget, const struct limit_key *key, struct limit limit, const char *allocator,
+                   struct heapwire_error *err)
+{
+    limit.allocator = strcasecmp(allocator, "all") == 0 ? NULL : allocator;
+    limit.of_process = strcasecmp(allocator, "resident") == 0 || strcasecmp(allocator, "private") == 0;
+    unsigned measures = key->measures & (limit.of_process ? BIT(PEAK) : ~0U);
+    if (!measures) return error_set(err, HEAPWIRE_EINVALID, "%s memory has only a peak", allocator);
+    if (selects_only_freed(limit.selection)) measures &= ~BIT(UNFREED);
+    if (!measures)
+        return error_set(err, HEAPWIRE_EINVALID,
+                         "a lifetime or a time of freeing selects only what was freed, so this limit could not break");
+    if (limit.of_process && has_filters(limit.selection))
+        return error_set(err, HEAPWIRE_EINVALID, "%s memory is the whole process's, so only times can narrow it",
+                         allocator);
+    for (limit.measure = 0; limit.measure <= MEASURE_FRAME_BYTES; limit.measure++)
+        if (measures & 1U << limit.measure) TRY(array_push(&budget->limits, err, limit));
+    return 0;
+}
+
+int budget_add(struct invocation *call, struct budget *budget, const struct limit_key *key, const char *text,
+               struct limit place, struct word_list allocators)
+{
+    char *copy = invocation_keep(call, strdup(text)), *equals = strrchr(copy, '=');
+    place.of_growth = key->of_growth;
+    TRY(parse_value(key, text_file_trim(equals ? equals + 1 : copy), &place, call->err));
+    if (equals) {
+        *equals = '\0';
+        place.allocator_from_section = false;
+        const char *allocator = text_file_trim(copy);
+        if (*allocator) return add_for(budget, key, place, allocator, call->err);
+    } else if (allocators.count || key->of_growth) {
+        for (size_t i = 0; i < allocators.count; i++) TRY(add_for(budget, key, place, allocators.items[i], call->err));
+        return allocators.count ? 0 : add_for(budget, key, place, "all", call->err);
+    }
+    return error_set(call->err, HEAPWIRE_EINVALID, "'%.200s' names no allocator; write it like heap=%.200s", text,
+                     equals ? equals + 1 : text);
+}
+
+void budget_release(struct budget *budget)
+{
+    free(budget->limits.items);
+    suppressions_release(&budget->suppressions);
+}

@@ -1,0 +1,183 @@
+#include "tools/cli/gate/doubts.h"
+
+#include <strings.h>
+
+#include "proto/message.h"
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/base/path.h"
+#include "server/base/try.h"
+#include "tools/cli/compare/caveats.h"
+#include "tools/cli/compare/functions.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output/format.h"
+
+#define CUT_STACK "[stack cut: "
+
+static const char *const subject_names[COMPARE_SIDES] = {"baseline", "session"};
+
+static char *doubt_of_times(const Heapwire__Selection *s, const Heapwire__Session *session, const char *subject)
+{
+    const char *const times[] = {s->from_time, s->to_time, s->at_time};
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        struct time_spec time;
+        struct heapwire_error ignored;
+        if (!*times[i] || units_parse_time(times[i], &time, &ignored) < 0) continue;
+        if (time.kind == TIME_AFTER_START && time.value > session->duration_ns)
+            return memory_format("the %s ends at %s, before %s", subject, format_duration(session->duration_ns).text,
+                                 times[i]);
+    }
+    return NULL;
+}
+
+static char *doubt_of_capture(const struct subjects *subjects, const struct limit *limit, const char *allocator)
+{
+    for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER); side--) {
+        uint32_t kinds = subjects->sources[side]->session->kinds;
+        if (!(kinds & limit_capture_kind(allocator)))
+            return memory_format("%s was not captured in the %s, which has only %s", allocator, subject_names[side],
+                                 format_kinds(kinds).text);
+    }
+    return NULL;
+}
+
+void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason)
+{
+    for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER) && !*reason; side--)
+        *reason = doubt_of_times(limit->selection, subjects->sources[side]->session, subject_names[side]);
+    if (!*reason && limit->allocator && !limit->of_process)
+        *reason = doubt_of_capture(subjects, limit, limit->allocator);
+    /* A limit on growth is for all unless it says otherwise, and is judged on what both sides have. */
+    uint32_t kinds = subjects->sources[COMPARE_AFTER]->session->kinds;
+    if (!*reason && !limit->allocator && !limit->of_growth && !limit->selection->n_allocators &&
+        (kinds & MESSAGE_ALL_KINDS) != MESSAGE_ALL_KINDS)
+        *reason = memory_format("not all allocators were captured in the session, which has only %s: name those that "
+                                "the limit is for",
+                                format_kinds(kinds).text);
+}
+
+void doubts_of_measurement(const struct limit *limit, const struct measurement *m, char **reason)
+{
+    bool matches = false;
+    for (size_t i = 0; i < m->figures.count; i++) matches |= m->figures.items[i].matches[COMPARE_AFTER];
+    if (limit->of_process && (!matches || (limit->of_growth && !m->figures.items[0].matches[COMPARE_BEFORE])))
+        *reason =
+            memory_format("the %s has no sample of %s memory in the range", subject_names[!matches], limit->allocator);
+    else if (!m->figures.count)
+        *reason = memory_format("the selection matches nothing: the session has no allocation%s%s",
+                                limit->allocator ? " of " : "", limit->allocator ? limit->allocator : "");
+    else if (!matches)
+        *reason = memory_copy("the selection matches nothing: no allocation passes it");
+    else if (limit->measure >= MEASURE_FRAME_ALLOCATIONS && !m->frame_count)
+        *reason = memory_copy("the selection matches nothing: no frame starts in it, as heapwire_frame() would mark");
+}
+
+/* A title may well stop using a pool or mapping files. But if its whole heap is gone, or every pool, then it is the
+ * recording that has changed. */
+static bool has_vanished(const struct source *session, const struct figure *f)
+{
+    uint32_t kind = limit_capture_kind(f->allocator);
+    if (f->row->ids[COMPARE_AFTER] || kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) return false;
+    for (size_t i = 0; i < session->session->n_allocators; i++) {
+        const Heapwire__AllocatorSummary *a = session->session->allocators[i];
+        if (a->allocation_count && limit_capture_kind(a->allocator) == kind) return false;
+    }
+    return true;
+}
+
+static int doubt_of_option(const struct source *session, const Heapwire__Selection *given, const struct figure *f,
+                           char **reason, struct heapwire_error *err)
+{
+    Heapwire__Selection selection = HEAPWIRE__SELECTION__INIT;
+    selection.allocators = given->allocators;
+    selection.n_allocators = given->n_allocators;
+    selection.to_time = "start";
+    Heapwire__Response *answer;
+    TRY(source_ask_unfreed(session, &selection, (Heapwire__UnfreedQuery)HEAPWIRE__UNFREED_QUERY__INIT, &answer, err));
+    bool selected = false;
+    for (size_t i = 0; i < answer->n_allocators; i++)
+        selected |= strcmp(answer->allocators[i]->allocator, f->allocator) == 0;
+    source_release(answer);
+    if (!selected) *reason = memory_format("the selection matches nothing: --allocator leaves out %s", f->allocator);
+    return 0;
+}
+
+int doubts_of_figure(const struct subjects *subjects, const struct limit *limit, const struct figure *f, char **reason,
+                     struct heapwire_error *err)
+{
+    const struct source *session = subjects->sources[COMPARE_AFTER];
+    if (!f->row) return 0;
+    *reason = doubt_of_capture(subjects, limit, f->allocator);
+    if (!*reason && limit->of_growth) *reason = caveats_of_renumbering(subjects->sources, f->row);
+    if (!*reason && has_vanished(session, f))
+        *reason = memory_format("%s has allocations in the baseline, but none of its kind was captured in the session",
+                                f->allocator);
+    if (*reason || !limit->allocator || !limit->selection->n_allocators || !f->row->ids[COMPARE_AFTER]) return 0;
+    return doubt_of_option(session, limit->selection, f, reason, err);
+}
+
+/* The figure of the stacks that have `text` in them, or its growth. */
+static int measure_behind(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                          const char *text, uint64_t *out, struct heapwire_error *err)
+{
+    struct measurement m;
+    int rc = measure_limit(subjects, limit, text, &m, err);
+    *out = 0;
+    for (size_t i = 0; rc == 0 && i < m.figures.count; i++) {
+        const uint64_t *of = m.figures.items[i].of;
+        if (strcmp(m.figures.items[i].allocator, f->allocator) == 0)
+            *out = max_u64(*out, of[COMPARE_AFTER] - min_u64(of[COMPARE_BEFORE], of[COMPARE_AFTER]));
+    }
+    measure_release(&m);
+    return rc;
+}
+
+/* The system's libraries often have no symbols, and say nothing of it. They hold none of the title's functions. */
+static bool hides_functions(const Heapwire__Session *session, const Heapwire__Module *module)
+{
+    return functions_lack_names(module) &&
+           (*module->problem || strcmp(path_file_name(module->path), session->program) == 0);
+}
+
+static int doubt_of_filter(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                           uint64_t room, char **reason, struct heapwire_error *err)
+{
+    const Heapwire__Session *session = subjects->sources[COMPARE_AFTER]->session;
+    const char *filter = limit->selection->filter;
+    bool names_module = false;
+    for (size_t i = 0; i < session->n_modules; i++)
+        names_module |= strcasecmp(path_file_name(session->modules[i]->path), filter) == 0;
+    for (size_t i = 0; i <= session->n_modules; i++) {
+        bool is_cut = i == session->n_modules;
+        if (!is_cut && (names_module || !hides_functions(session, session->modules[i]))) continue;
+        const char *text = is_cut ? CUT_STACK : path_file_name(session->modules[i]->path);
+        if (!is_cut && strcasestr(text, filter)) continue; /* The filter has all of that module. */
+        uint64_t hidden;
+        TRY(measure_behind(subjects, limit, f, text, &hidden, err));
+        if (hidden > room) {
+            *reason =
+                memory_format("the filter '%s' cannot be applied to %s%s%s, which may hold enough to break the limit",
+                              filter, is_cut ? "the stacks that are cut short" : "the frames of ", is_cut ? "" : text,
+                              is_cut ? "" : " that have no symbols");
+            return 0;
+        }
+        room -= hidden;
+    }
+    return 0;
+}
+
+int doubts_of_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                    const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err)
+{
+    for (size_t i = 0; limit->of_growth && f->suppressed_bytes > room && i < m->comparison.modules.count; i++) {
+        const struct compare_module *module = &m->comparison.modules.items[i];
+        if (!module->named_once ||
+            !hides_functions(subjects->sources[COMPARE_BEFORE]->session, module->of[COMPARE_BEFORE]))
+            continue;
+        *reason = memory_format("the baseline has no symbols for %s, so its known leaks cannot be suppressed as the "
+                                "session's are",
+                                module->name);
+        return 0;
+    }
+    return *limit->selection->filter ? doubt_of_filter(subjects, limit, f, room, reason, err) : 0;
+}

@@ -1,0 +1,23 @@
+/* doubts.h: the ways in which a limit could seem to be kept although it was not really measured. Each function sets
+ * *reason, which the caller frees, if it finds one, and otherwise leaves it NULL. */
+#ifndef HEAPWIRE_TOOLS_CLI_GATE_DOUBTS_H
+#define HEAPWIRE_TOOLS_CLI_GATE_DOUBTS_H
+
+#include "tools/cli/gate/measure.h"
+
+/* Before measuring: a session that ended before a time in the selection, or did not capture the allocator. */
+void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason);
+
+/* A selection that matches nothing. */
+void doubts_of_measurement(const struct limit *limit, const struct measurement *m, char **reason);
+
+/* An allocator that only one of the two sessions shows, or that the command line's selection leaves out. */
+int doubts_of_figure(const struct subjects *subjects, const struct limit *limit, const struct figure *f, char **reason,
+                     struct heapwire_error *err);
+
+/* For a figure that is `room` below its limit: frames without names, behind which a filter may have missed more than
+ * that, or a suppression may have missed the baseline's known leaks. */
+int doubts_of_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                    const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err);
+
+#endif

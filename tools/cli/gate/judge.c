@@ -1,0 +1,230 @@
+#include "tools/cli/gate/judge.h"
+
+#include "server/base/numbers.h"
+#include "server/base/try.h"
+#include "tools/cli/gate/doubts.h"
+#include "tools/cli/gate/relatives.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output/format.h"
+
+struct judge {
+    struct subjects subjects;
+    struct verdict *v;
+    struct heapwire_error *err;
+};
+
+/* Takes the text. */
+static int warn(struct judge *j, char *text)
+{
+    bool known = false;
+    for (size_t i = 0; i < j->v->warnings.count; i++) known |= strcmp(j->v->warnings.items[i], text) == 0;
+    int rc = known ? 0 : array_push(&j->v->warnings, j->err, text);
+    if (known || rc < 0) free(text);
+    return rc;
+}
+
+/* Takes the text. */
+static int add_flaw(struct judge *j, char *text)
+{
+    int rc = array_push(&j->v->flaws, j->err, text);
+    if (rc < 0) free(text);
+    j->v->outcome = OUTCOME_UNJUDGED;
+    return rc;
+}
+
+static int examine_relatives(struct judge *j, enum compare_side side, struct allowances allowed, char **flaw)
+{
+    const char *program = side == COMPARE_BEFORE ? j->subjects.sources[COMPARE_AFTER]->session->program : NULL;
+    struct relatives relatives;
+    TRY(relatives_examine(j->subjects.sources[side], program, allowed.wrapper, &relatives, j->err));
+    *flaw = relatives.flaw;
+    if (*flaw || !relatives.count || side == COMPARE_BEFORE) return 0;
+    return warn(j, memory_format("no limit covers the run's other processes, which have %s of their own",
+                                 format_counted(relatives.count, "session").text));
+}
+
+static int examine(struct judge *j, enum compare_side side, struct allowances allowed)
+{
+    const Heapwire__Session *s = j->subjects.sources[side]->session;
+    const char *prefix = side == COMPARE_BEFORE ? "baseline: " : "";
+    for (size_t i = 0; i < s->n_warnings; i++) TRY(warn(j, memory_format("%s%s", prefix, s->warnings[i])));
+    if (s->unrecorded_child_count && side == COMPARE_AFTER)
+        TRY(warn(j, memory_format("no limit covers the title's child processes, of which %s ran unrecorded",
+                                  format_count(s->unrecorded_child_count).text)));
+    if (s->failed_allocation_count)
+        TRY(warn(j, memory_format("%s%s failed, so the title used less than it asked for: see `heapwire info`", prefix,
+                                  format_counted(s->failed_allocation_count, "allocation").text)));
+    char *flaw = fitness_flaw(s, allowed);
+    if (!flaw) TRY(examine_relatives(j, side, allowed, &flaw));
+    if (!flaw) return 0;
+    char *text =
+        memory_format("%s %s (%s) %s%s", side == COMPARE_BEFORE ? "the baseline" : "session", format_id(s->id).text,
+                      s->name, flaw, side == COMPARE_BEFORE ? "; or choose another baseline" : "");
+    free(flaw);
+    return add_flaw(j, text);
+}
+
+static int examine_both(struct judge *j, struct allowances allowed)
+{
+    const struct source *baseline = j->subjects.sources[COMPARE_BEFORE], *session = j->subjects.sources[COMPARE_AFTER];
+    TRY(examine(j, COMPARE_AFTER, allowed));
+    if (!baseline) return 0;
+    if (source_is_same(baseline, session))
+        return add_flaw(j,
+                        memory_format("the baseline is the session itself, %s (%s), or a copy of it; a name or label "
+                                      "stands for the newest session that has it",
+                                      format_id(session->session->id).text, session->session->name));
+    if (strcmp(baseline->session->program, session->session->program) != 0)
+        TRY(warn(j, memory_format("the baseline is of the program %s, and the session of %s",
+                                  baseline->session->program, session->session->program)));
+    return examine(j, COMPARE_BEFORE, allowed);
+}
+
+/* Takes the reason, which may be NULL. */
+static int add_finding(struct judge *j, const struct limit *limit, const struct figure *f, char *reason,
+                       struct finding **out)
+{
+    const char *allocator = f ? f->allocator : limit->allocator ? limit->allocator : "all";
+    int rc = array_reserve(&j->v->findings, j->v->findings.count + 1, j->err);
+    if (rc < 0) free(reason);
+    TRY(rc);
+    *out = &j->v->findings.items[j->v->findings.count++];
+    **out = (struct finding){.limit = limit,
+                             .outcome = reason ? OUTCOME_UNJUDGED : OUTCOME_PASSED,
+                             .allocator = memory_copy(allocator),
+                             .name = memory_copy(f ? f->name : allocator),
+                             .reason = reason};
+    return 0;
+}
+
+static uint64_t allowance(const struct limit *limit, uint64_t baseline)
+{
+    if (!limit->is_share) return limit->value;
+    unsigned __int128 share = (unsigned __int128)baseline * limit->value / 100 / LIMIT_PARTS_PER_PERCENT;
+    return share > UINT64_MAX ? UINT64_MAX : (uint64_t)share;
+}
+
+static int keep_comparison(struct judge *j, struct comparison **out)
+{
+    TRY(array_reserve(&j->v->kept, j->v->kept.count + 1, j->err));
+    *out = j->v->kept.items[j->v->kept.count++] = memory_zeroed(1, sizeof **out);
+    return 0;
+}
+
+/* `row` is NULL for the stacks of any allocator. */
+static int list_causes(struct judge *j, struct finding *finding, const struct comparison *c,
+                       const struct compare_allocator *row)
+{
+    for (size_t i = 0; i < c->differing_count; i++) {
+        const struct compare_stack *s = &c->stacks.items[i];
+        if ((!row || &c->allocators.items[s->allocator] == row) && compare_change(&s->totals, c->sort) > 0)
+            TRY(array_push(&finding->stacks, j->err, s));
+    }
+    return 0;
+}
+
+static int judge_figure(struct judge *j, const struct limit *limit, const struct measurement *m, const struct figure *f)
+{
+    uint64_t allowed = allowance(limit, f->of[COMPARE_BEFORE]), most = add_capped(f->of[COMPARE_BEFORE], allowed);
+    bool is_over = f->of[COMPARE_AFTER] > most;
+    char *reason = NULL;
+    TRY(doubts_of_figure(&j->subjects, limit, f, &reason, j->err));
+    if (!reason && !is_over)
+        TRY(doubts_of_names(&j->subjects, limit, m, f, most - f->of[COMPARE_AFTER], &reason, j->err));
+    if (!reason && !f->matches[COMPARE_BEFORE] && !f->matches[COMPARE_AFTER]) return 0;
+    struct finding *finding;
+    TRY(add_finding(j, limit, f, reason, &finding));
+    if (finding->reason) return 0;
+    finding->figure = *f;
+    finding->allowed = allowed;
+    finding->frame_count = m->frame_count;
+    if (!is_over) return 0;
+    finding->outcome = OUTCOME_OVER;
+    if (limit->measure == MEASURE_UNFREED) return list_causes(j, finding, &m->comparison, f->row);
+    struct comparison *causes;
+    TRY(keep_comparison(j, &causes));
+    TRY(measure_causes(&j->subjects, limit, f, causes, j->err));
+    finding->causes = causes;
+    return list_causes(j, finding, causes, NULL);
+}
+
+static int judge_figures(struct judge *j, const struct limit *limit, struct measurement *m)
+{
+    size_t first = j->v->findings.count;
+    for (size_t i = 0; i < m->figures.count; i++) TRY(judge_figure(j, limit, m, &m->figures.items[i]));
+    /* The stacks of unfreed bytes lie in the measurement's own comparison, which is kept only if they are needed. */
+    struct comparison *kept = NULL;
+    for (size_t i = first; i < j->v->findings.count; i++) {
+        struct finding *finding = &j->v->findings.items[i];
+        if (finding->outcome != OUTCOME_OVER || finding->causes) continue;
+        if (!kept) TRY(keep_comparison(j, &kept));
+        finding->causes = kept;
+    }
+    if (!kept) return 0;
+    *kept = m->comparison;
+    m->comparison = (struct comparison){0};
+    return 0;
+}
+
+static char *reason_of_error(const struct limit *limit, const struct heapwire_error *err)
+{
+    bool is_title = limit->allocator_from_section && strstr(err->message, "no allocator is called");
+    return memory_format("%s%s", err->message,
+                         is_title ? "; a section without the key `allocator` is about the allocator of its name" : "");
+}
+
+static int judge_limit(struct judge *j, const struct limit *limit)
+{
+    char *reason = NULL;
+    struct measurement m = {0};
+    doubts_of_limit(&j->subjects, limit, &reason);
+    int rc = reason ? 0 : measure_limit(&j->subjects, limit, NULL, &m, j->err);
+    for (size_t i = 0; rc == 0 && i < m.comparison.warnings.count; i++)
+        rc = warn(j, memory_copy(m.comparison.warnings.items[i]));
+    if (rc == 0 && !reason) doubts_of_measurement(limit, &m, &reason);
+    if (rc == 0 && !reason) rc = judge_figures(j, limit, &m);
+    measure_release(&m);
+    if (rc == HEAPWIRE_ENOTFOUND && !reason) reason = reason_of_error(limit, j->err);
+    struct finding *finding;
+    if (reason) return add_finding(j, limit, NULL, reason, &finding);
+    return rc < 0 ? error_set(j->err, rc, "%s: %s", limit->origin, j->err->message) : 0;
+}
+
+int judge_run(const struct source *session, const struct source *baseline, struct budget *budget,
+              struct allowances allowed, struct verdict *out, struct heapwire_error *err)
+{
+    *out = (struct verdict){0};
+    struct judge j = {.subjects = {{baseline, session}, &budget->suppressions}, .v = out, .err = err};
+    TRY(examine_both(&j, allowed));
+    for (size_t i = 0; i < budget->limits.count && !out->flaws.count; i++)
+        TRY(judge_limit(&j, &budget->limits.items[i]));
+    for (size_t i = 0; i < out->findings.count; i++)
+        if (out->findings.items[i].outcome > out->outcome) out->outcome = out->findings.items[i].outcome;
+    for (size_t i = 0; i < budget->suppressions.count; i++) {
+        const struct suppression *s = &budget->suppressions.items[i];
+        if (s->covers_all)
+            TRY(warn(&j, memory_format("%s:%u: leak:%s matches main or its callers, and so hides every leak below them",
+                                       s->path, s->line, s->pattern)));
+    }
+    return 0;
+}
+
+void judge_release(struct verdict *v)
+{
+    for (size_t i = 0; i < v->flaws.count; i++) free(v->flaws.items[i]);
+    for (size_t i = 0; i < v->warnings.count; i++) free(v->warnings.items[i]);
+    for (size_t i = 0; i < v->findings.count; i++) {
+        free(v->findings.items[i].allocator);
+        free(v->findings.items[i].name);
+        free(v->findings.items[i].reason);
+        free(v->findings.items[i].stacks.items);
+    }
+    for (size_t i = 0; i < v->kept.count; i++) {
+        compare_release(v->kept.items[i]);
+        free(v->kept.items[i]);
+    }
+    free(v->flaws.items);
+    free(v->warnings.items);
+    free(v->findings.items);
+    free(v->kept.items);
+}

@@ -1,0 +1,42 @@
+/* judge.h: holds a session against a budget. A limit passes only if it was really measured: whatever leaves that in
+ * doubt makes it unjudged. It prints nothing. */
+#ifndef HEAPWIRE_TOOLS_CLI_GATE_JUDGE_H
+#define HEAPWIRE_TOOLS_CLI_GATE_JUDGE_H
+
+#include "tools/cli/gate/fitness.h"
+#include "tools/cli/gate/measure.h"
+
+/* The last of these that any finding has is that of the whole. */
+enum outcome { OUTCOME_PASSED, OUTCOME_OVER, OUTCOME_UNJUDGED };
+
+/* What became of one limit in one allocator. */
+struct finding {
+    const struct limit *limit;
+    enum outcome outcome;
+    char *allocator, *name;
+    char *reason; /* Why it is unjudged. The fields below are then not set. */
+
+    struct figure figure; /* Its pointers are not valid. */
+    uint64_t allowed;     /* The most that the figure, or its growth, may be. */
+    uint64_t frame_count;
+
+    /* If it is over: the stacks responsible, largest first by causes->sort. */
+    const struct comparison *causes;
+    ARRAY(const struct compare_stack *) stacks;
+};
+
+struct verdict {
+    enum outcome outcome;
+    ARRAY(char *) flaws; /* Why nothing can be judged. There are then no findings. */
+    ARRAY(struct finding) findings;
+    ARRAY(char *) warnings;
+    ARRAY(struct comparison *) kept;
+};
+
+/* Fails only if a query does for another reason than a name that the session lacks. Release *out with judge_release(),
+ * also after a failure. It borrows the budget, and marks the suppressions that were used. */
+int judge_run(const struct source *session, const struct source *baseline, struct budget *budget,
+              struct allowances allowed, struct verdict *out, struct heapwire_error *err);
+void judge_release(struct verdict *v);
+
+#endif

@@ -1,0 +1,193 @@
+#include "tools/cli/gate/measure.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "server/base/numbers.h"
+#include "server/base/try.h"
+#include "tools/cli/output/answer.h"
+
+enum { TIME_TEXT_BYTES = 40 };
+
+static struct compare_request make_request(const struct subjects *subjects, const struct limit *limit,
+                                           const Heapwire__Selection *before, const Heapwire__Selection *after)
+{
+    return (struct compare_request){
+        .sides = {{limit->of_growth ? subjects->sources[COMPARE_BEFORE] : NULL, before, "baseline"},
+                  {subjects->sources[COMPARE_AFTER], after, ""}},
+        .after_needs_names = true};
+}
+
+/* A figure for each allocator, with whether the selection has any of its allocations. */
+static int list_allocators(const struct compare_request *request, struct measurement *m, struct heapwire_error *err)
+{
+    TRY(compare_run(request, &m->comparison, err));
+    for (size_t i = 0; i < m->comparison.allocators.count; i++) {
+        const struct compare_allocator *a = &m->comparison.allocators.items[i];
+        struct figure f = {.allocator = a->allocator, .name = a->name, .row = a};
+        for (int side = 0; side < COMPARE_SIDES; side++)
+            f.matches[side] =
+                a->totals.of[side][COMPARE_ALLOCATION_COUNT] || a->set_aside.of[side][COMPARE_ALLOCATION_COUNT];
+        TRY(array_push(&m->figures, err, f));
+    }
+    return 0;
+}
+
+static int measure_unfreed(struct compare_request request, struct suppressions *suppressions, struct measurement *m,
+                           struct heapwire_error *err)
+{
+    struct suppressor suppressor = {.list = suppressions, .request = &request};
+    request.unfreed_only = true;
+    request.set_aside = suppressions->count ? suppressor_covers : NULL;
+    request.context = &suppressor;
+    int rc = list_allocators(&request, m, err);
+    free(suppressor.known.items);
+    for (size_t i = 0; i < m->figures.count; i++) {
+        struct figure *f = &m->figures.items[i];
+        for (int side = 0; side < COMPARE_SIDES; side++) f->of[side] = f->row->totals.of[side][COMPARE_UNFREED_BYTES];
+        f->suppressed_bytes = f->row->set_aside.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES];
+    }
+    return rc;
+}
+
+static int measure_peaks(struct compare_request request, struct measurement *m, struct heapwire_error *err)
+{
+    request.peaks = request.totals_only = true;
+    TRY(list_allocators(&request, m, err));
+    for (size_t i = 0; i < m->figures.count; i++) {
+        struct figure *f = &m->figures.items[i];
+        for (int side = 0; side < COMPARE_SIDES; side++) {
+            const Heapwire__Status *status = m->comparison.status[side];
+            f->of[side] = f->row->peak_bytes[side];
+            f->time_ns[side] = f->row->peak_ns[side];
+            /* A stretch in which nothing is allocated still has a usage. */
+            f->matches[side] |= f->of[side] && status->from_ns < status->to_ns;
+        }
+    }
+    return 0;
+}
+
+static int measure_process(const struct compare_request *request, const char *name, struct measurement *m,
+                           struct heapwire_error *err)
+{
+    struct figure f = {.allocator = strcasecmp(name, "resident") == 0 ? "resident" : "private"};
+    f.name = f.allocator;
+    for (int side = 0; side < COMPARE_SIDES; side++) {
+        if (!request->sides[side].source) continue;
+        Heapwire__Response *answer;
+        int rc = source_ask_peaks(request->sides[side].source, request->sides[side].selection, &answer, err);
+        if (rc < 0) return error_set(err, rc, "%s%s", side == COMPARE_BEFORE ? "baseline: " : "", err->message);
+        for (size_t i = 0; i < answer->n_process_counters; i++) {
+            const Heapwire__ProcessCounter *counter = answer->process_counters[i];
+            if (strcmp(counter->name, f.name) != 0) continue;
+            f.of[side] = counter->peak_bytes;
+            f.time_ns[side] = counter->peak_ns;
+            f.matches[side] = counter->peak_bytes && answer->status->from_ns < answer->status->to_ns;
+        }
+        source_release(answer);
+    }
+    return array_push(&m->figures, err, f);
+}
+
+static void add_frame(const struct limit *limit, const Heapwire__FrameTotals *frame, struct measurement *m)
+{
+    for (size_t i = 0; i < frame->n_allocators; i++) {
+        const Heapwire__Totals *totals = answer_totals(frame->allocators[i]->totals);
+        uint64_t value = limit->measure == MEASURE_FRAME_BYTES ? totals->allocated_bytes : totals->allocation_count;
+        for (size_t j = 0; j < m->figures.count; j++) {
+            struct figure *f = &m->figures.items[j];
+            if (strcmp(f->allocator, frame->allocators[i]->allocator) != 0) continue;
+            f->over_count += value > limit->value;
+            if (value <= f->of[COMPARE_AFTER]) break;
+            f->of[COMPARE_AFTER] = value;
+            f->frame = frame->frame;
+            f->frame_is_open = frame->open;
+            break;
+        }
+    }
+}
+
+/* Frames that allocate nothing are what such a limit is after, so the filters need only match somewhere in the session.
+ */
+static int measure_frames(struct compare_request request, const struct limit *limit, struct measurement *m,
+                          struct heapwire_error *err)
+{
+    Heapwire__Selection selection = *request.sides[COMPARE_AFTER].selection, whenever = selection;
+    whenever.from_time = whenever.to_time = whenever.at_time = "";
+    request.sides[COMPARE_AFTER].selection = &whenever;
+    request.totals_only = true;
+    TRY(list_allocators(&request, m, err));
+
+    Heapwire__FramesQuery query = HEAPWIRE__FRAMES_QUERY__INIT;
+    Heapwire__Request frames = HEAPWIRE__REQUEST__INIT;
+    frames.selection = &selection;
+    frames.query_case = HEAPWIRE__REQUEST__QUERY_FRAMES;
+    frames.frames = &query;
+    Heapwire__Response *answer;
+    TRY(source_ask(request.sides[COMPARE_AFTER].source, frames, &answer, err));
+    m->frame_count = answer->n_frame_totals;
+    for (size_t i = 0; i < answer->n_frame_totals; i++) add_frame(limit, answer->frame_totals[i], m);
+    source_release(answer);
+    return 0;
+}
+
+int measure_limit(const struct subjects *subjects, const struct limit *limit, const char *filter,
+                  struct measurement *out, struct heapwire_error *err)
+{
+    *out = (struct measurement){0};
+    Heapwire__Selection selection = *limit->selection;
+    if (filter) selection.filter = (char *)filter;
+    if (limit->allocator) {
+        selection.allocators = (char **)&limit->allocator;
+        selection.n_allocators = !limit->of_process;
+    }
+    struct compare_request request = make_request(subjects, limit, &selection, &selection);
+    if (limit->allocator && limit->of_process) return measure_process(&request, limit->allocator, out, err);
+    if (limit->measure == MEASURE_UNFREED) return measure_unfreed(request, subjects->suppressions, out, err);
+    return limit->measure == MEASURE_PEAK ? measure_peaks(request, out, err) : measure_frames(request, limit, out, err);
+}
+
+void measure_release(struct measurement *m)
+{
+    free(m->figures.items);
+    compare_release(&m->comparison);
+    *m = (struct measurement){0};
+}
+
+/* "peak" is exact among events of one time, but knows only an allocator's highest in the whole session. */
+static void select_peak(const struct source *source, const struct figure *f, enum compare_side side,
+                        Heapwire__Selection *s, char time[TIME_TEXT_BYTES])
+{
+    const Heapwire__AllocatorSummary *whole =
+        f->row && f->row->ids[side] ? source_allocator(source, f->row->ids[side]) : NULL;
+    snprintf(time, TIME_TEXT_BYTES, "%" PRIu64 "ns", add_capped(f->time_ns[side], 1));
+    s->from_time = s->to_time = "";
+    s->at_time = whole && whole->peak_bytes == f->of[side] && whole->peak_ns == f->time_ns[side] ? "peak" : time;
+    if (!f->of[side]) s->at_time = "start";
+}
+
+int measure_causes(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                   struct comparison *out, struct heapwire_error *err)
+{
+    static char *backed_by_memory[] = {"heap", "virtual", "mapped"};
+    Heapwire__Selection selections[COMPARE_SIDES] = {*limit->selection, *limit->selection};
+    struct compare_request request = make_request(subjects, limit, &selections[0], &selections[1]);
+    char times[COMPARE_SIDES][TIME_TEXT_BYTES];
+    for (int side = 0; side < COMPARE_SIDES; side++) {
+        const char *const *id = f->row && f->row->ids[side] ? &f->row->ids[side] : &f->allocator;
+        selections[side].allocators = f->row ? (char **)id : backed_by_memory;
+        selections[side].n_allocators = f->row ? 1 : COUNT_OF(backed_by_memory) - (strcmp(f->name, "private") == 0);
+        if (limit->measure == MEASURE_PEAK && request.sides[side].source)
+            select_peak(request.sides[side].source, f, side, &selections[side], times[side]);
+    }
+    request.unfreed_only = limit->measure == MEASURE_PEAK;
+    if (limit->measure != MEASURE_PEAK) {
+        snprintf(times[0], TIME_TEXT_BYTES, "frame:%" PRIu64, f->frame);
+        snprintf(times[1], TIME_TEXT_BYTES, "frame:%" PRIu64, f->frame + 1);
+        selections[COMPARE_AFTER].from_time = times[0];
+        selections[COMPARE_AFTER].to_time = f->frame_is_open ? "" : times[1];
+        request.sort = limit->measure == MEASURE_FRAME_BYTES ? COMPARE_ALLOCATED_BYTES : COMPARE_ALLOCATION_COUNT;
+    }
+    return compare_run(&request, out, err);
+}

@@ -1,0 +1,16 @@
+/* relatives.h: whether a session is of the process that was meant, where one run had several. */
+#ifndef HEAPWIRE_TOOLS_CLI_GATE_RELATIVES_H
+#define HEAPWIRE_TOOLS_CLI_GATE_RELATIVES_H
+
+#include "tools/cli/compare/source.h"
+
+struct relatives {
+    size_t count; /* The other processes of the run that have a session. */
+    char *flaw;   /* Why it may be the wrong one, as the rest of a sentence about it, or NULL. The caller frees it. */
+};
+
+/* `program`, unless NULL, is the only one that can have been meant. */
+int relatives_examine(const struct source *source, const char *program, bool allows_wrapper, struct relatives *out,
+                      struct heapwire_error *err);
+
+#endif

@@ -1,0 +1,130 @@
+#include "tools/cli/gate/suppressions.h"
+
+#include <strings.h>
+
+#include "server/base/numbers.h"
+#include "server/base/try.h"
+#include "tools/cli/compare/functions.h"
+#include "tools/cli/gate/text_file.h"
+#include "tools/cli/memory.h"
+
+/* The first pattern that matches a frame's function, and its file or module. Each is an index plus 1, or 0. */
+struct frame_verdict {
+    bool made;
+    uint32_t by_name, by_place;
+};
+
+static int take_line(struct suppressions *list, const struct text_file *file, char *line, struct heapwire_error *err)
+{
+    char *colon = strchr(line, ':');
+    if (!colon || strncasecmp(line, "leak", 4) != 0 || line + 4 + strspn(line + 4, " \t") != colon)
+        return text_file_error(file, file->line, err, "'%.200s' is not a suppression; write leak:PATTERN", line);
+    const char *pattern = text_file_trim(colon + 1);
+    if (!pattern[strspn(pattern, "^*$")])
+        return text_file_error(file, file->line, err, "'leak:%.200s' would suppress every leak", pattern);
+    TRY(array_reserve(list, list->count + 1, err));
+    list->items[list->count++] =
+        (struct suppression){.pattern = memory_copy(pattern), .path = memory_copy(file->path), .line = file->line};
+    return 0;
+}
+
+int suppressions_read(struct suppressions *list, const char *path, struct heapwire_error *err)
+{
+    struct text_file file;
+    int rc = text_file_read(path, &file, err);
+    for (char *line; rc == 0 && (line = text_file_next(&file));) rc = take_line(list, &file, line, err);
+    free(file.text);
+    return rc;
+}
+
+void suppressions_release(struct suppressions *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i].pattern);
+        free(list->items[i].path);
+    }
+    free(list->items);
+}
+
+/* The pieces between the stars must come in order. Only ^ and $ tie the first and last to the text's ends. */
+static bool matches(const char *pattern, const char *text)
+{
+    const char *text_end = text + strlen(text), *end = pattern + strlen(pattern);
+    bool tied_to_start = *pattern == '^', tied_to_end = end[-1] == '$';
+    pattern += tied_to_start;
+    end -= tied_to_end;
+    for (;; tied_to_start = false) {
+        const char *star = memchr(pattern, '*', (size_t)(end - pattern));
+        size_t length = (size_t)((star ? star : end) - pattern);
+        if (length > (size_t)(text_end - text)) return false;
+        const char *from = !star && tied_to_end ? text_end - length : text;
+        const char *found = memmem(from, (size_t)(text_end - from), pattern, length);
+        if (!found || (tied_to_start && found != text)) return false;
+        if (!star) return true;
+        text = found + length;
+        pattern = star + 1;
+    }
+}
+
+static const struct frame_verdict *judge_frame(struct suppressor *s, enum compare_side side,
+                                               const struct frames *frames, uint32_t index)
+{
+    if (s->known.count < frames->count) {
+        s->known.items = memory_reserve(s->known.items, &s->known.capacity, frames->count, sizeof *s->known.items);
+        for (; s->known.count < frames->count; s->known.count++) s->known.items[s->known.count].made = false;
+    }
+    struct frame_verdict *verdict = &s->known.items[index];
+    if (verdict->made) return verdict;
+    *verdict = (struct frame_verdict){.made = true};
+    const Heapwire__Frame *frame = frames_get(frames, index);
+    const Heapwire__Module *module = functions_find_module(s->request->sides[side].source->session, frame->module);
+    for (uint32_t i = 0; i < s->list->count; i++) {
+        const char *pattern = s->list->items[i].pattern;
+        if (!verdict->by_name && !frame_is_unnamed(frame) && matches(pattern, frame->name)) verdict->by_name = i + 1;
+        if (!verdict->by_place && (matches(pattern, frame->file) || matches(pattern, frame->module) ||
+                                   (module && matches(pattern, module->path))))
+            verdict->by_place = i + 1;
+    }
+    return verdict;
+}
+
+static bool is_system_module(const char *name)
+{
+    static const char *const prefixes[] = {"libc.so",   "libc-",        "libpthread",   "ld-linux",
+                                           "ntdll.dll", "kernel32.dll", "ucrtbase.dll", "msvcrt.dll"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0) return true;
+    return false;
+}
+
+/* The system starts every thread, so "leak:libc.so" would cover all leaks if its outermost frames counted. Returns how
+ * many frames lie inside those: all of them, if the stack has no others. */
+static size_t count_own_frames(const struct frames *frames, struct stack stack)
+{
+    for (size_t count = stack.count; count; count--) {
+        const Heapwire__Frame *frame = frames_get(frames, stack.indexes[count - 1]);
+        bool is_entry = count == stack.count && (frame_is_unnamed(frame) || strcmp(frame->name, "_start") == 0);
+        if (!is_entry && !is_system_module(frame->module)) return count;
+    }
+    return stack.count;
+}
+
+bool suppressor_covers(void *suppressor, enum compare_side side, const struct frames *frames, struct stack stack,
+                       const Heapwire__Totals *totals)
+{
+    struct suppressor *s = suppressor;
+    size_t own_count = count_own_frames(frames, stack);
+    uint32_t first = 0;
+    for (size_t i = 0; i < stack.count; i++) {
+        const struct frame_verdict *verdict = judge_frame(s, side, frames, stack.indexes[i]);
+        uint32_t number = verdict->by_name ? verdict->by_name : i < own_count ? verdict->by_place : 0;
+        if (!number) continue;
+        if (!first) first = number;
+        const Heapwire__Frame *frame = frames_get(frames, stack.indexes[i]);
+        bool is_stripped_main = i + 1 == own_count && frame_is_unnamed(frame) &&
+                                strcmp(frame->module, s->request->sides[side].source->session->program) == 0;
+        s->list->items[number - 1].covers_all |= i >= own_count || is_stripped_main || strcmp(frame->name, "main") == 0;
+    }
+    if (first && side == COMPARE_AFTER) s->list->items[first - 1].used |= totals->unfreed_bytes != 0;
+    return first != 0;
+}

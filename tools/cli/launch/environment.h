@@ -1,0 +1,35 @@
+/* environment.h: the environment that makes a program load the agent and find its collector.
+ * Nothing in launch/ needs more than the C library and proto/error.h, so a launcher for a dev kit can use it. */
+#ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
+#define HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "proto/error.h"
+
+struct launch_settings {
+    const char *collector, *name, *run_id;
+    const char *token, *only;     /* NULL for none. */
+    const char *capture, *labels; /* NULL to leave the variable as it is. Labels have a line each. */
+    bool children, no_free_stacks;
+};
+
+enum { LAUNCH_PID_BYTES = 21 };
+
+/* Starts zeroed. */
+struct launch_environment {
+    char **variables; /* Ends with NULL. */
+    size_t count;
+    char *pid_text;   /* Within the variables: room for the new process to write its own id. */
+    int agent_dir_fd; /* 0 if none is held. */
+};
+
+/* This process's environment with the settings applied, and ../lib/libheapwire.so, seen from its executable, ahead of
+ * what LD_PRELOAD had. Keep *out while the program runs, and release it after a failure too. */
+int launch_environment_make(const struct launch_settings *settings, struct launch_environment *out,
+                            struct heapwire_error *err);
+
+void launch_environment_release(struct launch_environment *environment);
+
+#endif

@@ -1,0 +1,120 @@
+/* main.c: finds the command, runs it, and turns its result into a message and an exit status. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/cli/help.h"
+
+static const struct command_row commands[] = {
+    {.heading = "Record:"}, /* In the order of the help. */
+    {.command = &command_run},
+    {.command = &command_serve},
+    {.heading = "Find where the memory went:"},
+    {.command = &command_view},
+    {.command = &command_unfreed},
+    {.command = &command_tree},
+    {.command = &command_counters},
+    {.command = &command_virtual},
+    {.command = &command_allocations},
+    {.command = &command_show},
+    {.command = &command_growth},
+    {.command = &command_frames},
+    {.command = &command_tags},
+    {.heading = "Compare builds:"},
+    {.command = &command_diff},
+    {.command = &command_check},
+    {.heading = "Take the data elsewhere:"},
+    {.command = &command_sql},
+    {.command = &command_export},
+    {.heading = "Manage sessions:"},
+    {.command = &command_sessions},
+    {.command = &command_info},
+    {.command = &command_wait},
+    {.command = &command_rename},
+    {.command = &command_delete},
+    {.command = &command_symbolize},
+    {.heading = "Drive a connected title:"},
+    {.command = &command_titles},
+    {.command = &command_start},
+    {.command = &command_mark},
+    {.command = &command_stop},
+};
+enum { COMMAND_ROW_COUNT = sizeof commands / sizeof *commands };
+
+/* A socket or session file must not take the place of a closed stdout. The stand-ins fail when written to, and close
+ * on exec, so a launched program finds the descriptors as they were. */
+static void hold_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0) return;
+}
+
+/* Moves the command's name in front of the options that every command takes. */
+static void bring_name_forward(int argc, const char **argv)
+{
+    int at = 0;
+    while (at < argc) {
+        const char *word = argv[at];
+        if (strcmp(word, "--store") == 0 || strcmp(word, "--collector") == 0)
+            at += 2;
+        else if (strcmp(word, "--json") == 0 || strncmp(word, "--store=", 8) == 0 ||
+                 strncmp(word, "--collector=", 12) == 0)
+            at++;
+        else
+            break;
+    }
+    if (at >= argc) return;
+    const char *name = argv[at];
+    memmove(argv + 1, argv, (size_t)at * sizeof *argv);
+    argv[0] = name;
+}
+
+static int dispatch(struct invocation *call)
+{
+    if (call->argc < 1) {
+        help_print_overview(&call->log, commands, COMMAND_ROW_COUNT);
+        return EXIT_USAGE;
+    }
+    bring_name_forward(call->argc, call->argv);
+    const char *name = call->argv[0];
+    if (strcmp(name, "--version") == 0 || strcmp(name, "version") == 0) {
+        terminal_line(&call->out, STYLE_PLAIN, "heapwire %s", HEAPWIRE_VERSION);
+        return 0;
+    }
+    if (strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0) {
+        if (call->argc == 1 || call->argv[1][0] == '-' || strcmp(call->argv[1], "help") == 0) {
+            help_print_overview(&call->out, commands, COMMAND_ROW_COUNT);
+            return 0;
+        }
+        name = call->argv[0] = call->argv[1];
+        call->argv[1] = "--help";
+    }
+    for (size_t i = 0; i < COMMAND_ROW_COUNT; i++) {
+        call->command = commands[i].command;
+        if (!call->command || strcmp(call->command->name, name) != 0) continue;
+        /* A launcher first has to note the dispositions that its program inherits. */
+        if (call->command->role != COMMAND_LAUNCHES) signal(SIGPIPE, SIG_IGN);
+        return call->command->run(call);
+    }
+    return error_set(call->err, HEAPWIRE_EINVALID, "'%.200s' is not a command (see 'heapwire --help')", name);
+}
+
+int main(int argc, const char **argv)
+{
+    hold_standard_descriptors();
+    struct heapwire_error err = {0};
+    struct invocation call = {.argc = argc - 1, .argv = argv + 1, .err = &err};
+    terminal_open(&call.out, &call.log);
+
+    int rc = dispatch(&call);
+    if (rc == COMMAND_DONE_EARLY) rc = 0;
+    fflush(stdout);
+    if (rc >= 0 && terminal_check_stdout(&err) == HEAPWIRE_EFAILED) rc = HEAPWIRE_EFAILED;
+    if (rc < 0) {
+        terminal_line(&call.log, STYLE_PLAIN, "heapwire: %s", err.message);
+        rc = rc == HEAPWIRE_EINVALID ? EXIT_USAGE : EXIT_FAILED;
+    }
+    invocation_release(&call);
+    return rc;
+}

@@ -1,0 +1,68 @@
+#include "tools/cli/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/cli/command.h"
+
+void *memory_check(void *allocated)
+{
+    if (allocated) return allocated;
+    fputs("heapwire: out of memory\n", stderr);
+    _exit(EXIT_FAILED);
+}
+
+void *memory_zeroed(size_t count, size_t item_bytes)
+{
+    return memory_check(calloc(count ? count : 1, item_bytes));
+}
+
+void *memory_reserve(void *items, size_t *capacity, size_t count, size_t item_bytes)
+{
+    if (items && count <= *capacity) return items;
+    *capacity = count + count / 2 + 8;
+    return memory_check(reallocarray(items, *capacity, item_bytes));
+}
+
+char *memory_copy(const char *text)
+{
+    return memory_check(strdup(text));
+}
+
+char *memory_vformat(const char *format, va_list arguments)
+{
+    char *text = NULL;
+    return memory_check(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *memory_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = memory_vformat(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void memory_append(char **text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *tail = memory_vformat(format, arguments);
+    va_end(arguments);
+    char *whole = memory_format("%s%s", *text ? *text : "", tail);
+    free(tail);
+    free(*text);
+    *text = whole;
+}
+
+char *memory_join(char *const *items, size_t count, const char *separator)
+{
+    size_t size_bytes = 1;
+    for (size_t i = 0; i < count; i++) size_bytes += strlen(items[i]) + strlen(separator);
+    char *text = memory_zeroed(size_bytes, 1), *end = text;
+    for (size_t i = 0; i < count; i++) end = stpcpy(stpcpy(end, i ? separator : ""), items[i]);
+    return text;
+}

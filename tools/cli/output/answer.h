@@ -1,0 +1,50 @@
+/* answer.h: what every answer about a session has around its contents: what it covers, how far it can be trusted, and
+ * the commands to try next. */
+#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_ANSWER_H
+#define HEAPWIRE_TOOLS_CLI_OUTPUT_ANSWER_H
+
+#include "heapwire.pb-c.h"
+#include "tools/cli/command.h"
+#include "tools/cli/output/json.h"
+
+/* Fails if an answer's last page has no status. */
+int answer_check_status(const Heapwire__Response *last_page, struct heapwire_error *err);
+
+/* Zeros for NULL, which is how protobuf gives a message that is absent. */
+const Heapwire__Totals *answer_totals(const Heapwire__Totals *totals);
+
+/* Whether the allocator is one of the heaps of a Windows title, which `heap` adds up. */
+bool answer_is_windows_heap(const char *allocator);
+
+/* The four fields, into an object that is open. */
+void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals);
+
+/* The field "allocators", with the name and totals of each. */
+void answer_emit_allocators(struct json_writer *w, Heapwire__AllocatorTotals *const *allocators, size_t count);
+
+/* The status's fields, into an object that is open. */
+void answer_emit_status(struct json_writer *w, const Heapwire__Status *status);
+
+/* A line with the session and the range. The heading is that and an empty line. */
+void answer_print_scope(const struct terminal *t, const Heapwire__Status *status);
+void answer_print_heading(const struct terminal *t, const Heapwire__Status *status);
+
+void answer_print_warning(const struct terminal *t, const char *text);
+
+/* An empty line and the warnings, if there are any. They belong last, where they do not scroll away. */
+void answer_print_warnings(const struct terminal *t, const Heapwire__Status *status);
+
+/* Says that there are no `things`, and what to try about it. */
+void answer_print_empty(struct invocation *call, const Heapwire__Status *status, const char *things);
+
+/* A command line about the same session and store, such as "heapwire tree 3 --unfreed --store s". `rest` is empty or
+ * starts with a space. The invocation owns the result. */
+const char *answer_command(struct invocation *call, const char *name, uint64_t session_id, const char *rest);
+
+/* The invocation's selection options, fit for `rest`. */
+const char *answer_selection(const struct invocation *call);
+
+/* A reason and a command, on one line if they fit. The command is never broken or shortened. */
+void answer_print_next(const struct terminal *t, const char *reason, const char *command);
+
+#endif

@@ -1,0 +1,14 @@
+/* names.h: shortens function names so that the part which tells them apart survives. */
+#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_NAMES_H
+#define HEAPWIRE_TOOLS_CLI_OUTPUT_NAMES_H
+
+#include "tools/cli/output/terminal.h"
+
+/* A printable copy. Template arguments and then parameters give way until it has at most `wanted` columns. Only past
+ * `limit` does the name itself lose its middle. The caller frees it. */
+char *names_shorten(const struct terminal *t, const char *name, size_t wanted, size_t limit);
+
+/* Whether the function is of the C++ standard library, or of the C library's code that starts a program or thread. */
+bool names_is_plumbing(const char *name);
+
+#endif

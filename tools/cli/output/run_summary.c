@@ -1,0 +1,88 @@
+#include "tools/cli/output/run_summary.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/session.h"
+
+enum { LISTED_SESSIONS = 8 };
+
+static void print_session(const struct terminal *t, const Heapwire__Session *s, bool in_full, bool among_others)
+{
+    terminal_write(t, STYLE_PLAIN, "heapwire: ");
+    session_print_line(t, s, among_others);
+    const Heapwire__ExitStatus *status = s->exit_status;
+    bool signalled = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
+    if (s->live) {
+        terminal_line(t, STYLE_PLAIN, "  %s is still running", s->program);
+    } else if (signalled || strcmp(s->end_cause, "exec") == 0) {
+        char *ending = session_ending(s);
+        terminal_line(t, STYLE_PLAIN, "  %s: %s", s->program, ending);
+        free(ending);
+    }
+    if (s->failed_allocation_count)
+        terminal_line(t, STYLE_WARNING, "  %s found no memory",
+                      format_counted(s->failed_allocation_count, "allocation").text);
+    if (in_full) session_print_allocators(t, s, 2);
+    session_print_warnings(t, s);
+}
+
+void run_summary_print(struct invocation *call, Heapwire__Session *const *sessions, size_t count,
+                       const Heapwire__Session *featured)
+{
+    const struct terminal *t = &call->log;
+    uint64_t unrecorded_count = 0;
+    size_t listed = 1, unlisted = 0, incomplete = 0;
+    for (size_t i = 0; i < count; i++) {
+        unrecorded_count += sessions[i]->unrecorded_child_count;
+        if (sessions[i]->id == featured->id) {
+            print_session(t, featured, true, count > 1);
+        } else if (listed++ < LISTED_SESSIONS) {
+            print_session(t, sessions[i], false, true);
+        } else {
+            unlisted++;
+            incomplete += !sessions[i]->complete;
+        }
+    }
+    if (unlisted)
+        terminal_line(t, incomplete ? STYLE_WARNING : STYLE_PLAIN,
+                      "heapwire: %s, %zu incomplete (see 'heapwire sessions')",
+                      format_counted(unlisted, "more session").text, incomplete);
+    if (unrecorded_count)
+        terminal_paragraph(t, STYLE_WARNING, 0,
+                           "%s child process%s ran unrecorded. Add --children to record all children, or --only "
+                           "PROGRAM to record just that one.",
+                           format_count(unrecorded_count).text, unrecorded_count == 1 ? "" : "es");
+
+    if (featured->failed_allocation_count)
+        answer_print_next(t, "What failed:     ", answer_command(call, "info", featured->id, ""));
+    answer_print_next(t, "What is unfreed: ", answer_command(call, "unfreed", featured->id, ""));
+    answer_print_next(t, "When it was made:", answer_command(call, "counters", featured->id, ""));
+    answer_print_next(t, "The stack tree:  ", answer_command(call, "tree", featured->id, ""));
+}
+
+void run_summary_print_nothing(const struct invocation *call, const struct launch_settings *settings,
+                               const char *program)
+{
+    const struct terminal *t = &call->log;
+    const char *capture = settings->capture ? settings->capture : getenv("HEAPWIRE_CAPTURE");
+    if (capture && strcmp(capture, "none") == 0)
+        terminal_paragraph(t, STYLE_PLAIN, 0,
+                           "heapwire: nothing was recorded, because no 'heapwire start' came while %s waited.",
+                           program);
+    else if (settings->only)
+        terminal_paragraph(t, STYLE_WARNING, 0,
+                           "heapwire: nothing was recorded, because no process named %s loaded the agent. Check the "
+                           "name (--children records them all), that it is dynamically linked and not setuid, and "
+                           "that no wrapper clears the environment or overwrites LD_PRELOAD.",
+                           settings->only);
+    else
+        terminal_paragraph(t, STYLE_WARNING, 0,
+                           "heapwire: nothing was recorded, because the agent in %s never reached the collector. If "
+                           "it named a wrong HEAPWIRE_ setting above, correct that. Otherwise the "
+                           "program may have failed before it was loaded, or run in a sandbox or under an interpreter "
+                           "that is static or setuid. Try 'heapwire run' on the title's own executable.",
+                           program);
+}

@@ -1,0 +1,17 @@
+/* run_summary.h: what `run` says on stderr once its program has ended. */
+#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_RUN_SUMMARY_H
+#define HEAPWIRE_TOOLS_CLI_OUTPUT_RUN_SUMMARY_H
+
+#include "heapwire.pb-c.h"
+#include "tools/cli/command.h"
+#include "tools/cli/launch/environment.h"
+
+/* `featured` is one of the sessions, with its lists. It gets a table and the commands to try next. */
+void run_summary_print(struct invocation *call, Heapwire__Session *const *sessions, size_t count,
+                       const Heapwire__Session *featured);
+
+/* Names the likely cause of a run without any session, and the way out. */
+void run_summary_print_nothing(const struct invocation *call, const struct launch_settings *settings,
+                               const char *program);
+
+#endif

@@ -1,0 +1,255 @@
+#include "tools/cli/output/session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/failures.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/table.h"
+
+static void emit_ending(struct json_writer *w, const Heapwire__Session *s)
+{
+    const Heapwire__ExitStatus *status = s->exit_status;
+    emit_known_string(w, "end_cause", s->end_cause);
+    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE)
+        emit_signed(w, "exit_code", status->exit_code);
+    else
+        emit_null(w, "exit_code");
+    emit_known_number(w, "signal",
+                      status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL ? status->signal : 0);
+}
+
+void session_emit_capture(struct json_writer *w, uint32_t kinds)
+{
+    emit_array(w, "capture");
+    for (uint32_t bit = 1; bit <= HEAPWIRE__CAPTURE_KIND__CAPTURE_CUSTOM; bit *= 2)
+        if (kinds & bit) emit_string(w, NULL, format_kinds(bit).text);
+    emit_array_end(w);
+}
+
+static void emit_timeline(struct json_writer *w, const Heapwire__Session *s)
+{
+    emit_array(w, "gaps");
+    for (size_t i = 0; i < s->n_gaps; i++) {
+        emit_object(w, NULL);
+        emit_number(w, "from_ns", s->gaps[i]->from_ns);
+        emit_number(w, "to_ns", s->gaps[i]->to_ns);
+        emit_known_number(w, "event_count", s->gaps[i]->event_count);
+        emit_string(w, "cause", s->gaps[i]->cause);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+    emit_array(w, "marks");
+    for (size_t i = 0; i < s->n_marks; i++) {
+        emit_object(w, NULL);
+        emit_string(w, "name", s->marks[i]->name);
+        emit_number(w, "time_ns", s->marks[i]->time_ns);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+}
+
+static void emit_parts(struct json_writer *w, const Heapwire__Session *s)
+{
+    emit_array(w, "allocators");
+    for (size_t i = 0; i < s->n_allocators; i++) {
+        const Heapwire__AllocatorSummary *a = s->allocators[i];
+        emit_object(w, NULL);
+        emit_string(w, "allocator", a->allocator);
+        emit_string(w, "name", a->name);
+        emit_number(w, "allocation_count", a->allocation_count);
+        emit_number(w, "allocated_bytes", a->allocated_bytes);
+        emit_number(w, "unfreed_count", a->unfreed_count);
+        emit_number(w, "unfreed_bytes", a->unfreed_bytes);
+        emit_number(w, "peak_bytes", a->peak_bytes);
+        emit_number(w, "peak_ns", a->peak_ns);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+    emit_array(w, "threads");
+    for (size_t i = 0; i < s->n_threads; i++) {
+        emit_object(w, NULL);
+        emit_number(w, "id", s->threads[i]->id);
+        emit_known_number(w, "os_id", s->threads[i]->os_id);
+        emit_known_string(w, "name", s->threads[i]->name);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+    emit_array(w, "modules");
+    for (size_t i = 0; i < s->n_modules; i++) {
+        emit_object(w, NULL);
+        emit_string(w, "path", s->modules[i]->path);
+        emit_known_string(w, "build_id", s->modules[i]->build_id);
+        emit_known_string(w, "symbols", s->modules[i]->symbols);
+        emit_known_string(w, "problem", s->modules[i]->problem);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+}
+
+void session_emit(struct json_writer *w, const Heapwire__Session *s, const Heapwire__Response *description)
+{
+    emit_object(w, NULL);
+    emit_number(w, "id", s->id);
+    emit_string(w, "name", s->name);
+    emit_string(w, "program", s->program);
+    emit_string(w, "path", s->path);
+    emit_bool(w, "live", s->live);
+    emit_bool(w, "complete", s->complete);
+    emit_strings(w, "warnings", s->warnings, s->n_warnings);
+    emit_known_string(w, "problem", s->problem);
+    emit_number(w, "duration_ns", s->duration_ns);
+    emit_number(w, "event_count", s->event_count);
+    emit_number(w, "lost_event_count", s->lost_event_count);
+    emit_number(w, "unmatched_free_count", s->unmatched_free_count);
+    emit_number(w, "superseded_count", s->superseded_count);
+    emit_number(w, "late_free_count", s->late_free_count);
+    emit_number(w, "failed_allocation_count", s->failed_allocation_count);
+    emit_ending(w, s);
+    emit_known_number(w, "started_unix_ns", s->started_unix_ns);
+    session_emit_capture(w, s->kinds);
+    emit_bool(w, "free_stacks", s->free_stacks);
+    emit_known_string(w, "program_path", s->program_path);
+    emit_strings(w, "arguments", s->arguments, s->n_arguments);
+    emit_known_string(w, "host", s->host);
+    emit_known_string(w, "os", s->os);
+    emit_known_string(w, "architecture", s->architecture);
+    emit_known_number(w, "process_id", s->process_id);
+    emit_known_string(w, "run_id", s->run_id);
+    emit_strings(w, "labels", s->labels, s->n_labels);
+    emit_known_number(w, "previous_session_id", s->previous_session_id);
+    emit_number(w, "frame_count", s->frame_count);
+    emit_number(w, "wait_ns", s->wait_ns);
+    emit_number(w, "unrecorded_child_count", s->unrecorded_child_count);
+    emit_number(w, "file_bytes", s->file_bytes);
+    if (description) {
+        emit_timeline(w, s);
+        failures_emit(w, description);
+        emit_parts(w, s);
+    }
+    emit_object_end(w);
+}
+
+const char *session_state(const Heapwire__Session *s, enum style *style)
+{
+    *style = s->live ? STYLE_GOOD : s->complete ? STYLE_PLAIN : STYLE_WARNING;
+    if (*s->problem) return "unreadable";
+    return s->live ? "live" : s->complete ? "complete" : "incomplete";
+}
+
+static const char *windows_status_meaning(int64_t status)
+{
+    switch (status) {
+    case 0x20474343:
+    case 0xe06d7363: return " (a C++ exception)";
+    case 0x80000003: return " (breakpoint)";
+    case 0xc0000005: return " (access violation)";
+    case 0xc0000017: return " (out of memory)";
+    case 0xc000001d: return " (illegal instruction)";
+    case 0xc0000094: return " (division by zero)";
+    case 0xc00000fd: return " (stack overflow)";
+    case 0xc0000409:
+    case 0xc0000602: return " (abort, or another fail-fast)";
+    case 0xc000013a: return " (Ctrl-C)";
+    case 0xc0000374: return " (heap corruption)";
+    default: return "";
+    }
+}
+
+char *session_ending(const Heapwire__Session *s)
+{
+    static const char *const phrases[][2] = {
+        {"exit", "exited"},
+        {"signal", "ended"},
+        {"crash", "crashed"},
+        {"exec", "replaced by another program (exec)"},
+        {"stopped", "the capture was stopped"},
+        {"disconnected", "the connection broke"},
+        {"collector_stopped", "the collector was stopped"},
+        {"collector_crashed", "the collector died"},
+        {"storage_error", "the session could not be written"},
+        {"limit", "a limit of the collector was reached"},
+        {"protocol_error", "the agent sent a malformed message"},
+    };
+    const char *phrase = s->end_cause;
+    for (size_t i = 0; i < sizeof phrases / sizeof *phrases; i++)
+        if (strcmp(s->end_cause, phrases[i][0]) == 0) phrase = phrases[i][1];
+
+    const Heapwire__ExitStatus *status = s->exit_status;
+    bool own_end =
+        strcmp(s->end_cause, "exit") == 0 || strcmp(s->end_cause, "signal") == 0 || strcmp(s->end_cause, "killed") == 0;
+    bool crashed = strcmp(s->end_cause, "crash") == 0;
+    /* Windows' own statuses are known by their hexadecimal form. */
+    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE &&
+        (crashed || status->exit_code > INT32_MAX))
+        return memory_format("%s with %s 0x%08" PRIX64 "%s", phrase, crashed ? "exception" : "status",
+                             (uint64_t)status->exit_code, windows_status_meaning(status->exit_code));
+    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE)
+        return memory_format("%s%s with status %" PRId64, phrase, own_end ? "" : "; the title exited",
+                             status->exit_code);
+    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL)
+        return memory_format("%s%s by signal %u (%s)", phrase, own_end ? "" : "; the title ended", status->signal,
+                             strsignal((int)status->signal));
+    return memory_copy(phrase);
+}
+
+/* Whether the name is PROGRAM or NAME/PROGRAM. */
+static bool name_tells_program(const Heapwire__Session *s)
+{
+    const char *slash = strrchr(s->name, '/');
+    return strcmp(slash ? slash + 1 : s->name, s->program) == 0;
+}
+
+void session_print_line(const struct terminal *t, const Heapwire__Session *s, bool with_program)
+{
+    char *whole =
+        with_program && !name_tells_program(s) ? memory_format("%s, %s", s->name, s->program) : memory_copy(s->name);
+    char *name = terminal_fit(t, whole, terminal_room(t, 56, 20));
+    free(whole);
+    terminal_print(t, STYLE_BOLD, "Session %s (%s)", format_id(s->id).text, name);
+    terminal_print(t, STYLE_PLAIN, ": %s in %s, ", format_counted(s->event_count, "event").text,
+                   format_duration(s->duration_ns).text);
+    enum style style;
+    const char *state = session_state(s, &style);
+    terminal_line(t, style, "%s", state);
+    free(name);
+}
+
+void session_print_allocators(const struct terminal *t, const Heapwire__Session *s, size_t indent)
+{
+    static const struct table_column columns[] = {
+        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"UNFREED", TABLE_RIGHT, 0},     {"PEAK", TABLE_RIGHT, 1},
+        {"ALLOCATED", TABLE_RIGHT, 2},   {"ALLOCATIONS", TABLE_RIGHT, 3}, {0},
+    };
+    struct table table = table_begin(t, columns, indent);
+    for (size_t i = 0; i < s->n_allocators; i++) {
+        const Heapwire__AllocatorSummary *a = s->allocators[i];
+        table_take(&table, STYLE_PLAIN, format_allocator(a->allocator, a->name));
+        table_add(&table, a->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(a->unfreed_bytes).text);
+        table_add(&table, STYLE_PLAIN, format_size(a->peak_bytes).text);
+        table_add(&table, STYLE_PLAIN, format_size(a->allocated_bytes).text);
+        table_add(&table, STYLE_PLAIN, format_count(a->allocation_count).text);
+    }
+    table_flush(&table);
+}
+
+void session_print_warnings(const struct terminal *t, const Heapwire__Session *s)
+{
+    for (size_t i = 0; i < s->n_warnings; i++) answer_print_warning(t, s->warnings[i]);
+}
+
+void session_report(const struct invocation *call, const Heapwire__Session *s, const char *deed)
+{
+    if (call->json) {
+        session_emit(&(struct json_writer){.file = call->out.file}, s, call->description);
+        return;
+    }
+    if (deed)
+        terminal_line(&call->out, STYLE_PLAIN, "%s session %s (%s).", deed, format_id(s->id).text, s->name);
+    else
+        session_print_line(&call->out, s, false);
+    session_print_warnings(&call->out, s);
+}

@@ -1,0 +1,334 @@
+#include "tools/cli/output/tree_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/names.h"
+#include "tools/cli/output/tree_fold.h"
+
+enum {
+    LEVEL_COUNT = 18,         /* Thresholds to try: 0, then from 0.1% up to 22%. */
+    LEAST_LINES = 32,         /* With fewer, several allocators would show nothing but their roots. */
+    PIPE_LINES = 60,          /* What stands for a screen when there is none, */
+    PIPE_COLUMNS = 140,       /* and where runs are wrapped then. */
+    OTHER_LINES = 8,          /* Headings, hints and the prompt. */
+    SHORT_RUN = 6,            /* How many functions of a run are named at least, */
+    LONG_RUN = 24,            /* and at most, where lines are left over. */
+    FOLDED_NAME_COLUMNS = 44, /* Longer names lose their template arguments and parameters. */
+    MAX_INDENT_LEVELS = 64,   /* Deeper rows give their depth as a number. */
+    LEAST_NAME_COLUMNS = 24,
+    SIZE_COLUMNS = 9,
+};
+
+static const char *const headings[TREE_VALUE_COUNT] = {"UNFREED", "UNFREED #", "ALLOCATED", "ALLOCS", "FREED",
+                                                       "FREES",   "UNFREED",   "ALLOCATED", "ALLOCS"};
+
+struct drawing {
+    const struct terminal *t;
+    const struct tree *tree;
+    const struct tree_view *view;
+    size_t widths[TREE_VALUE_COUNT], numbers_width, max_indent, run_length;
+    bool open[MAX_INDENT_LEVELS + 1]; /* Per depth: more siblings follow. */
+    bool left_out;
+};
+
+static bool is_size(enum tree_value value)
+{
+    return value == TREE_UNFREED_BYTES || value == TREE_ALLOCATED_BYTES || value == TREE_FREED_BYTES ||
+           value == TREE_UNFREED_CHANGE || value == TREE_ALLOCATED_CHANGE;
+}
+
+static bool is_change(enum tree_value value)
+{
+    return value >= TREE_UNFREED_CHANGE;
+}
+
+static void measure(struct drawing *d)
+{
+    const struct tree *tree = d->tree;
+    for (size_t c = 0; c < d->view->column_count; c++) {
+        enum tree_value value = d->view->columns[c];
+        d->widths[c] = is_size(value) ? (size_t)SIZE_COLUMNS + is_change(value) : strlen(headings[value]);
+        /* No change is larger than the root's count, which is then the sum of all changes without their signs. */
+        enum tree_value bound = is_change(value) ? TREE_ALLOCATION_COUNT : value;
+        for (uint32_t root = 0; root < tree->node_count && !is_size(value); root = tree->nodes[root].end) {
+            size_t width = strlen(format_count(tree->nodes[root].values[bound]).text) + is_change(value);
+            if (width > d->widths[c]) d->widths[c] = width;
+        }
+        d->numbers_width += d->widths[c] + 2;
+    }
+    d->max_indent = terminal_room(d->t, d->numbers_width + LEAST_NAME_COLUMNS + 4, 4) / 2;
+    if (d->max_indent > MAX_INDENT_LEVELS) d->max_indent = MAX_INDENT_LEVELS;
+}
+
+static void print_numbers(const struct drawing *d, const uint64_t *values, enum style style)
+{
+    for (size_t c = 0; c < d->view->column_count; c++) {
+        enum tree_value value = d->view->columns[c];
+        bool leaks = value == TREE_UNFREED_BYTES || (value == TREE_UNFREED_CHANGE && (int64_t)values[value] > 0);
+        enum style own = !values[value] ? STYLE_DIM : leaks ? STYLE_UNFREED : STYLE_PLAIN;
+        format_fn *format = is_size(value) ? format_size : format_count;
+        terminal_print(d->t, style == STYLE_PLAIN ? own : style, "%*s", (int)d->widths[c],
+                       (is_change(value) ? format_change((int64_t)values[value], format) : format(values[value])).text);
+        terminal_spaces(d->t, 2);
+    }
+}
+
+static size_t guides_width(const struct drawing *d, size_t depth)
+{
+    return depth <= d->max_indent ? 2 * depth : 2 * d->max_indent + strlen(format_id(depth).text) + 3;
+}
+
+static void print_guides(struct drawing *d, size_t depth, bool last, bool first_line)
+{
+    bool unicode = d->t->unicode;
+    size_t drawn = depth < d->max_indent ? depth : d->max_indent;
+    if (depth == drawn) d->open[depth] = !last;
+    char text[4 * MAX_INDENT_LEVELS + 1] = "", *end = text;
+    for (size_t level = 1; level <= drawn; level++) {
+        if (level == depth && first_line)
+            end = stpcpy(end, last ? (unicode ? "└ " : "` ") : (unicode ? "├ " : "+ "));
+        else
+            end = stpcpy(end, d->open[level] ? (unicode ? "│ " : "| ") : "  ");
+    }
+    terminal_write(d->t, STYLE_DIM, text);
+    if (depth > drawn) terminal_print(d->t, STYLE_DIM, "[%zu] ", depth);
+}
+
+static const Heapwire__Frame *frame_of(const struct drawing *d, uint32_t node)
+{
+    return frames_get(&d->tree->frames, d->tree->nodes[node].frame);
+}
+
+static char *node_text(const struct drawing *d, uint32_t node, size_t wanted, size_t room)
+{
+    if (d->tree->nodes[node].label) return terminal_fit(d->t, d->tree->nodes[node].label, room);
+    const Heapwire__Frame *frame = frame_of(d, node);
+    if (!d->view->lines || !*frame->file) return names_shorten(d->t, frame->name, wanted < room ? wanted : room, room);
+
+    char *location = frame_location(frame, false), *fitted = terminal_fit(d->t, location, room / 2);
+    room -= terminal_text_width(fitted) + 1;
+    char *text = names_shorten(d->t, frame->name, wanted < room ? wanted : room, room);
+    memory_append(&text, " %s", fitted);
+    free(fitted);
+    free(location);
+    return text;
+}
+
+/* The place in the source is a bonus, for when the line has room. Of a function's lines, it is the heaviest. */
+static void end_row(const struct drawing *d, uint32_t node, size_t room)
+{
+    if (!d->tree->nodes[node].label && !d->view->lines && *frame_of(d, node)->file) {
+        char *location = frame_location(frame_of(d, node), false);
+        if (terminal_text_width(location) + 2 <= room) terminal_print(d->t, STYLE_DIM, "  %s", location);
+        free(location);
+    }
+    terminal_newline(d->t);
+}
+
+static void print_whole(struct drawing *d, uint32_t root)
+{
+    const struct tree_node *nodes = d->tree->nodes;
+    size_t depth = 0;
+    for (uint32_t i = root; i < nodes[root].end && !ferror(d->t->file); i++) {
+        if (i > root) {
+            for (uint32_t above = i - 1; above != nodes[i].parent; above = nodes[above].parent) depth--;
+            depth++;
+        }
+        enum style style = i == root ? STYLE_BOLD : STYLE_PLAIN;
+        print_numbers(d, nodes[i].values, style);
+        print_guides(d, depth, i == root || nodes[i].end == nodes[nodes[i].parent].end, true);
+        size_t room = terminal_room(d->t, d->numbers_width + guides_width(d, depth), LEAST_NAME_COLUMNS);
+        char *text = node_text(d, i, room, room);
+        terminal_write(d->t, style, text);
+        end_row(d, i, room - terminal_text_width(text));
+        free(text);
+    }
+}
+
+enum { ELIDED = -1, MAX_PIECES = 2 * (LONG_RUN + 3) + 1 };
+
+/* The nodes of a run that are worth naming, in order, with ELIDED for each stretch of the others. */
+static size_t choose_pieces(const struct drawing *d, const struct fold_row *row, int64_t pieces[MAX_PIECES])
+{
+    const struct tree_node *nodes = d->tree->nodes;
+    size_t length = 1, own_count = 0;
+    for (uint32_t at = row->tail; at != row->head; at = nodes[at].parent) length++;
+    struct step {
+        uint32_t node;
+        bool plumbing, own;
+    } *steps = memory_zeroed(length, sizeof *steps);
+    uint32_t at = row->tail;
+    for (size_t i = length; i-- > 0; at = nodes[at].parent) {
+        bool plumbing = !nodes[at].label && names_is_plumbing(frame_of(d, at)->name);
+        steps[i] = (struct step){at, plumbing, nodes[at].label || (!plumbing && !frame_is_unnamed(frame_of(d, at)))};
+        own_count += steps[i].own;
+    }
+
+    /* The end that is nearer to the allocation tells more. */
+    size_t leading = d->run_length / 2 - !d->view->inverted, trailing = d->run_length - 1 - leading, count = 0,
+           rank = 0;
+    for (size_t i = 0; i < length; i++) {
+        bool is_end = i == length - 1 || (i == 0 && !steps[i].plumbing);
+        bool keep = steps[i].own ? own_count <= d->run_length || rank < leading || rank >= own_count - trailing
+                                 : is_end && (!steps[i].plumbing || !own_count);
+        /* The call into the library tells apart the runs that begin inside it. */
+        keep |= d->view->inverted && !rank && i + 1 < length && steps[i].plumbing && steps[i + 1].own;
+        rank += steps[i].own;
+        if (keep)
+            pieces[count++] = steps[i].node;
+        else if (!count || pieces[count - 1] != ELIDED)
+            pieces[count++] = ELIDED;
+    }
+    if (row->hides && !nodes[row->tail].label && pieces[count - 1] != ELIDED) pieces[count++] = ELIDED;
+    free(steps);
+    return count;
+}
+
+/* Returns how many lines the row takes, and prints them if asked to. */
+static size_t lay_out_row(struct drawing *d, const struct fold_row *row, bool print)
+{
+    const struct terminal *t = d->t;
+    enum style style = row->rest ? STYLE_DIM : row->depth ? STYLE_PLAIN : STYLE_BOLD;
+    if (print) {
+        print_numbers(d, row->values, style);
+        print_guides(d, row->depth, row->last, true);
+        if (row->rest) terminal_line(t, style, "%s smaller branches", terminal_ellipsis(t));
+    }
+    if (row->rest) return 1;
+
+    size_t margin = d->numbers_width + guides_width(d, row->depth);
+    size_t room = terminal_room(t, margin, LEAST_NAME_COLUMNS);
+    size_t wrap = t->width == TERMINAL_UNLIMITED && margin < PIPE_COLUMNS ? PIPE_COLUMNS - margin : room;
+    const char *arrow = d->view->inverted ? "< " : "> ";
+    size_t ellipsis_room = 3 + terminal_text_width(terminal_ellipsis(t));
+    int64_t pieces[MAX_PIECES], last_named = ELIDED;
+    size_t count = choose_pieces(d, row, pieces), lines = 1, used = 0;
+    for (size_t i = 0; i < count; i++) {
+        /* An ellipsis stays on the line of the name before it, or at the very start of the one after it. */
+        bool elided = pieces[i] == ELIDED, glued = elided || i == 0 || (i == 1 && pieces[0] == ELIDED);
+        size_t after = i + 1 < count && pieces[i + 1] == ELIDED ? ellipsis_room : 0;
+        size_t before = i == 0 ? 0 : glued ? used + 3 : 2;
+        char *text = elided ? memory_copy(terminal_ellipsis(t))
+                            : node_text(d, (uint32_t)pieces[i], FOLDED_NAME_COLUMNS, room - before - after);
+        size_t width = terminal_text_width(text);
+        bool wraps = !glued && used + 3 + width + after > wrap;
+        if (print && wraps) {
+            terminal_newline(t);
+            terminal_spaces(t, d->numbers_width);
+            print_guides(d, row->depth, row->last, false);
+        }
+        if (print && i) terminal_print(t, STYLE_DIM, "%s%s", wraps ? "" : " ", arrow);
+        if (print) terminal_write(t, elided ? STYLE_DIM : style, text);
+        d->left_out |= print && elided;
+        used = wraps ? 2 + width : used + (i ? 3 : 0) + width;
+        lines += wraps;
+        if (!elided) last_named = pieces[i];
+        free(text);
+    }
+    if (print)
+        end_row(d, last_named == ELIDED ? row->tail : (uint32_t)last_named,
+                last_named == ELIDED || used > wrap ? 0 : wrap - used);
+    return lines;
+}
+
+static double threshold_at(int level)
+{
+    double threshold = level ? 0.001 : 0;
+    for (int i = 1; i < level; i++) threshold *= 1.4;
+    return threshold;
+}
+
+/* How many lines a root takes at each threshold. */
+struct root_plan {
+    uint32_t root;
+    size_t lines[LEVEL_COUNT];
+    int level; /* The one chosen. */
+};
+
+static int level_within(const struct root_plan *plan, size_t max_lines)
+{
+    int level = 0;
+    while (level < LEVEL_COUNT - 1 && plan->lines[level] > max_lines) level++;
+    return level;
+}
+
+static size_t count_lines(struct drawing *d, struct fold *fold, uint32_t root, int level)
+{
+    fold->threshold = threshold_at(level);
+    if (!fold_root(fold, root)) return FOLD_MAX_ROWS;
+    size_t lines = 0;
+    for (size_t i = 0; i < fold->row_count; i++) lines += lay_out_row(d, &fold->rows[i], false);
+    return lines;
+}
+
+/* Sets each root's level. Small roots leave the lines that they do not need to the large ones, and what is still left
+ * goes to naming more of the functions in long runs. */
+static void share_out_lines(struct drawing *d, struct fold *fold, struct root_plan *plans, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (int level = 0; level < LEVEL_COUNT; level++)
+            plans[i].lines[level] = count_lines(d, fold, plans[i].root, level);
+
+    size_t height = d->t->height == TERMINAL_UNLIMITED ? PIPE_LINES + OTHER_LINES : d->t->height;
+    size_t budget = height > LEAST_LINES + OTHER_LINES ? height - OTHER_LINES : LEAST_LINES;
+    size_t total = SIZE_MAX;
+    for (size_t most = budget < FOLD_MAX_ROWS ? budget : FOLD_MAX_ROWS - 1; most && total > budget; most--) {
+        total = 0;
+        for (size_t i = 0; i < count; i++) {
+            plans[i].level = level_within(&plans[i], most);
+            total += plans[i].lines[plans[i].level];
+        }
+    }
+    for (d->run_length = LONG_RUN; d->run_length > SHORT_RUN; d->run_length /= 2) {
+        total = 0;
+        for (size_t i = 0; i < count; i++) total += count_lines(d, fold, plans[i].root, plans[i].level);
+        if (total <= budget) break;
+    }
+}
+
+bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_view *view)
+{
+    struct drawing d = {.t = t, .tree = tree, .view = view, .run_length = SHORT_RUN};
+    measure(&d);
+    for (size_t c = 0; c < view->column_count; c++)
+        terminal_print(t, STYLE_DIM, "%*s  ", (int)d.widths[c], headings[view->columns[c]]);
+    terminal_line(t, STYLE_DIM, "%s", view->inverted ? "FUNCTION < CALLER" : "CALLER > FUNCTION");
+
+    struct fold *fold = memory_zeroed(1, sizeof *fold);
+    bool *closed = fold_find_closed(tree, view->inverted);
+    fold->tree = tree;
+    fold->closed = closed;
+    memcpy(fold->weights, view->weights, sizeof fold->weights);
+    struct root_plan *plans = NULL;
+    size_t count = 0, capacity = 0;
+    for (int custom = 0; custom <= 1; custom++) {
+        for (uint32_t root = 0; root < tree->node_count; root = tree->nodes[root].end) {
+            if (tree->nodes[root].custom != custom) continue;
+            plans = memory_reserve(plans, &capacity, count + 1, sizeof *plans);
+            plans[count++] = (struct root_plan){.root = root};
+        }
+    }
+
+    if (!view->whole) share_out_lines(&d, fold, plans, count);
+    for (size_t i = 0; i < count; i++) {
+        if (tree->nodes[plans[i].root].custom && (i == 0 || !tree->nodes[plans[i - 1].root].custom)) {
+            if (i) terminal_newline(t);
+            terminal_spaces(t, d.numbers_width);
+            terminal_line(t, STYLE_BOLD, "Title allocators by id");
+        }
+        if (view->whole) {
+            print_whole(&d, plans[i].root);
+            continue;
+        }
+        fold->threshold = threshold_at(plans[i].level);
+        d.left_out |= !fold_root(fold, plans[i].root) || fold->left_out;
+        for (size_t row = 0; row < fold->row_count; row++) lay_out_row(&d, &fold->rows[row], true);
+    }
+    free(plans);
+    free(closed);
+    free(fold);
+    return d.left_out;
+}

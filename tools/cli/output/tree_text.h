@@ -1,0 +1,19 @@
+/* tree_text.h: draws a stack tree. */
+#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_TREE_TEXT_H
+#define HEAPWIRE_TOOLS_CLI_OUTPUT_TREE_TEXT_H
+
+#include "tools/cli/output/tree.h"
+
+struct tree_view {
+    enum tree_value columns[TREE_VALUE_COUNT];
+    size_t column_count;
+    double weights[TREE_VALUE_COUNT]; /* What makes a branch matter when the tree is folded. */
+    bool inverted;
+    bool lines; /* Every function has its source line beside it. */
+    bool whole; /* A row per node, however many there are. Otherwise the tree is folded to about a screen. */
+};
+
+/* Returns whether folding left anything out. */
+bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_view *view);
+
+#endif

@@ -1,0 +1,258 @@
+#include "tools/cli/output/verdict.h"
+
+#include "server/base/numbers.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/change.h"
+#include "tools/cli/output/format.h"
+#include "tools/cli/output/session.h"
+#include "tools/cli/output/table.h"
+
+static const struct {
+    const char *key, *word;
+    enum style style;
+} outcomes[] = {
+    [OUTCOME_PASSED] = {"passed", "ok", STYLE_GOOD},
+    [OUTCOME_OVER] = {"over_budget", "OVER", STYLE_UNFREED},
+    [OUTCOME_UNJUDGED] = {"cannot_judge", "UNKNOWN", STYLE_WARNING},
+};
+
+static size_t count_shown(const struct verdict_report *r, const struct finding *f)
+{
+    return r->max_stacks ? min_u64(r->max_stacks, f->stacks.count) : f->stacks.count;
+}
+
+static int64_t growth_of(const struct finding *f)
+{
+    return compare_difference(f->figure.of[COMPARE_BEFORE], f->figure.of[COMPARE_AFTER]);
+}
+
+char *verdict_subject(const struct finding *f)
+{
+    const char *section = f->limit->section;
+    char *allocator = format_allocator(f->allocator, f->name);
+    char *text = *section ? memory_format("[%s] %s %s", section, allocator, limit_name(f->limit))
+                          : memory_format("%s %s", allocator, limit_name(f->limit));
+    free(allocator);
+    return text;
+}
+
+char *verdict_statement(const struct finding *f)
+{
+    if (f->reason) return memory_copy(f->reason);
+    const struct limit *limit = f->limit;
+    const uint64_t *of = f->figure.of;
+    format_fn *format = limit->measure == MEASURE_FRAME_ALLOCATIONS ? format_count : format_exact_size;
+    char *text = NULL;
+    if (limit->of_growth)
+        memory_append(&text, "%s, from %s to %s", format_change(growth_of(f), format).text,
+                      format_size(of[COMPARE_BEFORE]).text, format_size(of[COMPARE_AFTER]).text);
+    else
+        memory_append(&text, "%s", format(of[COMPARE_AFTER]).text);
+    if (limit->measure == MEASURE_PEAK)
+        memory_append(&text, " at %s", format_time(f->figure.time_ns[COMPARE_AFTER]).text);
+    if (limit->measure >= MEASURE_FRAME_ALLOCATIONS && of[COMPARE_AFTER])
+        memory_append(&text, " in frame %s", format_id(f->figure.frame).text);
+    memory_append(&text, ", where the limit is %s", format(f->allowed).text);
+    if (f->figure.over_count)
+        memory_append(&text, ": over in %s of %s", format_count(f->figure.over_count).text,
+                      format_counted(f->frame_count, "frame").text);
+    return text;
+}
+
+char *verdict_first_doubt(const struct verdict *v)
+{
+    if (v->flaws.count) return memory_copy(v->flaws.items[0]);
+    const struct finding *f = v->findings.items;
+    while (!f->reason) f++;
+    char *subject = verdict_subject(f), *text = memory_format("%s: %s: %s", f->limit->origin, subject, f->reason);
+    free(subject);
+    return text;
+}
+
+static void print_cause(const struct terminal *t, const struct verdict_report *r, const struct finding *f, size_t index)
+{
+    const struct compare_stack *s = f->stacks.items[index];
+    const struct limit *limit = f->limit;
+    const uint64_t *after = s->totals.of[COMPARE_AFTER];
+    bool of_frame = limit->measure >= MEASURE_FRAME_ALLOCATIONS;
+    const char *state = of_frame ? "allocated" : limit->measure == MEASURE_PEAK ? "live at the peak" : "unfreed";
+    int64_t bytes = compare_change(&s->totals, of_frame ? COMPARE_ALLOCATED_BYTES : COMPARE_UNFREED_BYTES);
+    terminal_print(t, STYLE_BOLD, "  #%-2zu ", index + 1);
+    if (limit->of_process) terminal_print(t, STYLE_BOLD, "%s: ", f->causes->allocators.items[s->allocator].allocator);
+    terminal_write(t, STYLE_UNFREED,
+                   (limit->of_growth ? format_change(bytes, format_size) : format_size((uint64_t)bytes)).text);
+    terminal_print(t, STYLE_PLAIN, " %s%s", state, limit->of_growth ? ", now " : " ");
+    if (limit->of_growth) terminal_print(t, STYLE_PLAIN, "%s ", format_size(after[COMPARE_UNFREED_BYTES]).text);
+    terminal_print(
+        t, STYLE_PLAIN, "in %s",
+        format_counted(after[of_frame ? COMPARE_ALLOCATION_COUNT : COMPARE_UNFREED_COUNT], "allocation").text);
+    terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
+    stack_print(t, &f->causes->frames, s->stack, 6, r->max_frames, r->brief);
+}
+
+void verdict_print_causes(const struct terminal *t, const struct verdict_report *r, const struct finding *f)
+{
+    size_t count = count_shown(r, f);
+    for (size_t i = 0; i < count && !ferror(t->file); i++) print_cause(t, r, f, i);
+    if (count < f->stacks.count)
+        terminal_line(t, STYLE_DIM, "  The largest %zu of %s. Add --limit N for more, or --all for everything.", count,
+                      format_counted(f->stacks.count, "stack").text);
+}
+
+static void print_table(const struct terminal *t, const struct verdict *v)
+{
+    static const struct table_column columns[] = {
+        {"RESULT", TABLE_LEFT, 0},       {"SECTION", TABLE_SHRINKS, 0},
+        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"CHECK", TABLE_LEFT, 0},
+        {"MEASURED", TABLE_RIGHT, 0},    {"LIMIT", TABLE_RIGHT, 0},
+        {"SUPPRESSED", TABLE_RIGHT, 1},  {0},
+    };
+    struct table table = table_begin(t, columns, 0);
+    for (const struct finding *f = v->findings.items; f < v->findings.items + v->findings.count; f++) {
+        format_fn *format = f->limit->measure == MEASURE_FRAME_ALLOCATIONS ? format_count : format_size;
+        struct formatted measured =
+            f->limit->of_growth ? format_change(growth_of(f), format) : format(f->figure.of[COMPARE_AFTER]);
+        table_add(&table, outcomes[f->outcome].style, outcomes[f->outcome].word);
+        table_add(&table, STYLE_PLAIN, f->limit->section);
+        table_take(&table, STYLE_PLAIN, format_allocator(f->allocator, f->name));
+        table_add(&table, STYLE_PLAIN, limit_name(f->limit));
+        table_add(&table, f->outcome == OUTCOME_OVER ? STYLE_UNFREED : STYLE_PLAIN, f->reason ? "-" : measured.text);
+        table_add(&table, STYLE_PLAIN, f->reason ? "-" : format(f->allowed).text);
+        table_add(&table, STYLE_DIM, f->figure.suppressed_bytes ? format_size(f->figure.suppressed_bytes).text : "");
+    }
+    table_flush(&table);
+}
+
+static void print_finding(const struct terminal *t, const struct verdict_report *r, const struct finding *f)
+{
+    char *subject = verdict_subject(f), *statement = verdict_statement(f);
+    terminal_newline(t);
+    terminal_write(t, outcomes[f->outcome].style, outcomes[f->outcome].word);
+    terminal_print(t, STYLE_BOLD, " %s", subject);
+    terminal_line(t, STYLE_DIM, "  %s", f->limit->origin);
+    terminal_spaces(t, 2);
+    terminal_paragraph(t, STYLE_PLAIN, 2, "%s", statement);
+    verdict_print_causes(t, r, f);
+    free(statement);
+    free(subject);
+}
+
+static void print_notes(const struct terminal *t, const struct verdict_report *r)
+{
+    const struct verdict *v = r->verdict;
+    const struct comparison *causes = NULL;
+    bool any_unfreed = false;
+    for (size_t i = 0; i < v->findings.count; i++) {
+        if (!causes) causes = v->findings.items[i].causes;
+        any_unfreed |= v->findings.items[i].limit->measure == MEASURE_UNFREED && !v->findings.items[i].reason;
+    }
+    if (causes) frames_print_symbol_advice(t, &causes->frames);
+    size_t unused_count = 0;
+    for (size_t i = 0; i < r->suppressions->count; i++) unused_count += !r->suppressions->items[i].used;
+    if (any_unfreed && unused_count)
+        terminal_paragraph(t, STYLE_DIM, 0, "Of %s, %zu matched no leak. --json lists them.",
+                           format_counted(r->suppressions->count, "suppression").text, unused_count);
+    for (size_t i = 0; i < v->warnings.count; i++) answer_print_warning(t, v->warnings.items[i]);
+}
+
+void verdict_print(const struct terminal *t, const struct verdict_report *r)
+{
+    const struct verdict *v = r->verdict;
+    session_print_line(t, r->session, true);
+    if (r->baseline) {
+        terminal_write(t, STYLE_DIM, "Baseline: ");
+        session_print_line(t, r->baseline, true);
+    }
+    size_t counts[COUNT_OF(outcomes)] = {0};
+    if (v->findings.count) {
+        terminal_newline(t);
+        print_table(t, v);
+    }
+    for (size_t i = 0; i < v->findings.count; i++) {
+        counts[v->findings.items[i].outcome]++;
+        if (v->findings.items[i].outcome != OUTCOME_PASSED) print_finding(t, r, &v->findings.items[i]);
+    }
+    terminal_newline(t);
+    print_notes(t, r);
+    for (size_t i = 0; i < v->flaws.count; i++)
+        terminal_paragraph(t, STYLE_WARNING, 0, "Cannot judge: %s.", v->flaws.items[i]);
+    struct formatted total = format_counted(v->findings.count, "limit");
+    if (counts[OUTCOME_OVER])
+        terminal_line(t, STYLE_UNFREED, "Over budget: %zu of %s.", counts[OUTCOME_OVER], total.text);
+    if (counts[OUTCOME_UNJUDGED])
+        terminal_line(t, STYLE_WARNING, "Cannot judge: %zu of %s.", counts[OUTCOME_UNJUDGED], total.text);
+    if (v->outcome == OUTCOME_PASSED) terminal_line(t, STYLE_GOOD, "Within budget: %s.", total.text);
+}
+
+static void emit_figure(struct json_writer *w, const struct finding *f)
+{
+    const struct limit *limit = f->limit;
+    if (limit->of_growth) {
+        emit_signed(w, "measured", growth_of(f));
+        emit_number(w, "before", f->figure.of[COMPARE_BEFORE]);
+        emit_number(w, "after", f->figure.of[COMPARE_AFTER]);
+    } else {
+        emit_number(w, "measured", f->figure.of[COMPARE_AFTER]);
+    }
+    emit_number(w, "limit", f->allowed);
+    if (limit->measure == MEASURE_UNFREED) emit_number(w, "suppressed_bytes", f->figure.suppressed_bytes);
+    if (limit->measure == MEASURE_PEAK) emit_number(w, "peak_ns", f->figure.time_ns[COMPARE_AFTER]);
+    if (limit->measure < MEASURE_FRAME_ALLOCATIONS) return;
+    if (f->figure.of[COMPARE_AFTER])
+        emit_number(w, "frame", f->figure.frame);
+    else
+        emit_null(w, "frame");
+    emit_number(w, "frame_count", f->frame_count);
+    emit_number(w, "over_frame_count", f->figure.over_count);
+}
+
+static void emit_finding(struct json_writer *w, const struct verdict_report *r, const struct finding *f)
+{
+    emit_object(w, NULL);
+    emit_string(w, "check", limit_name(f->limit));
+    emit_known_string(w, "section", f->limit->section);
+    emit_string(w, "origin", f->limit->origin);
+    emit_string(w, "allocator", f->allocator);
+    emit_string(w, "name", f->name);
+    emit_string(w, "result", outcomes[f->outcome].key);
+    if (f->reason)
+        emit_string(w, "reason", f->reason);
+    else
+        emit_figure(w, f);
+    emit_array(w, "stacks");
+    for (size_t i = 0; i < count_shown(r, f) && !ferror(w->file); i++)
+        change_emit_stack(w, f->causes, f->stacks.items[i], r->max_frames);
+    emit_array_end(w);
+    emit_number(w, "stack_count", f->stacks.count);
+    emit_object_end(w);
+}
+
+void verdict_emit(struct json_writer *w, const struct verdict_report *r)
+{
+    const struct verdict *v = r->verdict;
+    emit_object(w, NULL);
+    emit_string(w, "result", outcomes[v->outcome].key);
+    emit_strings(w, "reasons", v->flaws.items, v->flaws.count);
+    emit_array(w, "checks");
+    for (size_t i = 0; i < v->findings.count; i++) emit_finding(w, r, &v->findings.items[i]);
+    emit_array_end(w);
+    emit_array(w, "suppressions");
+    for (size_t i = 0; i < r->suppressions->count; i++) {
+        const struct suppression *s = &r->suppressions->items[i];
+        emit_object(w, NULL);
+        emit_string(w, "pattern", s->pattern);
+        emit_string(w, "file", s->path);
+        emit_number(w, "line", s->line);
+        emit_bool(w, "used", s->used);
+        emit_object_end(w);
+    }
+    emit_array_end(w);
+    emit_number(w, "session_id", r->session->id);
+    emit_string(w, "session_name", r->session->name);
+    emit_known_number(w, "baseline_id", r->baseline ? r->baseline->id : 0);
+    emit_known_string(w, "baseline_name", r->baseline ? r->baseline->name : "");
+    emit_bool(w, "complete", r->session->complete && (!r->baseline || r->baseline->complete));
+    emit_strings(w, "warnings", v->warnings.items, v->warnings.count);
+    emit_object_end(w);
+}

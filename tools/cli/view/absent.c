@@ -1,0 +1,20 @@
+/* absent.c: stands in for server.c in a build that could not make the viewer. */
+#include "tools/cli/view/server.h"
+
+int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
+                      struct heapwire_error *err)
+{
+    (void)listen, (void)upstream, (void)out;
+    return error_set(err, HEAPWIRE_EFAILED, "this heapwire was built without the viewer: %s", HEAPWIRE_VIEWER_ABSENCE);
+}
+
+const char *view_server_url(const struct view_server *s)
+{
+    (void)s;
+    return "";
+}
+
+void view_server_stop(struct view_server *s)
+{
+    (void)s;
+}

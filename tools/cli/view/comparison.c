@@ -1,0 +1,236 @@
+#include "tools/cli/view/comparison.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "comparison.pb-c.h"
+#include "proto/message.h"
+#include "proto/wire.h"
+#include "server/base/arena.h"
+#include "server/base/try.h"
+#include "server/base/unfolding.h"
+#include "tools/cli/compare/merged_tree.h"
+#include "tools/cli/memory.h"
+
+#define SORT(name) HEAPWIRE__TREE_QUERY__SORT__SORT_##name
+
+struct comparer {
+    const struct upstream *upstream;
+    pthread_mutex_t turn;
+    uint8_t *subject; /* The packed question, less its unfolding, that the result answers. NULL if there is none. */
+    size_t subject_bytes;
+    struct comparison result;
+    struct merged_tree tree;
+};
+
+/* An answer in the making. It borrows from the comparer's result. */
+struct reply {
+    const struct comparer *c;
+    struct heapwire_error *err;
+    struct arena arena;
+    struct unfolding unfolding;
+    struct map frame_numbers; /* By the result's index: the answer's plus 1. */
+    ARRAY(Heapwire__TreeNode *) nodes;
+    ARRAY(Heapwire__Totals *) before;
+    ARRAY(Heapwire__Frame *) frames;
+    ARRAY(struct level {
+        uint32_t number;
+        struct unfolded unfolded;
+    })
+    levels; /* The nodes above the current one. */
+};
+
+static void forget(struct comparer *c)
+{
+    compare_release(&c->result);
+    free(c->tree.items);
+    free(c->subject);
+    c->result = (struct comparison){0};
+    c->tree = (struct merged_tree){0};
+    c->subject = NULL;
+}
+
+static int ask(void *client, Heapwire__Request *request, Heapwire__Response **out, struct heapwire_error *err)
+{
+    return client_ask(client, request, NULL, NULL, out, err);
+}
+
+static enum compare_value value_of(Heapwire__TreeQuery__Sort sort)
+{
+    switch (sort) {
+    case SORT(UNFREED_COUNT): return COMPARE_UNFREED_COUNT;
+    case SORT(ALLOCATED_BYTES): return COMPARE_ALLOCATED_BYTES;
+    case SORT(ALLOCATION_COUNT): return COMPARE_ALLOCATION_COUNT;
+    default: return COMPARE_UNFREED_BYTES;
+    }
+}
+
+static int compare(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+                   struct heapwire_error *err)
+{
+    const Heapwire__TreeQuery *shape = q->after->tree;
+    struct client *client = NULL;
+    struct source before = {0}, after = {0};
+    struct compare_request request = {.sides = {{&before, q->before->selection}, {&after, q->after->selection}},
+                                      .sort = value_of(shape->sort),
+                                      .unfreed_only = shape->unfreed_only};
+    int rc = upstream_connect(c->upstream, &browser_socket, &client, err);
+    if (rc == 0) rc = source_open(&before, ask, client, q->before->session, err);
+    if (rc == 0) rc = source_open(&after, ask, client, q->after->session, err);
+    if (rc == 0) rc = compare_run(&request, &c->result, err);
+    if (rc == 0)
+        rc = merged_tree_build(&c->result, (struct merged_tree_options){.invert = shape->invert}, &c->tree, err);
+    source_close(&after);
+    source_close(&before);
+    client_close(client);
+    return rc;
+}
+
+static int bring_up_to_date(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+                            struct heapwire_error *err)
+{
+    if (!q) return error_set(err, HEAPWIRE_EPROTO, "the question is malformed");
+    TRY(upstream_check(c->upstream, q->before, err));
+    TRY(upstream_check(c->upstream, q->after, err));
+    if (q->after->query_case != HEAPWIRE__REQUEST__QUERY_TREE)
+        return error_set(err, HEAPWIRE_EINVALID, "only trees can be compared");
+    Heapwire__ComparisonQuestion whole = *q;
+    whole.unfolding = NULL;
+    uint8_t *subject;
+    size_t subject_bytes;
+    TRY(message_frame(&whole.base, WIRE_MAX_MESSAGE_BYTES, &subject, &subject_bytes, err));
+    if (c->subject && c->subject_bytes == subject_bytes && memcmp(c->subject, subject, subject_bytes) == 0) {
+        free(subject);
+        return 0;
+    }
+    forget(c);
+    c->subject = subject;
+    c->subject_bytes = subject_bytes;
+    int rc = compare(c, browser_socket, q, err);
+    if (rc < 0) forget(c);
+    return rc;
+}
+
+static int make_totals(struct reply *r, const uint64_t values[COMPARE_VALUES], Heapwire__Totals **out)
+{
+    TRY(arena_new(&r->arena, *out, 1, r->err));
+    heapwire__totals__init(*out);
+    (*out)->unfreed_bytes = values[COMPARE_UNFREED_BYTES];
+    (*out)->unfreed_count = values[COMPARE_UNFREED_COUNT];
+    (*out)->allocated_bytes = values[COMPARE_ALLOCATED_BYTES];
+    (*out)->allocation_count = values[COMPARE_ALLOCATION_COUNT];
+    return 0;
+}
+
+/* Says what the node reads as. */
+static int name_node(struct reply *r, const struct merged_node *merged, Heapwire__TreeNode *node, uint64_t *identity)
+{
+    const struct comparison *result = &r->c->result;
+    if (!merged->depth) {
+        node->kind = HEAPWIRE__TREE_NODE__KIND__KIND_ALLOCATOR;
+        node->allocator = (char *)result->allocators.items[merged->allocator].allocator;
+        node->name = (char *)result->allocators.items[merged->allocator].name;
+        *identity = unfolding_text_identity(node->allocator);
+        return 0;
+    }
+    const Heapwire__Frame *frame = frames_get(&result->frames, merged->frame);
+    if (!map_get(&r->frame_numbers, merged->frame)) {
+        TRY(array_push(&r->frames, r->err, (Heapwire__Frame *)frame));
+        TRY(map_put(&r->frame_numbers, merged->frame, r->frames.count, r->err));
+    }
+    node->frame = (uint32_t)map_get(&r->frame_numbers, merged->frame) - 1;
+    *identity = unfolding_frame_identity(frame->name, frame->module, 0);
+    return 0;
+}
+
+/* Sets *next to the node that follows it in the answer. */
+static int add_node(struct reply *r, uint32_t index, uint32_t *next)
+{
+    const struct merged_tree *tree = &r->c->tree;
+    const struct merged_node *merged = &tree->items[index];
+    Heapwire__TreeNode *node;
+    Heapwire__Totals *before;
+    TRY(arena_new(&r->arena, node, 1, r->err));
+    heapwire__tree_node__init(node);
+    TRY(make_totals(r, merged->totals.of[COMPARE_AFTER], &node->totals));
+    TRY(make_totals(r, merged->totals.of[COMPARE_BEFORE], &before));
+
+    const struct level *above = merged->depth ? &r->levels.items[merged->depth - 1] : NULL;
+    struct unfolding_node seen = {.is_first = index == (above ? merged->parent + 1 : 0)};
+    seen.is_only = seen.is_first && merged->end == (above ? tree->items[merged->parent].end : tree->count);
+    struct level own = {.number = (uint32_t)r->nodes.count};
+    TRY(name_node(r, merged, node, &seen.identity));
+    TRY(unfolding_visit(&r->unfolding, above ? &above->unfolded : NULL, seen, &own.unfolded, r->err));
+    node->parent = above ? above->number : 0;
+    node->key = own.unfolded.key;
+    *next = own.unfolded.is_open ? index + 1 : merged->end;
+    node->truncated = *next > index + 1;
+
+    r->levels.count = merged->depth;
+    TRY(array_push(&r->levels, r->err, own));
+    TRY(array_push(&r->before, r->err, before));
+    return array_push(&r->nodes, r->err, node);
+}
+
+static uint8_t *pack(const struct reply *r, size_t *size_bytes)
+{
+    Heapwire__Response after = HEAPWIRE__RESPONSE__INIT;
+    Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
+    Heapwire__Error error = message_make_error(r->err);
+    answer.after = &after;
+    if (r->err->code) {
+        after.error = &error;
+    } else {
+        after.nodes = r->nodes.items;
+        after.frames = r->frames.items;
+        after.n_frames = r->frames.count;
+        answer.before = r->before.items;
+        answer.n_before = after.n_nodes = r->nodes.count;
+        answer.warnings = r->c->result.warnings.items;
+        answer.n_warnings = r->c->result.warnings.count;
+    }
+    uint8_t *bytes = NULL;
+    message_frame(&answer.base, UINT32_MAX, &bytes, size_bytes, &(struct heapwire_error){0});
+    return memory_check(bytes);
+}
+
+uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *question, size_t question_bytes,
+                         size_t *answer_bytes)
+{
+    struct heapwire_error err = {0};
+    struct reply r = {.c = c, .err = &err};
+    Heapwire__ComparisonQuestion *q = heapwire__comparison_question__unpack(NULL, question_bytes, question);
+    pthread_mutex_lock(&c->turn);
+    int rc = bring_up_to_date(c, browser_socket, q, &err);
+    if (rc == 0) rc = unfolding_init(&r.unfolding, q->unfolding, &err);
+    for (uint32_t index = 0; rc == 0 && index < c->tree.count;) rc = add_node(&r, index, &index);
+    err.code = rc;
+    uint8_t *bytes = pack(&r, answer_bytes);
+    pthread_mutex_unlock(&c->turn);
+
+    heapwire__comparison_question__free_unpacked(q, NULL);
+    unfolding_free(&r.unfolding);
+    map_free(&r.frame_numbers);
+    arena_free(&r.arena);
+    free(r.nodes.items);
+    free(r.before.items);
+    free(r.frames.items);
+    free(r.levels.items);
+    return bytes;
+}
+
+struct comparer *comparer_open(const struct upstream *upstream)
+{
+    struct comparer *c = memory_zeroed(1, sizeof *c);
+    c->upstream = upstream;
+    pthread_mutex_init(&c->turn, NULL);
+    return c;
+}
+
+void comparer_close(struct comparer *c)
+{
+    forget(c);
+    pthread_mutex_destroy(&c->turn);
+    free(c);
+}

@@ -1,0 +1,16 @@
+/* loopback.h: keeps the viewer to this machine, and to its own page. */
+#ifndef HEAPWIRE_TOOLS_CLI_VIEW_LOOPBACK_H
+#define HEAPWIRE_TOOLS_CLI_VIEW_LOOPBACK_H
+
+#include <stdbool.h>
+
+#include "proto/address.h"
+
+/* Listens at the address, and sets its port if that was 0. Returns the socket, or a negative code. */
+int loopback_listen(struct address *address, struct heapwire_error *err);
+
+/* Takes a request's Host and Origin headers, each NULL if absent. The Host must name this machine in a way that no DNS
+ * server has a say in, and an Origin must be that same host and port. Any port will do, for the sake of tunnels. */
+bool loopback_admits(const char *host, const char *origin);
+
+#endif

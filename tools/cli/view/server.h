@@ -1,0 +1,19 @@
+/* server.h: serves the viewer's page over HTTP on loopback, and answers its questions from a collector.
+ * Threads: each of the browser's connections has its own. They inherit the caller's signal mask. */
+#ifndef HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
+#define HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
+
+#include "tools/cli/view/upstream.h"
+
+struct view_server;
+
+/* listen is HOST:PORT. NULL means the usual port, or a free one if that is taken. On success the caller owns *out,
+ * which borrows upstream's strings. */
+int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
+                      struct heapwire_error *err);
+
+const char *view_server_url(const struct view_server *s);
+
+void view_server_stop(struct view_server *s); /* Cuts off the requests that are running. */
+
+#endif

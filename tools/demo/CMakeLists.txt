@@ -1,0 +1,18 @@
+set(sources game.c campaign.c allocators.c)
+if(WIN32 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  include(with_pdb.cmake)
+  return()
+endif()
+
+# Unoptimised and with debug information in every kind of build, so that its stacks read as its source does.
+add_executable(heapwire-demo ${sources})
+target_link_libraries(heapwire-demo PRIVATE heapwire_options heapwire_agent)
+if(MSVC)
+  target_compile_options(heapwire-demo PRIVATE /Od /Ob0 /Zi)
+  target_link_options(heapwire-demo PRIVATE /DEBUG)
+  install(FILES $<TARGET_PDB_FILE:heapwire-demo> DESTINATION bin)
+else()
+  target_compile_options(heapwire-demo PRIVATE -O0 -g -U_FORTIFY_SOURCE)
+endif()
+set_target_properties(heapwire-demo PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS heapwire-demo RUNTIME DESTINATION bin)

@@ -1,0 +1,43 @@
+/* heapwire-run: records a program to a collector elsewhere, on a machine that has only the agent. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/launch/process.h"
+#include "tools/launcher/options.h"
+
+static int report(const struct heapwire_error *err, int status)
+{
+    fprintf(stderr, "heapwire-run: %s\n", err->message);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    const char *children = getenv("HEAPWIRE_CHILDREN");
+    struct launcher_options options = {.settings = {.collector = getenv("HEAPWIRE_COLLECTOR"),
+                                                    .token = getenv("HEAPWIRE_TOKEN"),
+                                                    .only = getenv("HEAPWIRE_ONLY"),
+                                                    .children = children && strcmp(children, "1") == 0},
+                                       .name_variable = getenv("HEAPWIRE_NAME"),
+                                       .labels_variable = getenv("HEAPWIRE_LABELS")};
+    struct heapwire_error err = {0};
+    int rc = launcher_options_parse(argc, argv, &options, &err);
+    if (rc != 0) return rc < 0 ? report(&err, EXIT_USAGE) : 0;
+    struct launch_settings settings = options.settings;
+
+    char **arguments = argv + options.program_index;
+    struct executable program = {0};
+    if (executable_find(arguments[0], &program, &err) < 0) return report(&err, program.failure_status);
+    if (program.obstacle && !settings.only) fprintf(stderr, "heapwire-run: %s %s\n", arguments[0], program.obstacle);
+
+    /* A child and not an exec, because the agent's path may lead through a descriptor of this process. */
+    struct process_inheritance inheritance;
+    process_take_signals(&inheritance);
+    struct launch_environment environment = {0};
+    struct process_end end = {.status = EXIT_FAILED};
+    rc = launch_environment_make(&settings, &environment, &err);
+    if (rc == 0) rc = process_run(&program, arguments, &environment, &inheritance, &end, &err);
+    launch_environment_release(&environment);
+    return rc < 0 ? report(&err, end.status) : end.status;
+}

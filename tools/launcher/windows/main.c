@@ -1,0 +1,120 @@
+/* heapwire-run.exe: records a Windows program to a collector elsewhere. */
+#include "tools/launcher/options.h"
+#include "tools/launcher/windows/command_line.h"
+#include "tools/launcher/windows/inject.h"
+#include "tools/launcher/windows/program.h"
+
+static int report(const struct heapwire_error *err, int status)
+{
+    text_report(err->message);
+    return status;
+}
+
+static const char *get_variable(const wchar_t *name)
+{
+    static wchar_t value[TEXT_MAX_UNITS];
+    DWORD length = GetEnvironmentVariableW(name, value, TEXT_MAX_UNITS);
+    return length && length < TEXT_MAX_UNITS ? text_narrow(value) : NULL;
+}
+
+static void set_variable(const wchar_t *name, const char *value)
+{
+    if (value && *value) SetEnvironmentVariableW(name, text_widen(value));
+}
+
+/* The console tells the program too, which decides what happens. Unlike ignoring Ctrl-C, this is not inherited. */
+static BOOL WINAPI outlive_program(DWORD event)
+{
+    /* After any other event Windows ends the launcher when this returns, and so cuts the program's cleanup short. */
+    if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT) Sleep(INFINITE);
+    return TRUE;
+}
+
+/* Whoever kills the launcher means the program. Its children stay out of the job, and may outlive both. */
+static void end_with_launcher(HANDLE process)
+{
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    limits.BasicLimitInformation.LimitFlags =
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+    HANDLE job = CreateJobObjectW(NULL, NULL);
+    if (job && SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits))
+        AssignProcessToJobObject(job, process);
+}
+
+static HANDLE inheritable(DWORD which)
+{
+    HANDLE handle = GetStdHandle(which);
+    if (handle && handle != INVALID_HANDLE_VALUE)
+        SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+    return handle;
+}
+
+static bool start_suspended(const wchar_t *path, wchar_t *line, PROCESS_INFORMATION *out)
+{
+    /* The launcher's own holds the window's state and the C library's open files. */
+    STARTUPINFOW startup;
+    GetStartupInfoW(&startup);
+    startup.lpReserved = NULL;
+    startup.dwFlags = (startup.dwFlags & ~STARTF_USEHOTKEY) | STARTF_USESTDHANDLES;
+    startup.hStdInput = inheritable(STD_INPUT_HANDLE);
+    startup.hStdOutput = inheritable(STD_OUTPUT_HANDLE);
+    startup.hStdError = inheritable(STD_ERROR_HANDLE);
+    DWORD flags = CREATE_SUSPENDED | GetPriorityClass(GetCurrentProcess());
+    return CreateProcessW(path, line, NULL, NULL, TRUE, flags, NULL, NULL, &startup, out);
+}
+
+/* The program runs whatever happens here, and the user is told what will be missing. */
+static void load_agent(const PROCESS_INFORMATION *process, const wchar_t *agent_path, bool late, const char *name)
+{
+    struct heapwire_error note = {0};
+    if (!late && inject_first(process, agent_path, &note) == 0) return;
+    if (inject_late(process, agent_path, &note) < 0)
+        error_format(&note, note.code, "%.400s is not recorded: %s", name, note.message);
+    else if (!late)
+        error_format(&note, note.code, "what the DLLs of %.400s do as they start is not recorded: %s", name,
+                     note.message);
+    if (note.code) text_report(note.message);
+}
+
+int main(void)
+{
+    struct command_line line = command_line_split(GetCommandLineW());
+    struct launcher_options options = {.settings.collector = get_variable(L"HEAPWIRE_COLLECTOR"),
+                                       .name_variable = get_variable(L"HEAPWIRE_NAME"),
+                                       .labels_variable = get_variable(L"HEAPWIRE_LABELS")};
+    struct heapwire_error err = {0};
+    int rc = launcher_options_parse(line.count, line.words, &options, &err);
+    if (rc != 0) return rc < 0 ? report(&err, EXIT_USAGE) : 0;
+
+    const char *name = line.words[options.program_index];
+    struct program program;
+    const wchar_t *agent_path = NULL;
+    if (program_find(name, &program, &err) < 0) return report(&err, program.failure_status);
+    if (program_find_agent(&agent_path, &err) < 0) return report(&err, EXIT_FAILED);
+    if (program.obstacle) {
+        error_format(&err, HEAPWIRE_EUNSUPPORTED, "%.800s %s", name, program.obstacle);
+        text_report(err.message);
+    }
+
+    SetEnvironmentVariableW(L"HEAPWIRE_ROOT_PID", NULL); /* That of a recorded program which started the launcher. */
+    set_variable(L"HEAPWIRE_COLLECTOR", options.settings.collector);
+    set_variable(L"HEAPWIRE_NAME", options.settings.name);
+    set_variable(L"HEAPWIRE_LABELS", options.settings.labels);
+    set_variable(L"HEAPWIRE_CAPTURE", options.settings.capture);
+    SetConsoleCtrlHandler(outlive_program, TRUE);
+    PROCESS_INFORMATION process;
+    if (!start_suspended(program.path, line.tails[options.program_index], &process)) {
+        error_format(&err, HEAPWIRE_EFAILED, "cannot run %.600s: %s", name, text_of_error(GetLastError()));
+        return report(&err, EXIT_CANNOT_EXECUTE);
+    }
+    end_with_launcher(process.hProcess);
+    if (!program.obstacle) load_agent(&process, agent_path, options.load_late, name);
+
+    DWORD exit_code;
+    if (ResumeThread(process.hThread) == (DWORD)-1 || WaitForSingleObject(process.hProcess, INFINITE) == WAIT_FAILED ||
+        !GetExitCodeProcess(process.hProcess, &exit_code)) {
+        error_format(&err, HEAPWIRE_EFAILED, "cannot run %.600s: %s", name, text_of_error(GetLastError()));
+        return report(&err, EXIT_FAILED);
+    }
+    return (int)exit_code;
+}

@@ -1,0 +1,90 @@
+// The tab with the allocations that failed, in the whole session.
+import { allocatorLabel, count, exactSize, exactTime, fullSize, printable, size, time } from "../format";
+import { colourOf, type SubjectProps } from "../session/subject";
+import { linkTo } from "../view";
+import { Swatch } from "../widgets/controls";
+import { FunctionName } from "../widgets/function_name";
+import { Cell, FigureCell, Grid, type GridColumn } from "../widgets/grid";
+import { Stack } from "../widgets/stack";
+import { threadLabel } from "./columns";
+import { Facts } from "./details";
+
+const COLUMNS: GridColumn[] = [
+  { id: "time", title: "Time", width: "112px", numeric: true },
+  { id: "size", title: "Size", width: "100px", numeric: true },
+  { id: "allocator", title: "Allocator", width: "minmax(120px, 1fr)" },
+  { id: "function", title: "Function", width: "minmax(200px, 3fr)" },
+];
+
+export function FailureList({ view, change, subject: { session, failures, frames } }: SubjectProps) {
+  const cursor = Number(view.row) in failures ? Number(view.row) : 0;
+  const chosen = failures[cursor];
+  const draw = (first: number, end: number) =>
+    failures.slice(first, end).map((failure) => {
+      const frame = frames[failure.stack[0] ?? -1];
+      return {
+        selected: failure === chosen,
+        cells: (
+          <>
+            <Cell class="numeric" title={exactTime(failure.timeNs)}>
+              {time(failure.timeNs)}
+            </Cell>
+            <FigureCell text={size(failure.size)} exact={exactSize(failure.size)} />
+            <Cell>
+              <Swatch colour={colourOf(failure.allocator)} />
+              {allocatorLabel(failure.allocator, failure.allocatorName)}
+            </Cell>
+            <Cell>{frame && <FunctionName frame={frame} />}</Cell>
+          </>
+        ),
+      };
+    });
+  return (
+    <div class="beside">
+      <div class="answer">
+        <Grid
+          label="Failed allocations"
+          columns={COLUMNS}
+          count={failures.length}
+          rows={draw}
+          cursor={cursor}
+          revealKey={view.row}
+          onCursor={(index) => {
+            change({ row: String(index) });
+          }}
+        />
+        <footer class="facts faint">
+          These are of the whole session, whatever is selected.
+          {session.failedAllocationCount > failures.length &&
+            ` Of ${count(session.failedAllocationCount)} failures, ${count(failures.length)} are listed.`}
+        </footer>
+      </div>
+      {chosen && (
+        <aside class="details" aria-label="Details">
+          <h3>
+            Failed allocation
+            <span class="spring" />
+            <a href={linkTo({ ...view, tab: "tree", from: "", to: "", at: `failure:${chosen.number}`, row: "" })}>
+              What was live then?
+            </a>
+          </h3>
+          <div class="story">
+            <Facts
+              facts={[
+                ["Size", fullSize(chosen.size)],
+                ["Allocator", allocatorLabel(chosen.allocator, chosen.allocatorName)],
+                ["Thread", threadLabel(chosen)],
+                ["Tag", printable(chosen.tag)],
+                [
+                  "Repeat",
+                  chosen.repeatCount > 1n && `${count(chosen.repeat)} of ${count(chosen.repeatCount)} from this stack`,
+                ],
+              ]}
+            />
+            <Stack label="Stack of the failed allocation" stack={chosen.stack} frames={frames} />
+          </div>
+        </aside>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,93 @@
+// One session: the timeline above, and below it a tab about the selected range.
+import type { JSX } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { printable } from "../format";
+import { FailureList } from "../list/failures";
+import { AllocationList } from "../list/list";
+import { Timeline } from "../timeline/timeline";
+import { Comparison } from "../tree/comparison";
+import { FlameGraph } from "../tree/flame";
+import { StackTree } from "../tree/stack_tree";
+import { TagTotals } from "../tree/tags";
+import { linkTo, type ViewProps } from "../view";
+import { StopButton } from "../widgets/query_button";
+import { Splitter } from "../widgets/splitter";
+import { Pending, sentence } from "../widgets/states";
+import { useSubject, type SubjectProps } from "./subject";
+import { Banner, Summary } from "./summary";
+
+interface Tab {
+  id: string;
+  title: string;
+  content: (props: SubjectProps) => JSX.Element;
+  isOffered?: (props: SubjectProps) => boolean;
+}
+
+const TREE_TAB: Tab = { id: "tree", title: "Stack tree", content: StackTree };
+const TABS: Tab[] = [
+  TREE_TAB,
+  { id: "flame", title: "Flame graph", content: FlameGraph },
+  { id: "tags", title: "Tags", content: TagTotals },
+  { id: "allocations", title: "Allocations", content: AllocationList },
+  { id: "virtual", title: "Virtual memory", content: AllocationList },
+  {
+    id: "failures",
+    title: "Failed allocations",
+    content: FailureList,
+    isOffered: ({ subject }) => subject.failures.length > 0,
+  },
+  { id: "compare", title: "Comparison", content: Comparison, isOffered: ({ view }) => !!view.before },
+];
+
+export function SessionPage({ view, change }: ViewProps) {
+  const loaded = useSubject(view.session);
+  const before = useSubject(view.before);
+  const [timelinePx, setTimelinePx] = useState<number>();
+  const subject = loaded.value;
+  const name = subject?.session.name;
+  useEffect(() => {
+    document.title = name ? `${printable(name)} · heapwire` : "heapwire";
+  }, [name]);
+  if (!subject) return <Pending loaded={loaded} />;
+
+  const props = { view, change, subject, before: before.value };
+  const tabs = TABS.filter((tab) => tab.isOffered?.(props) ?? true);
+  const current = tabs.find((tab) => tab.id === view.tab) ?? TREE_TAB;
+  const problem = loaded.error ?? before.error;
+  return (
+    <main class="session">
+      {problem && (
+        <div class="banner failed" role="alert">
+          {sentence(problem)}
+        </div>
+      )}
+      <Banner session={subject.session} subject="This session" />
+      {before.value && view.before !== view.session && !before.value.session.complete && (
+        <Banner session={before.value.session} subject="The session that it is compared with" />
+      )}
+      <div class="upper" style={{ height: timelinePx }}>
+        <Timeline {...props} />
+      </div>
+      <Splitter onMove={setTimelinePx} />
+      <div class="bar tabs">
+        <nav aria-label="Tabs">
+          {tabs.map((tab) => (
+            <a
+              key={tab.id}
+              href={linkTo({ ...view, tab: tab.id, ...(tab === current ? {} : { row: "", id: "", free: "" }) })}
+              aria-current={tab === current ? "page" : undefined}
+            >
+              {tab.title}
+            </a>
+          ))}
+        </nav>
+        <span class="spring" />
+        <Summary session={subject.session} />
+        {subject.session.live && <StopButton session={subject.word} onDone={loaded.reload} />}
+      </div>
+      <section class="lower" aria-label={current.title}>
+        <current.content key={current.id} {...props} />
+      </section>
+    </main>
+  );
+}

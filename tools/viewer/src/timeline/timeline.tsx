@@ -1,0 +1,214 @@
+// The counters over time, on which the user selects a range.
+import { useMemo, useRef } from "preact/hooks";
+import type { Selection } from "../data/api";
+import { rangeOf } from "../data/selection";
+import { useAnswer, useLoaded } from "../data/use_answer";
+import { printable } from "../format";
+import type { Subject, SubjectProps } from "../session/subject";
+import { toggled, type View, type ViewProps } from "../view";
+import { Swatch } from "../widgets/controls";
+import { Pending } from "../widgets/states";
+import { useSize } from "../widgets/use_size";
+import { Failures, Gaps, Marks, TimeAxis } from "./events";
+import { frameAt, FrameBars, framesQuestion } from "./frames";
+import { Graph, GUTTER_PX } from "./graph";
+import { RangeBar } from "./range_bar";
+import { askCounters, asOfQuestion, countersQuestion, lanesOf, sourcesOf, type Lane, type Source } from "./series";
+import { Tooltip } from "./tooltip";
+import { usePointer } from "./use_pointer";
+import { follows, lengthOf, placeOf, timeText, windowOf, zoomOf, type Span } from "./window";
+
+const PLAIN_TIME = /^\d+(\.\d+)?s$/;
+
+/** Where a selection lies. The collector knows marks and frames, and the cheapest query about a range says it. */
+function useSpan({ word, session }: Subject, selection: Selection, isWanted: boolean): Span | undefined {
+  const { fromTime = "", toTime = "", atTime } = selection;
+  const isPlain = !atTime && PLAIN_TIME.test(fromTime) && PLAIN_TIME.test(toTime);
+  const query = { case: "frames", value: { timesOnly: true, limit: 1n } } as const;
+  const status = useAnswer(isWanted && !isPlain ? { session: word, selection, query } : undefined, session.live).value
+    ?.status;
+  if (!isWanted) return undefined;
+  if (!isPlain) return status && { from: Number(status.fromNs), to: Number(status.toNs) };
+  const [from, to] = [Math.round(parseFloat(fromTime) * 1e9), Math.round(parseFloat(toTime) * 1e9)];
+  return from <= to && Number.isSafeInteger(to) ? { from, to } : undefined;
+}
+
+/** Where “As of” lies in a session, and its counters up to there. */
+function useAsOf(subject: Subject, view: View, shown: Span) {
+  const horizonNs = useSpan(subject, { ...rangeOf(view), fromTime: "", toTime: "" }, !!view.at)?.to;
+  return { horizonNs, ...useLoaded(asOfQuestion(subject, view, shown, horizonNs), askCounters, subject.session.live) };
+}
+
+const isUnfreed = (lane: Lane): boolean => lane.id === "unfreed";
+
+function Legend({ view, change, sources, before }: ViewProps & { sources: Source[]; before?: Subject }) {
+  return (
+    <span class="legend">
+      {before && (
+        <span class="faint">
+          <Swatch colour="--faint" dashed />
+          before: {printable(before.session.name)}
+        </span>
+      )}
+      {sources.map(({ id, label, colour, isHidden }) => (
+        <button
+          key={id}
+          aria-pressed={!isHidden}
+          title={`${isHidden ? "Show" : "Hide"} ${id}`}
+          onClick={() => {
+            change({ hide: toggled(view.hide, id) });
+          }}
+        >
+          <Swatch colour={colour} />
+          {label}
+        </button>
+      ))}
+    </span>
+  );
+}
+
+function LaneNote({ view, change, lane }: ViewProps & { lane: Lane }) {
+  if (lane.id === "rate")
+    return (
+      <span class="faint">allocations{lane.lines.some((line) => line.style === "dotted") && ", and frees dotted"}</span>
+    );
+  if (lane.id === "usage") return view.filter || view.tag ? <span class="faint">unfiltered</span> : null;
+  return (
+    <>
+      <span class="faint">by when they were made{view.at && `, as of ${printable(view.at)}`}</span>
+      <span class="legend">
+        <button
+          aria-pressed={!view.counts}
+          onClick={() => {
+            change({ counts: false });
+          }}
+        >
+          Size
+        </button>
+        <button
+          aria-pressed={view.counts}
+          onClick={() => {
+            change({ counts: true });
+          }}
+        >
+          Count
+        </button>
+      </span>
+    </>
+  );
+}
+
+export function Timeline(props: SubjectProps) {
+  const { view, change, subject, before } = props;
+  const { session } = subject;
+  const area = useRef<HTMLDivElement>(null);
+  const widthPx = useSize(area).width;
+
+  const following = session.live && follows(view.zoom);
+  const knownEndNs = Math.max(Number(session.durationNs), Number(before?.session.durationNs ?? 0), 1);
+  const asked = windowOf(view.zoom, knownEndNs);
+  const counters = useLoaded(countersQuestion(subject, view, asked, following), askCounters, session.live);
+  const earlier = useLoaded(before && countersQuestion(before, view, asked, false), askCounters, before?.session.live);
+  const frames = useAnswer(framesQuestion(subject, asked, following), session.live).value?.frameTotals ?? [];
+  // A live session's window moves with its counters, so that the graphs always reach the edge.
+  const endNs =
+    following && counters.value?.status && !before ? Math.max(Number(counters.value.status.durationNs), 1) : knownEndNs;
+  const shown = windowOf(view.zoom, endNs);
+
+  const selected = useSpan(subject, rangeOf(view), !!(view.from || view.to));
+  const beforeRange = { fromTime: view.beforeFrom, toTime: view.beforeTo };
+  const selectedBefore = useSpan(before ?? subject, beforeRange, !!before && !!(view.beforeFrom || view.beforeTo));
+  const { horizonNs, ...countersAsOf } = useAsOf(subject, view, asked);
+  const earlierAsOf = useAsOf(before ?? subject, before ? view : { ...view, at: "" }, asked);
+  const { hide, allocator, counts, at } = view;
+  const sources = useMemo(
+    () => sourcesOf(session, { hide, allocator }, counters.value, before?.session),
+    [session, hide, allocator, counters.value, before?.session],
+  );
+  const lanes = useMemo(() => {
+    const asOf = at && lanesOf(sources, counts, countersAsOf.value, earlierAsOf.value).find(isUnfreed);
+    return lanesOf(sources, counts, counters.value, earlier.value).map((lane) =>
+      asOf && isUnfreed(lane) ? asOf : lane,
+    );
+  }, [sources, counts, at, counters.value, earlier.value, countersAsOf.value, earlierAsOf.value]);
+
+  const show = (span: Span) => {
+    change({ zoom: zoomOf(span, endNs) });
+  };
+  const { hover, dragged, isOnEdge, handlers } = usePointer(area, shown, selected, {
+    show,
+    select(span) {
+      const range =
+        span && lengthOf(span) ? { from: timeText(span.from), to: timeText(span.to) } : { from: "", to: "" };
+      // “As of” would leave nothing of a range that lies beyond it.
+      change(span && span.from >= (horizonNs ?? Infinity) ? { ...range, at: "" } : range);
+    },
+    pick(ns) {
+      const frame = frameAt(frames, ns);
+      if (frame) change({ from: `frame:${frame.frame}`, to: frame.open ? "" : `frame:${frame.frame + 1n}` });
+    },
+  });
+
+  const place = { shown, widthPx };
+  const highlighted = dragged ?? selected;
+  const isInSight = (span?: Span): span is Span => !!span && span.to >= shown.from && span.from <= shown.to;
+  const hasFlags = session.marks.length + subject.failures.length > 0;
+  const isPending = counters.error !== undefined || (counters.busy && !counters.value);
+  return (
+    <>
+      <RangeBar {...props} shown={shown} endNs={endNs} selected={highlighted} sources={sources} show={show} />
+      <div
+        class={isOnEdge ? "timeline on-edge" : "timeline"}
+        aria-busy={counters.busy || earlier.busy || countersAsOf.busy || earlierAsOf.busy}
+        style={{ "--gutter": `${GUTTER_PX}px` }}
+        {...handlers}
+      >
+        {hasFlags && <div class="flags" />}
+        {session.frameCount > 0 && (
+          <div class="strip" data-lane="frames">
+            <span class="faint">Frames</span>
+            <FrameBars frames={frames} {...place} />
+          </div>
+        )}
+        {isPending ? (
+          <Pending loaded={counters} />
+        ) : (
+          lanes.map((lane) => (
+            <div key={lane.id} class={`lane ${lane.id}`} data-lane={lane.id}>
+              <h3>
+                {lane.title}
+                <LaneNote view={view} change={change} lane={lane} />
+                {lane.id === "usage" && <Legend view={view} change={change} sources={sources} before={before} />}
+              </h3>
+              <Graph lane={lane} shown={shown} />
+            </div>
+          ))
+        )}
+        <TimeAxis {...place} />
+        <div class="overlay" ref={area}>
+          <Gaps gaps={session.gaps} shown={shown} />
+          {horizonNs !== undefined && horizonNs <= shown.to && (
+            <div class="beyond" style={placeOf({ from: horizonNs, to: shown.to }, shown)} />
+          )}
+          {isInSight(selectedBefore) && (
+            <div class="selected before" role="img" aria-label="Range before" style={placeOf(selectedBefore, shown)}>
+              <span class="faint">before</span>
+            </div>
+          )}
+          {isInSight(highlighted) && <div class="selected" style={placeOf(highlighted, shown)} />}
+          <Marks {...props} {...place} />
+          <Failures {...props} {...place} />
+          {hover && (
+            <Tooltip
+              {...hover}
+              lane={lanes.find((lane) => lane.id === hover.lane)}
+              frames={frames}
+              gaps={session.gaps}
+              shown={shown}
+            />
+          )}
+        </div>
+      </div>
+    </>
+  );
+}
