@@ -1,0 +1,65 @@
+"""What the agent sends in its rarer moments makes sense to the real collector."""
+import pytest
+
+from harness import wait_until
+from harness.cli import allocator, names, totals
+from rig import Puppet, preload, title
+
+
+def under(heapwire, function, kind="heap"):
+    return totals(allocator(heapwire.json("unfreed", "--filter", function, "--allocator", kind), kind))
+
+
+@pytest.mark.parametrize("how, status, cause", [
+    ("_exit", 4, "exit"), ("failed_exec", 0, "exit"), ("survived_abort", 0, "exit"), ("overflow", 139, "signal"),
+    ("abort_handler", 134, "signal"), ("execv", 3, "exit"),
+])
+def test_a_session_is_complete_however_the_title_ends(heapwire, how, status, cause):
+    heapwire.record(title("endings"), how, status=status)
+    sessions = heapwire.json("sessions")["sessions"]
+    assert [session["end_cause"] for session in sessions] == ["exec"] * (how == "execv") + [cause]
+    assert all(session["complete"] and session["event_count"] >= 2000 for session in sessions)
+
+
+def test_sixty_four_threads_in_realloc_give_exact_totals(heapwire):
+    heapwire.record(title("threads"), "share", 64, env={"MALLOC_ARENA_MAX": 1})
+    assert under(heapwire, "swap_blocks") == {
+        "allocation_count": 64 * 1500 * 2, "allocated_bytes": 64 * 1500 * (7300 + 11301),
+        "unfreed_count": 0, "unfreed_bytes": 0}
+    info = heapwire.json("info")
+    assert (info["complete"], info["unmatched_free_count"], info["superseded_count"]) == (True, 0, 0)
+
+
+@pytest.mark.parametrize("link", ["shared", "static"])
+def test_a_title_that_is_linked_and_launched_gives_one_session(heapwire, link):
+    heapwire.record(title(f"api_{link}"), "obey", input="2\n")
+    session, = heapwire.json("sessions")["sessions"]
+    assert session["complete"]
+    stack, = heapwire.json("unfreed", "--allocator", "pool")["stacks"]
+    assert names(stack["stack"])[:2] == ["obey", "main"] and stack["unfreed_bytes"] == 1
+
+
+def test_a_notice_becomes_a_warning(heapwire):
+    heapwire.record(title("own_malloc"))
+    assert any("defines malloc itself" in warning for warning in heapwire.json("unfreed")["warnings"])
+
+
+def test_recording_goes_on_in_a_new_session_when_a_killed_collector_comes_back(serve, spawn):
+    def sessions(server):
+        return server.cli.json("sessions")["sessions"]
+
+    first = serve()
+    puppet = Puppet(spawn, {"LD_PRELOAD": preload(), **first.agent_env})
+    puppet.frame(1)
+    wait_until(lambda: sessions(first), "the first session")
+    first.kill()
+    puppet.frame(1)
+    second = serve(listen=first.address)
+    wait_until(lambda: len(sessions(second)) == 2, "the second session")
+    puppet.frame(5)
+    assert len(puppet.end()) == 1
+    second.cli("wait")
+
+    before, after = sessions(second)
+    assert (before["complete"], after["complete"], after["previous_session_id"]) == (False, True, before["id"])
+    assert under(second.cli, "churn")["allocated_bytes"] == 5 * 7901

@@ -1,0 +1,57 @@
+# agent_title(NAME SOURCE [LIBRARY...]): the program tests/bin/agent_NAME.
+function(agent_title name source)
+  add_executable(agent_${name} ${source})
+  target_link_libraries(agent_${name} PRIVATE heapwire_options Threads::Threads ${ARGN})
+  add_dependencies(agent_titles agent_${name})
+endfunction()
+
+function(agent_library name source)
+  add_library(agent_${name} SHARED ${source})
+  target_link_libraries(agent_${name} PRIVATE heapwire_options Threads::Threads)
+  add_dependencies(agent_titles agent_${name})
+endfunction()
+
+add_custom_target(agent_titles)
+add_dependencies(agent_titles heapwire_agent)
+set(CMAKE_CXX_STANDARD 17)
+# The tests name frames, so each call must be made as written.
+add_compile_options(-g -fno-builtin -fno-optimize-sibling-calls $<$<COMPILE_LANGUAGE:CXX>:-fsized-deallocation>)
+
+agent_library(early early.c)
+agent_title(heap heap.c)
+agent_title(heap_early heap.c -Wl,--no-as-needed agent_early)
+agent_title(threads threads.c)
+agent_library(lingering lingering.c)
+agent_title(order order.c)
+agent_title(endings endings.c)
+agent_title(children children.c)
+agent_title(own_malloc own_malloc.c)
+# Binding a function at its first call would overflow the title's small fibers.
+agent_title(manners manners.c -Wl,-z,now)
+
+agent_title(operators operators.cc)
+agent_title(own_operators operators.cc)
+target_compile_definitions(agent_own_operators PRIVATE OWN_OPERATORS)
+target_compile_options(agent_own_operators PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-sized-deallocation>)
+agent_library(operators_plugin operators.cc)
+
+agent_title(host host.c ${CMAKE_DL_LIBS} -Wl,--enable-new-dtags)
+set_target_properties(agent_host PROPERTIES BUILD_RPATH $ORIGIN)
+agent_library(plugin_a plugin.c)
+agent_library(plugin_b plugin.c)
+target_compile_definitions(agent_plugin_a PRIVATE PLUGIN_FUNCTION=work_of_a PLUGIN_BYTES=7701)
+target_compile_definitions(agent_plugin_b PRIVATE PLUGIN_FUNCTION=work_of_b PLUGIN_BYTES=7702)
+
+agent_title(api_shared api.c heapwire_agent)
+agent_title(api_static api.c heapwire_agent_static)
+agent_title(api_all_static api.c heapwire_agent_static -static)
+agent_title(api_disabled api.c)
+target_compile_definitions(agent_api_disabled PRIVATE HEAPWIRE_DISABLE)
+target_include_directories(agent_api_disabled PRIVATE ${PROJECT_SOURCE_DIR}/agent/include)
+
+agent_title(pix pix.cc heapwire_agent)
+agent_title(pix_off pix.cc)
+target_compile_definitions(agent_pix PRIVATE USE_PIX)
+foreach(title agent_pix agent_pix_off)
+  target_include_directories(${title} PRIVATE ${PROJECT_SOURCE_DIR}/agent/include/pix)
+endforeach()

@@ -1,0 +1,7 @@
+foreach(build old new)
+  add_executable(${build}_build two_builds.c)
+  target_link_libraries(${build}_build PRIVATE heapwire_options heapwire_agent)
+  target_compile_options(${build}_build PRIVATE -O2 -g -fno-builtin -fno-optimize-sibling-calls)
+  target_link_options(${build}_build PRIVATE -Wl,--build-id)
+endforeach()
+target_compile_definitions(new_build PRIVATE NEW_BUILD)

@@ -1,0 +1,53 @@
+"""tools/bench runs from end to end at a tiny scale, and stops at a wrong result. Nothing here is about speed."""
+import re
+import subprocess
+
+import pytest
+
+from harness import paths
+from harness.cli import environment
+
+pytestmark = pytest.mark.no_sanitizer
+
+SECTIONS = ["overhead", "others", "idle", "ingest", "queries", "live-blocks", "live-query", "titles"]
+PROGRAMS = ["churn", "churn-2-threads", "lua", "sqlite", "godot", "cc1plus", "perl", "python", "jq", "cmake"]
+
+
+def bench(build, scratch, *sections):
+    scratch.mkdir()
+    done = subprocess.run([paths.SOURCE / "tools/bench", "--build", build, "--scale", "0.002", "--rounds", "1",
+                           *sections], env=environment(TMPDIR=scratch), stdin=subprocess.DEVNULL, capture_output=True,
+                          text=True, timeout=600)
+    assert not list(scratch.iterdir()), "it left files behind"
+    return done
+
+
+@pytest.mark.slow
+def test_every_section_passes_its_checks_and_judges_its_targets(tmp_path):
+    done = bench(paths.BUILD, tmp_path / "scratch")
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, *parts = re.split(r"^## ([\w-]+): ", done.stdout, flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2]))
+    assert list(sections) == SECTIONS
+    for name, text in sections.items():
+        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first) \|", text), name
+    for program in PROGRAMS:
+        assert f"\n| {program} | " in sections["overhead"] + sections["others"]
+
+
+def test_totals_that_differ_from_the_programs_own_fail_the_run(tmp_path):
+    build = tmp_path / "build"
+    (build / "bench").mkdir(parents=True)
+    for part in [paths.BUILD / "bin", paths.BUILD / "lib", paths.BUILD / "CMakeCache.txt",
+                 *(paths.BUILD / "bench").iterdir()]:
+        (build / part.relative_to(paths.BUILD)).symlink_to(part)
+    # This churn swaps two of the totals that it prints.
+    churn = build / "bench/churn"
+    honest = churn.read_bytes()
+    churn.unlink()
+    churn.write_bytes(honest.replace(b'"unfreed_count":%lu,"unfreed_bytes"', b'"unfreed_bytes":%lu,"unfreed_count"'))
+    churn.chmod(0o755)
+
+    done = bench(build, tmp_path / "scratch", "live-query")
+    assert done.returncode == 1
+    assert "under churn_allocate, but the program counted" in done.stdout and "| ---" not in done.stdout

@@ -1,0 +1,30 @@
+# Every build compiles the targets, so that they keep up with the code. Only HEAPWIRE_FUZZ links them.
+add_library(fuzz_support STATIC fuzz.c queries.c)
+target_link_libraries(fuzz_support PUBLIC heapwire_core)
+
+if(HEAPWIRE_FUZZ)
+  if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    message(FATAL_ERROR "HEAPWIRE_FUZZ needs clang: configure a new build folder with CC=clang")
+  endif()
+  target_compile_options(heapwire_host_options INTERFACE -fsanitize=fuzzer-no-link)
+  target_link_options(heapwire_host_options INTERFACE -fsanitize=fuzzer-no-link)
+  # Tracing comparisons helps with keywords. In the loops over records it would only take a third of the time.
+  target_compile_options(heapwire_store PUBLIC -fno-sanitize-coverage=trace-cmp)
+endif()
+
+function(heapwire_fuzz_target name)
+  if(HEAPWIRE_FUZZ)
+    add_executable(${name} ${name}.c ${ARGN})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${name}.c ${ARGN})
+  endif()
+  target_link_libraries(${name} PRIVATE fuzz_support)
+endfunction()
+
+heapwire_fuzz_target(fuzz_ingest made_up_symbols.c mutate_messages.c ${PROJECT_SOURCE_DIR}/server/net/framer.c)
+heapwire_fuzz_target(fuzz_blocks)
+heapwire_fuzz_target(fuzz_units)
+heapwire_fuzz_target(fuzz_pe)
+heapwire_fuzz_target(fuzz_session made_up_symbols.c)
+target_compile_definitions(fuzz_session PRIVATE FIXTURE_PATH="${PROJECT_SOURCE_DIR}/tests/fixtures/format-1.heapwire")

@@ -1,0 +1,53 @@
+/* Stands in for server/symbols, so that a fuzzed module path opens no file. The names follow from the address. */
+#include <stdlib.h>
+
+#include "server/symbols/symbols.h"
+
+struct symbols {
+    bool found;
+};
+
+struct symbolizer *symbolizer_open(void)
+{
+    return malloc(1);
+}
+
+void symbolizer_close(struct symbolizer *s)
+{
+    free(s);
+}
+
+struct symbols *symbols_open(const struct symbols_request *request)
+{
+    struct symbols *s = malloc(sizeof *s);
+    if (s) s->found = request->path[0] == '/';
+    return s;
+}
+
+const char *symbols_source(const struct symbols *s)
+{
+    return s->found ? "debug info" : "none";
+}
+
+const char *symbols_problem(const struct symbols *s)
+{
+    return s->found ? NULL : "the file is missing";
+}
+
+size_t symbols_lookup(struct symbols *s, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH])
+{
+    static const char *const texts[] = {"main", "load_level", "\xff\x1b\"", ""};
+    size_t count = s->found ? (address >> 4) % 4 : 0;
+    for (size_t i = 0; i < count; i++)
+        out[i] = (struct symbol){.name = texts[(address + i) % 4],
+                                 .file = address & 64 ? NULL : texts[address / 4 % 4],
+                                 .function_file = address & 128 ? NULL : "game.c",
+                                 .line = (uint32_t)(address >> 6),
+                                 .inlined = i + 1 < count};
+    return count;
+}
+
+void symbols_close(struct symbols *s)
+{
+    free(s);
+}

@@ -1,0 +1,20 @@
+"""What the end-to-end tests share. tests/conftest.py offers most of it as fixtures.
+
+paths       where the build and the sources are
+cli         runs `heapwire` and `heapwire serve`
+wire        the generated protobuf module, and a peer that speaks the framing
+fake_agent  sends chosen events to a collector
+extension   opens a session file with the SQLite extension
+hosts       makes a workstation and a kit, joined by a cable
+wine        builds programs for Windows, and runs them under Wine
+"""
+import time
+
+
+def wait_until(condition, what, timeout_s=30):
+    """Polls until condition() is true, and returns that value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up after {timeout_s} s waiting for {what}"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,7 @@
+add_subdirectory(symbols)
+add_subdirectory(net)
+add_subdirectory(failures)
+add_subdirectory(model)
+add_subdirectory(store)
+add_subdirectory(ingest)
+add_subdirectory(sql)

@@ -1,0 +1,60 @@
+"""The title's file is no longer what was loaded by the time that the collector looks for symbols."""
+import shutil
+import subprocess
+
+import pytest
+from harness import wait_until
+from harness.cli import names
+from steady import Title
+
+
+def rebuild(binary, program):
+    binary.unlink()
+    shutil.copy(program("steady_title_rebuilt"), binary)
+
+
+def move(binary, program):
+    binary.rename(binary.with_name("elsewhere"))
+
+
+def strip(binary, program):
+    subprocess.run(["strip", "-o", binary.with_name("stripped"), binary], check=True)
+    binary.with_name("stripped").rename(binary)
+
+
+def leaking_function(answer):
+    return {names(row["stack"])[0] for row in answer["stacks"] if row["allocator"] == "custom:1"}.pop()
+
+
+@pytest.mark.parametrize("change, complaint", [(rebuild, "build id"), (move, "game"), (strip, None)])
+def test_changed_binary_lends_no_names_and_a_symbols_folder_has_the_right_ones(spawn, serve, program, tmp_path, change,
+                                                                               complaint):
+    folder = tmp_path / "symbols"
+    (folder / "nightly").mkdir(parents=True)
+    shutil.copy(program("steady_title_rebuilt"), folder / "game")
+    shutil.copy(program("steady_title"), folder / "nightly" / "game-0412")
+    binary = tmp_path / "game"
+    shutil.copy(program("steady_title"), binary)
+
+    server = serve()
+    title = Title(spawn, server, binary=binary).go()
+    server.stop()
+    change(binary, program)
+
+    def next_answer(*flags):
+        collector = serve(*flags, listen=server.address)
+        title.session = title.await_session(collector.cli, after=title.session)
+        answer = wait_until(lambda: (found := collector.cli.json("unfreed", title.session, "--allocator", "custom"))
+                            and any(row["allocator"] == "custom:1" for row in found["stacks"]) and found, "a leak")
+        module = [m for m in collector.cli.json("info", title.session)["modules"] if m["path"] == str(binary)][0]
+        collector.stop()
+        return answer, module
+
+    answer, module = next_answer()
+    assert leaking_function(answer).startswith("game+0x")
+    assert module["symbols"] in ("none", "exports")
+    if complaint:
+        assert any(str(binary) in warning and complaint in warning for warning in answer["warnings"])
+
+    answer, module = next_answer("--symbols", folder)
+    assert (leaking_function(answer), module["symbols"], answer["warnings"]) == ("take_block", "debug info", [])

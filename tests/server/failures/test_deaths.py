@@ -1,0 +1,154 @@
+"""The collector or the title is killed, stopped or stalled."""
+import itertools
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+
+import pytest
+from harness import paths
+from harness.cli import allocator
+from harness.fake_agent import FakeAgent
+from steady import Title, answers, assert_breaks_off, assert_exact, await_events
+
+
+def assert_self_contained(store, session):
+    assert [path.name for path in store.glob(f"{session}.heapwire*")] == [f"{session}.heapwire"]
+    database = sqlite3.connect(store / f"{session}.heapwire")
+    assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    database.close()
+
+
+def test_killed_collector_loses_at_most_the_last_second(spawn, server, heapwire, store):
+    title = Title(spawn, server).go()
+    event_count = await_events(server.cli, title.session)
+    time.sleep(1)
+    server.kill()
+    info = assert_breaks_off(heapwire, title.session, "collector_crashed", "the collector died")
+    assert info["event_count"] >= event_count
+    assert_self_contained(store, title.session)
+    assert title.finish().count("\n") == 1
+
+
+def record_three_blocks(server):
+    with FakeAgent(server.address) as agent:
+        session = agent.begin("level")
+        for i in range(3):
+            agent.heap_alloc(100 + i, 0x1000 * (i + 1), 64, stack=agent.stack(0x10))
+        agent.end()
+    server.cli("wait", session)
+
+
+@pytest.mark.slow
+@pytest.mark.no_sanitizer
+def test_collector_killed_at_any_change_to_a_file_leaves_a_whole_session_or_none(serve, heapwire, program, tmp_path):
+    outcomes = set()
+    for change in itertools.count(1):
+        store = tmp_path / str(change)
+        server = serve(store=store, env={"LD_PRELOAD": program("libkill_switch.so"), "KILL_AT_CHANGE": change})
+        try:
+            record_three_blocks(server)
+            break
+        except (AssertionError, OSError):
+            assert server.process.wait(60) == -signal.SIGKILL
+        finally:
+            server.kill()
+        if not (store / "1.heapwire").exists():
+            outcomes.add("none")
+            continue
+        answer = heapwire.json("unfreed", "--store", store)
+        if answer["complete"]:
+            assert allocator(answer, "heap")["unfreed_bytes"] == 192, change
+        else:
+            assert "the collector died" in answer["warnings"][0], change
+        outcomes.add("complete" if answer["complete"] else "incomplete")
+        assert_self_contained(store, 1)
+    assert outcomes == {"none", "incomplete", "complete"}
+
+
+def test_terminated_collector_closes_every_session_and_the_next_one_goes_on(spawn, serve, heapwire, store):
+    server = serve()
+    titles = [Title(spawn, server).go() for _ in range(2)]
+    for title in titles:
+        await_events(server.cli, title.session)
+    server.stop()
+    for title in titles:
+        assert_self_contained(store, title.session)
+        assert_breaks_off(heapwire, title.session, "collector_stopped", "the collector was stopped")
+
+    server = serve(listen=server.address)
+    for title in titles:
+        sequel = title.await_session(server.cli, after=title.session)
+        await_events(server.cli, sequel)
+        title.finish()
+        info = server.cli.json("wait", sequel)
+        assert (info["previous_session_id"], info["complete"]) == (title.session, True)
+
+
+def test_killed_title_leaves_a_session_that_says_so(spawn, server):
+    title = Title(spawn, server).go()
+    event_count = await_events(server.cli, title.session)
+    title.process.kill()
+    info = assert_breaks_off(server.cli, title.session, "disconnected", "the connection to the title was lost")
+    assert info["event_count"] >= event_count
+
+
+def test_launcher_names_the_signal_that_killed_its_title(heapwire):
+    heapwire.record("sh", "-c", "kill -KILL $$", status=128 + signal.SIGKILL)
+    info = heapwire.json("info")
+    assert (info["end_cause"], info["signal"], info["complete"]) == ("killed", signal.SIGKILL, False)
+    assert "the title was killed" in info["warnings"][0]
+
+
+@pytest.mark.parametrize("on_full", ["drop", pytest.param("wait", marks=pytest.mark.slow)])
+def test_with_a_stalled_collector_received_plus_lost_is_what_the_title_did(spawn, server, on_full):
+    # Many times what the sockets can hold.
+    title = Title(spawn, server, steps=1500000, per_second=0, HEAPWIRE_CAPTURE="custom", HEAPWIRE_BUFFER="1MiB",
+                  HEAPWIRE_ON_FULL=on_full)
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        report = title.go().await_report()
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
+    title.finish()
+
+    info = server.cli.json("wait", title.session)
+    done_count = sum(2 * row["allocation_count"] - row["unfreed_count"] for row in report.values())
+    assert info["end_cause"] == "exit" and info["event_count"] > 0 and info["lost_event_count"] > 0
+    assert info["event_count"] + info["lost_event_count"] == done_count
+    assert sum(gap["event_count"] for gap in info["gaps"]) == info["lost_event_count"]
+    assert all(gap["from_ns"] <= gap["to_ns"] <= info["duration_ns"] for gap in info["gaps"])
+    warning = rf"{info['gaps'][0]['event_count']} events were lost from \d.* to \d.*the agent's buffer was full"
+    for answer in answers(server.cli, title.session):
+        assert not answer["complete"] and re.match(warning, answer["warnings"][0])
+    assert server.cli.json("unfreed", title.session)["unfreed_uncertain"]
+    assert "unfreed figures may be too high" in server.cli("unfreed", title.session).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.no_sanitizer
+def test_title_held_as_by_a_debugger_keeps_its_session_and_peers_that_stall_do_not(spawn, server):
+    title = Title(spawn, server).go()
+    await_events(server.cli, title.session)
+    title.process.send_signal(signal.SIGSTOP)
+    with FakeAgent(server.address) as mute, FakeAgent(server.address) as halfway:
+        halfway.begin("halfway")
+        halfway.socket.sendall(b"\x10\0\0\0\0")
+        assert mute.socket.recv(1) == halfway.socket.recv(1) == b""
+    assert server.log().count("nothing came from the title for 10 s") == 2
+    time.sleep(2)
+    assert server.cli.json("unfreed", title.session)["live"]
+    title.process.send_signal(signal.SIGCONT)
+    assert title.finish() == ""
+    assert_exact(server.cli, title.session, title.report)
+
+
+@pytest.mark.slow
+def test_short_soak_passes():
+    done = subprocess.run([sys.executable, paths.SOURCE / "tools" / "soak", "--build", paths.BUILD, "--seconds", "5"],
+                          capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "collectors killed" in done.stdout and "queries answered" in done.stdout

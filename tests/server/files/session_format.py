@@ -1,0 +1,148 @@
+"""Reads and forges session files by docs/file-format.md alone, with none of heapwire's code."""
+import collections
+import contextlib
+import ctypes
+import itertools
+import sqlite3
+import struct
+import zlib
+
+from harness import paths
+
+FIXTURE = paths.SOURCE / "tests" / "fixtures" / "format-1.heapwire"
+MASK_64 = (1 << 64) - 1
+CODES, NODES, SITES, TEXTS, SYMBOLS, FAR_FREES, CHECKPOINTS, SURVIVORS = range(1, 9)
+# A letter per column: v for values, d for differences.
+LIST_COLUMNS = {CODES: "vd", NODES: "vd", SITES: "vdd", SYMBOLS: "ddvvvv", FAR_FREES: "ddddvv",
+                CHECKPOINTS: "vvvv", SURVIVORS: "ddv"}
+FREE, REUSED, PART, FAR, THREAD, DETAIL = 1, 2, 2, 32, 64, 128
+
+Record = collections.namedtuple("Record", "kind id site size time_ns thread address detail")
+
+zstd = ctypes.CDLL("libzstd.so.1")
+zstd.ZSTD_getFrameContentSize.restype = zstd.ZSTD_decompress.restype = zstd.ZSTD_compress.restype = ctypes.c_uint64
+
+
+@contextlib.contextmanager
+def opened(path):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        yield db
+
+
+def columns_of(blob):
+    columns = []
+    while blob:
+        size, = struct.unpack_from("<I", blob)
+        packed, blob = blob[4:4 + size], blob[4 + size:]
+        plain = ctypes.create_string_buffer(zstd.ZSTD_getFrameContentSize(packed, ctypes.c_size_t(size)) if size else 0)
+        assert zstd.ZSTD_decompress(plain, ctypes.c_size_t(len(plain)), packed, ctypes.c_size_t(size)) == len(plain)
+        columns.append(plain.raw)
+    return columns
+
+
+def blob_of(columns):
+    blob = b""
+    for plain in columns:
+        packed = ctypes.create_string_buffer(len(plain) + 1000)
+        size = zstd.ZSTD_compress(packed, ctypes.c_size_t(len(packed)), plain, ctypes.c_size_t(len(plain)), 1)
+        blob += struct.pack("<I", size) + packed[:size]
+    return blob
+
+
+def varints(column):
+    value = shift = 0
+    for byte in column:
+        value |= (byte & 0x7f) << shift
+        shift += 7
+        if byte < 0x80:
+            yield value
+            value = shift = 0
+
+
+def moved(before, zigzag):
+    return (before + (zigzag >> 1 ^ -(zigzag & 1))) & MASK_64
+
+
+def checksum(*values):
+    return zlib.crc32(b"".join(struct.pack("<q", value) if isinstance(value, int) else value for value in values))
+
+
+def forge_checksums(db):
+    db.create_function("crc", 6, checksum)
+    db.execute("UPDATE blocks SET checksum = crc(number, record_count, allocation_count, first_ns, last_ns, summary)")
+    db.execute("UPDATE chunks SET checksum = crc(list, id, row_count, low_id, high_id, position)")
+
+
+def chunks(db, number):
+    return db.execute("SELECT row_count, data FROM chunks JOIN chunk_data USING (id) WHERE list = ? ORDER BY id",
+                      (number,)).fetchall()
+
+
+def texts(db):
+    return [""] + b"".join(columns_of(blob)[0] for _, blob in chunks(db, TEXTS)).decode().split("\0")[:-1]
+
+
+def rows(db, number):
+    for row_count, blob in chunks(db, number):
+        columns = [list(itertools.accumulate(varints(column), moved, initial=0))[1:] if form == "d" else varints(column)
+                   for form, column in zip(LIST_COLUMNS[number], columns_of(blob))]
+        yield from itertools.islice(zip(*columns), row_count)
+
+
+def escaped(column, long_column):
+    rest = varints(long_column)
+    return (byte + next(rest) if byte == 255 else byte for byte in column)
+
+
+class Predictor:
+    def __init__(self):
+        self.ring, self.top, self.last = [0] * 8, 0, 0
+
+    def push(self, address):
+        self.top += 1
+        self.ring[self.top % 8] = address
+
+    def pop(self):
+        self.top -= 1
+        return self.ring[(self.top + 1) % 8]
+
+    def step(self, zigzag):
+        self.last = moved(self.last, zigzag)
+        return (self.last << 4 | self.last >> 60) & MASK_64
+
+
+def block_records(blob, first_id, time_ns):
+    columns = columns_of(blob)
+    sites, sizes, targets, times = (escaped(columns[i], columns[i + 7]) for i in range(1, 5))
+    addresses, threads, details = map(varints, columns[5:8])
+    last_site, last_far_id, thread, made = [0, 0], first_id, 0, []
+    predictors = [Predictor() for _ in range(64)]
+    for kind in columns[0]:
+        site = last_site[kind & FREE] = moved(last_site[kind & FREE], next(sites))
+        time_ns += next(times)
+        thread = next(threads) if kind & THREAD else thread
+        detail = next(details) if kind & DETAIL else 0
+        if not kind & FREE:
+            number, size = first_id + len(made), next(sizes)
+            predictor = predictors[min((size + 7) // 16, 63)]
+            address = predictor.pop() if kind & REUSED else predictor.step(next(addresses))
+            made.append((number, size, address))
+        elif kind & FAR:
+            number = last_far_id = moved(last_far_id, next(targets))
+            size, address = next(sizes), next(addresses) if kind & PART else None
+        else:
+            number, size, address = made[-1 - next(targets)]
+            if kind & PART:
+                size, address = next(sizes), next(addresses)
+            else:
+                predictors[min((size + 7) // 16, 63)].push(address)
+        yield Record(kind, number, site, size, time_ns, thread, address, detail)
+
+
+def records(db):
+    first_id = 1
+    for allocation_count, first_ns, blob in db.execute(
+            "SELECT allocation_count, first_ns, data FROM blocks JOIN block_data USING (number) ORDER BY number"):
+        yield from block_records(blob, first_id, first_ns)
+        first_id += allocation_count

@@ -1,0 +1,255 @@
+"""What docs/meanings.md says a row of calls means, worked out in the plainest way: lists, and a dictionary of pages."""
+import collections
+import mmap
+
+from harness.wire import pb
+
+# `first` and `second` are the two extras that heapwire.proto lists for the kind. A stack is (name, line) pairs.
+Event = collections.namedtuple("Event", "kind time_ns thread stack address size first second")
+NEVER = float("inf")
+LATE_WINDOW_NS = 10 * 10**9
+MAP_FIXED, MREMAP_FIXED = 0x10, 0x2
+
+
+class Free:
+    """`claimed` is the place of the late free that claimed a superseded range, `lent` if it named that part alone."""
+    __slots__ = ("place", "step", "event", "address", "size", "kind", "claimed", "lent")
+
+    def __init__(self, *fields):
+        self.place, self.step, self.event, self.address, self.size, self.kind = fields
+        self.claimed, self.lent = NEVER, False
+
+
+class Allocation:
+    """`place` is the index of its event, and `ended` that of the event that took its last byte."""
+    __slots__ = ("id", "allocator", "place", "event", "address", "size", "left", "frees", "late", "ended",
+                 "reservation")
+
+    def unfreed_bytes(self, at):
+        return 0 if self.ended < at else self.size - sum(free.size for free in self.frees if free.place < at)
+
+
+class Page:
+    def __init__(self):
+        self.owners = {}  # By allocator.
+        self.closed = self.discarded = False
+
+
+class Model:
+    def __init__(self, page_bytes=mmap.PAGESIZE):
+        self.page_bytes = page_bytes
+        self.events, self.allocations, self.moments = [], [], {}
+        self.usage = collections.defaultdict(list)  # By allocator: (place, live bytes after that event).
+        self.counts = collections.Counter()
+        self._live_bytes = collections.Counter()
+        self._heap, self._pages = {}, {}
+        self._pieces = collections.defaultdict(list)  # By allocator: (start, end, allocation).
+        self._superseded = collections.defaultdict(list)
+        self._moved = {}
+        self.step = 0
+        self._handlers = {number: getattr(self, name[len("EVENT"):].lower(), None)
+                          for name, number in pb.EventKind.items()}
+
+    def feed(self, events):
+        for event in events:
+            self.place, self.step, self.event = len(self.events), self.step + 1, event
+            self.events.append(event)
+            self._handlers[event.kind](event)
+            self.counts["event_count"] += event.kind not in (pb.EVENT_MARK, pb.EVENT_FRAME)
+
+    def _change(self, allocator, change):
+        self._live_bytes[allocator] += change
+        history = self.usage[allocator]
+        if history and history[-1][0] == self.place:
+            history.pop()
+        history.append((self.place, self._live_bytes[allocator]))
+
+    def _allocate(self, allocator, address, size):
+        made = Allocation()
+        self.allocations.append(made)
+        made.id, made.allocator, made.place, made.event = len(self.allocations), allocator, self.place, self.event
+        made.address, made.size, made.left, made.frees, made.ended = address, size, size, [], NEVER
+        made.late, made.reservation = [], None
+        self._change(allocator, size)
+        return made
+
+    def _take(self, made, address, size, kind=pb.Free.KIND_FREE):
+        """One step is one free of an allocation, however many pieces of it the step takes."""
+        made.left -= size
+        self._change(made.allocator, -size)
+        if made.frees and made.frees[-1].step == self.step:
+            before = made.frees.pop()
+            address, size = min(address, before.address), size + before.size
+        made.frees.append(Free(self.place, self.step, self.event, address, size, kind))
+        if made.left == 0:
+            made.ended = self.place
+
+    def _mark(self, event):
+        self.counts["mark", event.size] += 1
+        self.moments[f"mark:m{event.size}#{self.counts['mark', event.size]}"] = self.place
+
+    def _frame(self, event):
+        self.moments[f"frame:{self.counts['frame_count']}"] = self.place
+        self.counts["frame_count"] += 1
+
+    def _heap_alloc(self, event):
+        if old := self._heap.get(event.address):
+            self._take(old, old.address, old.size, pb.Free.KIND_SUPERSEDED)
+            self.counts["superseded_count"] += 1
+        self._heap[event.address] = self._allocate("heap", event.address, event.size)
+
+    def _heap_free(self, event):
+        if old := self._heap.pop(event.address, None):
+            self._take(old, old.address, old.size)
+        else:
+            self.counts["unmatched_free_count"] += 1
+
+    def _cut(self, allocator, start, end, only=None, kind=pb.Free.KIND_FREE):
+        """Ends the live bytes in [start, end), and returns the pieces that went."""
+        kept, gone = [], []
+        self.step += 1
+        for piece in self._pieces[allocator]:
+            low, high, made = piece
+            if low >= end or high <= start or only not in (None, made):
+                kept.append(piece)
+                continue
+            kept += [part for part in ((low, start, made), (end, high, made)) if part[0] < part[1]]
+            gone.append((max(low, start), min(high, end), made))
+        self._pieces[allocator] = kept
+        gone.sort(key=lambda piece: piece[0])
+        for low, high, made in gone:
+            self._take(made, low, high - low, kind)
+        return gone
+
+    def _custom_alloc(self, event):
+        start, end = event.address, event.address + event.size
+        gone = self._cut(event.first, start, end, kind=pb.Free.KIND_SUPERSEDED)
+        for old in dict.fromkeys(made for _, _, made in gone):
+            for address in {old.address, old.frees[-1].address}:
+                self._superseded[event.first, address].append((old, old.frees[-1]))
+            self.counts["superseded_count"] += 1
+        self._pieces[event.first].append((start, end, self._allocate(f"custom:{event.first}", start, event.size)))
+
+    def _claim(self, old, ranges):
+        for free in ranges:
+            free.claimed = self.place
+        self.counts.update(superseded_count=-len(ranges), late_free_count=len(ranges))
+        if ranges:
+            self.step += 1
+            old.late.append(Free(self.place, self.step, self.event, min(free.address for free in ranges),
+                                 sum(free.size for free in ranges), pb.Free.KIND_LATE))
+
+    def _free_late(self, address, size, thread):
+        """Whether the free claims anything."""
+        pool = self.event.first
+        recent = [(old, free) for old, free in self._superseded[pool, address]
+                  if self.event.time_ns - free.event.time_ns <= LATE_WINDOW_NS and (free.claimed == NEVER or free.lent)]
+        self._superseded[pool, address] = recent
+        for old, free in recent:
+            if free.event.thread == thread or (free.claimed < NEVER and not (size and free.lent)):
+                continue
+            if old.address == address and size in (0, old.size):
+                ranges = [free for other, free in recent if other is old]
+                unclaimed, lent = [f for f in ranges if f.claimed == NEVER], [f for f in ranges if f.lent]
+                for free in lent:
+                    free.lent = False
+                if not (unclaimed or old.left or sum(free.size for free in lent) == size):
+                    continue
+                self._claim(old, unclaimed)
+                self._cut(pool, 0, NEVER, only=old)
+                for free in lent if size else ():
+                    if not self._free_late(free.address, free.size, None):
+                        self._cut(pool, free.address, free.address + free.size)
+                return True
+            if free.claimed == NEVER and (free.address, free.size) == (address, size):
+                self._claim(old, [free])
+                free.lent = True
+                return True
+        return False
+
+    def _custom_free(self, event):
+        if self._free_late(event.address, event.size, event.thread):
+            return
+        if event.size:
+            gone = self._cut(event.first, event.address, event.address + event.size)
+        else:
+            there = [made for _, _, made in self._pieces[event.first] if made.address == event.address]
+            gone = there and self._cut(event.first, 0, NEVER, only=max(there, key=lambda made: made.id))
+        self.counts["unmatched_free_count"] += not gone
+
+    def _custom_free_all(self, event):
+        self._cut(event.first, 0, NEVER)
+
+    def _span(self, event):
+        return range(event.address, event.address + event.size, self.page_bytes)
+
+    def _seen(self, event):
+        return [(address, self._pages[address]) for address in self._span(event) if address in self._pages]
+
+    def _drop(self, address, *allocators, kind=pb.Free.KIND_FREE):
+        for allocator in allocators:
+            if made := self._pages[address].owners.pop(allocator, None):
+                self._take(made, address, self.page_bytes, kind)
+
+    def _gain(self, allocator, addresses):
+        new = [address for address in addresses if allocator not in self._pages.setdefault(address, Page()).owners]
+        made = self._allocate(allocator, new[0], len(new) * self.page_bytes) if new else None
+        for address in new:
+            self._pages[address].owners[allocator] = made
+        return made
+
+    def _map(self, event, is_file, is_open):
+        for address, page in self._seen(event):
+            self._drop(address, "virtual", "mapped", *["reserved"] * is_file)
+        if is_file:
+            self._gain("mapped", self._span(event))
+            return
+        reservation = self._gain("reserved", self._span(event))
+        if is_open:
+            self._gain("virtual", self._span(event)).reservation = reservation
+        for _, page in self._seen(event):
+            page.closed, page.discarded = not is_open, False
+
+    def _owners(self, event, *allocators):
+        return {page.owners[name] for _, page in self._seen(event) for name in allocators if name in page.owners}
+
+    def _release(self, event, kind=pb.Free.KIND_FREE):
+        if kind == pb.Free.KIND_SUPERSEDED:
+            self.counts["superseded_count"] += len(self._owners(event, "reserved", "mapped"))
+        for address, _ in self._seen(event):
+            self._drop(address, "virtual", "reserved", "mapped", kind=kind)
+            del self._pages[address]
+
+    def _mmap(self, event):
+        if not event.second & MAP_FIXED:
+            self._release(event, pb.Free.KIND_SUPERSEDED)
+        self._map(event, not event.second & mmap.MAP_ANONYMOUS, event.first != 0)
+
+    def _munmap(self, event):
+        self.counts["unmatched_free_count"] += not self._seen(event)
+        self._release(event)
+
+    def _mprotect(self, event):
+        reserved = [(address, page) for address, page in self._seen(event) if "reserved" in page.owners]
+        if event.first:
+            self._gain("virtual", [address for address, _ in reserved])
+        for address, page in reserved:
+            page.closed = not event.first
+            page.discarded &= page.closed
+            if page.discarded:
+                self._drop(address, "virtual")
+
+    def _madvise(self, event):
+        for address, page in self._seen(event) if event.first == mmap.MADV_DONTNEED else ():
+            page.discarded = True
+            if page.closed:
+                self._drop(address, "virtual")
+
+    def _mremap_from(self, event):
+        self._moved[event.thread] = {name for _, page in self._seen(event) for name in page.owners}
+        self._munmap(event)
+
+    def _mremap_to(self, event):
+        self._release(event, pb.Free.KIND_FREE if event.first & MREMAP_FIXED else pb.Free.KIND_SUPERSEDED)
+        if owners := self._moved.pop(event.thread):
+            self._map(event, "mapped" in owners, "virtual" in owners)

@@ -1,0 +1,82 @@
+// A title that does as it is told: "WORD N" on each line of its input, or as pairs of arguments. After each it prints
+// "done". It allocates in custom allocator 1, or 2 for "pool", at made-up addresses, and a block's user data is
+// its number.
+#include <heapwire.h>
+
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+struct script {
+};
+struct img {
+};
+
+static const char markup[] = "<img src=x onerror=\"document.title='hit'\"><b>&amp;";
+static uint64_t block_count, next_address = 0x1000;
+
+static void Allocate(size_t size_bytes)
+{
+    heapwire_alloc(1, reinterpret_cast<void *>(next_address), size_bytes, ++block_count);
+    next_address += size_bytes;
+}
+
+static void LoadLevel(uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++) Allocate(1000);
+}
+
+static void LoadSounds(uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++) Allocate(300);
+}
+
+template <class Element> static void Draw(size_t size_bytes)
+{
+    Allocate(size_bytes);
+}
+
+static void DrawMarkup(size_t size_bytes)
+{
+    heapwire_name_allocator(1, markup);
+    heapwire_mark(markup);
+    heapwire_push_tag(markup);
+    Draw<script>(size_bytes);
+    Draw<img>(size_bytes);
+    heapwire_alloc_failed(1, size_bytes);
+    heapwire_pop_tag();
+}
+
+// Each way down is a stack of its own, so a depth of N makes 2^N of them.
+template <int side> static void Branch(uint64_t depth)
+{
+    if (!depth) return Allocate(1 + side);
+    Branch<0>(depth - 1);
+    Branch<1>(depth - 1);
+}
+
+static void Obey(const char *word, uint64_t number)
+{
+    heapwire_frame();
+    if (!strcmp(word, "level")) LoadLevel(number);
+    if (!strcmp(word, "sounds")) LoadSounds(number);
+    if (!strcmp(word, "markup")) DrawMarkup(number);
+    if (!strcmp(word, "branches")) Branch<0>(number);
+    if (!strcmp(word, "free")) heapwire_free_all(1);
+    if (!strcmp(word, "pool")) heapwire_alloc(2, reinterpret_cast<void *>(0x1000), number, 0);
+    if (!strcmp(word, "block")) Allocate(number);
+    puts("done");
+    fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+    char word[16], number[24];
+    for (int i = 1; i + 1 < argc; i += 2) Obey(argv[i], strtoull(argv[i + 1], nullptr, 0));
+    while (argc == 1 && scanf("%15s %23s", word, number) == 2) {
+        if (!strcmp(word, "die")) raise(SIGKILL);
+        Obey(word, strtoull(number, nullptr, 0));
+    }
+}
