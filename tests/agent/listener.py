@@ -133,7 +133,7 @@ class Listener:
 
     def __init__(self, port=0, token=""):
         self.token = token
-        self.captures, self.peers = [], []
+        self.peers, self._captures_by_connection = [], []
         self.heartbeat_count = self.pause_s = 0
         self.reading = threading.Event()
         self.reading.set()
@@ -147,6 +147,11 @@ class Listener:
         self.address = f"127.0.0.1:{self.port}"
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
+
+    @property
+    def captures(self):
+        """In the order of connecting. Each connection has its own thread, and those run in any order."""
+        return [capture for captures in self._captures_by_connection for capture in captures]
 
     def settle(self):
         """Waits until every agent has gone, and returns the captures."""
@@ -183,20 +188,22 @@ class Listener:
                 connection, _ = self._socket.accept()
             except OSError:
                 return
-            worker = threading.Thread(target=self._serve, args=(Peer(connection),), daemon=True)
+            captures = []
+            self._captures_by_connection.append(captures)
+            worker = threading.Thread(target=self._serve, args=(Peer(connection), captures), daemon=True)
             self._workers.append(worker)
             worker.start()
 
-    def _serve(self, peer):
+    def _serve(self, peer, captures):
         try:
             with peer:
-                self._converse(peer)
+                self._converse(peer, captures)
         except ConnectionError:
             pass  # The title has ended, or the test has hung up.
         except Exception as failure:
             self._failures.append(failure)
 
-    def _converse(self, peer):
+    def _converse(self, peer, captures):
         hello = peer.receive(pb.Hello)
         if hello is None:
             return
@@ -208,15 +215,15 @@ class Listener:
         self.peers.append(peer)
         capture = None
         while self.reading.wait() and (message := peer.receive(pb.AgentMessage)) is not None:
-            capture = self._take(peer, hello.process, capture, message)
+            capture = self._take(peer, hello.process, captures, capture, message)
             time.sleep(self.pause_s)
 
-    def _take(self, peer, process, capture, message):
+    def _take(self, peer, process, captures, capture, message):
         which = message.WhichOneof("message")
         assert which == "heartbeat" or (capture is None) == (which == "begin"), f"{which} is out of place"
         if which == "begin":
             capture = Capture(process, message.begin)
-            self.captures.append(capture)
+            captures.append(capture)
             peer.send(pb.AgentCommand(session_id=100 + len(self.captures)))
         elif which == "definitions":
             capture.define(message.definitions)
