@@ -44,6 +44,7 @@ static struct {
     char name[WIRE_MAX_NAME_BYTES + 1];
     uint64_t session_id;
     unsigned goodbyes_unanswered;
+    uint64_t receipt_os_ns; /* When a goodbye was last answered. */
     bool stop_asked, said_goodbye;
 } sender;
 
@@ -129,6 +130,7 @@ static void obey(const Heapwire__AgentCommand *command)
     case HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID: sender.session_id = command->session_id; break;
     case HEAPWIRE__AGENT_COMMAND__COMMAND_GOODBYE_RECEIVED:
         if (sender.goodbyes_unanswered) sender.goodbyes_unanswered--;
+        sender.receipt_os_ns = platform_now_ns();
         break;
     case HEAPWIRE__AGENT_COMMAND__COMMAND_START: start_on_command(command->start); break;
     case HEAPWIRE__AGENT_COMMAND__COMMAND_STOP: sender.stop_asked = sender.kinds != 0; break;
@@ -222,6 +224,15 @@ void sender_serve_once(void)
         end_capture();
 }
 
+/* After its goodbye the process is about to end, and this thread with it. If that happens in the middle of a send,
+ * Wine never closes the socket, and the session stays live. */
+static bool is_heartbeat_due(void)
+{
+    if (sender.said_goodbye && platform_now_ns() - sender.receipt_os_ns <= IDLE_HEARTBEAT_NS) return false;
+    bool is_live = sender.kinds && !sender.said_goodbye;
+    return platform_now_ns() - link_last_send_os_ns() > (is_live ? LIVE_HEARTBEAT_NS : IDLE_HEARTBEAT_NS);
+}
+
 static void serve_connection(void)
 {
     while (link_is_open()) {
@@ -230,8 +241,7 @@ static void serve_connection(void)
         else
             capture_end(); /* Calls that were under way when it stopped may have come in since. */
         obey_commands(sender.kinds ? 0 : IDLE_POLL_MS);
-        if (platform_now_ns() - link_last_send_os_ns() > (sender.kinds ? LIVE_HEARTBEAT_NS : IDLE_HEARTBEAT_NS))
-            capture_send_heartbeat();
+        if (is_heartbeat_due()) capture_send_heartbeat();
     }
     obey_commands(0);
     if (sender.kinds && atomic_load(&shared.finish) != FINISH_DONE)

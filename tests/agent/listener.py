@@ -54,7 +54,8 @@ class Capture:
         self._events, self.gaps, self.notices, self.modules, self.codes, self.nodes = [], [], [], [], [], []
         self.threads, self.allocator_names = {}, {}
         self.tags, self.node_tags, self.samples = [()], {}, []
-        self.goodbye = None
+        self.goodbye = self.receipt_s = None
+        self.beats_after_receipt_s = []
         self.event_bytes = self._heartbeat_ns = 0
         self._undecoded = collections.deque()
 
@@ -85,6 +86,8 @@ class Capture:
 
     def pass_time(self, time_ns):
         self._heartbeat_ns = max(self._heartbeat_ns, time_ns)
+        if self.goodbye is not None:
+            self.beats_after_receipt_s.append(time.monotonic() - self.receipt_s)
 
     @property
     def events(self):
@@ -240,7 +243,7 @@ class Listener:
             if capture:
                 capture.pass_time(message.heartbeat.time_ns)
         elif which == "goodbye":
-            capture.goodbye = message.goodbye
+            capture.goodbye, capture.receipt_s = message.goodbye, time.monotonic()
             peer.send(pb.AgentCommand(goodbye_received=True))
             return None if message.goodbye.cause == pb.Goodbye.CAUSE_STOPPED else capture
         return capture

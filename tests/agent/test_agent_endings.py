@@ -53,6 +53,14 @@ def test_each_image_is_a_session_of_the_same_name_even_with_a_cleared_environmen
     assert (before.process.arguments, after.process.arguments) == ([how.encode()], [b"exit"])
 
 
+@pytest.mark.parametrize("how, status", [("exit", 3), ("_exit", 4), ("segfault", -signal.SIGSEGV)])
+def test_the_agent_sends_nothing_in_the_moment_of_the_titles_end(rig, how, status):
+    """Wine keeps the socket of a thread that is ended in the middle of a send, and the session would stay live."""
+    rig.listener.pause_s = 0.06  # So that a heartbeat is overdue when the receipt comes.
+    capture = rig.record("endings", how, status=status)
+    assert [delay_s for delay_s in capture.beats_after_receipt_s if delay_s < 0.5] == []
+
+
 def test_an_idle_titles_events_arrive_unasked_so_that_sigkill_loses_only_the_goodbye(rig):
     puppet = rig.start()
     puppet.frame(3)
