@@ -65,8 +65,9 @@ def test_ten_thousand_short_threads_each_get_an_id_and_reuse_the_agents_memory(r
     capture = rig.record("threads", "brief")
     assert len({event.thread for event in allocations(capture, 7310)}) == 10000
     assert unfreed_sizes(capture, [7310]) == []
-    # A record reserves over 1 MiB, so without reuse this would pass 10 GiB.
-    assert int(rig.done.stdout) < 2 << 20
+    # A record reserves over 1 MiB, so without reuse each thousand would add 1 GiB. Those that run while the sender
+    # waits for a core may do so anyway, since it is the sender that takes records back.
+    assert min(map(int, rig.done.stdout.split())) < 100 << 10
 
 
 def test_a_thread_has_the_name_that_it_took_just_before_it_ended(rig):

@@ -49,14 +49,15 @@ static long address_space_kib(void)
     return pages * (getpagesize() / 1024);
 }
 
-/* Prints how much the address space grew. */
+/* Prints how much the address space grew with each thousand threads. */
 static void brief(char **unused)
 {
     (void)unused;
-    run_threads(allocate_once, 1);
-    long before_kib = address_space_kib();
-    for (int i = 1; i < 10000; i++) run_threads(allocate_once, 1);
-    printf("%ld\n", address_space_kib() - before_kib);
+    for (int thousand = 0; thousand < 10; thousand++) {
+        long before_kib = address_space_kib();
+        for (int i = 0; i < 1000; i++) run_threads(allocate_once, 1);
+        printf("%ld\n", address_space_kib() - before_kib);
+    }
 }
 
 static void *name_itself(void *by_prctl)
