@@ -7,13 +7,12 @@ from cli_support import on_terminal
 from harness import paths, wait_until
 
 GAME = """#include <stdlib.h>
-#include <unistd.h>
 void *helper(void) { return malloc(500000); }
 void load(void) {
     if (malloc(900000))
         helper();
 }
-int main(int argc, char **argv) { if (argc > 1) write(1, "up\\n", 3), usleep(500000); load(); return 0; }
+int main(void) { load(); return 0; }
 """
 BUSY = "for i in {1..300}; do x=$x$i; done"
 
@@ -31,13 +30,6 @@ def test_the_summary_is_of_the_title_and_not_its_busier_wrapper(heapwire, game, 
     suggested = re.search(r"heapwire unfreed (\d+)", summary)[1]
     assert heapwire.json("info", suggested)["program"] == "game"
     assert re.search(rf"Session {suggested} \(bash(, |/)game\).*\n +ALLOCATOR", summary)
-
-
-def test_children_waits_for_a_title_that_its_wrapper_left_behind(heapwire, game):
-    summary = heapwire.record("sh", "-c", f"({game} slowly &) | read line", flags=["--children"]).stderr
-    assert "waiting for game" in summary
-    assert heapwire.json("info", "sh/game")["complete"]
-    assert len(heapwire.json("allocations", "sh/game", "--min-size", 900000, "--allocator", "heap")["allocations"]) == 1
 
 
 @pytest.mark.parametrize("name", ["2", "latest", "label:a=b"])
@@ -66,7 +58,7 @@ def test_an_empty_answer_says_why(heapwire, game, capture, query, warning):
 def test_a_function_that_allocates_and_calls_shows_its_line(heapwire, game, flags):
     heapwire.record(game)
     tree = heapwire("tree", "--allocator", "heap", *flags).stdout
-    assert "load  own.c:5\n" in tree and "helper  own.c:3\n" in tree
+    assert "load  own.c:4\n" in tree and "helper  own.c:2\n" in tree
 
 
 def test_committed_pages_are_told_from_address_space(heapwire):

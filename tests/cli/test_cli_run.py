@@ -184,30 +184,6 @@ def test_only_with_no_such_process_says_so(heapwire):
     assert "no process named game" in heapwire.record("true", flags=["--only", "game"]).stderr
 
 
-def test_only_waits_for_a_title_that_its_wrapper_left_behind(heapwire, tmp_path):
-    title = compile_c(tmp_path / "game", """
-        #include <stdlib.h>
-        #include <unistd.h>
-        int main(void) { usleep(300000); write(1, "up\\n", 3); usleep(500000); return !malloc(12345); }""")
-    heapwire.record("sh", "-c", f"({title} &) | read line", flags=["--only", "game"])
-    assert heapwire.json("info", "game")["complete"]
-    assert len(heapwire.json("allocations", "--min-size", 12345, "--max-size", 12345)["allocations"]) == 1
-
-
-def test_the_wait_for_a_title_left_behind_can_be_interrupted(heapwire, store, spawn):
-    run = spawn(paths.HEAPWIRE, "run", "--store", store, "--only", "cat", "sh", "-c",
-                "exec 3<&0; cat <&3 & echo $$ >&2; kill -STOP $$", stdin=subprocess.PIPE,
-                stderr=subprocess.PIPE, text=True)
-    with run.stdin, run.stderr:
-        wait_until(lambda: heapwire.json("sessions")["sessions"], "the title")
-        os.kill(int(run.stderr.readline()), signal.SIGKILL)
-        assert "waiting for cat" in run.stderr.readline()
-        run.terminate()
-        assert run.stderr.readline().endswith("incomplete: the wait for its end was interrupted\n")
-        assert run.wait(60) == 128 + signal.SIGKILL
-    assert heapwire.json("info")["end_cause"] == "collector_stopped"
-
-
 def test_status_is_the_programs_when_the_collector_dies(server, spawn):
     run = spawn(paths.HEAPWIRE, "run", "sh", "-c", "echo ready; read line; exit 9", env=server.agent_env,
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

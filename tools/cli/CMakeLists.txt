@@ -82,6 +82,7 @@ add_executable(heapwire
   output/tree_fold.c
   output/tree_text.c
   output/verdict.c
+  run_end.c
   selection.c
   stop_signals.c
   view/browser.c)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,11 +90,32 @@ static int start_with_shell(const char *path, char *const *arguments, const stru
     return cause;
 }
 
+void process_adopt_orphans(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1UL);
+}
+
+/* Reaps the children that have ended, up to `pid`. Returns that, or 0 if some still run, or -1 if none does. Orphans
+ * come to the main thread. The children of other threads are theirs to reap. */
+static pid_t reap_until(pid_t pid, int *status)
+{
+    pid_t ended;
+    do {
+        ended = waitpid(-1, status, WNOHANG | __WNOTHREAD);
+    } while (ended > 0 && ended != pid);
+    return ended;
+}
+
+bool process_reap_orphans(void)
+{
+    return reap_until(0, NULL) == 0;
+}
+
 static int await_end(pid_t pid)
 {
     sigset_t taken = taken_signals();
     int status = 0;
-    while (waitpid(pid, &status, WNOHANG) == 0) {
+    while (reap_until(pid, &status) == 0) {
         siginfo_t info;
         int number = sigwaitinfo(&taken, &info);
         if (number < 0 || number == SIGCHLD) continue;

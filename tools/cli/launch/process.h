@@ -20,6 +20,12 @@ struct process_inheritance {
  * launcher, and nor does a closed pipe. */
 void process_take_signals(struct process_inheritance *out);
 
+/* Makes the launcher, in place of init, the parent of the processes that the program leaves behind. */
+void process_adopt_orphans(void);
+
+/* For when the program has ended. Clears away the orphans that have ended too, and tells whether any still runs. */
+bool process_reap_orphans(void);
+
 struct process_end {
     pid_t pid;
     int status; /* To exit with: the program's own, or 128 + signal, or a shell's if it could not be started. */

@@ -1,0 +1,16 @@
+/* run_end.h: waits until the sessions of a program that has ended can be queried. */
+#ifndef HEAPWIRE_TOOLS_CLI_RUN_END_H
+#define HEAPWIRE_TOOLS_CLI_RUN_END_H
+
+#include "heapwire.pb-c.h"
+#include "tools/cli/command.h"
+#include "tools/cli/launch/process.h"
+
+/* True if other processes than the program are recorded. Such a run needs process_adopt_orphans() before it starts. */
+bool run_end_awaits_orphans(const struct launch_settings *settings);
+
+/* *out lists the run's sessions, and belongs to the connection. */
+int run_end_await(struct invocation *call, const struct launch_settings *settings, const struct process_end *end,
+                  const struct process_inheritance *inheritance, const Heapwire__Response **out);
+
+#endif
