@@ -51,7 +51,7 @@ def test_recording_goes_on_in_a_new_session_when_a_killed_collector_comes_back(s
     first = serve()
     puppet = Puppet(spawn, {"LD_PRELOAD": preload(), **first.agent_env})
     puppet.frame(1)
-    wait_until(lambda: sessions(first), "the first session")
+    wait_until(lambda: any(session["event_count"] for session in sessions(first)), "the first session's events")
     first.kill()
     puppet.frame(1)
     second = serve(listen=first.address)

@@ -166,6 +166,16 @@ def test_a_live_session_is_refused(server, heapwire):
             assert "is live" in cli("symbolize", status=3).stderr
 
 
+def test_a_file_that_another_program_has_open_with_a_log_is_refused(heapwire, bare, images):
+    with contextlib.closing(sqlite3.connect(bare)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE mine (text)")
+        done = heapwire("symbolize", "--symbols", images[0].pdb.parent, status=3)
+        assert "end any program that has it open" in done.stderr
+    assert heapwire.json("symbolize", "--symbols", images[0].pdb.parent)["improved_count"] == 4
+    with contextlib.closing(sqlite3.connect(bare)) as db:
+        assert db.execute("SELECT * FROM mine").fetchall() == []
+
+
 def test_with_no_room_for_the_copy_the_session_is_left_as_it_was(heapwire, bare, images, store):
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
