@@ -8,17 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { IDLE_MS = 50 };
+#include "proto/clock.h"
 
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
+enum { IDLE_MS = 50 };
 
 static int fail(int cause, struct heapwire_error *err)
 {
@@ -32,7 +26,7 @@ static int wait_for(struct stream *s, short events, struct heapwire_error *err)
         int ready = poll(&watched, 1, s->on_idle || s->deadline_ms ? IDLE_MS : -1);
         if (ready > 0) return 0;
         if (ready < 0 && errno != EINTR) return fail(errno, err);
-        if (s->deadline_ms && now_ms() >= s->deadline_ms)
+        if (s->deadline_ms && clock_now_ms() >= s->deadline_ms)
             return error_set(err, HEAPWIRE_EFAILED, "it did not answer in time");
         int rc = s->on_idle ? s->on_idle(s->idle_context, err) : 0;
         if (rc < 0) return rc;
@@ -66,7 +60,7 @@ static int connect_to(struct stream *s, const struct addrinfo *target, struct he
 
 void stream_set_timeout(struct stream *s, unsigned timeout_ms)
 {
-    s->deadline_ms = timeout_ms ? now_ms() + timeout_ms : 0;
+    s->deadline_ms = timeout_ms ? clock_now_ms() + timeout_ms : 0;
 }
 
 int stream_connect(struct stream *s, const struct address *address, struct heapwire_error *err)

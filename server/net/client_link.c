@@ -1,6 +1,7 @@
 /* client_link.c: gives each of a client's requests a thread, and carries the pages of its answer back. */
 #include <stdlib.h>
 
+#include "proto/clock.h"
 #include "proto/message.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
@@ -46,7 +47,7 @@ static int check_still_wanted(const struct task *task, struct heapwire_error *er
 {
     const struct connection *c = task->link->connection;
     if (c->ended) return error_set(err, HEAPWIRE_EFAILED, "the connection has ended");
-    if (job_now_ms() <= task->deadline_ms) return 0;
+    if (clock_now_ms() <= task->deadline_ms) return 0;
     return error_set(err, HEAPWIRE_ELIMIT, "the query ran past the limit of %g s; select a narrower range",
                      c->hub->query_ms / 1000.0);
 }
@@ -55,9 +56,9 @@ static int send_page(void *context, Heapwire__Response *page, struct heapwire_er
 {
     struct task *task = context;
     struct connection *c = task->link->connection;
-    uint64_t before_ms = job_now_ms();
+    uint64_t before_ms = clock_now_ms();
     connection_await_room(c);
-    task->deadline_ms += job_now_ms() - before_ms;
+    task->deadline_ms += clock_now_ms() - before_ms;
     int rc = page->last && !c->ended ? 0 : check_still_wanted(task, err);
     if (rc < 0) return rc;
     if (page->last) uncount(task);
@@ -68,7 +69,7 @@ static int send_page(void *context, Heapwire__Response *page, struct heapwire_er
 static int send_progress(void *context, const Heapwire__Progress *progress, struct heapwire_error *err)
 {
     struct task *task = context;
-    uint64_t now_ms = job_now_ms();
+    uint64_t now_ms = clock_now_ms();
     if (!progress || now_ms < task->next_progress_ms) return check_still_wanted(task, err);
     task->next_progress_ms = now_ms + PROGRESS_INTERVAL_MS;
     Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;
@@ -81,7 +82,7 @@ static int waiting(void *context, const char *activity, struct heapwire_error *e
     struct task *task = context;
     const struct hub *hub = task->link->connection->hub;
     if (hub->stopping) return error_set(err, HEAPWIRE_EFAILED, "the collector is stopping");
-    task->deadline_ms = job_now_ms() + hub->query_ms;
+    task->deadline_ms = clock_now_ms() + hub->query_ms;
     Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
     progress.activity = (char *)activity;
     return send_progress(task, activity ? &progress : NULL, err);
@@ -125,7 +126,7 @@ static int start_task(struct client_link *link, Heapwire__Request *request, stru
         return error_set(err, HEAPWIRE_ELIMIT, "the collector is at its limit of %d running requests", LIMIT_REQUESTS);
     struct task *task = malloc(sizeof *task);
     if (!task) return error_no_memory(err);
-    uint64_t now_ms = job_now_ms();
+    uint64_t now_ms = clock_now_ms();
     *task = (struct task){link, request, now_ms + hub->query_ms, now_ms + PROGRESS_INTERVAL_MS, true};
     link->request_count++;
     hub->request_count++;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/clock.h"
 #include "proto/message.h"
 #include "proto/text.h"
 #include "proto/wire.h"
@@ -96,10 +97,10 @@ static int run_ended(struct job *job, const Heapwire__Request *request, struct h
     const Heapwire__RunEndedQuery *run = request->run_ended;
     if (!*run->run_id) return error_set(err, HEAPWIRE_EINVALID, "run_ended needs a run id");
     int rc = 0;
-    uint64_t since_ms = job_now_ms();
+    uint64_t since_ms = clock_now_ms();
     registry_lock(registry);
     while (rc == 0 && (run_is_draining(registry, run) ||
-                       (registry->stranger_count && job_now_ms() - since_ms < STRANGER_PATIENCE_MS)))
+                       (registry->stranger_count && clock_now_ms() - since_ms < STRANGER_PATIENCE_MS)))
         rc = job_await_change(job, "storing the last events", err);
     uint64_t first_id = registry->first_run_session_id == UINT64_MAX ? 0 : registry->first_run_session_id;
     registry_unlock(registry);

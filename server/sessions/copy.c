@@ -33,10 +33,11 @@ static int make_folder(char folder[FILES_PATH_BYTES], struct heapwire_error *err
 
 static void remove_folder(const char *folder)
 {
-    static const char *const suffixes[] = {"", "-wal", "-shm", "-journal"};
     char path[FILES_PATH_BYTES];
-    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++)
-        if (files_path(path, "%s/copy%s", folder, suffixes[i]) == 0) files_remove(path);
+    if (files_path(path, "%s/copy", folder) == 0) {
+        files_remove(path);
+        store_remove_side_files(path);
+    }
     uv_fs_t request;
     uv_fs_rmdir(NULL, &request, folder, NULL);
     uv_fs_req_cleanup(&request);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "server/sessions/file_lock.h"
+#include "server/store/store.h"
 
 enum { MAX_ID_DIGITS = 18, LOCK_ATTEMPTS = 10000 };
 
@@ -117,12 +118,10 @@ int directory_retire_ids(const char *dir, struct heapwire_error *err)
 
 int directory_remove_session(const char *path, struct heapwire_error *err)
 {
-    static const char *const suffixes[] = {"-wal", "-shm", "-journal", DIRECTORY_COPY_SUFFIX};
     int rc = files_remove(path);
     if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot delete %s: %s", path, uv_strerror(rc));
-    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
-        char side_path[FILES_PATH_BYTES];
-        if (files_path(side_path, "%s%s", path, suffixes[i]) == 0) files_remove(side_path);
-    }
+    store_remove_side_files(path);
+    char copy_path[FILES_PATH_BYTES];
+    if (files_path(copy_path, "%s" DIRECTORY_COPY_SUFFIX, path) == 0) files_remove(copy_path);
     return 0;
 }

@@ -1,11 +1,8 @@
 #include "server/sessions/job.h"
 
-enum { NS_PER_MS = 1000000, AWAIT_MS = 50 };
+#include "proto/clock.h"
 
-uint64_t job_now_ms(void)
-{
-    return uv_hrtime() / NS_PER_MS;
-}
+enum { NS_PER_MS = 1000000, AWAIT_MS = 50 };
 
 int job_await_change(struct job *job, const char *activity, struct heapwire_error *err)
 {
@@ -19,7 +16,7 @@ int job_await_change(struct job *job, const char *activity, struct heapwire_erro
 
 int job_back_off(struct job *job, uint64_t since_ms, const char *activity, struct heapwire_error *err)
 {
-    uint64_t pause_ms = 1 + (job_now_ms() - since_ms) / 8;
+    uint64_t pause_ms = 1 + (clock_now_ms() - since_ms) / 8;
     uv_sleep(pause_ms < AWAIT_MS ? (unsigned)pause_ms : AWAIT_MS);
     return job->waiting(job->sink.context, activity, err);
 }

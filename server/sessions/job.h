@@ -12,14 +12,12 @@
 struct job {
     struct registry *registry;
     bool forwarded;       /* It came from another collector, and goes to no third. */
-    uint64_t deadline_ms; /* Of a wait for a session to end, by job_now_ms(). 0 for none. */
+    uint64_t deadline_ms; /* Of a wait for a session to end, by clock_now_ms(). 0 for none. */
     struct query_sink sink;
     /* Called with sink.context while the job waits for others. activity is for the user, and may be NULL. A failure
      * ends the job with that error. */
     int (*waiting)(void *context, const char *activity, struct heapwire_error *err);
 };
-
-uint64_t job_now_ms(void); /* Monotonic. */
 
 /* Waits for the registry to change, or for a short while. Needs its mutex, and has it again on return. */
 int job_await_change(struct job *job, const char *activity, struct heapwire_error *err);

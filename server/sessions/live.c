@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "proto/clock.h"
 #include "server/ingest/capture.h"
 #include "server/sessions/titles.h"
 #include "server/sessions/visit.h"
@@ -12,7 +13,7 @@ static int await_end(struct job *job, uint64_t id, struct heapwire_error *err)
 {
     int rc = 0;
     while (rc == 0 && registry_title_of_session(job->registry, id))
-        rc = job->deadline_ms && job_now_ms() >= job->deadline_ms
+        rc = job->deadline_ms && clock_now_ms() >= job->deadline_ms
                  ? error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " has not ended within the timeout", id)
                  : job_await_change(job, "waiting for the session to end", err);
     return registry_title_of_session(job->registry, id) ? rc : VISIT_AGAIN;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/clock.h"
 #include "proto/message.h"
 #include "proto/text.h"
 #include "server/sessions/directory.h"
@@ -79,7 +80,7 @@ static int visit_elsewhere(struct visit *visit, const struct contact *contact, u
     unsigned patience_ms = is_for_list(visit) ? FORWARD_LIST_PATIENCE_MS : FORWARD_PATIENCE_MS;
     int rc = forward_request(visit->job, contact, patience_ms, &request, &visit->sink, err);
     if (rc != FORWARD_UNREACHABLE) return rc;
-    if (!since_ms || job_now_ms() - since_ms < patience_ms / 2) return VISIT_AGAIN_LATER;
+    if (!since_ms || clock_now_ms() - since_ms < patience_ms / 2) return VISIT_AGAIN_LATER;
     if (is_for_list(visit)) return visit_stored(visit, CLAIM_FOREIGN, err);
     return error_set(err, HEAPWIRE_EFAILED, "another heapwire process is recording session %" PRIu64 ", but: %s", id,
                      err->message);
@@ -108,8 +109,8 @@ static int follow(struct visit *visit, struct heapwire_error *err)
         if (rc <= 0) return rc;
         if (rc == VISIT_AGAIN) continue;
 
-        if (!since_ms) since_ms = job_now_ms();
-        if (job_now_ms() - since_ms > (is_for_list(visit) ? BUSY_LIST_PATIENCE_MS : BUSY_PATIENCE_MS))
+        if (!since_ms) since_ms = clock_now_ms();
+        if (clock_now_ms() - since_ms > (is_for_list(visit) ? BUSY_LIST_PATIENCE_MS : BUSY_PATIENCE_MS))
             return error_set(err, HEAPWIRE_EFAILED, "another process keeps %s locked", visit->ref->path);
         rc = job_back_off(job, since_ms, "waiting for the session's file", err);
         if (rc < 0) return rc;

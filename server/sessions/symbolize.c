@@ -1,5 +1,6 @@
 #include "server/sessions/symbolize.h"
 
+#include "proto/clock.h"
 #include "server/ingest/ending.h"
 #include "server/ingest/relookup.h"
 #include "server/query/view.h"
@@ -67,7 +68,7 @@ static int cannot_write(const struct symbolizing *s, int uv_code, struct heapwir
 
 static int take_claim(struct symbolizing *s, struct heapwire_error *err)
 {
-    for (uint64_t since_ms = job_now_ms();;) {
+    for (uint64_t since_ms = clock_now_ms();;) {
         TRY(claim_try(s->visit->ref->path, &s->claim, err));
         if (s->claim.held) return 0;
         TRY(job_back_off(s->visit->job, since_ms, "waiting for the session's file", err));

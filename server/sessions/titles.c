@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/clock.h"
 #include "proto/message.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/forward.h"
@@ -175,7 +176,7 @@ int titles_command(struct job *job, struct title *title, const Heapwire__AgentCo
 {
     const char *deed = mark ? "made the mark" : "began a capture";
     struct expectation expectation = {.title_id = title->id, .mark = mark};
-    uint64_t id = title->id, running_id = title->session_id, since_ms = job_now_ms();
+    uint64_t id = title->id, running_id = title->session_id, since_ms = clock_now_ms();
     registry_add_expectation(job->registry, &expectation);
     title->link.command(title->link.context, command);
     int rc = 0;
@@ -184,7 +185,7 @@ int titles_command(struct job *job, struct title *title, const Heapwire__AgentCo
         if (!title || title->session_id != running_id)
             rc = error_set(err, HEAPWIRE_EFAILED, "title %" PRIu64 " %s before it %s", id,
                            title ? "ended its capture" : "disconnected", deed);
-        else if (job_now_ms() - since_ms > COMMAND_PATIENCE_MS)
+        else if (clock_now_ms() - since_ms > COMMAND_PATIENCE_MS)
             rc = error_set(err, HEAPWIRE_EFAILED, "%d s passed before title %" PRIu64 " %s", COMMAND_PATIENCE_MS / 1000,
                            id, deed);
         else

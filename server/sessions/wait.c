@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/clock.h"
 #include "server/base/try.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/lookup.h"
@@ -20,14 +21,14 @@ static int find_newest_id(const struct job *job, uint64_t *out, struct heapwire_
 /* A search opens every session, so it is made again only when there is a new one. */
 static int await_beginning(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err)
 {
-    for (uint64_t since_ms = job_now_ms();;) {
+    for (uint64_t since_ms = clock_now_ms();;) {
         uint64_t searched_id, newest_id;
         TRY(find_newest_id(job, &searched_id, err));
         int rc = lookup_session(job, text, out, err);
         if (rc != HEAPWIRE_ENOTFOUND) return rc;
         struct heapwire_error absence = *err;
         do {
-            if (job_now_ms() >= job->deadline_ms) return (*err = absence).code;
+            if (clock_now_ms() >= job->deadline_ms) return (*err = absence).code;
             TRY(job_back_off(job, since_ms, "waiting for the session to begin", err));
             TRY(find_newest_id(job, &newest_id, err));
         } while (newest_id == searched_id);
@@ -39,11 +40,11 @@ int wait_with_timeout(struct job *job, const Heapwire__Request *request, struct 
     Heapwire__WaitQuery query = *request->wait;
     Heapwire__Request rest = *request;
     rest.wait = &query;
-    job->deadline_ms = job_now_ms() + query.timeout_ns / NS_PER_MS;
+    job->deadline_ms = clock_now_ms() + query.timeout_ns / NS_PER_MS;
     struct session_ref ref;
     TRY(await_beginning(job, request->session, &ref, err));
     /* The request may go on to the collector that has the session. */
-    uint64_t now_ms = job_now_ms();
+    uint64_t now_ms = clock_now_ms();
     query.timeout_ns = now_ms < job->deadline_ms ? (job->deadline_ms - now_ms) * NS_PER_MS : 1;
     return route_request(job, &ref, &rest, err);
 }

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +44,15 @@ static int fail(struct store *s, const char *action, struct heapwire_error *err)
 static uint32_t big_endian(const uint8_t *p)
 {
     return (uint32_t)p[0] << 24 | (uint32_t)p[1] << 16 | (uint32_t)p[2] << 8 | p[3];
+}
+
+void store_remove_side_files(const char *path)
+{
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
+        char side_path[PATH_MAX];
+        if (snprintf(side_path, sizeof side_path, "%s%s", path, suffixes[i]) < PATH_MAX) unlink(side_path);
+    }
 }
 
 bool store_has_log(const struct store *s)

@@ -24,6 +24,9 @@ int store_open(const char *path, enum store_mode mode, struct store **out, struc
 struct store *store_retain(struct store *s);
 void store_release(struct store *s); /* Accepts NULL. */
 
+/* Removes what SQLite keeps beside the file at `path`, which nobody may have open. */
+void store_remove_side_files(const char *path);
+
 const char *store_path(const struct store *s);
 int store_size(struct store *s, uint64_t *size_bytes, struct heapwire_error *err);
 

@@ -1,5 +1,6 @@
 #include "server/symbols/coprocess.h"
 
+#include "proto/clock.h"
 #include "server/base/numbers.h"
 
 #include <errno.h>
@@ -12,17 +13,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 64 << 10, MAX_LINE_BYTES = 64 << 20 };
-
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
 
 /* Only what it takes to run. The rest holds the token, and settings that change LLVM's output or send it online. */
 static void make_environment(const char *out[static 4])
@@ -77,7 +70,7 @@ int coprocess_start(struct coprocess *p, const char *const *argv)
 
 static bool wait_until_ready(struct coprocess *p, short events)
 {
-    for (uint64_t now; (now = now_ms()) < p->deadline_ms;) {
+    for (uint64_t now; (now = clock_now_ms()) < p->deadline_ms;) {
         int count = poll(&(struct pollfd){p->socket, events, 0}, 1, (int)min_u64(p->deadline_ms - now, INT32_MAX));
         if (count > 0) return true;
         if (count < 0 && errno != EINTR) return false;
@@ -88,7 +81,7 @@ static bool wait_until_ready(struct coprocess *p, short events)
 
 bool coprocess_ask(struct coprocess *p, const char *text, uint64_t timeout_ms)
 {
-    p->deadline_ms = now_ms() + timeout_ms;
+    p->deadline_ms = clock_now_ms() + timeout_ms;
     for (size_t left_bytes = strlen(text); left_bytes;) {
         ssize_t sent = send(p->socket, text, left_bytes, MSG_NOSIGNAL | MSG_DONTWAIT);
         if (sent < 0 && (errno != EAGAIN || !wait_until_ready(p, POLLOUT))) return false;

@@ -1,4 +1,4 @@
-"""What the CLI's tests share: a pseudo-terminal, and a collector that gives the answer which a test has written."""
+"""What the CLI's tests share: a C compiler, a pseudo-terminal, and a collector that gives a test's own answer."""
 import fcntl
 import os
 import pty
@@ -14,6 +14,11 @@ from harness import cli
 from harness.wire import Peer, pb
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def compile_c(path, source, *flags):
+    subprocess.run(["cc", "-x", "c", "-", "-o", path, *flags], input=source, text=True, check=True)
+    return path
 
 
 def on_terminal(heapwire, *arguments, columns=80, rows=24, env=None, status=0):

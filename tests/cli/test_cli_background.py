@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+from cli_support import compile_c
 from harness import paths, wait_until
 
 GAME = """#include <stdlib.h>
@@ -18,7 +19,7 @@ ONLY = ["--only", "game"]
 @pytest.fixture
 def wrap(store, spawn, tmp_path):
     """wrap(flags, commands) records a shell. Its descriptor 3 is a pipe, and ./game runs until its stdin ends."""
-    subprocess.run(["cc", "-x", "c", "-", "-o", tmp_path / "game"], input=GAME, text=True, check=True)
+    compile_c(tmp_path / "game", GAME)
     with contextlib.ExitStack() as cleanup:
         def start(flags, commands):
             log = tmp_path / "stderr"

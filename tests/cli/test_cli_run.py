@@ -9,14 +9,10 @@ import subprocess
 import sys
 
 import pytest
+from cli_support import compile_c
 from harness import cli, paths, wait_until
 
 WAITS = "import time; print('ready', flush=True); time.sleep(120)"
-
-
-def compile_c(path, source, *flags):
-    subprocess.run(["cc", "-x", "c", "-", "-o", path, *flags], input=source, text=True, check=True)
-    return path
 
 
 def script(path, text):

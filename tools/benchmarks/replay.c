@@ -16,6 +16,7 @@
 #include "server/base/try.h"
 #include "server/ingest/capture.h"
 #include "server/query/query.h"
+#include "server/store/store.h"
 
 enum { PATH_BYTES = 4096 };
 
@@ -120,17 +121,14 @@ static int replay(const char *stream_path, const char *session_path, struct heap
 
 static int replay_and_discard(const char *stream_path, struct heapwire_error *err)
 {
-    static const char *const suffixes[] = {"", "-wal", "-shm", "-journal"};
     const char *parent = getenv("TMPDIR");
     char folder[PATH_BYTES], path[2 * PATH_BYTES];
     snprintf(folder, sizeof folder, "%s/heapwire-replay-XXXXXX", parent && *parent ? parent : "/tmp");
     if (!mkdtemp(folder)) return error_set(err, HEAPWIRE_EFAILED, "%s: %s", folder, strerror(errno));
     snprintf(path, sizeof path, "%s/1.heapwire", folder);
     int rc = replay(stream_path, path, err);
-    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
-        snprintf(path, sizeof path, "%s/1.heapwire%s", folder, suffixes[i]);
-        unlink(path);
-    }
+    unlink(path);
+    store_remove_side_files(path);
     rmdir(folder);
     return rc;
 }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "proto/clock.h"
 #include "server/base/try.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
@@ -24,11 +25,6 @@ struct ending {
     bool has_orphans; /* Just before the answer was asked for. If not, no session is missing from it. */
     bool awaits_title, interrupted;
 };
-
-bool run_end_awaits_orphans(const struct launch_settings *settings)
-{
-    return settings->only || settings->children;
-}
 
 static int ask(struct ending *e)
 {
@@ -75,15 +71,15 @@ static int await_session(struct ending *e, const Heapwire__Session *s)
  * Its recording would end with this process's collector. */
 static int await_orphans(struct ending *e)
 {
-    uint64_t since_ms = progress_now_ms(), awaited_id = 0;
+    uint64_t since_ms = clock_now_ms(), awaited_id = 0;
     for (bool told = false;;) {
         const Heapwire__Session *live = find_live(e->answer, awaited_id);
         if (live) {
             awaited_id = live->id;
             TRY(await_session(e, live));
-            since_ms = progress_now_ms();
+            since_ms = clock_now_ms();
         } else {
-            uint64_t waited_ms = progress_now_ms() - since_ms;
+            uint64_t waited_ms = clock_now_ms() - since_ms;
             bool is_over = waited_ms >= (e->answer->n_sessions ? NEXT_TITLE_MS : FIRST_TITLE_MS);
             if (!e->has_orphans || is_over || process_was_interrupted(e->inheritance)) return 0;
             if (waited_ms >= NEXT_TITLE_MS && !told) {
@@ -117,7 +113,7 @@ int run_end_await(struct invocation *call, const struct launch_settings *setting
     struct ending e = {.call = call, .settings = settings, .end = end, .inheritance = inheritance};
     connection_watch(call, watch, &e);
     int rc = ask(&e);
-    if (rc == 0 && run_end_awaits_orphans(settings)) rc = await_orphans(&e);
+    if (rc == 0 && launch_records_descendants(settings)) rc = await_orphans(&e);
     connection_watch(call, NULL, NULL);
     *out = e.answer;
     return e.interrupted ? error_set(call->err, HEAPWIRE_EFAILED, "the wait for its end was interrupted") : rc;

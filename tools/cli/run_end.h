@@ -6,10 +6,8 @@
 #include "tools/cli/command.h"
 #include "tools/cli/launch/process.h"
 
-/* True if other processes than the program are recorded. Such a run needs process_adopt_orphans() before it starts. */
-bool run_end_awaits_orphans(const struct launch_settings *settings);
-
-/* *out lists the run's sessions, and belongs to the connection. */
+/* *out lists the run's sessions, and belongs to the connection. A run that records descendants needs
+ * process_adopt_orphans() before it starts. */
 int run_end_await(struct invocation *call, const struct launch_settings *settings, const struct process_end *end,
                   const struct process_inheritance *inheritance, const Heapwire__Response **out);
 

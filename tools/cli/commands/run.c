@@ -79,7 +79,7 @@ static void finish(struct invocation *call, struct recording *r)
         terminal_line(&call->log, STYLE_WARNING, "heapwire: the recording may be incomplete: %s", call->err->message);
     else if (answer->n_sessions)
         run_summary_print(call, answer->sessions, answer->n_sessions,
-                          main_session_choose(call, answer, r->settings.children || r->settings.only));
+                          main_session_choose(call, answer, launch_records_descendants(&r->settings)));
     else if (!r->program.obstacle || r->settings.only)
         run_summary_print_nothing(call, &r->settings, file_name(r->program.path));
 }
@@ -108,7 +108,7 @@ static int run(struct invocation *call)
     /* Said first, so that nobody plays for an hour to find that nothing was recorded. */
     if (r.program.obstacle && !r.settings.only)
         terminal_line(&call->log, STYLE_WARNING, "heapwire: %s %s", call->words.items[0], r.program.obstacle);
-    if (run_end_awaits_orphans(&r.settings)) process_adopt_orphans();
+    if (launch_records_descendants(&r.settings)) process_adopt_orphans();
     if (process_run(&r.program, call->words.items, &environment, &r.inheritance, &r.end, call->err) < 0) {
         rc = report_not_started(call, r.end.status);
         goto out;

@@ -15,6 +15,11 @@ struct launch_settings {
     bool children, no_free_stacks;
 };
 
+static inline bool launch_records_descendants(const struct launch_settings *settings)
+{
+    return settings->only || settings->children;
+}
+
 enum { LAUNCH_PID_BYTES = 21 };
 
 /* Starts zeroed. */

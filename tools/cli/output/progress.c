@@ -1,31 +1,24 @@
 #include "tools/cli/output/progress.h"
 
 #include <stdlib.h>
-#include <time.h>
 
+#include "proto/clock.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 
 enum { QUIET_MS = 300, REDRAW_MS = 80, SILENCE_MS = 2000 };
 
-uint64_t progress_now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 struct progress progress_begin(const struct terminal *t)
 {
-    uint64_t now = progress_now_ms();
+    uint64_t now = clock_now_ms();
     return (struct progress){.terminal = t, .begun_ms = now, .heard_ms = now, .next_ms = now + QUIET_MS};
 }
 
 static void draw(struct progress *p, const char *activity, const char *amount)
 {
     const struct terminal *t = p->terminal;
-    if (!t->interactive || progress_now_ms() < p->next_ms) return;
-    p->next_ms = progress_now_ms() + REDRAW_MS;
+    if (!t->interactive || clock_now_ms() < p->next_ms) return;
+    p->next_ms = clock_now_ms() + REDRAW_MS;
     p->shown = true;
     char *text = memory_format("%s%s %s", activity, terminal_ellipsis(t), amount);
     char *line = terminal_fit(t, text, terminal_room(t, 1, 1));
@@ -39,13 +32,13 @@ static void draw(struct progress *p, const char *activity, const char *amount)
 static struct formatted elapsed(const struct progress *p)
 {
     struct formatted f;
-    snprintf(f.text, sizeof f.text, "%u s", (unsigned)((progress_now_ms() - p->begun_ms) / 1000));
+    snprintf(f.text, sizeof f.text, "%u s", (unsigned)((clock_now_ms() - p->begun_ms) / 1000));
     return f;
 }
 
 void progress_show(struct progress *p, const Heapwire__Progress *state)
 {
-    p->heard_ms = progress_now_ms();
+    p->heard_ms = clock_now_ms();
     struct formatted amount = elapsed(p);
     if (state->total)
         snprintf(amount.text, sizeof amount.text, "%.0f%%", 100.0 * (double)state->done / (double)state->total);
@@ -54,14 +47,14 @@ void progress_show(struct progress *p, const Heapwire__Progress *state)
 
 struct progress_wait progress_idle(struct progress *p)
 {
-    struct progress_wait wait = {progress_now_ms() - p->begun_ms, progress_now_ms() - p->heard_ms};
+    struct progress_wait wait = {clock_now_ms() - p->begun_ms, clock_now_ms() - p->heard_ms};
     if (wait.silent_ms >= SILENCE_MS) draw(p, "waiting for the collector", elapsed(p).text);
     return wait;
 }
 
 void progress_end(struct progress *p)
 {
-    p->heard_ms = progress_now_ms();
+    p->heard_ms = clock_now_ms();
     if (!p->shown) return;
     p->shown = false;
     fputs("\r\033[K", p->terminal->file);

@@ -11,8 +11,6 @@ struct progress {
     bool shown;
 };
 
-uint64_t progress_now_ms(void); /* Monotonic. */
-
 struct progress progress_begin(const struct terminal *t);
 
 /* Shows nothing until the work has taken long enough to wonder about. */
