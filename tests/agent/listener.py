@@ -207,6 +207,7 @@ class Listener:
             self._failures.append(failure)
 
     def _converse(self, peer, captures):
+        self.reading.wait()
         hello = peer.receive(pb.Hello)
         if hello is None:
             return

@@ -1,7 +1,9 @@
 """Runs titles with the agent against a Listener, and reads what they sent."""
+import fcntl
 import functools
 import os
 import subprocess
+import termios
 
 from harness import cli, paths
 from harness.wire import pb
@@ -73,6 +75,12 @@ class Puppet:
     def frame(self, count):
         self.begin_frame(count)
         self.await_frame()
+
+    def has_read_its_order_and_sleeps(self):
+        if any(fcntl.ioctl(self.process.stdin, termios.FIONREAD, bytes(4))):
+            return False
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return "State:\tS (sleeping)\n" in status
 
     def peak_bytes(self):
         with open(f"/proc/{self.process.pid}/status") as status:

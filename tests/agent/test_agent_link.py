@@ -84,13 +84,18 @@ def test_times_follow_the_monotonic_clock(rig, clock):
 
 
 def test_threads_wait_for_room_and_the_wait_is_recorded(rig):
+    rig.listener.reading.clear()  # With no welcome nothing is sent, so the buffer fills however quick the sender is.
     puppet = rig.start(HEAPWIRE_BUFFER="64KiB")
-    puppet.frame(50000)
+    puppet.begin_frame(50000)
+    wait_until(puppet.has_read_its_order_and_sleeps, "the title to wait for room")
+    time.sleep(0.05)
+    rig.listener.reading.set()
+    puppet.await_frame()
     assert puppet.end() == []
     capture, = rig.listener.settle()
     waits = capture.of_kind(pb.EVENT_WAIT)
     assert len(allocations(capture, 7901)) == 50000 and not capture.gaps
-    assert waits and all(0 < wait.size <= wait.time_ns for wait in waits)
+    assert waits[0].size >= 0.05e9 and all(0 < wait.size <= wait.time_ns for wait in waits)
 
 
 @pytest.mark.parametrize("on_full", ["wait", "drop"])
