@@ -5,7 +5,7 @@ target_link_libraries(heapwire_sql PUBLIC heapwire_query PkgConfig::LIBUV)
 
 # The extension compiles each file that calls SQLite once more, and takes the rest from the collector's libraries.
 # It stays loaded, since a connection keeps its module even if making the tables then fails.
-add_library(heapwire_sql_extension MODULE ${table_sources} extension.c ../store/store.c)
+add_library(heapwire_sql_extension MODULE ${table_sources} extension.c ${store_sqlite_callers})
 target_compile_options(heapwire_sql_extension PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/extension.h)
 target_link_libraries(heapwire_sql_extension PRIVATE heapwire_query)
 target_link_options(heapwire_sql_extension PRIVATE

@@ -1,0 +1,43 @@
+/* backup.c: gives out a whole session file, as its bytes or as a new file. */
+#include "server/base/numbers.h"
+#include "server/store/internal.h"
+
+/* Through SQLite's descriptor, for the reason that check_header() in open.c gives. */
+int store_read_file(struct store *s, uint64_t offset, void *out, size_t *size_bytes, struct heapwire_error *err)
+{
+    enum { MAX_READ_BYTES = 64 << 10 }; /* SQLite's own largest. */
+    sqlite3_file *file = NULL;
+    sqlite3_int64 file_bytes = 0;
+    sqlite3_mutex_enter(s->mutex);
+    int result = sqlite3_file_control(s->db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    if (result == SQLITE_OK) result = file->pMethods->xFileSize(file, &file_bytes);
+    *size_bytes = min_u64(*size_bytes, (uint64_t)file_bytes - min_u64(offset, (uint64_t)file_bytes));
+    for (size_t at = 0; at < *size_bytes && result == SQLITE_OK; at += MAX_READ_BYTES)
+        result = file->pMethods->xRead(file, (char *)out + at, (int)min_u64(*size_bytes - at, MAX_READ_BYTES),
+                                       (sqlite3_int64)(offset + at));
+    sqlite3_mutex_leave(s->mutex);
+    if (result == SQLITE_OK) return 0;
+    return error_set(err, HEAPWIRE_EFAILED, "cannot read %s: %s", s->path, sqlite3_errstr(result));
+}
+
+int store_back_up(struct store *s, const char *path, store_progress_fn *progress, void *context,
+                  struct heapwire_error *err)
+{
+    enum { PAGES_PER_STEP = 1024 };
+    sqlite3 *db = NULL;
+    sqlite3_backup *backup = NULL;
+    sqlite3_mutex_enter(s->mutex);
+    if (sqlite3_open(path, &db) == SQLITE_OK &&
+        sqlite3_exec(db, schema_statements[STMT_SYNC_OFF], NULL, NULL, NULL) == SQLITE_OK)
+        backup = sqlite3_backup_init(db, "main", s->db, "main");
+    int rc = 0, result = backup ? SQLITE_OK : sqlite3_errcode(db);
+    while (rc == 0 && backup && (result = sqlite3_backup_step(backup, PAGES_PER_STEP)) == SQLITE_OK) {
+        uint64_t total = (uint64_t)sqlite3_backup_pagecount(backup);
+        rc = progress(context, total - (uint64_t)sqlite3_backup_remaining(backup), total, err);
+    }
+    sqlite3_backup_finish(backup);
+    sqlite3_mutex_leave(s->mutex);
+    sqlite3_close(db);
+    if (rc < 0 || result == SQLITE_DONE) return rc;
+    return error_set(err, HEAPWIRE_EFAILED, "cannot copy %s to %s: %s", s->path, path, sqlite3_errstr(result));
+}
