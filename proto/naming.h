@@ -6,21 +6,18 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "proto/text.h"
+
 #define NAMING_LABEL_PREFIX "label:"
 #define NAMING_NAME_PREFIX "name:"
 
 enum { NAMING_MAX_LABELS = 256, NAMING_LABELS_BYTES = 1 << 16 /* With the terminator. */ };
 
-static inline bool naming_starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* A slash is not enough: a child process's session is named NAME/PROGRAM. */
 static inline bool naming_looks_like_path(const char *text)
 {
     const char *dot = strrchr(text, '.');
-    return text[0] == '/' || naming_starts_with(text, "./") || naming_starts_with(text, "../") ||
+    return text[0] == '/' || text_starts_with(text, "./") || text_starts_with(text, "../") ||
            (dot && strcmp(dot, ".heapwire") == 0);
 }
 
@@ -29,7 +26,7 @@ static inline const char *naming_objection(const char *name)
 {
     if (*name && !name[strspn(name, "0123456789")]) return "a number chooses a session by its id";
     if (strcmp(name, "latest") == 0) return "it chooses the newest session";
-    if (naming_starts_with(name, NAMING_LABEL_PREFIX) || naming_starts_with(name, NAMING_NAME_PREFIX))
+    if (text_starts_with(name, NAMING_LABEL_PREFIX) || text_starts_with(name, NAMING_NAME_PREFIX))
         return "'label:' and 'name:' start a search for a session";
     return naming_looks_like_path(name) ? "it reads as the path of a session file" : NULL;
 }

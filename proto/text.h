@@ -1,9 +1,15 @@
-/* text.h: makes text from a title or user fit to store and to print. */
+/* text.h: tests text, and makes text from a title or user fit to store and to print. */
 #ifndef HEAPWIRE_PROTO_TEXT_H
 #define HEAPWIRE_PROTO_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* A terminated copy in which each NUL, and each byte that is not part of valid UTF-8, has become U+FFFD. The caller
  * frees it. NULL if memory ran out. bytes may be NULL if size_bytes is 0. */

@@ -4,6 +4,7 @@
 
 #include "agent/platform.h"
 #include "agent/settings.h"
+#include "proto/text.h"
 
 #define PREFIX "HEAPWIRE_"
 #define PRELOAD "LD_PRELOAD"
@@ -36,7 +37,7 @@ void environment_save(const char *const *environment, const char *own_path)
 {
     size_t count = 0, size_bytes = 0;
     for (const char *const *each = environment; each && *each && count < MAX_VARIABLES; each++) {
-        if (strncmp(*each, PREFIX, strlen(PREFIX)) != 0) continue;
+        if (!text_starts_with(*each, PREFIX)) continue;
         saved[count++] = *each;
         size_bytes += strlen(*each) + 1;
     }

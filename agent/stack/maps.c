@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proto/text.h"
+
 static char *skip_field(char *text)
 {
     while (*text && *text != ' ') text++;
@@ -31,7 +33,7 @@ static void restore_path(char *path)
         path[length - strlen(deleted)] = '\0';
     char *to = path;
     for (const char *from = path; *from; to++) {
-        bool is_newline = *from == '\\' && strncmp(from, newline, strlen(newline)) == 0;
+        bool is_newline = *from == '\\' && text_starts_with(from, newline);
         *to = (char)(is_newline ? '\n' : *from);
         from += is_newline ? strlen(newline) : 1;
     }

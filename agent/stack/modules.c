@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "proto/text.h"
+
 /* glibc's struct dl_find_object on 64-bit machines, which older headers lack. */
 struct found_object {
     uint64_t flags;
@@ -78,7 +80,7 @@ static const char *describe(uintptr_t address, struct module *module)
     } else if (!image_read((uintptr_t)found.map_start, &module->image) &&
                !image_read_by_code(file_start, address, offset_bytes, &module->image)) {
         return NULL;
-    } else if (name[0] == '/' && strncmp(name, "/proc/", strlen("/proc/")) != 0) {
+    } else if (name[0] == '/' && !text_starts_with(name, "/proc/")) {
         return name;
     }
     /* The kernel's path is absolute, whatever the working directory has become since the load. */

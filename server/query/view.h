@@ -88,6 +88,12 @@ int view_read_block(struct view *v, size_t block, unsigned wanted, struct heapwi
 /* The block that has the allocation, whose id is from 1 to below v->end.next_id. */
 size_t view_block_of_id(const struct view *v, uint64_t id);
 
+/* The file lacks its summary, or still uses SQLite's log: the session is live, or a full disk left it so. */
+static inline bool view_is_unfinished(const struct view *v)
+{
+    return !v->summarized || store_has_log(v->store);
+}
+
 static inline uint64_t view_block_start(size_t block)
 {
     return (uint64_t)block << BLOCK_SHIFT;

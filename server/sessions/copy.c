@@ -66,7 +66,7 @@ static int open_ended_copy(const struct visit *visit, struct view *view, struct 
 int visit_copy(const struct visit *visit, struct view *view, struct heapwire_error *err)
 {
     struct view *copy = NULL;
-    if (!view->summarized || store_has_log(view->store)) TRY(open_ended_copy(visit, view, &copy, err));
+    if (view_is_unfinished(view)) TRY(open_ended_copy(visit, view, &copy, err));
     int rc = query_answer(copy ? copy : view, visit->request, &visit->sink, err);
     view_close(copy);
     return rc;

@@ -29,9 +29,9 @@ static int by_path(const char *path, struct session_ref *out, struct heapwire_er
 
 static bool matches(const Heapwire__Session *session, const char *text)
 {
-    if (naming_starts_with(text, NAMING_NAME_PREFIX))
+    if (text_starts_with(text, NAMING_NAME_PREFIX))
         return strcmp(session->name, text + strlen(NAMING_NAME_PREFIX)) == 0;
-    if (!naming_starts_with(text, NAMING_LABEL_PREFIX)) return strcmp(session->name, text) == 0;
+    if (!text_starts_with(text, NAMING_LABEL_PREFIX)) return strcmp(session->name, text) == 0;
     for (size_t i = 0; i < session->n_labels; i++)
         if (strcmp(session->labels[i], text + strlen(NAMING_LABEL_PREFIX)) == 0) return true;
     return false;
@@ -89,10 +89,10 @@ static int not_found(const struct registry *registry, const char *text, const st
 int lookup_session(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err)
 {
     struct registry *registry = job->registry;
-    bool is_search = naming_starts_with(text, NAMING_NAME_PREFIX) || naming_starts_with(text, NAMING_LABEL_PREFIX);
+    bool is_search = text_starts_with(text, NAMING_NAME_PREFIX) || text_starts_with(text, NAMING_LABEL_PREFIX);
     bool opens_paths = registry->opens_paths && !job->forwarded && !is_search;
     if (!*text) text = "latest";
-    if (naming_starts_with(text, NAMING_LABEL_PREFIX) && !strchr(text, '='))
+    if (text_starts_with(text, NAMING_LABEL_PREFIX) && !strchr(text, '='))
         return error_set(err, HEAPWIRE_EINVALID, "'%.200s' is not a label; write label:KEY=VALUE", text);
     if (opens_paths && naming_looks_like_path(text) && files_is_regular(text)) return by_path(text, out, err);
 

@@ -6,12 +6,6 @@
 #include "server/sessions/symbolize.h"
 #include "server/sessions/visit.h"
 
-/* True of an ended session that a full disk left without its summary, or still using SQLite's log. */
-static bool is_unfinished(const struct view *view)
-{
-    return !view->summarized || store_has_log(view->store);
-}
-
 /* Opens the file, after recovering it if need be. For that it takes the claim, unless the caller has it already. */
 static int open_file(const struct visit *visit, enum claim_state state, struct claim *claim, struct view **view,
                      struct heapwire_error *err)
@@ -22,7 +16,7 @@ static int open_file(const struct visit *visit, enum claim_state state, struct c
         int rc = view_open(path, view, err);
         if (rc < 0) return rc;
         /* Only the store's own files are tidied: one given by its path may be someone else's. */
-        bool tidies = state == CLAIM_FREE && visit->ref->id && is_unfinished(*view);
+        bool tidies = state == CLAIM_FREE && visit->ref->id && view_is_unfinished(*view);
         if (!view_summary(*view)->live && !tidies) return 0;
         if (state == CLAIM_FOREIGN && visit->request->query_case == HEAPWIRE__REQUEST__QUERY_SESSIONS) return 0;
         view_close(*view);

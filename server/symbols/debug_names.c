@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
+
 /* Damaged entries may refer to each other in a ring. */
 enum { MAX_DEPTH = 64, MAX_STEPS = 20000 };
 
@@ -160,7 +162,7 @@ static bool is_lambda(struct speller *s, Dwarf_Die *die, Dwarf_Die *call)
     for (size_t i = 0; i < members->count; i++) {
         *call = members->items[i];
         const char *name = debug_text(call, DW_AT_name);
-        if (name && strncmp(name, "operator()", strlen("operator()")) == 0) return true;
+        if (name && text_starts_with(name, "operator()")) return true;
     }
     return false;
 }

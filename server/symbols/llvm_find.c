@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/text.h"
+
 #define SYMBOLIZER "llvm-symbolizer"
 
 enum { MAX_VERSION = 60, MAX_VERSION_LINES = 16 };
@@ -77,7 +79,7 @@ static bool try_usual_names(struct search *s)
 static bool find_undname_beside(const char *symbolizer, char out[PATH_MAX])
 {
     const char *name = basename(symbolizer);
-    const char *suffix = strncmp(name, SYMBOLIZER, strlen(SYMBOLIZER)) == 0 ? name + strlen(SYMBOLIZER) : "";
+    const char *suffix = text_starts_with(name, SYMBOLIZER) ? name + strlen(SYMBOLIZER) : "";
     if (snprintf(out, PATH_MAX, "%.*sllvm-undname%s", (int)(name - symbolizer), symbolizer, suffix) < PATH_MAX &&
         access(out, X_OK) == 0)
         return true;

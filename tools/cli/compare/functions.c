@@ -1,5 +1,6 @@
 #include "tools/cli/compare/functions.h"
 
+#include "proto/text.h"
 #include "server/base/intern.h"
 #include "server/base/numbers.h"
 #include "server/base/path.h"
@@ -38,7 +39,7 @@ static size_t unsteady_length(const char *at)
     static const char *const placed[] = {"(lambda at ", "(unnamed struct at ", "(unnamed class at ",
                                          "(unnamed union at ", "(unnamed enum at "};
     for (size_t i = 0; *at == '(' && i < COUNT_OF(placed); i++)
-        if (strncmp(at, placed[i], strlen(placed[i])) == 0) return strcspn(at, ")");
+        if (text_starts_with(at, placed[i])) return strcspn(at, ")");
     if (strncmp(at, "<lambda_", 8) == 0 && strspn(at + 8, HEX_DIGITS) == 32) return 8 + 32;       /* MSVC */
     if (strncmp(at, "::h", 3) == 0 && strspn(at + 3, HEX_DIGITS) == 16 && !at[19]) return 3 + 16; /* Rust */
     return 0;

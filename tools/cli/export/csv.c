@@ -16,7 +16,7 @@ static bool starts_formula(const char *text)
     static const char *const starts[] = {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"};
     text += strspn(text, " \"");
     for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
-        if (strncmp(text, starts[i], strlen(starts[i])) == 0) return true;
+        if (text_starts_with(text, starts[i])) return true;
     return false;
 }
 

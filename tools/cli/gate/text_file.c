@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
 #include "tools/cli/memory.h"
 
 #define BLANKS " \t\f\v"
@@ -43,7 +44,7 @@ static void replace_invisibles(char *text)
     char *end = text;
     while (*text) {
         size_t i = 0;
-        while (i < SWAP_COUNT && strncmp(text, swaps[i][0], strlen(swaps[i][0])) != 0) i++;
+        while (i < SWAP_COUNT && !text_starts_with(text, swaps[i][0])) i++;
         const char *kept = i < SWAP_COUNT ? swaps[i][1] : text;
         if (*kept) *end++ = *kept;
         text += i < SWAP_COUNT ? strlen(swaps[i][0]) : 1;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/naming.h"
+#include "proto/text.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 
@@ -20,7 +21,7 @@ const Heapwire__Totals *answer_totals(const Heapwire__Totals *totals)
 
 bool answer_is_windows_heap(const char *allocator)
 {
-    return naming_starts_with(allocator, "heap:");
+    return text_starts_with(allocator, "heap:");
 }
 
 void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals)
@@ -114,7 +115,7 @@ const char *answer_command(struct invocation *call, const char *name, uint64_t s
     /* "latest" and a label move on to newer sessions, and a name could be taken for an option. */
     const char *word = call->session;
     bool lasting =
-        word && strcmp(word, "latest") != 0 && !naming_starts_with(word, NAMING_LABEL_PREFIX) && word[0] != '-';
+        word && strcmp(word, "latest") != 0 && !text_starts_with(word, NAMING_LABEL_PREFIX) && word[0] != '-';
     char *session = lasting ? format_shell_word(word) : memory_copy(format_id(session_id).text);
     char *line =
         memory_format("heapwire %s %s%s%s", name, session, rest, call->place_options ? call->place_options : "");

@@ -3,12 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
 #include "tools/cli/memory.h"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* The length of a token at `at` whose brackets do not nest, or 0. */
 static size_t opaque_length(const char *at)
@@ -22,7 +18,7 @@ static size_t opaque_length(const char *at)
                                          "operator<",
                                          "operator>"};
     for (size_t i = 0; i < sizeof tokens / sizeof *tokens; i++)
-        if (starts_with(at, tokens[i])) return strlen(tokens[i]);
+        if (text_starts_with(at, tokens[i])) return strlen(tokens[i]);
     return 0;
 }
 
@@ -65,7 +61,7 @@ static const char *skip_return_type(const char *name)
 {
     const char *start = name;
     size_t depth = 0;
-    for (const char *at = name; *at && !starts_with(at, "operator") && (depth || *at != '('); at++) {
+    for (const char *at = name; *at && !text_starts_with(at, "operator") && (depth || *at != '('); at++) {
         if (*at == '<') depth++;
         if (*at == '>' && depth) depth--;
         if (*at == ' ' && !depth) start = at + 1;
@@ -94,6 +90,7 @@ bool names_is_plumbing(const char *name)
     for (size_t i = 0; i < sizeof starters / sizeof *starters; i++)
         if (strcmp(name, starters[i]) == 0) return true;
     name = skip_return_type(name);
-    return starts_with(name, "std::") || starts_with(name, "__gnu_cxx::") || starts_with(name, "__libc_start_") ||
-           starts_with(name, "__GI___clone") || starts_with(name, "__scrt_") || starts_with(name, "operator new");
+    return text_starts_with(name, "std::") || text_starts_with(name, "__gnu_cxx::") ||
+           text_starts_with(name, "__libc_start_") || text_starts_with(name, "__GI___clone") ||
+           text_starts_with(name, "__scrt_") || text_starts_with(name, "operator new");
 }

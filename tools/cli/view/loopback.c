@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/text.h"
+
 union socket_address {
     struct sockaddr any;
     struct sockaddr_in v4;
@@ -56,5 +58,5 @@ bool loopback_admits(const char *host, const char *origin)
     struct heapwire_error ignored;
     if (!host || *host == ':' || address_parse(host, &address, &ignored) < 0 || !resolve(&address, &unused))
         return false;
-    return !origin || (strncmp(origin, scheme, strlen(scheme)) == 0 && strcasecmp(origin + strlen(scheme), host) == 0);
+    return !origin || (text_starts_with(origin, scheme) && strcasecmp(origin + strlen(scheme), host) == 0);
 }
