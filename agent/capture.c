@@ -46,11 +46,11 @@ static void send_notices(void)
     if (stack_has_lost_a_tag())
         warning_add_notice(KIND_ALL, "some calls lack their tag and stack, because the agent had no memory left, or a "
                                      "signal handler made them while it was storing another stack");
-    unsigned kinds;
-    for (const char *text; (text = warning_notice_at(capture.sent_notice_count, &kinds)); capture.sent_notice_count++) {
+    for (struct notice next; warning_notice_at(capture.sent_notice_count, &next); capture.sent_notice_count++) {
         Heapwire__Notice notice = HEAPWIRE__NOTICE__INIT;
-        notice.text = link_text(text);
-        if (kinds & capture.kinds) LINK_SEND(NOTICE, notice, &notice);
+        notice.text = link_text(next.text);
+        notice.calls_unseen = next.calls_unseen;
+        if (next.kinds & capture.kinds) LINK_SEND(NOTICE, notice, &notice);
     }
 }
 

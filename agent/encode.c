@@ -104,7 +104,7 @@ static void encode_span(struct encoder *e, struct lane *lane, const struct slot 
         last_address = address >> shift;
 
         /* A heap free has size 0, which is one byte to take back. */
-        sizes = varint_put_small(sizes, slot->size_bytes) - (kind == EVENT(HEAP_FREE));
+        sizes = varint_put_small(sizes, slot->size_bytes) - !wire_has_size(kind);
 
         if (!PLATFORM_LIKELY(kind <= EVENT(HEAP_FREE))) {
             encode_more(e, slot);

@@ -7,7 +7,7 @@ enum { MAX_LANES = 16 };
 
 static atomic_uint first_kinds = KIND_ALL;
 atomic_uint *record_kinds = &first_kinds;
-bool record_free_stacks = true;
+bool record_free_stacks = true, record_free_sizes;
 
 static _Atomic uint64_t frame_count;
 

@@ -21,6 +21,8 @@
  * A port may move the word to memory that a forked child sees as zeros. */
 extern atomic_uint *record_kinds;
 extern bool record_free_stacks;
+/* The capture began late, so a heap free is to carry the block's size: the collector may not have seen it made. */
+extern bool record_free_sizes;
 
 PLATFORM_INLINE bool record_wants(unsigned kinds)
 {
@@ -63,6 +65,12 @@ struct event {
     unsigned extra_count;
     uint64_t extras[SLOT_EXTRAS];
 };
+
+/* A size of 0 is one that is not known. */
+PLATFORM_INLINE struct event record_sized_heap_free(uintptr_t address, uint64_t size_bytes)
+{
+    return (struct event){.kind = EVENT(HEAP_FREE), .address = address, .extra_count = 1, .extras = {size_bytes}};
+}
 
 PLATFORM_INLINE void record_put(struct lane *lane, uint64_t ticks, struct event event)
 {

@@ -1,8 +1,9 @@
 #include "agent/warning.h"
 
 #include "agent/platform.h"
+#include "agent/settings.h"
 
-enum { MAX_NOTICES = 16 };
+enum { MAX_NOTICES = 32 };
 
 static char line[512];
 static atomic_bool line_taken;
@@ -11,6 +12,7 @@ static atomic_size_t unprinted_bytes;
 static struct {
     _Atomic(const char *) text;
     unsigned kinds;
+    bool calls_unseen;
 } notices[MAX_NOTICES];
 static atomic_uint notice_count;
 
@@ -37,19 +39,30 @@ void warning_flush(void)
     if (length && !platform_print(line, length)) atomic_store(&unprinted_bytes, length);
 }
 
-void warning_add_notice(unsigned kinds, const char *text)
+static void add(struct notice notice)
 {
     for (unsigned i = 0; i < MAX_NOTICES; i++)
-        if (atomic_load(&notices[i].text) == text) return;
+        if (atomic_load(&notices[i].text) == notice.text) return;
     unsigned index = atomic_fetch_add(&notice_count, 1);
     if (index >= MAX_NOTICES) return;
-    notices[index].kinds = kinds;
-    atomic_store(&notices[index].text, text);
+    notices[index].kinds = notice.kinds;
+    notices[index].calls_unseen = notice.calls_unseen;
+    atomic_store(&notices[index].text, notice.text);
 }
 
-const char *warning_notice_at(unsigned index, unsigned *kinds)
+void warning_add_notice(unsigned kinds, const char *text)
+{
+    add((struct notice){text, kinds, .calls_unseen = false});
+}
+
+void warning_add_unseen_calls(const char *text)
+{
+    add((struct notice){text, KIND_HEAP, .calls_unseen = true});
+}
+
+bool warning_notice_at(unsigned index, struct notice *out)
 {
     const char *text = index < MAX_NOTICES ? atomic_load(&notices[index].text) : NULL;
-    if (text) *kinds = notices[index].kinds;
-    return text;
+    if (text) *out = (struct notice){text, notices[index].kinds, notices[index].calls_unseen};
+    return text != NULL;
 }

@@ -2,6 +2,7 @@
 #ifndef HEAPWIRE_AGENT_WARNING_H
 #define HEAPWIRE_AGENT_WARNING_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Joins its strings into the one line that the agent may put on the title's stderr. Later ones are left out. */
@@ -14,6 +15,15 @@ void warning_flush(void);
 /* A notice goes to the collector in every capture that has one of `kinds`, and from there into every answer. The text
  * must last. The same pointer is added only once. */
 void warning_add_notice(unsigned kinds, const char *text);
-const char *warning_notice_at(unsigned index, unsigned *kinds); /* NULL past the last. */
+
+/* A notice that the title makes heap calls which are not recorded. It leaves a capture of the heap incomplete. */
+void warning_add_unseen_calls(const char *text);
+
+struct notice {
+    const char *text;
+    unsigned kinds;
+    bool calls_unseen;
+};
+bool warning_notice_at(unsigned index, struct notice *out); /* False past the last. */
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef HEAPWIRE_PROTO_WIRE_H
 #define HEAPWIRE_PROTO_WIRE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -29,6 +30,12 @@ enum {
     WIRE_CODE_TOO_DEEP = 1,
     WIRE_CODE_UNWALKABLE = 2,
 };
+
+/* Whether the event with this byte of EventRun.kinds has a value in `sizes`, which its extras do not change. */
+static inline bool wire_has_size(unsigned kind_byte)
+{
+    return (kind_byte & WIRE_KIND_MASK) != 1; /* EVENT_HEAP_FREE */
+}
 
 static inline void wire_put_length(uint8_t *header, uint32_t size_bytes)
 {

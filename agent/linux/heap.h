@@ -55,6 +55,9 @@ PLATFORM_INLINE void heap_record_alloc(const void *block, size_t size_bytes, str
         return new_block;                                                                                              \
     } while (0)
 
+/* For when record_free_sizes is set. */
+void heap_record_sized_free(void *block, const struct caller *caller);
+
 /* The body of a hook that frees. */
 #define HEAP_FREE(block)                                                                                               \
     do {                                                                                                               \
@@ -62,7 +65,10 @@ PLATFORM_INLINE void heap_record_alloc(const void *block, size_t size_bytes, str
             next()->free(block);                                                                                       \
             return;                                                                                                    \
         }                                                                                                              \
-        record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)(block)});      \
+        if (PLATFORM_LIKELY(!record_free_sizes))                                                                       \
+            record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)(block)});  \
+        else                                                                                                           \
+            heap_record_sized_free(block, &CALLER);                                                                    \
         IN_ALLOCATOR(next()->free(block));                                                                             \
     } while (0)
 

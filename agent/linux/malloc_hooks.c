@@ -3,6 +3,30 @@
 
 #include "agent/linux/heap.h"
 
+static size_t (*usable_size)(void *block);
+
+/* An allocator that has no such function would get the C library's, which cannot read its blocks. */
+__attribute__((constructor)) static void find_usable_size(void)
+{
+    struct linux_errand errand;
+    linux_errand_begin(&errand);
+    struct module allocator = next_module_at((void *)next()->free);
+    void *function = next_look_up(RTLD_NEXT, "malloc_usable_size");
+    if (module_holds(&allocator, (uintptr_t)function)) usable_size = (__typeof__(usable_size))function;
+    linux_errand_end(&errand);
+}
+
+/* The block's size as its allocator has it, or 0 if that cannot tell. */
+static size_t heap_usable_bytes(void *block)
+{
+    return usable_size ? usable_size(block) : 0;
+}
+
+PLATFORM_NOINLINE void heap_record_sized_free(void *block, const struct caller *caller)
+{
+    record_event(KIND_HEAP, *caller, record_sized_heap_free((uintptr_t)block, heap_usable_bytes(block)));
+}
+
 LINUX_EXPORT void *malloc(size_t size_bytes)
 {
     HEAP_ALLOCATE(next()->malloc(size_bytes), size_bytes);
@@ -68,7 +92,7 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
 {
     void *block;
     uintptr_t old_address = (uintptr_t)old;
-    struct lane *lane = old ? record_open(KIND_HEAP, 2) : NULL;
+    struct lane *lane = old ? record_open(KIND_HEAP, 3) : NULL;
     if (!lane) {
         IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
         if (!old_address || (!block && size_bytes))
@@ -79,12 +103,12 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     }
 
     uint32_t stack = record_stack(lane, caller);
+    struct event freed = {.kind = EVENT(HEAP_FREE), .address = old_address};
+    if (!PLATFORM_LIKELY(!record_free_sizes)) freed = record_sized_heap_free(old_address, heap_usable_bytes(old));
+    freed.stack = record_free_stacks ? stack : 0;
     uint64_t ticks = record_hold(lane);
     IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
-    if (block || !size_bytes)
-        record_put(
-            lane, ticks,
-            (struct event){.kind = EVENT(HEAP_FREE), .stack = record_free_stacks ? stack : 0, .address = old_address});
+    if (block || !size_bytes) record_put(lane, ticks, freed);
     if (block)
         record_put(
             lane, clock_ticks(),

@@ -13,7 +13,7 @@ struct event {
     struct origin origin;
     uint64_t address, size;
     union {
-        uint64_t extras[EVENT_EXTRAS]; /* A heap allocation has only the first, and a heap free none. */
+        uint64_t extras[EVENT_EXTRAS]; /* A heap allocation or free has only the first. */
         const ProtobufCBinaryData *text;
     };
     uint32_t kind;

@@ -71,7 +71,7 @@ int run_refill(struct run *run, struct model *m, struct heapwire_error *err)
         /* A heap free has no size. Reading one anyway and not moving on spares a branch that is hard to predict. */
         const uint8_t *after = sizes;
         e->size = varint_get_small(&after);
-        sizes += (size_t)(after - sizes) & ((size_t)((kind & WIRE_KIND_MASK) == EVENT(HEAP_FREE)) - 1);
+        sizes += (size_t)(after - sizes) & ((size_t)!wire_has_size(kind) - 1);
 
         if (kind > EVENT(HEAP_FREE) && !decode_extras(run, e, kind >> WIRE_KIND_BITS))
             return error_set(err, HEAPWIRE_EPROTO, "a mark has no name");
