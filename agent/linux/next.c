@@ -22,6 +22,7 @@ static void no_free(void *block)
 struct next next_table = {.malloc = no_malloc, .calloc = no_calloc, .free = no_free};
 atomic_bool next_is_ready;
 struct module next_own_module, next_threads_module, next_allocator_module;
+unsigned next_hooked_heap_kind = KIND_HEAP;
 
 struct search {
     uintptr_t address;

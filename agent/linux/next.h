@@ -39,6 +39,7 @@ extern struct next next_table;
 extern atomic_bool next_is_ready;
 extern struct module next_own_module, next_threads_module;
 extern struct module next_allocator_module; /* Empty if it is the C library, whose allocator never calls a hook. */
+extern unsigned next_hooked_heap_kind;      /* KIND_HEAP, or 0 if the allocator reports its blocks itself. */
 
 PLATFORM_COLD void next_resolve(void);
 
