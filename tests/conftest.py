@@ -1,5 +1,6 @@
 """Fixtures for every test_*.py below this folder. Whatever they start ends with the test."""
 import contextlib
+import os
 import signal
 import subprocess
 
@@ -12,7 +13,9 @@ from harness.wine import running as running_wine  # noqa: E402
 
 
 def pytest_configure():
-    """A shell's `&` and nohup ignore these signals, and the programs under test would inherit that."""
+    # Some distributions set this for every user, and no test is to ask their servers.
+    os.environ.pop("DEBUGINFOD_URLS", None)
+    # A shell's `&` and nohup ignore these signals, and the programs under test would inherit that.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)

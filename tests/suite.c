@@ -6,6 +6,8 @@ int main(void)
 {
     /* Check's 4 s are too few under a sanitizer on a busy machine. */
     setenv("CK_DEFAULT_TIMEOUT", "120", 0);
+    /* Some distributions set this for every user, and no test is to ask their servers. */
+    unsetenv("DEBUGINFOD_URLS");
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);
     int failed_count = srunner_ntests_failed(runner);

@@ -15,6 +15,7 @@ add_library(
   elf_symbols.c
   folder_walk.c
   llvm_find.c
+  lock_guard.c
   memo.c
   pdb_file.c
   pe_file.c

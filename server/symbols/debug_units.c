@@ -171,13 +171,13 @@ Dwarf_Die debug_units_contents(Dwarf_Die *root)
     /* libdw opens this path itself, and would wait forever if it were a FIFO. */
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s", name[0] == '/' ? "" : dir, name) >= (int)sizeof path) return *root;
-    int fd = regular_file_open_fd(path, &why);
-    if (fd < 0) return *root;
+    struct regular_file file;
     Dwarf_Die split = {0};
-    bool found = dwarf_cu_info(root->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.cu &&
+    bool found = regular_file_open(&file, path, &why) &&
+                 dwarf_cu_info(root->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.cu &&
                  dwarf_cu_getdwarf(split.cu) != dwarf_cu_getdwarf(root->cu) &&
-                 replace_mapping(dwarf_cu_getdwarf(split.cu), fd);
-    close(fd);
+                 replace_mapping(dwarf_cu_getdwarf(split.cu), file.fd);
+    regular_file_close(&file);
     return found ? split : *root;
 }
 

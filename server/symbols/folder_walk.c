@@ -2,6 +2,7 @@
 
 #include "server/symbols/memo.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -32,7 +33,8 @@ static bool is_build_litter(const char *name)
     const char *ending = strrchr(name, '.');
     for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
         if (strcmp(ending, endings[i]) == 0) return true;
-    return strcmp(name, ".git") == 0;
+    /* So would the sessions of a store, with their side files. */
+    return strcmp(name, ".git") == 0 || (isdigit((unsigned char)name[0]) && strstr(name, ".heapwire"));
 }
 
 static void enqueue(struct walk *w, const char *path, int depth)

@@ -1,43 +1,49 @@
 #include "server/symbols/regular_file.h"
 
+#include "server/symbols/lock_guard.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-int regular_file_open_fd(const char *path, const char **why)
+void regular_file_path_of(int fd, char out[REGULAR_FILE_FD_PATH_BYTES])
 {
-    /* Merely opening a device can have effects, so look first. The second look closes the gap between the two. */
-    struct stat status;
-    if (stat(path, &status) < 0) {
-        *why = errno == EACCES ? "cannot be read" : "is missing";
-        return -1;
-    }
-    *why = "is not a regular file";
-    if (!S_ISREG(status.st_mode)) return -1;
+    snprintf(out, REGULAR_FILE_FD_PATH_BYTES, "/proc/self/fd/%d", fd);
+}
+
+static const char *open_problem(void)
+{
+    if (errno == EMFILE || errno == ENFILE) return "cannot be opened: too many open files";
+    return errno == EACCES ? "cannot be read" : "is missing";
+}
+
+/* Returns why it cannot, or NULL. */
+static const char *open_checked(struct regular_file *f, int handle)
+{
+    if (fstat(handle, &f->opened_as) < 0 || !S_ISREG(f->opened_as.st_mode)) return "is not a regular file";
     /* Files in /proc pass for regular and empty, and some lose their contents to a reader. */
-    if (status.st_size == 0) {
-        *why = "is empty";
-        return -1;
-    }
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0) {
-        *why = errno == EMFILE || errno == ENFILE ? "cannot be opened: too many open files" : "cannot be read";
-        return -1;
-    }
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) return fd;
-    close(fd);
-    return -1;
+    if (f->opened_as.st_size == 0) return "is empty";
+    char path[REGULAR_FILE_FD_PATH_BYTES];
+    regular_file_path_of(handle, path);
+    const char *objection = lock_guard_objection(path, (uint64_t)f->opened_as.st_size);
+    if (objection) return objection;
+    f->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (f->fd >= 0) return NULL;
+    return errno == ENOENT ? "cannot be opened without /proc" : open_problem();
 }
 
 bool regular_file_open(struct regular_file *f, const char *path, const char **why)
 {
-    *f = (struct regular_file){.fd = regular_file_open_fd(path, why)};
-    if (f->fd < 0) return false;
-    *why = "cannot be read";
-    f->path = strdup(path);
-    return f->path && fstat(f->fd, &f->opened_as) == 0;
+    *f = (struct regular_file){.fd = -1, .path = strdup(path)};
+    /* This opens no device and touches no lock, and keeps the file that is checked from being swapped for another. */
+    int handle = open(path, O_PATH | O_CLOEXEC);
+    const char *problem = handle < 0 ? open_problem() : open_checked(f, handle);
+    if (handle >= 0) close(handle);
+    *why = problem ? problem : "cannot be read";
+    return !problem && f->path;
 }
 
 void regular_file_close(struct regular_file *f)

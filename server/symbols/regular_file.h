@@ -15,11 +15,13 @@ struct regular_file {
     bool changed; /* It is no longer what was opened. */
 };
 
-/* Opens path for reading only if it is a regular file, without ever waiting. Otherwise returns -1 and sets *why to a
- * static phrase, such as "is missing". */
-int regular_file_open_fd(const char *path, const char **why);
+/* A path by which this process can open the file behind a descriptor again. */
+enum { REGULAR_FILE_FD_PATH_BYTES = 32 };
+void regular_file_path_of(int fd, char out[REGULAR_FILE_FD_PATH_BYTES]);
 
-/* Likewise. Close f whether it succeeds or not. */
+/* Opens path for reading only if it is a regular file and no session's, without ever waiting. Otherwise sets *why to a
+ * static phrase, such as "is missing". Close f whether it succeeds or not.
+ * Every file that may hold symbols is opened here, never by a library: see lock_guard.h. */
 bool regular_file_open(struct regular_file *f, const char *path, const char **why);
 void regular_file_close(struct regular_file *f);
 
