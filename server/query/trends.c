@@ -3,24 +3,143 @@
 #include "server/base/numbers.h"
 #include "server/query/names.h"
 
-static void judge(struct course *course, size_t moment_count)
+/* The moments are cut into parts of one length, so that the rules cost the same however many there are. Where there
+ * are few, some parts are empty. */
+enum { PARTS = 32, HALF = PARTS / 2, QUARTER = PARTS / 4, EIGHTH = PARTS / 8 };
+
+struct part {
+    uint64_t min_bytes, max_bytes;
+    double count, sum, sum_of_squares; /* Of the live bytes less the last ones, which keeps the squares small. */
+};
+
+static void part_add(struct part *to, struct part more)
 {
-    size_t late_start = (moment_count + 1) / 2;
-    uint64_t bytes = 0, early_max_bytes = 0, late_min_bytes = UINT64_MAX;
-    if (course->changes->moment > late_start) late_min_bytes = 0;
+    if (!more.count) return;
+    to->min_bytes = to->count ? min_u64(to->min_bytes, more.min_bytes) : more.min_bytes;
+    to->max_bytes = max_u64(to->max_bytes, more.max_bytes);
+    to->count += more.count;
+    to->sum += more.sum;
+    to->sum_of_squares += more.sum_of_squares;
+}
+
+static struct part join(const struct part *parts, size_t first, size_t end)
+{
+    struct part joined = {0};
+    for (size_t i = first; i < end; i++) part_add(&joined, parts[i]);
+    return joined;
+}
+
+static double mean(struct part part)
+{
+    return part.sum / part.count;
+}
+
+static void cut_into_parts(const struct course *course, size_t moment_count, struct part parts[PARTS])
+{
+    const struct change *next = course->changes;
+    uint64_t bytes = 0;
+    for (size_t i = 0, moment = 0; i < PARTS; i++) {
+        for (size_t end = ((i + 1) * moment_count + PARTS - 1) / PARTS; moment < end;) {
+            if (next < course->changes_end && next->moment == moment) bytes += next++->bytes;
+            size_t held_until = next < course->changes_end ? min_u64(next->moment, end) : end;
+            double count = (double)(held_until - moment), value = (double)(int64_t)(bytes - course->last_bytes);
+            part_add(&parts[i], (struct part){bytes, bytes, count, count * value, count * value * value});
+            moment = held_until;
+        }
+    }
+}
+
+/* For bytes that never fell. An array that doubles waits at most twice as long as it did before. */
+static bool has_levelled_off(const struct course *course, size_t moment_count, const struct part *parts)
+{
+    uint64_t longest_wait = 0, last_wait = moment_count - 1 - course->changes_end[-1].moment;
+    for (const struct change *c = course->changes + 1; c < course->changes_end; c++)
+        longest_wait = max_u64(longest_wait, c->moment - c[-1].moment);
+    if (last_wait >= moment_count / 4 && last_wait > 4 * longest_wait) return true;
+
+    /* A cache that is all but full still takes in a block now and then, so the last rise is left out. */
+    uint64_t bytes = course->first_bytes, allowed_bytes = UINT64_MAX;
+    uint64_t before_last_bytes = course->last_bytes - course->changes_end[-1].bytes;
+    for (size_t end = QUARTER; end <= PARTS; end += QUARTER) {
+        uint64_t reached_bytes = join(parts, 0, end).max_bytes;
+        if (end == PARTS) reached_bytes = max_u64(bytes, before_last_bytes);
+        uint64_t added_bytes = reached_bytes - bytes;
+        if (added_bytes > allowed_bytes) return false;
+        bytes += added_bytes;
+        allowed_bytes = added_bytes / 4;
+    }
+    return true;
+}
+
+/* Growth that is larger than any noise, which shows in a few moments. */
+static bool leaves_its_range(const struct course *course, size_t moment_count, const struct part *parts)
+{
+    uint64_t early_max_bytes = join(parts, 0, HALF).max_bytes;
+    if (!course->has_shrunk)
+        return course->last_bytes > early_max_bytes && !has_levelled_off(course, moment_count, parts);
+    /* One step in the middle passes the first test alone. */
+    struct part ending = {course->last_bytes, course->last_bytes, 1, 0, 0};
+    part_add(&ending, join(parts, PARTS - EIGHTH, PARTS));
+    return join(parts, HALF, PARTS).min_bytes > early_max_bytes &&
+           ending.min_bytes > join(parts, 0, PARTS - QUARTER).max_bytes;
+}
+
+/* Growth under noise, in the last part_count parts: a t-test of the rises from each of eight batch means to the next.
+ * Averaging takes out fast noise. Testing the rises, and not a fitted line, keeps one step or a slow wander from
+ * passing for a trend. */
+static bool drifts_upward(const struct part *parts, size_t part_count)
+{
+    enum { BATCHES = 8, RISES = BATCHES - 1, LEAST_T = 5 };
+    size_t first = PARTS - part_count, width = part_count / BATCHES;
+    double means[BATCHES];
+    for (size_t i = 0; i < BATCHES; i++) {
+        struct part batch = join(parts, first + i * width, first + (i + 1) * width);
+        if (!batch.count) return false;
+        means[i] = mean(batch);
+    }
+    double growth = means[RISES] - means[0], mean_rise = growth / RISES, rise_variance = 0;
+    for (size_t i = 0; i < RISES; i++) {
+        double deviation = means[i + 1] - means[i] - mean_rise;
+        rise_variance += deviation * deviation / (RISES - 1);
+    }
+    if (growth <= 0 || mean_rise * mean_rise * RISES < LEAST_T * LEAST_T * rise_variance) return false;
+
+    /* A warm-up slows down. */
+    if (means[RISES] - means[RISES - 3] < (means[3] - means[0]) / 2) return false;
+
+    /* A period close to a batch's length makes the means creep evenly, but by far less than the bytes vary. */
+    struct part all = join(parts, first, PARTS);
+    if (growth * growth < all.sum_of_squares / all.count - mean(all) * mean(all)) return false;
+
+    /* The last tooth of a sawtooth ends no higher than those before it. A peak at start-up says nothing. */
+    for (size_t i = EIGHTH; i < first; i += width) {
+        struct part earlier = join(parts, i, i + width);
+        if (earlier.count && means[RISES] - mean(earlier) < growth / 2) return false;
+    }
+    return true;
+}
+
+void course_judge(struct course *course, size_t moment_count)
+{
+    uint64_t bytes = 0;
     for (const struct change *c = course->changes; c < course->changes_end; c++) {
         bool grows = bytes + c->bytes > bytes;
         bytes += c->bytes;
         if (c->moment == 0) course->first_bytes = bytes;
         course->growing_count += grows && c->moment > 0;
         course->has_shrunk |= !grows;
-        if (c->moment < late_start) early_max_bytes = max_u64(early_max_bytes, bytes);
-        if (c + 1 == course->changes_end || c[1].moment > late_start) late_min_bytes = min_u64(late_min_bytes, bytes);
     }
     course->last_bytes = bytes;
-    if (moment_count >= LEAST_MOMENTS && course->growing_count == moment_count - 1)
+    if (course->growing_count < LEAST_MOMENTS - 1 || course->last_bytes <= course->first_bytes) return;
+    if (course->growing_count == moment_count - 1) {
         course->trend = TREND(STEADY);
-    else if (course->growing_count >= 2 && (course->has_shrunk ? late_min_bytes : bytes) > early_max_bytes)
+        return;
+    }
+    struct part parts[PARTS] = {0};
+    cut_into_parts(course, moment_count, parts);
+    /* The shorter spans find a leak that starts late, or that a warm-up dwarfs. */
+    if (leaves_its_range(course, moment_count, parts) || drifts_upward(parts, PARTS) || drifts_upward(parts, HALF) ||
+        drifts_upward(parts, QUARTER))
         course->trend = TREND(UNEVEN);
 }
 
@@ -47,7 +166,7 @@ int trends_of_stacks(struct query *q, const struct changes *changes, size_t mome
         struct course course = {.changes = &changes->items[first],
                                 .changes_end = &changes->items[end],
                                 .is_reserved = q->view->sites.items[site].allocator == ALLOCATOR_RESERVED};
-        judge(&course, moment_count);
+        course_judge(&course, moment_count);
         TRY(array_push(out, q->err, course));
     }
     rank(out);
@@ -145,7 +264,7 @@ static struct course add_up(struct grouping *g, struct bundle b, bool only_shrun
     qsort(g->sums, kept, sizeof *g->sums, by_moment);
     sum.changes = g->sums;
     sum.changes_end = g->sums + kept;
-    if (kept && sum.stack_count > 1) judge(&sum, g->moment_count);
+    if (kept && sum.stack_count > 1) course_judge(&sum, g->moment_count);
     return sum;
 }
 

@@ -1,4 +1,5 @@
 """Which stacks `growth` ranks as growers, on series that are made to order."""
+import random
 import re
 
 import pytest
@@ -34,6 +35,8 @@ def play(title, *series, mark="reload", stacks=None):
     ([0, 900, 900, 900, 900, 900], "none"),  # A cache that fills once,
     ([0, 0, 0, 0, 900, 900], "none"),  # also late,
     ([300, 600, 900, 900, 900, 900], "none"),  # or by steps.
+    ([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 10, 10, 10, 10, 10], "none"),  # A warm-up that ends in the later half.
+    ([1, 3, 2, 3, 1, 2, 52, 53, 51, 53, 52, 51], "none"),  # One step under noise.
     ([10, 50, 10, 50, 10, 60], "none"),  # Levels of different sizes.
     ([30, 20, 10], "none"),
     ([7, 7, 7], "none"),
@@ -49,6 +52,16 @@ def test_trend_follows_the_rule(title, every, values, trend):
     assert answer["times_ns"] == [(step + 1) * SECOND for step in range(len(values))]
     assert any("takes 3 moments" in warning for warning in answer["warnings"]) == (len(values) < 3)
     assert title.totals()["heap"][3] == 0
+
+
+def test_leaks_under_noise_are_the_only_growers_among_stacks_with_the_same_noise(title):
+    choose = random.Random(1)
+    series = [[choose.randrange(100 << 10) + leak_bytes * cycle for cycle in range(1000)]
+              for leak_bytes in [10 << 10] * 4 + [0] * 4]
+    play(title, *series)
+    stacks = title.json("growth", "--every", "mark:reload")["stacks"]
+    assert [stack["trend"] for stack in stacks] == ["uneven"] * 4 + ["none"] * 4
+    assert sorted(stack["live_bytes"] for stack in stacks[:4]) == sorted(series[:4])
 
 
 def test_a_small_steady_grower_ranks_above_a_large_uneven_one_and_a_larger_cache(title):
