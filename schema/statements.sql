@@ -3,9 +3,17 @@
 -- name: PREPARE_NEW_FILE
 PRAGMA page_size = 8192;
 
--- A killed collector loses nothing by this, since the OS has the pages. It keeps the disk's delays out of ingest.
+-- For a file that is not yet a session, or never will be.
 -- name: SYNC_OFF
 PRAGMA synchronous = OFF;
+
+-- With a log, a commit does not wait for the disk. A power cut may undo it, but leaves the file sound.
+-- name: SYNC_NORMAL
+PRAGMA synchronous = NORMAL;
+
+-- A commit waits for the disk, also for the removal of its journal.
+-- name: SYNC_EXTRA
+PRAGMA synchronous = EXTRA;
 
 -- name: JOURNAL_MEMORY
 PRAGMA journal_mode = MEMORY;
