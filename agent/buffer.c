@@ -89,7 +89,13 @@ void buffer_keep_spare(struct chunk *chunk)
 void buffer_give_back(struct chunk *filled)
 {
     buffer_keep_spare(filled);
-    atomic_fetch_sub(&buffer.filled_chunks, 1);
+    unsigned count = atomic_load(&buffer.filled_chunks); /* It can be 0 after buffer_grow(). */
+    while (count && !atomic_compare_exchange_weak(&buffer.filled_chunks, &count, count - 1)) continue;
+}
+
+void buffer_grow(void)
+{
+    atomic_store(&buffer.filled_chunks, 0);
 }
 
 uint64_t buffer_wait_for_room(void)
@@ -97,6 +103,7 @@ uint64_t buffer_wait_for_room(void)
     unsigned drained_count = atomic_load(&buffer.drained_count);
     if (atomic_load(&buffer.filled_chunks) < buffer.limit_chunks) return 0;
     platform_launch(); /* A library's constructor can fill the buffer before the agent's own has run. */
+    if (atomic_load(&buffer.filled_chunks) < buffer.limit_chunks) return 0;
     if (buffer.drop_when_full || !platform_is_own_process()) {
         atomic_store(&buffer.dropping, true);
         return 0;

@@ -43,6 +43,9 @@ void buffer_keep_spare(struct chunk *chunk); /* Undoes buffer_first_chunk(). */
 uint64_t buffer_wait_for_room(void);
 bool buffer_is_dropping(void);
 
+/* The chunks that are filled by now count no longer. For a port whose sender cannot run until the caller goes on. */
+void buffer_grow(void);
+
 /* Events that were not recorded, with times on the OS clock. */
 struct loss {
     uint64_t event_count, from_os_ns, to_os_ns;

@@ -45,7 +45,7 @@ static struct {
     uint64_t session_id;
     unsigned goodbyes_unanswered;
     uint64_t receipt_os_ns; /* When a goodbye was last answered. */
-    bool stop_asked, said_goodbye;
+    bool stop_asked, said_goodbye, can_encode, is_hopeless;
 } sender;
 
 static void begin_capture(void)
@@ -266,32 +266,39 @@ static bool move_grace(enum grace from, enum grace to)
     return atomic_compare_exchange_strong(&shared.fork_grace, &from, to);
 }
 
-void sender_run(void)
+bool sender_connect(void)
 {
     const struct settings *settings = sender.setup.settings;
+    if (link_is_open() || sender.is_hopeless) return link_is_open();
+    if (!sender.can_encode) sender.can_encode = encode_init();
+    const char *why;
+    enum link_result result = sender.can_encode ? link_open(settings, &why) : LINK_REFUSED;
+    sender.is_hopeless = result == LINK_REFUSED;
+    if (result == LINK_OPENED) {
+        if (sender.kinds && !atomic_load(&shared.capturing)) begin_capture();
+        if (sender.kinds) announce_capture();
+    } else if (result == LINK_UNREACHABLE) {
+        WARN("no collector at ", settings->collector, " (", why, "); the title runs on while the agent retries");
+    } else if (sender.can_encode) {
+        WARN("not recording: the collector at ", settings->collector, " refused the agent: ", why);
+    } else {
+        WARN("not recording: out of memory");
+    }
+    if (result != LINK_OPENED) end_capture();
+    report_started();
+    return result == LINK_OPENED;
+}
+
+void sender_run(void)
+{
     while (atomic_load(&shared.fork_grace) != GRACE_OVER) {
         buffer_sleep(FORK_GRACE_NS);
         move_grace(GRACE_RUNNING, GRACE_OVER);
     }
-
-    bool hopeful = encode_init();
-    if (!hopeful) WARN("not recording: out of memory");
-    for (;; sleep_for(hopeful ? RETRY_NS : 3600 * NS_PER_S)) {
-        const char *why;
-        enum link_result result = hopeful ? link_open(settings, &why) : LINK_REFUSED;
-        if (result == LINK_OPENED) {
-            if (sender.kinds && !atomic_load(&shared.capturing)) begin_capture();
-            if (sender.kinds) announce_capture();
-            report_started();
-            serve_connection();
-        } else if (result == LINK_UNREACHABLE) {
-            WARN("no collector at ", settings->collector, " (", why, "); the title runs on while the agent retries");
-        } else if (hopeful) {
-            WARN("not recording: the collector at ", settings->collector, " refused the agent: ", why);
-            hopeful = false;
-        }
+    for (;; sleep_for(sender.is_hopeless ? 3600 * NS_PER_S : RETRY_NS)) {
+        if (!sender_connect()) continue;
+        serve_connection();
         end_capture();
-        report_started();
     }
 }
 

@@ -16,7 +16,9 @@ struct sender_setup {
 void sender_init(struct sender_setup setup);
 void sender_run(void); /* Never returns. */
 
-/* One round of its work, for a thread that takes over from a sender that was ended inside platform_wait(). */
+/* For a thread that does the sender's work before sender_run() has begun, or after it was ended in platform_wait(). The
+ * first makes one attempt unless the link is open, and returns whether it is. The second does one round. */
+bool sender_connect(void);
 void sender_serve_once(void);
 
 /* The rest is for the title's threads, also in signal handlers. */
