@@ -17,7 +17,7 @@ function(heapwire_agent_objects name)
 endfunction()
 
 heapwire_agent_objects(heapwire_agent_core
-  ${core_sources} linux/keeper.c linux/platform.c linux/process.c linux/signals.c linux/socket.c)
+  ${core_sources} linux/family.c linux/keeper.c linux/platform.c linux/process.c linux/signals.c linux/socket.c)
 heapwire_agent_objects(heapwire_agent_hooks
   linux/environment.c linux/exec_hooks.c linux/malloc_hooks.c linux/new_hooks.c linux/next.c linux/page_hooks.c
   linux/shared.c linux/signal_hooks.c)

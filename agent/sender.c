@@ -50,6 +50,7 @@ static struct {
 
 static void begin_capture(void)
 {
+    record_free_sizes = sender.setup.late;
     atomic_store(&shared.capturing, true);
     if (sender.setup.late) { /* Libraries may have come and gone unseen. */
         stack_unload_begin();

@@ -33,6 +33,8 @@ bool linux_program_is(const char *name);
 uint64_t linux_thread_id(pthread_t thread);
 bool linux_is_own_signal_stack(const void *base);
 bool linux_pages_are_mapped(void *address, size_t size_bytes);
+size_t linux_read_file(const char *path, char *text, size_t capacity); /* Terminates it, and returns its length. */
+uint64_t linux_status_number(const char *status, const char *label);   /* 0 if the text has no such line. */
 
 /* socket.c */
 void linux_isolate_descriptors(void); /* For the sender's thread. */

@@ -87,8 +87,7 @@ uint64_t platform_now_ns(void)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-/* Returns the length of what it read, which it terminates. */
-static size_t read_file(const char *path, char *text, size_t capacity)
+size_t linux_read_file(const char *path, char *text, size_t capacity)
 {
     long file = QUIET_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     long length = file < 0 ? 0 : QUIET_SYSCALL(SYS_read, file, text, capacity - 1);
@@ -103,26 +102,26 @@ bool platform_counter_is_sound(void)
 {
     static bool was_sound;
     char source[32];
-    if (!read_file("/sys/devices/system/clocksource/clocksource0/current_clocksource", source, sizeof source))
+    if (!linux_read_file("/sys/devices/system/clocksource/clocksource0/current_clocksource", source, sizeof source))
         return was_sound;
     if (strcmp(source, PROCESSOR_CLOCK_SOURCE "\n") != 0) return false;
     was_sound = was_sound || processor_has_counter();
     return was_sound;
 }
 
-static uint64_t status_bytes(const char *status, const char *label)
+uint64_t linux_status_number(const char *status, const char *label)
 {
     const char *line = strstr(status, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) << 10 : 0;
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
 /* The process's own file has no figures once the main thread has ended. */
 bool platform_memory(struct platform_memory *out)
 {
     static char status[16 << 10];
-    read_file("/proc/thread-self/status", status, sizeof status);
-    out->resident_bytes = status_bytes(status, "\nVmRSS:");
-    out->private_bytes = status_bytes(status, "\nRssAnon:") + status_bytes(status, "\nVmSwap:");
+    linux_read_file("/proc/thread-self/status", status, sizeof status);
+    out->resident_bytes = linux_status_number(status, "\nVmRSS:") << 10;
+    out->private_bytes = (linux_status_number(status, "\nRssAnon:") + linux_status_number(status, "\nVmSwap:")) << 10;
     return out->resident_bytes != 0;
 }
 
@@ -223,7 +222,7 @@ void linux_note_process(void)
 
     QUIET_SYSCALL(SYS_fstat, STDERR_FILENO, &process.error_file);
     gethostname(process.host, sizeof process.host - 1);
-    size_t length = read_file("/proc/self/cmdline", process.command_line, sizeof process.command_line);
+    size_t length = linux_read_file("/proc/self/cmdline", process.command_line, sizeof process.command_line);
     for (size_t at = strlen(process.command_line) + 1; at < length && facts->argument_count < PLATFORM_MAX_ARGUMENTS;
          at += strlen(process.command_line + at) + 1)
         facts->arguments[facts->argument_count++] = process.command_line + at;

@@ -29,9 +29,9 @@ void linux_variant_begin(const struct settings *settings)
     (void)settings;
     stack_hide(next_own_module.begin, next_own_module.begin + next_own_module.size_bytes);
     if (!next_hook_is_first("malloc"))
-        warning_add_notice(KIND_HEAP, "heap calls are not recorded, because the executable, or a library that is "
-                                      "loaded ahead of the agent, defines malloc itself: link that allocator as a "
-                                      "shared library and use heapwire run, or report its blocks with heapwire_alloc");
+        warning_add_unseen_calls("heap calls are not recorded, because the executable, or a library that is "
+                                 "loaded ahead of the agent, defines malloc itself: link that allocator as a "
+                                 "shared library and use heapwire run, or report its blocks with heapwire_alloc");
     if (!next_hook_is_first("mmap"))
         warning_add_notice(KIND_VIRTUAL, "virtual memory calls are not recorded, because another mmap comes ahead of "
                                          "the agent's: use heapwire run, or link libheapwire.so into the executable");
