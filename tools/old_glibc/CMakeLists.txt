@@ -29,8 +29,9 @@ function(stand_in name soversion)
   add_dependencies(heapwire_old_glibc stand_in_${name})
 endfunction()
 
-stand_in(dl 2 dladdr dladdr1 dlerror dlopen dlsym)
-stand_in(pthread 0 pthread_create pthread_getcpuclockid pthread_key_create pthread_setspecific pthread_sigmask)
+stand_in(dl 2 dladdr dladdr1 dlerror dlopen dlsym dlvsym)
+stand_in(pthread 0 pthread_attr_getstacksize pthread_attr_setstack pthread_create pthread_getcpuclockid pthread_join
+         pthread_key_create pthread_setspecific pthread_sigmask)
 
 add_library(heapwire_old_glibc_calls STATIC start.c stat.c)
 set_target_properties(heapwire_old_glibc_calls PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
