@@ -1,11 +1,11 @@
--- A heapwire session file, format 1. docs/file-format.md describes the blobs.
+-- A heapwire session file, format 2. docs/file-format.md describes the blobs.
 --
 -- Times are nanoseconds since the capture began. A "record" is one allocation, or one step in freeing one, and a
 -- "position" counts the records before a point in the session's one order. Numbers of 2^63 and more, such as some
 -- addresses, are stored as the negative number with the same bits.
 
 PRAGMA application_id = 1752656242; -- "hwir"
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
 -- ---------------------------------------------------------------------------------------------------------------------
 -- Plain tables, for people as well
@@ -29,7 +29,7 @@ CREATE TABLE session (
     previous_session_id     INTEGER NOT NULL, -- or 0
     end_cause               TEXT,             -- NULL while live
     end_detail              TEXT,
-    complete                INTEGER NOT NULL DEFAULT 0, -- it ended with a goodbye, and no event was lost
+    complete                INTEGER NOT NULL DEFAULT 0, -- as `heapwire info` says
     exit_code               INTEGER,
     signal                  INTEGER,
     duration_ns             INTEGER NOT NULL DEFAULT 0,
@@ -48,8 +48,25 @@ CREATE TABLE session (
     summarized              INTEGER NOT NULL DEFAULT 0  -- the survivors and unfreed_stacks have been written
 );
 
+-- One row: what else it takes to judge how much of the title the session covers. A file of format 1 lacks the table.
+CREATE TABLE evidence (
+    unmatched_heap_free_count INTEGER NOT NULL DEFAULT 0, -- 0 if the capture began late
+    unmatched_heap_free_stack INTEGER NOT NULL DEFAULT 0, -- of the first
+    superseded_heap_count     INTEGER NOT NULL DEFAULT 0,
+    superseded_heap_stack     INTEGER NOT NULL DEFAULT 0, -- that made the first of those blocks
+    older_heap_bytes          INTEGER NOT NULL DEFAULT 0, -- freed, of blocks from before the capture
+    ambiguous_free_count      INTEGER NOT NULL DEFAULT 0, -- of custom allocators
+    private_growth_bytes      INTEGER NOT NULL DEFAULT 0, -- from the first sample to the highest
+    static_bytes              INTEGER NOT NULL DEFAULT 0, -- how much of that static data and the main stack can be
+    peak_resident_bytes       INTEGER NOT NULL DEFAULT 0, -- these three are 0 unless children ran unrecorded
+    child_peak_resident_bytes INTEGER NOT NULL DEFAULT 0,
+    running_child_count       INTEGER NOT NULL DEFAULT 0
+);
+
 CREATE TABLE notes (
-    kind TEXT NOT NULL, -- 'argument' (in order), 'label' (KEY=VALUE) or 'notice' (a warning from the agent)
+    -- 'argument' (in order), 'label' (KEY=VALUE), 'notice' (a warning from the agent), or 'unseen' (one that says that
+    -- heap calls are not recorded)
+    kind TEXT NOT NULL,
     text TEXT NOT NULL
 );
 
@@ -212,7 +229,8 @@ CREATE TABLE block_data (
 
 -- The pieces of the other long lists.
 CREATE TABLE chunks (
-    -- 1 code addresses, 2 stack nodes, 3 sites, 4 symbol texts, 5 symbols, 6 far frees, 7 checkpoints, 8 survivors
+    -- 1 code addresses, 2 stack nodes, 3 sites, 4 symbol texts, 5 symbols, 6 far frees, 7 checkpoints, 8 survivors,
+    -- 9 older frees
     list      INTEGER NOT NULL,
     id        INTEGER NOT NULL, -- in chunk_data: from 1, with none left out
     row_count INTEGER NOT NULL,

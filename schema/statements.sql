@@ -31,6 +31,9 @@ PRAGMA journal_mode = OFF;
 -- name: DATA_VERSION
 PRAGMA data_version;
 
+-- name: FORMAT_VERSION
+PRAGMA user_version;
+
 -- name: BEGIN_READING
 BEGIN DEFERRED;
 
@@ -73,8 +76,7 @@ SET duration_ns = ?, event_count = ?, lost_event_count = ?, unmatched_free_count
     record_count = ?;
 
 -- name: END_WITH_GOODBYE
-UPDATE session
-SET end_cause = ?, exit_code = ?, signal = ?, unrecorded_child_count = ?, complete = NOT EXISTS (SELECT * FROM gaps);
+UPDATE session SET end_cause = ?, exit_code = ?, signal = ?, unrecorded_child_count = ?;
 
 -- name: END_WITHOUT_GOODBYE
 UPDATE session SET end_cause = ?, end_detail = ? WHERE end_cause IS NULL;
@@ -84,6 +86,9 @@ INSERT INTO gaps SELECT duration_ns, duration_ns, NULL, ? FROM session WHERE end
 
 -- name: SET_SUMMARIZED
 UPDATE session SET summarized = 1;
+
+-- name: SET_COMPLETE
+UPDATE session SET complete = ?;
 
 -- name: SET_RESOLVED
 UPDATE session SET resolved_code_count = ?;
@@ -102,10 +107,30 @@ UPDATE gaps SET cause = 'killed' WHERE cause = 'disconnected' AND (SELECT end_ca
 
 -- name: SELECT_SESSION
 SELECT id, name, program, program_path, host, os, architecture, process_id, run_id, started_unix_ns, kinds, free_stacks,
-       previous_session_id, end_cause, end_detail, complete, exit_code, signal, duration_ns, event_count,
+       previous_session_id, end_cause, end_detail, began_late, exit_code, signal, duration_ns, event_count,
        lost_event_count, unmatched_free_count, superseded_count, custom_superseded_count, late_free_count, frame_count,
        wait_ns, unrecorded_child_count, failed_allocation_count, record_count, resolved_code_count, summarized
 FROM session LIMIT 1;
+
+-- name: INSERT_EVIDENCE
+INSERT INTO evidence DEFAULT VALUES;
+
+-- name: SET_UNMATCHED
+UPDATE evidence
+SET unmatched_heap_free_count = ?, unmatched_heap_free_stack = ?, superseded_heap_count = ?, superseded_heap_stack = ?,
+    older_heap_bytes = ?;
+
+-- name: UPDATE_EVIDENCE
+UPDATE evidence SET ambiguous_free_count = ?, private_growth_bytes = ?, static_bytes = ?;
+
+-- name: SET_CHILDREN
+UPDATE evidence SET peak_resident_bytes = ?, child_peak_resident_bytes = ?, running_child_count = ?;
+
+-- name: SELECT_EVIDENCE
+SELECT unmatched_heap_free_count, unmatched_heap_free_stack, superseded_heap_count, superseded_heap_stack,
+       older_heap_bytes, ambiguous_free_count, private_growth_bytes, static_bytes, peak_resident_bytes,
+       child_peak_resident_bytes, running_child_count
+FROM evidence LIMIT 1;
 
 -- name: INSERT_NOTE
 INSERT INTO notes VALUES (?, ?);
@@ -207,6 +232,9 @@ WHERE time_ns >= coalesce((SELECT max(time_ns) FROM process_memory WHERE time_ns
 
 -- name: INSERT_VIRTUAL_CALL
 INSERT INTO virtual_calls VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0), ?);
+
+-- name: FIND_LARGEST_VIRTUAL_STACK
+SELECT stack_id FROM virtual_calls WHERE allocation_id IS NOT NULL GROUP BY stack_id ORDER BY total(size) DESC LIMIT 1;
 
 -- name: INSERT_UNFREED_STACK
 INSERT INTO unfreed_stacks VALUES (?, ?, ?, ?, ?, ?, ?);

@@ -56,6 +56,15 @@ char *arena_vprintf(struct arena *a, const char *format, va_list arguments)
     return text;
 }
 
+char *arena_printf(struct arena *a, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vprintf(a, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
 void arena_free(struct arena *a)
 {
     while (a->blocks) {

@@ -17,6 +17,7 @@ struct arena {
 void *arena_alloc(struct arena *a, size_t count, size_t item_bytes);    /* Zeroed. count may be 0. */
 char *arena_copy(struct arena *a, const void *data, size_t size_bytes); /* Adds a terminator. */
 char *arena_vprintf(struct arena *a, const char *format, va_list arguments) __attribute__((format(printf, 2, 0)));
+char *arena_printf(struct arena *a, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Points `pointer` at `count` zeroed items, and yields 0 or a failure. */
 #define arena_new(a, pointer, count, err)                                                                              \

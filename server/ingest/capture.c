@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <uv.h>
 
+#include "proto/end_cause.h"
 #include "proto/units.h"
 #include "server/base/numbers.h"
 #include "server/ingest/batch.h"
@@ -11,7 +12,7 @@
 #include "server/ingest/ending.h"
 #include "server/ingest/opening.h"
 #include "server/ingest/reserve.h"
-#include "server/query/view.h"
+#include "server/query/coverage.h"
 
 enum { COMMIT_INTERVAL_NS = 500000000, MAX_NOTICES = 64 };
 static const uint64_t DEFAULT_MAX_MEMORY_BYTES = (uint64_t)8 << 30;
@@ -33,7 +34,8 @@ struct capture {
     struct batch batch;
     uint64_t clock_ns; /* The latest time that the agent has told of, apart from events. */
     uint64_t committed_at_ns;
-    unsigned notice_count;
+    uint64_t first_private_bytes, peak_private_bytes, static_bytes; /* From the samples. */
+    unsigned notice_counts[2];                                      /* By whether they tell of unseen calls. */
     bool uncommitted, ended, told_of_unknown_events;
     struct heapwire_error failure; /* Set when memory and the store may no longer agree. */
 
@@ -60,6 +62,10 @@ static int flush_parts(struct capture *c, struct heapwire_error *err)
     const struct counts *n = &m->counts;
     TRY(catalog_flush(&c->catalog, &m->recorder, err));
     TRY(recorder_flush(&m->recorder, err));
+    TRY(unmatched_flush(&m->unmatched, &m->recorder, err));
+    TRY(store_run(c->store, STMT_UPDATE_EVIDENCE, err,
+                  VALUES(value_number(n->ambiguous_frees), value_number(c->peak_private_bytes - c->first_private_bytes),
+                         value_number(c->static_bytes))));
     TRY(failures_flush(&m->failures, c->store, err));
     /* The end lies past the last event. */
     uint64_t duration_ns = max_u64(m->now_ns + 1, c->clock_ns);
@@ -111,6 +117,7 @@ static int start(struct capture *c, const struct capture_options *options, struc
     TRY(create_file(c, options, err));
     TRY(store_begin(c->store, err));
     TRY(model_init(&c->model, c->store, page_bytes, err));
+    c->model.unmatched.began_late = options->begin->late;
     c->committed_at_ns = uv_hrtime();
     return resolver_open(c->store, c->symbol_dirs, &c->resolver, err);
 }
@@ -139,9 +146,10 @@ static void note_time(struct capture *c, uint64_t time_ns)
     c->clock_ns = max_u64(c->clock_ns, min_u64(time_ns, MAX_TIME_NS));
 }
 
-static int add_notice(struct capture *c, ProtobufCBinaryData text, struct heapwire_error *err)
+static int add_notice(struct capture *c, ProtobufCBinaryData text, bool calls_unseen, struct heapwire_error *err)
 {
-    return c->notice_count++ < MAX_NOTICES ? opening_add_note(c->store, "notice", text, err) : 0;
+    if (c->notice_counts[calls_unseen]++ >= MAX_NOTICES) return 0;
+    return opening_add_note(c->store, calls_unseen ? "unseen" : "notice", text, err);
 }
 
 static int add_gap(struct capture *c, const Heapwire__Gap *gap, struct heapwire_error *err)
@@ -160,6 +168,9 @@ static int add_gap(struct capture *c, const Heapwire__Gap *gap, struct heapwire_
 
 static int add_sample(struct capture *c, const Heapwire__MemorySample *sample, struct heapwire_error *err)
 {
+    if (!c->peak_private_bytes) c->first_private_bytes = sample->private_bytes;
+    c->peak_private_bytes = max_u64(c->peak_private_bytes, sample->private_bytes);
+    c->static_bytes = max_u64(c->static_bytes, sample->static_bytes);
     return store_run(c->store, STMT_PUT_PROCESS_MEMORY, err,
                      VALUES(value_number(min_u64(sample->time_ns, MAX_TIME_NS)), value_number(sample->resident_bytes),
                             value_number(sample->private_bytes)));
@@ -192,7 +203,7 @@ static int add_events(struct capture *c, const Heapwire__Events *events, struct 
         return error_set(err, HEAPWIRE_ELIMIT, "the session reached the limit of 2^%d allocations", HEAP_ID_BITS);
     if (!m->counts.unknown_events || c->told_of_unknown_events) return 0;
     c->told_of_unknown_events = true;
-    return add_notice(c, (ProtobufCBinaryData){sizeof unknown - 1, (uint8_t *)unknown}, err);
+    return add_notice(c, (ProtobufCBinaryData){sizeof unknown - 1, (uint8_t *)unknown}, false, err);
 }
 
 static void take_goodbye(struct capture *c, const Heapwire__Goodbye *goodbye)
@@ -211,7 +222,8 @@ static int apply(struct capture *c, const Heapwire__AgentMessage *message, struc
         return catalog_add(&c->catalog, message->definitions, &c->model.recorder, c->resolver, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_GAP: return add_gap(c, message->gap, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SAMPLE: return add_sample(c, message->sample, err);
-    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_NOTICE: return add_notice(c, message->notice->text, err);
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_NOTICE:
+        return add_notice(c, message->notice->text, message->notice->calls_unseen != 0, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_HEARTBEAT: note_time(c, message->heartbeat->time_ns); return 0;
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE: take_goodbye(c, message->goodbye); return 0;
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_BEGIN:
@@ -250,15 +262,16 @@ int capture_tick(struct capture *c, struct heapwire_error *err)
 
 static int end_from_memory(struct capture *c, const char *cause, const char *detail, struct heapwire_error *err)
 {
-    static const char *const causes[] = {"exit", "signal", "exec", "stopped", "crash"};
     TRY(flush(c, err));
     TRY(recorder_checkpoint(&c->model.recorder, err));
     if (c->said_goodbye) {
-        size_t index = (size_t)c->goodbye.cause;
+        TRY(store_run(c->store, STMT_SET_CHILDREN, err,
+                      VALUES(value_number(c->goodbye.peak_resident_bytes),
+                             value_number(c->goodbye.child_peak_resident_bytes),
+                             value_number(c->goodbye.running_child_count))));
         TRY(store_run(c->store, STMT_END_WITH_GOODBYE, err,
-                      VALUES(value_text(causes[index < COUNT_OF(causes) ? index : 0]),
-                             ending_exit_code(&c->exit_status), ending_signal(&c->exit_status),
-                             value_number(c->goodbye.unrecorded_child_count))));
+                      VALUES(value_text(end_cause_of_goodbye(c->goodbye.cause)), ending_exit_code(&c->exit_status),
+                             ending_signal(&c->exit_status), value_number(c->goodbye.unrecorded_child_count))));
     } else {
         TRY(ending_without_goodbye(c->store, cause, detail, err));
     }
@@ -334,11 +347,14 @@ static int open_view(struct capture *c, enum view_extent extent, struct view **o
     if (rc == 0 && is_live && with_contents) rc = model_survivors(&c->model, &survivors, err);
     if (rc == 0) rc = view_of_store(c->store, is_live && with_contents ? &survivors : NULL, &v, err);
     /* The directories change as the capture goes on, so they are read now. What they point to only grows. */
-    if (rc == 0 && is_live) rc = with_contents ? view_need_contents(v, err) : view_need_allocators(v, err);
+    if (rc == 0) rc = view_need_allocators(v, err);
+    bool with_names = rc == 0 && (with_contents || coverage_needs_names(v));
+    if (with_names && is_live) rc = view_need_contents(v, err);
     if (rc == 0 && is_live && extent == VIEW_SNAPSHOT) rc = add_snapshot(c, v, err);
     unlock(c);
     survivors_free(&survivors);
-    if (rc == 0 && with_contents) rc = wait_for_symbols(c, err);
+    if (rc == 0 && with_names) rc = wait_for_symbols(c, err);
+    if (rc == 0) rc = coverage_assess(v, err);
     if (rc < 0) {
         view_close(v);
         return rc;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proto/text.h"
+#include "server/query/coverage.h"
 #include "server/query/names.h"
 #include "server/query/totals.h"
 
@@ -99,6 +100,13 @@ static int save_leaks(struct leak_writer *w)
     return 0;
 }
 
+/* For those who read the file with SQL. Answers do not go by it. */
+static int save_complete(struct query *q)
+{
+    TRY(coverage_assess(q->view, q->err));
+    return store_run(q->view->store, STMT_SET_COMPLETE, q->err, VALUES(value_number(q->view->session.complete)));
+}
+
 static int summarize(struct leak_writer *w)
 {
     struct query *q = w->q;
@@ -107,6 +115,7 @@ static int summarize(struct leak_writer *w)
     TRY(view_need_survivors(v, q->err));
     TRY(survivors_save(v->survivors, v->store, q->err));
     TRY(save_leaks(w));
+    TRY(save_complete(q));
     return store_run(v->store, STMT_SET_SUMMARIZED, q->err, NO_VALUES);
 }
 
@@ -117,6 +126,7 @@ static int rewrite_frames(struct leak_writer *w)
     TRY(query_select(q, NULL));
     TRY(store_run(q->view->store, STMT_DELETE_UNFREED_STACKS, q->err, NO_VALUES));
     TRY(store_run(q->view->store, STMT_DELETE_NAMED_FRAMES, q->err, NO_VALUES));
+    TRY(save_complete(q));
     return save_leaks(w);
 }
 

@@ -19,6 +19,7 @@ void model_free(struct model *m)
     recorder_free(&m->recorder);
     heap_table_free(&m->heap);
     failures_free(&m->failures);
+    unmatched_free(&m->unmatched);
     for (size_t i = 0; i < m->spans.count; i++) spans_free(&m->spans.items[i]);
     free(m->spans.items);
     superseded_free(&m->superseded);
@@ -58,13 +59,14 @@ static inline int heap_allocate(struct model *m, const struct event *e, struct h
     struct heap_block *slot = heap_find(shard, hash, e->address);
     if (slot->id_and_size) {
         m->counts.superseded++;
+        unmatched_add_heap_block(&m->unmatched, &m->recorder, slot->site);
         end_heap_block_rarely(m, slot, &e->origin, RECORD_SUPERSEDED);
     } else {
         shard->room--;
     }
     struct allocation_ref ref = recorder_allocate(&m->recorder, &e->origin, allocator, e->address, e->size, 0);
     *slot = heap_block_make(e->address, e->size, ref.id, ref.site);
-    return 0;
+    return e->extras[1] ? map_put(&m->unmatched.unpaired_sites, ref.site, true, err) : 0;
 }
 
 static inline void heap_release(struct model *m, const struct event *e)
@@ -74,6 +76,8 @@ static inline void heap_release(struct model *m, const struct event *e)
     struct heap_block *slot = heap_find(shard, hash, e->address);
     if (!slot->id_and_size) {
         m->counts.unmatched_frees++;
+        if (m->unmatched.began_late || !e->extras[1])
+            unmatched_add_free(&m->unmatched, &m->recorder, &e->origin, ALLOCATOR_HEAP, e->extras[0]);
         return;
     }
     end_heap_block(m, slot, &e->origin, 0);

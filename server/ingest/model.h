@@ -8,12 +8,14 @@
 #include "server/ingest/failures.h"
 #include "server/ingest/heap_table.h"
 #include "server/ingest/superseded.h"
+#include "server/ingest/unmatched.h"
 #include "server/store/survivors.h"
 
 /* The session's counts, as the table `session` has them. */
 struct counts {
     uint64_t events, lost_events, unmatched_frees, superseded, custom_superseded, late_frees, frames, wait_ns;
-    uint64_t unknown_events; /* Of kinds that this collector does not know. */
+    uint64_t ambiguous_frees; /* Of a custom allocator, that could mean more than one block. */
+    uint64_t unknown_events;  /* Of kinds that this collector does not know. */
 };
 
 struct model {
@@ -22,6 +24,7 @@ struct model {
     uint64_t now_ns; /* Of the last event. */
     struct counts counts;
     struct failures failures;
+    struct unmatched unmatched;
 
     ARRAY(struct spans) spans; /* By allocator. Those of heaps stay empty. */
     struct superseded superseded;

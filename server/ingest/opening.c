@@ -51,6 +51,7 @@ int opening_create(const struct capture_options *options, struct store **out, st
     TRY(store_open(options->path, STORE_CREATE, out, err));
     struct store *s = *out;
     TRY(insert_session(s, options, err));
+    TRY(store_run(s, STMT_INSERT_EVIDENCE, err, NO_VALUES));
     for (size_t i = 0; i < options->process->n_arguments; i++)
         TRY(opening_add_note(s, "argument", options->process->arguments[i], err));
     for (size_t i = 0; i < options->begin->n_labels; i++)

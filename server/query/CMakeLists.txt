@@ -1,7 +1,8 @@
 add_library(heapwire_query STATIC
   answer.c
   answer_allocations.c
-  answer_copy.c answer_counters.c
+  answer_copy.c
+  answer_counters.c
   answer_failures.c
   answer_frames.c
   answer_growth.c
@@ -12,6 +13,7 @@ add_library(heapwire_query STATIC
   answer_tree.c
   answer_unfreed.c
   contents.c
+  coverage.c
   filter.c
   history.c
   moments.c
@@ -25,6 +27,6 @@ add_library(heapwire_query STATIC
   totals.c
   trends.c
   unfreed.c
-  view.c
-  warnings.c)
+  unseen.c
+  view.c)
 target_link_libraries(heapwire_query PUBLIC heapwire_store)

@@ -1,5 +1,6 @@
 #include "server/query/answer.h"
 
+#include "server/query/coverage.h"
 #include "server/query/names.h"
 #include "server/query/tags.h"
 
@@ -128,17 +129,6 @@ int answer_make_totals(struct answer *a, const struct totals *t, bool of_frees, 
     return 0;
 }
 
-/* A gap can hide the frees of all that was made before its end. */
-static bool is_unfreed_uncertain(const struct query *q)
-{
-    const struct selection *s = &q->selection;
-    for (size_t i = 0; i < q->view->gaps.count; i++) {
-        const Heapwire__Gap *gap = &q->view->gaps.items[i];
-        if (gap->to_ns >= s->from.time_ns && gap->from_ns <= s->horizon.time_ns) return true;
-    }
-    return false;
-}
-
 int answer_finish(struct answer *a)
 {
     const struct view *v = a->q->view;
@@ -146,10 +136,8 @@ int answer_finish(struct answer *a)
     s->session_id = v->session.id;
     s->session_name = v->session.name;
     s->live = v->session.live;
-    s->complete = v->session.complete;
-    s->warnings = v->warnings.items;
-    s->n_warnings = v->warnings.count;
-    s->unfreed_uncertain |= is_unfreed_uncertain(a->q);
+    /* What is live at a moment may have been made before the range. */
+    TRY(coverage_describe_answer(a->q, a->moment_count ? 0 : a->q->selection.from.time_ns, s));
     s->from_ns = a->q->selection.from.time_ns;
     s->to_ns = a->q->selection.to.time_ns;
     s->duration_ns = v->session.duration_ns;

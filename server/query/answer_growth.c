@@ -125,9 +125,6 @@ static int answer_with(struct answer *a, struct growth *g, const Heapwire__Growt
     TRY(arena_new(&q->arena, a->moments, moment_count, q->err));
     for (; a->moment_count < moment_count; a->moment_count++)
         a->moments[a->moment_count] = g->moments.items[a->moment_count].time_ns;
-    /* What is live at a moment may have been made before the range. */
-    for (size_t i = 0; i < q->view->gaps.count && moment_count; i++)
-        a->status.unfreed_uncertain |= q->view->gaps.items[i].from_ns <= a->moments[moment_count - 1];
     a->status.total_count = g->stacks.count;
     TRY(send_courses(a, &g->stacks, options->limit));
     return send_courses(a, &g->groups, options->limit);

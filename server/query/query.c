@@ -2,6 +2,12 @@
 
 #include "server/query/answer.h"
 
+/* Unlike query_select(), it reads nothing. */
+static void select_whole(struct query *q)
+{
+    q->selection.to.time_ns = q->selection.horizon.time_ns = q->view->session.duration_ns;
+}
+
 static int dispatch(struct answer *a, const Heapwire__Request *request)
 {
     struct query *q = a->q;
@@ -29,9 +35,18 @@ static int dispatch(struct answer *a, const Heapwire__Request *request)
         TRY(query_select(q, &only_at));
         return answer_show(a, request->show);
     }
+    case HEAPWIRE__REQUEST__QUERY_COPY: select_whole(q); return answer_copy(a);
+    case HEAPWIRE__REQUEST__QUERY_INFO:
+    case HEAPWIRE__REQUEST__QUERY_WAIT:
+    case HEAPWIRE__REQUEST__QUERY_RENAME:
+    case HEAPWIRE__REQUEST__QUERY_REMOVE:
+    case HEAPWIRE__REQUEST__QUERY_START:
+    case HEAPWIRE__REQUEST__QUERY_STOP:
+    case HEAPWIRE__REQUEST__QUERY_MARK:
+    case HEAPWIRE__REQUEST__QUERY_SYMBOLIZE: select_whole(q); return answer_info(a);
     default:
-        q->selection.to.time_ns = q->selection.horizon.time_ns = q->view->session.duration_ns;
-        return request->query_case == HEAPWIRE__REQUEST__QUERY_COPY ? answer_copy(a) : answer_info(a);
+        return error_set(q->err, HEAPWIRE_EUNSUPPORTED, "a query of kind %d is not about a session's contents",
+                         (int)request->query_case);
     }
 }
 

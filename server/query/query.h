@@ -36,8 +36,8 @@ struct query_sink {
     void *context;
 };
 
-/* Answers a query about the session's contents, and any other request as `info`. On success the last page has been
- * sent. On failure it has not, and the caller sends the error. */
+/* Answers a query about the session's contents, or one whose answer is that of `info`, and refuses any other. On
+ * success the last page has been sent. On failure it has not, and the caller sends the error. */
 int query_answer(struct view *v, const Heapwire__Request *request, const struct query_sink *sink,
                  struct heapwire_error *err);
 

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "server/base/numbers.h"
+#include "server/query/coverage.h"
 #include "server/query/names.h"
 
 static void read_exit_status(struct view *v, struct cursor *c, int exit_code_column, int signal_column)
@@ -43,7 +44,7 @@ static int read_session(struct view *v, struct heapwire_error *err)
     s->live = cursor_is_null(&c, column);
     s->end_cause = cursor_text(&c, column++, &v->arena);
     v->end_detail = cursor_text(&c, column++, &v->arena);
-    s->complete = cursor_number(&c, column++) != 0;
+    v->began_late = cursor_number(&c, column++) != 0;
     read_exit_status(v, &c, column, column + 1);
     column += 2;
     uint64_t *counts[] = {&s->duration_ns,
@@ -93,6 +94,27 @@ static int read_gaps(struct view *v, struct heapwire_error *err)
     return cursor_close(&c);
 }
 
+static int read_evidence(struct view *v, struct heapwire_error *err)
+{
+    uint64_t format;
+    TRY(store_select_number(v->store, STMT_FORMAT_VERSION, &format, err, NO_VALUES));
+    v->has_evidence = format >= 2;
+    if (!v->has_evidence) return 0;
+    struct evidence *e = &v->evidence;
+    uint64_t *columns[] = {&e->unmatched_heap_free_count, &e->unmatched_heap_free_stack,
+                           &e->superseded_heap_count,     &e->superseded_heap_stack,
+                           &e->older_heap_bytes,          &e->ambiguous_free_count,
+                           &e->private_growth_bytes,      &e->static_bytes,
+                           &e->peak_resident_bytes,       &e->child_peak_resident_bytes,
+                           &e->running_child_count};
+    struct cursor c = store_query(v->store, STMT_SELECT_EVIDENCE, err, NO_VALUES);
+    if (cursor_next(&c))
+        for (size_t i = 0; i < COUNT_OF(columns); i++) *columns[i] = cursor_number(&c, (int)i);
+    else if (c.rc == 0)
+        c.rc = store_damaged(v->store, err, "its table `evidence` is empty");
+    return cursor_close(&c);
+}
+
 static int read_basics(struct view *v, struct heapwire_error *err)
 {
     Heapwire__Session *s = &v->session;
@@ -101,7 +123,7 @@ static int read_basics(struct view *v, struct heapwire_error *err)
     TRY(read_notes(v, "argument", &s->arguments, &s->n_arguments, err));
     TRY(read_notes(v, "label", &s->labels, &s->n_labels, err));
     TRY(read_gaps(v, err));
-    return view_warn_of_losses(v, err);
+    return read_evidence(v, err);
 }
 
 int view_of_store(struct store *s, struct survivors *survivors, struct view **out, struct heapwire_error *err)
@@ -129,8 +151,14 @@ int view_open(const char *path, struct view **out, struct heapwire_error *err)
 {
     struct store *s;
     TRY(store_open(path, STORE_READ, &s, err));
-    int rc = view_of_store(s, NULL, out, err);
+    struct view *v = NULL;
+    int rc = view_of_store(s, NULL, &v, err);
     store_release(s);
+    if (rc == 0) rc = coverage_assess(v, err);
+    if (rc == 0)
+        *out = v;
+    else
+        view_close(v);
     return rc;
 }
 
@@ -141,9 +169,8 @@ int view_abandon(struct view *v, struct heapwire_error *err)
     gap.from_ns = gap.to_ns = v->session.duration_ns;
     gap.cause = v->session.end_cause = "collector_crashed";
     v->session.live = false;
-    v->warnings.count = 0;
     TRY(array_push(&v->gaps, err, gap));
-    return view_warn_of_losses(v, err);
+    return coverage_assess(v, err);
 }
 
 const Heapwire__Session *view_summary(const struct view *v)
@@ -167,6 +194,26 @@ int view_warn(struct view *v, struct heapwire_error *err, const char *format, ..
     v->session.warnings = v->warnings.items;
     v->session.n_warnings = v->warnings.count;
     return 0;
+}
+
+int view_warn_of_rows(struct view *v, struct cursor c, size_t max_count, size_t *count)
+{
+    for (*count = 0; cursor_next(&c); ++*count) {
+        if (*count >= max_count) continue;
+        const char *text = cursor_text(&c, 0, &v->arena);
+        if (c.rc == 0) c.rc = view_warn(v, c.err, "%s", text);
+    }
+    return cursor_close(&c);
+}
+
+int view_warn_of_symbols(struct view *v, struct heapwire_error *err)
+{
+    enum { MAX_WARNINGS = 3 };
+    size_t count;
+    TRY(view_warn_of_rows(v, store_query(v->store, STMT_SELECT_MODULE_PROBLEMS, err, NO_VALUES), MAX_WARNINGS, &count));
+    if (count <= MAX_WARNINGS) return 0;
+    return view_warn(v, err, "%zu more %s no symbols: see `heapwire info`", count - MAX_WARNINGS,
+                     count - MAX_WARNINGS == 1 ? "module has" : "modules have");
 }
 
 static int read_allocator(struct view *v, struct cursor *c)
@@ -220,6 +267,15 @@ int view_need_allocators(struct view *v, struct heapwire_error *err)
     return 0;
 }
 
+uint64_t view_largest_peak_bytes(const struct view *v)
+{
+    uint64_t largest_bytes = 0;
+    for (size_t id = 0; id < v->allocators.count; id++)
+        if (id != ALLOCATOR_RESERVED && id != ALLOCATOR_MAPPED)
+            largest_bytes = max_u64(largest_bytes, v->allocators.items[id].peak_bytes);
+    return largest_bytes;
+}
+
 int view_need_threads(struct view *v, struct heapwire_error *err)
 {
     if (v->has_threads) return 0;
@@ -247,6 +303,7 @@ void view_close(struct view *v)
     if (!v) return;
     free(v->gaps.items);
     free(v->warnings.items);
+    free(v->caveats.items);
     free(v->allocators.items);
     free(v->blocks.items);
     free(v->summaries.items);

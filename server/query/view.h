@@ -21,6 +21,13 @@ struct tag {
     uint32_t depth, path_bytes;
 };
 
+/* The row of the table `evidence`. */
+struct evidence {
+    uint64_t unmatched_heap_free_count, unmatched_heap_free_stack, superseded_heap_count, superseded_heap_stack;
+    uint64_t older_heap_bytes, ambiguous_free_count, private_growth_bytes, static_bytes;
+    uint64_t peak_resident_bytes, child_peak_resident_bytes, running_child_count;
+};
+
 struct view {
     struct store *store;
     struct store *snapshot; /* From capture_snapshot(): the file as of the same moment. Release it early. */
@@ -30,11 +37,15 @@ struct view {
     Heapwire__Session session; /* Without its long lists. */
     Heapwire__ExitStatus exit_status;
     ARRAY(Heapwire__Gap) gaps;
-    ARRAY(char *) warnings;
+    struct evidence evidence;
     const char *end_detail;
     uint64_t record_count, resolved_code_count, custom_superseded_count;
-    bool summarized;
+    bool summarized, began_late, has_evidence;
     unsigned rollback_count; /* The store's, when the view was made. */
+
+    /* coverage_assess(). Queries add warnings of their own. */
+    ARRAY(char *) warnings, caveats;
+    bool heap_frees_unseen;
 
     /* view_need_allocators() */
     ARRAY(struct allocator) allocators;
@@ -70,7 +81,8 @@ struct view {
     struct chunk_reader chunk_reader;
 };
 
-/* Shares the store. If survivors is not NULL it takes them over, also when it fails, and leaves them empty. */
+/* Shares the store. If survivors is not NULL it takes them over, also when it fails, and leaves them empty. The view
+ * can answer once it has been through coverage_assess(). */
 int view_of_store(struct store *s, struct survivors *survivors, struct view **out, struct heapwire_error *err);
 
 int view_need_allocators(struct view *v, struct heapwire_error *err);
@@ -79,6 +91,9 @@ int view_need_threads(struct view *v, struct heapwire_error *err);
 
 /* In survivors_replay.c. A session that was not summarized has its survivors worked out from all its blocks. */
 int view_need_survivors(struct view *v, struct heapwire_error *err);
+
+/* Of any allocator that holds memory, which address space and mapped files do not. After view_need_allocators(). */
+uint64_t view_largest_peak_bytes(const struct view *v);
 
 char *view_thread_name(const struct view *v, uint32_t thread);
 
@@ -111,8 +126,8 @@ bool view_next_summary(const struct view *v, size_t block, size_t *at, uint64_t 
 __attribute__((format(printf, 3, 4))) int view_warn(struct view *v, struct heapwire_error *err, const char *format,
                                                     ...);
 
-/* In warnings.c. Adds the warnings that belong on every answer, and those about symbols. */
-int view_warn_of_losses(struct view *v, struct heapwire_error *err);
+/* Warns with the first column of up to max_count rows, counts all rows, and closes the cursor. */
+int view_warn_of_rows(struct view *v, struct cursor c, size_t max_count, size_t *count);
 int view_warn_of_symbols(struct view *v, struct heapwire_error *err);
 
 #endif

@@ -68,8 +68,9 @@ static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
     struct view *v = l->q->view;
     int result;
     while ((result = sqlite3_step(named)) == SQLITE_ROW) {
-        TRY(copy_table(l, named));
-        if (!v->summarized && strcmp((const char *)sqlite3_column_text(named, 2), "unfreed_stacks") == 0)
+        const char *table = (const char *)sqlite3_column_text(named, 2);
+        if (v->has_evidence || strcmp(table, "evidence") != 0) TRY(copy_table(l, named));
+        if (!v->summarized && strcmp(table, "unfreed_stacks") == 0)
             TRY(view_warn(v, l->q->err,
                           "leaks, leak_frames and unfreed_stacks are empty until the session has ended: ask "
                           "`allocations` instead"));

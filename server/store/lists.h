@@ -11,6 +11,7 @@ enum list {
     LIST_FAR_FREES,   /* A copy of each free whose allocation is in an earlier block. */
     LIST_CHECKPOINTS, /* A chunk has a row per site, with its totals up to the chunk's position. */
     LIST_SURVIVORS,   /* The allocations that were not wholly freed at the end, by id. */
+    LIST_OLDER_FREES, /* In a capture that began late, the frees of blocks from before it. A size of 0 is unknown. */
     LIST_END
 };
 
@@ -21,6 +22,7 @@ enum { SYMBOL_CODE, SYMBOL_NAME, SYMBOL_FILE, SYMBOL_FUNCTION_FILE, SYMBOL_LINE,
 enum { FAR_ID, FAR_POSITION, FAR_TIME, FAR_SITE /* the allocation's */, FAR_SIZE, FAR_KIND, FAR_COLUMNS };
 enum { TOTAL_ALLOCATIONS, TOTAL_ALLOCATED_BYTES, TOTAL_FREES, TOTAL_FREED_BYTES, TOTAL_COLUMNS };
 enum { SURVIVOR_ID, SURVIVOR_SITE, SURVIVOR_BYTES, SURVIVOR_COLUMNS };
+enum { OLDER_TIME, OLDER_ALLOCATOR, OLDER_STACK, OLDER_SIZE, OLDER_COLUMNS };
 
 struct list_format {
     unsigned column_count;
@@ -38,6 +40,7 @@ __attribute__((always_inline)) static inline struct list_format list_format(enum
         return (struct list_format){FAR_COLUMNS, 1 << FAR_ID | 1 << FAR_POSITION | 1 << FAR_TIME | 1 << FAR_SITE};
     case LIST_CHECKPOINTS: return (struct list_format){TOTAL_COLUMNS, 0};
     case LIST_SURVIVORS: return (struct list_format){SURVIVOR_COLUMNS, 1 << SURVIVOR_ID | 1 << SURVIVOR_SITE};
+    case LIST_OLDER_FREES: return (struct list_format){OLDER_COLUMNS, 1 << OLDER_TIME | 1 << OLDER_STACK};
     default: return (struct list_format){1, 0};
     }
 }

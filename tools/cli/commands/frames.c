@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/caveats.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
@@ -125,7 +126,7 @@ static void print_next(struct invocation *call, const Heapwire__Request *request
 {
     const Heapwire__Selection *s = request->selection;
     char *rest = memory_format(" --from frame:%s", format_id(frame->frame).text);
-    if (!frame->open && status->unfreed_uncertain) /* The next frame's start may be lost in a gap. */
+    if (!frame->open && caveat_applies(CAVEAT_EVENTS_LOST, status)) /* The next frame's start may be lost in a gap. */
         memory_append(&rest, " --to %sns", format_id(frame->time_ns + frame->duration_ns).text);
     else if (!frame->open)
         memory_append(&rest, " --to frame:%s", format_id(frame->frame + 1).text);

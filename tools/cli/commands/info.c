@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/caveats.h"
+#include "proto/end_cause.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/options.h"
@@ -35,11 +37,12 @@ static void print_facts(struct invocation *call, const Heapwire__Session *s)
     free(line);
     field(t, "Process", "%s on %s (%s, %s)", format_id(s->process_id).text, s->host, s->os, s->architecture);
     field(t, "Started", "%s", format_date(s->started_unix_ns).text);
-    if (!s->live) field(t, "Ended", "%s", (char *)invocation_keep(call, session_ending(s)));
+    char ending[END_CAUSE_TEXT_BYTES];
+    if (!s->live) field(t, "Ended", "%s", end_cause_describe(ending, s));
     if (s->previous_session_id) field(t, "Continues", "session %s", format_id(s->previous_session_id).text);
     if (s->n_labels) field(t, "Labels", "%s", (char *)invocation_keep(call, memory_join(s->labels, s->n_labels, ", ")));
     field(t, "Capture", "%s%s", format_kinds(s->kinds).text, s->free_stacks ? "" : "; no stacks on frees");
-    bool losses_counted = s->complete || s->live;
+    bool losses_counted = !caveat_applies(CAVEAT_CUT_SHORT, s);
     if (losses_counted || s->lost_event_count)
         field(t, "Events", "%s received, %s%s lost", format_count(s->event_count).text,
               losses_counted ? "" : "at least ", format_count(s->lost_event_count).text);

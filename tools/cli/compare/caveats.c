@@ -40,9 +40,7 @@ static int warn_of_side(const struct compare_request *request, struct comparison
     const Heapwire__Status *status = c->status[side];
     for (size_t i = 0; i < status->n_warnings; i++)
         TRY(warn(c, memory_format("%s%s%s", name, colon, status->warnings[i]), err));
-    if (!status->unfreed_uncertain) return 0;
-    return warn(c, memory_format("%s%sunfreed figures may be too high, because frees may have been lost", name, colon),
-                err);
+    return 0;
 }
 
 /* The caller frees it. NULL if the module needs no warning. */

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "proto/caveats.h"
 #include "proto/message.h"
 #include "proto/units.h"
 #include "server/base/numbers.h"
@@ -33,10 +34,17 @@ static char *doubt_of_times(const Heapwire__Selection *s, const Heapwire__Sessio
 static char *doubt_of_capture(const struct subjects *subjects, const struct limit *limit, const char *allocator)
 {
     for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER); side--) {
-        uint32_t kinds = subjects->sources[side]->session->kinds;
-        if (!(kinds & limit_capture_kind(allocator)))
+        const Heapwire__Session *s = subjects->sources[side]->session;
+        uint32_t kind = limit_capture_kind(allocator);
+        if (!(s->kinds & kind))
             return memory_format("%s was not captured in the %s, which has only %s", allocator, subject_names[side],
-                                 format_kinds(kinds).text);
+                                 format_kinds(s->kinds).text);
+        if (kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP && caveat_applies(CAVEAT_CALLS_UNSEEN, s))
+            return memory_format("the %s does not have all of the title's heap calls, as its warnings explain",
+                                 subject_names[side]);
+        if (limit->measure == MEASURE_PEAK && caveat_applies(CAVEAT_BEGAN_LATE, s))
+            return memory_format("the %s began late, so its peaks lack the blocks that the title already held",
+                                 subject_names[side]);
     }
     return NULL;
 }
@@ -47,6 +55,10 @@ void doubts_of_limit(const struct subjects *subjects, const struct limit *limit,
         *reason = doubt_of_times(limit->selection, subjects->sources[side]->session, subject_names[side]);
     if (!*reason && limit->allocator && !limit->of_process)
         *reason = doubt_of_capture(subjects, limit, limit->allocator);
+    /* A heap that the hooks miss may have no figure at all. */
+    if (!*reason && !limit->allocator && !limit->selection->n_allocators &&
+        caveat_applies(CAVEAT_CALLS_UNSEEN, subjects->sources[COMPARE_AFTER]->session))
+        *reason = doubt_of_capture(subjects, limit, "heap");
     /* A limit on growth is for all unless it says otherwise, and is judged on what both sides have. */
     uint32_t kinds = subjects->sources[COMPARE_AFTER]->session->kinds;
     if (!*reason && !limit->allocator && !limit->of_growth && !limit->selection->n_allocators &&

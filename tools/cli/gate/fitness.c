@@ -1,12 +1,12 @@
 #include "tools/cli/gate/fitness.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "proto/caveats.h"
+#include "proto/end_cause.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
-#include "tools/cli/output/session.h"
 
 /* A Windows exit code has 32 bits, whichever sign it came with. */
 static uint64_t status_of(const Heapwire__ExitStatus *status)
@@ -16,11 +16,27 @@ static uint64_t status_of(const Heapwire__ExitStatus *status)
     return status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE ? (uint32_t)status->exit_code : 0;
 }
 
+/* Unseen heap calls leave the other allocators and the process's own figures whole, so they count limit by limit. */
+static bool lacks_only_heap_calls(const Heapwire__Session *s)
+{
+    return caveat_applies(CAVEAT_CALLS_UNSEEN, s) && s->n_caveats == 1u + caveat_applies(CAVEAT_BEGAN_LATE, s);
+}
+
+static char *flaw_of_coverage(const Heapwire__Session *s, const char *ending)
+{
+    if (s->lost_event_count)
+        return memory_format("is incomplete: it lost %s", format_counted(s->lost_event_count, "event").text);
+    if (caveat_applies(CAVEAT_CONTINUED, s))
+        return memory_format("is incomplete: it only continues session %" PRIu64 " after a broken connection",
+                             s->previous_session_id);
+    if (caveat_applies(CAVEAT_CUT_SHORT, s))
+        return memory_format("is incomplete, so events may be missing (%s)", ending);
+    return memory_copy("is incomplete, as its warnings explain");
+}
+
 static char *flaw_of_ending(const Heapwire__Session *s, const char *ending, struct allowances allowed)
 {
-    if (!s->complete && s->lost_event_count)
-        return memory_format("is incomplete: it lost %s", format_counted(s->lost_event_count, "event").text);
-    if (!s->complete) return memory_format("is incomplete, so events may be missing (%s)", ending);
+    if (strcmp(s->end_cause, "confined") == 0) return memory_format("ends before its title did (%s)", ending);
     if (strcmp(s->end_cause, "exec") == 0)
         return memory_copy("ends where its program became another by exec: check the last session of that run");
     uint64_t status = status_of(s->exit_status);
@@ -35,11 +51,7 @@ static char *flaw_of_ending(const Heapwire__Session *s, const char *ending, stru
 char *fitness_flaw(const Heapwire__Session *s, struct allowances allowed)
 {
     if (s->live) return memory_copy("is still live, and so incomplete: `heapwire wait` returns once it has ended");
-    char *ending = session_ending(s), *flaw = flaw_of_ending(s, ending, allowed);
-    free(ending);
-    if (flaw) return flaw;
-    if (s->previous_session_id)
-        return memory_format("is incomplete: it only continues session %" PRIu64 " after a broken connection",
-                             s->previous_session_id);
-    return NULL;
+    char ending[END_CAUSE_TEXT_BYTES];
+    end_cause_describe(ending, s);
+    return s->complete || lacks_only_heap_calls(s) ? flaw_of_ending(s, ending, allowed) : flaw_of_coverage(s, ending);
 }

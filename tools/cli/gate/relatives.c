@@ -37,6 +37,10 @@ static char *flaw_of_wrapper(const Heapwire__Session *s, const Heapwire__Session
         return memory_format("is of %s, which started other programs: check one of those, such as session %" PRIu64
                              " (%s), %s",
                              s->program, title->id, title->name, escape);
+    if (*s->wrapper_evidence)
+        return memory_format("is of %s, which seems to be a launcher (%s): record the title's own program, as with "
+                             "run --only PROGRAM, %s",
+                             s->program, s->wrapper_evidence, escape);
     if (!s->unrecorded_child_count) return NULL;
     return memory_format("is of %s, whose children ran unrecorded: record with run --only PROGRAM, %s", s->program,
                          escape);
@@ -57,7 +61,8 @@ int relatives_examine(const struct source *source, const char *program, bool all
         if (!title || other->event_count > title->event_count) title = other;
         if (is_rival(source, other, program) && (!rival || other->event_count > rival->event_count)) rival = other;
     }
-    if (main_session_is_wrapper(s->program) && !allows_wrapper) out->flaw = flaw_of_wrapper(s, title);
+    if ((*s->wrapper_evidence || main_session_is_wrapper(s->program)) && !allows_wrapper)
+        out->flaw = flaw_of_wrapper(s, title);
     if (rival && !out->flaw)
         out->flaw = memory_format("is one of several processes of its run, beside session %" PRIu64
                                   " (%s): choose by id, or by a name that only one has",

@@ -52,6 +52,7 @@ void answer_emit_status(struct json_writer *w, const Heapwire__Status *status)
     emit_string(w, "session_name", status->session_name);
     emit_bool(w, "live", status->live);
     emit_bool(w, "complete", status->complete);
+    emit_strings(w, "caveats", status->caveats, status->n_caveats);
     emit_strings(w, "warnings", status->warnings, status->n_warnings);
     emit_bool(w, "unfreed_uncertain", status->unfreed_uncertain);
     emit_number(w, "from_ns", status->from_ns);
@@ -95,10 +96,8 @@ void answer_print_warning(const struct terminal *t, const char *text)
 
 void answer_print_warnings(const struct terminal *t, const Heapwire__Status *status)
 {
-    if (status->n_warnings || status->unfreed_uncertain) terminal_newline(t);
+    if (status->n_warnings) terminal_newline(t);
     for (size_t i = 0; i < status->n_warnings; i++) answer_print_warning(t, status->warnings[i]);
-    if (status->unfreed_uncertain)
-        answer_print_warning(t, "unfreed figures may be too high, because frees may have been lost");
 }
 
 void answer_print_empty(struct invocation *call, const Heapwire__Status *status, const char *things)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/end_cause.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
@@ -18,9 +19,8 @@ static void print_session(const struct terminal *t, const Heapwire__Session *s, 
     if (s->live) {
         terminal_line(t, STYLE_PLAIN, "  %s is still running", s->program);
     } else if (signalled || strcmp(s->end_cause, "exec") == 0) {
-        char *ending = session_ending(s);
-        terminal_line(t, STYLE_PLAIN, "  %s: %s", s->program, ending);
-        free(ending);
+        char ending[END_CAUSE_TEXT_BYTES];
+        terminal_line(t, STYLE_PLAIN, "  %s: %s", s->program, end_cause_describe(ending, s));
     }
     if (s->failed_allocation_count)
         terminal_line(t, STYLE_WARNING, "  %s found no memory",

@@ -99,7 +99,9 @@ void session_emit(struct json_writer *w, const Heapwire__Session *s, const Heapw
     emit_string(w, "path", s->path);
     emit_bool(w, "live", s->live);
     emit_bool(w, "complete", s->complete);
+    emit_strings(w, "caveats", s->caveats, s->n_caveats);
     emit_strings(w, "warnings", s->warnings, s->n_warnings);
+    emit_bool(w, "unfreed_uncertain", s->unfreed_uncertain);
     emit_known_string(w, "problem", s->problem);
     emit_number(w, "duration_ns", s->duration_ns);
     emit_number(w, "event_count", s->event_count);
@@ -138,62 +140,6 @@ const char *session_state(const Heapwire__Session *s, enum style *style)
     *style = s->live ? STYLE_GOOD : s->complete ? STYLE_PLAIN : STYLE_WARNING;
     if (*s->problem) return "unreadable";
     return s->live ? "live" : s->complete ? "complete" : "incomplete";
-}
-
-static const char *windows_status_meaning(int64_t status)
-{
-    switch (status) {
-    case 0x20474343:
-    case 0xe06d7363: return " (a C++ exception)";
-    case 0x80000003: return " (breakpoint)";
-    case 0xc0000005: return " (access violation)";
-    case 0xc0000017: return " (out of memory)";
-    case 0xc000001d: return " (illegal instruction)";
-    case 0xc0000094: return " (division by zero)";
-    case 0xc00000fd: return " (stack overflow)";
-    case 0xc0000409:
-    case 0xc0000602: return " (abort, or another fail-fast)";
-    case 0xc000013a: return " (Ctrl-C)";
-    case 0xc0000374: return " (heap corruption)";
-    default: return "";
-    }
-}
-
-char *session_ending(const Heapwire__Session *s)
-{
-    static const char *const phrases[][2] = {
-        {"exit", "exited"},
-        {"signal", "ended"},
-        {"crash", "crashed"},
-        {"exec", "replaced by another program (exec)"},
-        {"stopped", "the capture was stopped"},
-        {"disconnected", "the connection broke"},
-        {"collector_stopped", "the collector was stopped"},
-        {"collector_crashed", "the collector died"},
-        {"storage_error", "the session could not be written"},
-        {"limit", "a limit of the collector was reached"},
-        {"protocol_error", "the agent sent a malformed message"},
-    };
-    const char *phrase = s->end_cause;
-    for (size_t i = 0; i < sizeof phrases / sizeof *phrases; i++)
-        if (strcmp(s->end_cause, phrases[i][0]) == 0) phrase = phrases[i][1];
-
-    const Heapwire__ExitStatus *status = s->exit_status;
-    bool own_end =
-        strcmp(s->end_cause, "exit") == 0 || strcmp(s->end_cause, "signal") == 0 || strcmp(s->end_cause, "killed") == 0;
-    bool crashed = strcmp(s->end_cause, "crash") == 0;
-    /* Windows' own statuses are known by their hexadecimal form. */
-    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE &&
-        (crashed || status->exit_code > INT32_MAX))
-        return memory_format("%s with %s 0x%08" PRIX64 "%s", phrase, crashed ? "exception" : "status",
-                             (uint64_t)status->exit_code, windows_status_meaning(status->exit_code));
-    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE)
-        return memory_format("%s%s with status %" PRId64, phrase, own_end ? "" : "; the title exited",
-                             status->exit_code);
-    if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL)
-        return memory_format("%s%s by signal %u (%s)", phrase, own_end ? "" : "; the title ended", status->signal,
-                             strsignal((int)status->signal));
-    return memory_copy(phrase);
 }
 
 /* Whether the name is PROGRAM or NAME/PROGRAM. */

@@ -16,9 +16,6 @@ void session_emit_capture(struct json_writer *w, uint32_t kinds);
 /* "live", "complete", "incomplete" or "unreadable", and the style for it. */
 const char *session_state(const Heapwire__Session *s, enum style *style);
 
-/* How the session ended, such as "exited with status 0". The caller frees it. */
-char *session_ending(const Heapwire__Session *s);
-
 /* One line, such as "Session 3 (game): 1,204 events in 2.5 s, complete". */
 void session_print_line(const struct terminal *t, const Heapwire__Session *s, bool with_program);
 

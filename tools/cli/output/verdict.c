@@ -253,6 +253,7 @@ void verdict_emit(struct json_writer *w, const struct verdict_report *r)
     emit_known_number(w, "baseline_id", r->baseline ? r->baseline->id : 0);
     emit_known_string(w, "baseline_name", r->baseline ? r->baseline->name : "");
     emit_bool(w, "complete", r->session->complete && (!r->baseline || r->baseline->complete));
+    emit_strings(w, "caveats", r->session->caveats, r->session->n_caveats);
     emit_strings(w, "warnings", v->warnings.items, v->warnings.count);
     emit_object_end(w);
 }

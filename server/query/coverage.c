@@ -1,0 +1,210 @@
+#include "server/query/coverage.h"
+
+#include <inttypes.h>
+
+#include "proto/caveats.h"
+#include "proto/end_cause.h"
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/query/unseen.h"
+
+enum { MAX_GAP_WARNINGS = 5, MAX_NOTICES = 64 };
+
+static const char UNCERTAIN[] = "unfreed figures may be too high, because frees may have been lost";
+
+static int add_caveat(struct view *v, const char *code, struct heapwire_error *err)
+{
+    return array_push(&v->caveats, err, (char *)code);
+}
+
+static int assess_start(struct view *v, struct heapwire_error *err)
+{
+    char size[UNITS_TEXT_BYTES];
+    if (v->session.previous_session_id) {
+        TRY(add_caveat(v, CAVEAT_CONTINUED, err));
+        TRY(view_warn(v, err,
+                      "the session is incomplete: it only continues session %" PRIu64
+                      ", which broke off, and lacks the blocks that were live then and all calls in between",
+                      v->session.previous_session_id));
+    }
+    if (!v->began_late) return 0;
+    TRY(add_caveat(v, CAVEAT_BEGAN_LATE, err));
+    bool has_frees = v->evidence.older_heap_bytes;
+    return view_warn(v, err,
+                     "the title ran before the capture began, so older blocks are missing, and peaks and live totals "
+                     "are too low%s%s%s",
+                     has_frees ? "; it has since freed " : "",
+                     has_frees ? units_format_size(size, v->evidence.older_heap_bytes) : "",
+                     has_frees ? " of those on the heap" : "");
+}
+
+static int assess_end(struct view *v, struct heapwire_error *err)
+{
+    char at[UNITS_TEXT_BYTES], ending[END_CAUSE_TEXT_BYTES];
+    Heapwire__Session *s = &v->session;
+    if (s->live) return 0;
+    end_cause_describe(ending, s);
+    if (!(s->ending = arena_copy(&v->arena, ending, strlen(ending)))) return error_no_memory(err);
+    if (end_cause_has_goodbye(s->end_cause)) return 0;
+    TRY(add_caveat(v, CAVEAT_CUT_SHORT, err));
+    return view_warn(v, err,
+                     "the session is incomplete: it breaks off at %s, because %s%s%s%s, and later events are missing",
+                     units_format_duration(at, s->duration_ns), end_cause_reason(s->end_cause),
+                     *v->end_detail ? " (" : "", v->end_detail, *v->end_detail ? ")" : "");
+}
+
+static int warn_of_gap(struct view *v, const Heapwire__Gap *gap, struct heapwire_error *err)
+{
+    char from[UNITS_TEXT_BYTES], to[UNITS_TEXT_BYTES];
+    units_format_duration(from, gap->from_ns);
+    units_format_duration(to, gap->to_ns);
+    if (!gap->event_count)
+        return view_warn(v, err, "events were lost from %s to %s, because %s", from, to, end_cause_reason(gap->cause));
+    return view_warn(v, err,
+                     "%" PRIu64 " %s lost from %s to %s, because %s: totals are too low, and a block "
+                     "made before then may look unfreed",
+                     gap->event_count, gap->event_count == 1 ? "event was" : "events were", from, to,
+                     end_cause_reason(gap->cause));
+}
+
+/* A session that was cut short has one more, of no length, at its end. */
+static size_t inner_gap_count(const struct view *v)
+{
+    size_t count = v->gaps.count;
+    return count - (count && !v->session.live && strcmp(v->gaps.items[count - 1].cause, v->session.end_cause) == 0);
+}
+
+static int assess_gaps(struct view *v, struct heapwire_error *err)
+{
+    size_t count = inner_gap_count(v);
+    if (count) TRY(add_caveat(v, CAVEAT_EVENTS_LOST, err));
+    for (size_t i = 0; i < min_u64(count, MAX_GAP_WARNINGS); i++) TRY(warn_of_gap(v, &v->gaps.items[i], err));
+    if (count <= MAX_GAP_WARNINGS) return 0;
+    return view_warn(v, err, "%" PRIu64 " events were lost in all, in %zu gaps that `heapwire info` lists",
+                     v->session.lost_event_count, count);
+}
+
+static int warn_of_notes(struct view *v, const char *kind, size_t *count, struct heapwire_error *err)
+{
+    return view_warn_of_rows(v, store_query(v->store, STMT_SELECT_NOTES, err, VALUES(value_text(kind))), MAX_NOTICES,
+                             count);
+}
+
+/* A gap explains frees and allocations that do not match, and swells the agent's own memory. */
+static bool can_show_unseen_calls(const struct view *v)
+{
+    return !inner_gap_count(v);
+}
+
+static int assess_unseen_calls(struct view *v, struct heapwire_error *err)
+{
+    size_t notice_count;
+    bool has_own_allocator = false;
+    TRY(warn_of_notes(v, "unseen", &notice_count, err));
+    v->heap_frees_unseen = can_show_unseen_calls(v) && unseen_has_mismatches(v);
+    if (v->heap_frees_unseen) TRY(unseen_warn_of_mismatches(v, err));
+    if (can_show_unseen_calls(v) && !notice_count) TRY(unseen_look_for_allocator(v, &has_own_allocator, err));
+    return notice_count || v->heap_frees_unseen || has_own_allocator ? add_caveat(v, CAVEAT_CALLS_UNSEEN, err) : 0;
+}
+
+static int assess_matching(struct view *v, struct heapwire_error *err)
+{
+    uint64_t custom_count = v->custom_superseded_count, other_count = v->session.superseded_count - custom_count;
+    uint64_t ambiguous_count = v->evidence.ambiguous_free_count;
+    if (v->heap_frees_unseen) other_count -= min_u64(other_count, v->evidence.superseded_heap_count);
+    if (custom_count)
+        TRY(view_warn(v, err,
+                      "%" PRIu64 " live %s superseded by newer allocations and "
+                      "counted as freed then: if an arena is reset, record that with heapwire_free_all",
+                      custom_count,
+                      custom_count == 1 ? "range of a custom allocator was" : "ranges of custom allocators were"));
+    if (other_count)
+        TRY(view_warn(v, err,
+                      "%" PRIu64 " live %s superseded by newer allocations and counted as freed then: %s not seen",
+                      other_count, other_count == 1 ? "block was" : "blocks were",
+                      other_count == 1 ? "its free was" : "their frees were"));
+    if (!ambiguous_count) return 0;
+    TRY(add_caveat(v, CAVEAT_FREES_AMBIGUOUS, err));
+    return view_warn(v, err,
+                     "%" PRIu64
+                     " %s of a custom allocator could mean more than one block, so its figures may be wrong: "
+                     "give a size in every free, or record each free before its memory is released",
+                     ambiguous_count, ambiguous_count == 1 ? "free" : "frees");
+}
+
+/* On Linux a child starts out with its parent's resident pages, so only one that is clearly larger has grown so. A
+ * child that was left running may not have grown yet, and counts if the parent did next to nothing. */
+static int assess_children(struct view *v, struct heapwire_error *err)
+{
+    enum { MARGIN_BYTES = 4 << 20, IDLE_BYTES = 1 << 20 };
+    char own[UNITS_TEXT_BYTES], child[UNITS_TEXT_BYTES];
+    const struct evidence *e = &v->evidence;
+    Heapwire__Session *s = &v->session;
+    bool has_ended = strcmp(s->end_cause, "stopped") != 0;
+    if (!s->unrecorded_child_count || !e->peak_resident_bytes) return 0;
+    if (e->child_peak_resident_bytes > e->peak_resident_bytes + e->peak_resident_bytes / 8 + MARGIN_BYTES)
+        s->wrapper_evidence = arena_printf(&v->arena, "an unrecorded child grew to %s, and the recorded process to %s",
+                                           units_format_size(child, e->child_peak_resident_bytes),
+                                           units_format_size(own, e->peak_resident_bytes));
+    else if (has_ended && e->running_child_count && view_largest_peak_bytes(v) < IDLE_BYTES)
+        s->wrapper_evidence = "the recorded process allocated next to nothing, and left an unrecorded child running";
+    else
+        return 0;
+    if (!s->wrapper_evidence) return error_no_memory(err);
+    return view_warn(v, err, "this may be a launcher and not the title: %s", s->wrapper_evidence);
+}
+
+/* A gap can hide the frees of all that was made before its end. */
+static bool is_uncertain(const struct view *v, const bool *allocators, uint64_t from_ns, uint64_t to_ns)
+{
+    for (size_t i = 0; i < v->gaps.count; i++)
+        if (v->gaps.items[i].to_ns >= from_ns && v->gaps.items[i].from_ns <= to_ns) return true;
+    if (!allocators) return v->heap_frees_unseen || v->evidence.ambiguous_free_count;
+    for (size_t id = 0; id < v->allocators.count; id++) {
+        enum allocator_kind kind = v->allocators.items[id].kind;
+        bool is_heap = kind == ALLOCATOR_HEAP || kind == ALLOCATOR_HEAP_HANDLE;
+        if (allocators[id] &&
+            (is_heap ? v->heap_frees_unseen : kind == ALLOCATOR_CUSTOM && v->evidence.ambiguous_free_count))
+            return true;
+    }
+    return false;
+}
+
+bool coverage_needs_names(const struct view *v)
+{
+    return can_show_unseen_calls(v) && (unseen_has_mismatches(v) || unseen_has_too_little_heap(v));
+}
+
+int coverage_assess(struct view *v, struct heapwire_error *err)
+{
+    Heapwire__Session *s = &v->session;
+    size_t notice_count;
+    v->caveats.count = v->warnings.count = s->n_warnings = 0;
+    if (v->evidence.private_growth_bytes || v->evidence.running_child_count) TRY(view_need_allocators(v, err));
+    TRY(assess_start(v, err));
+    TRY(assess_end(v, err));
+    TRY(assess_gaps(v, err));
+    TRY(assess_unseen_calls(v, err));
+    TRY(warn_of_notes(v, "notice", &notice_count, err));
+    TRY(assess_matching(v, err));
+    TRY(assess_children(v, err));
+    s->caveats = v->caveats.items;
+    s->n_caveats = v->caveats.count;
+    s->complete = !s->live && s->n_caveats == v->began_late;
+    s->unfreed_uncertain = is_uncertain(v, NULL, 0, UINT64_MAX);
+    return s->unfreed_uncertain ? view_warn(v, err, "%s", UNCERTAIN) : 0;
+}
+
+int coverage_describe_answer(struct query *q, uint64_t from_ns, Heapwire__Status *status)
+{
+    const struct view *v = q->view;
+    status->complete = v->session.complete;
+    status->caveats = v->session.caveats;
+    status->n_caveats = v->session.n_caveats;
+    status->unfreed_uncertain = is_uncertain(v, q->selection.allocators, from_ns, q->selection.horizon.time_ns);
+    TRY(arena_new(&q->arena, status->warnings, v->warnings.count, q->err));
+    for (size_t i = 0; i < v->warnings.count; i++)
+        if (status->unfreed_uncertain || strcmp(v->warnings.items[i], UNCERTAIN) != 0)
+            status->warnings[status->n_warnings++] = v->warnings.items[i];
+    return 0;
+}

@@ -1,0 +1,133 @@
+#include "server/query/unseen.h"
+
+#include <inttypes.h>
+
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/base/path.h"
+#include "server/query/names.h"
+
+enum {
+    SHOWN_FRAMES = 8,
+    /* Private memory is to be this many times what is explained, and at least this much, before the heap is doubted. */
+    LEAST_FACTOR = 16,
+    LEAST_MAPPED_BYTES = 2 << 20,
+    LEAST_UNSEEN_BYTES = 16 << 20,
+    /* The most that an event costs in the agent's buffer and in the allocator's headers. */
+    EVENT_BYTES = 96,
+};
+
+static int walk_from(struct view *v, uint64_t stack, struct frame_walk *out, struct heapwire_error *err)
+{
+    TRY(view_need_names(v, err));
+    if (stack >= v->names->nodes.count) return store_damaged(v->store, err, "a stack is missing");
+    *out = frame_walk_at(v->names, (uint32_t)stack);
+    return 0;
+}
+
+/* Such as "drop (game.c:12) < main (game.c:40)". The text lasts as long as the view. */
+static int spell_stack(struct view *v, uint64_t stack, const char **out, struct heapwire_error *err)
+{
+    struct frame_walk walk;
+    TRY(walk_from(v, stack, &walk, err));
+    *out = "an unknown function";
+    uint32_t index;
+    for (int count = 0; count < SHOWN_FRAMES && frame_walk_next(&walk, &index); count++) {
+        const struct frame *f = &v->names->frames.items[index];
+        char scratch[FRAME_NAME_BYTES];
+        const char *text =
+            arena_printf(&v->arena, "%s%s%s", count ? *out : "", count ? " < " : "", frame_name(f, scratch));
+        if (text && f->line)
+            text = arena_printf(&v->arena, "%s (%s:%" PRIu32 ")", text, path_file_name(f->file), f->line);
+        if (!text) return error_no_memory(err);
+        *out = text;
+        if (f->name && strcmp(f->name, "main") == 0) break;
+    }
+    return 0;
+}
+
+bool unseen_has_mismatches(const struct view *v)
+{
+    return v->evidence.unmatched_heap_free_count || v->evidence.superseded_heap_count;
+}
+
+int unseen_warn_of_mismatches(struct view *v, struct heapwire_error *err)
+{
+    const struct evidence *e = &v->evidence;
+    const char *stack;
+    if (e->unmatched_heap_free_count) {
+        TRY(spell_stack(v, e->unmatched_heap_free_stack, &stack, err));
+        TRY(view_warn(
+            v, err, "heap calls get past the hooks, or a block was freed twice: %" PRIu64 " %s no allocation, %sin %s",
+            e->unmatched_heap_free_count, e->unmatched_heap_free_count == 1 ? "free matches" : "frees match",
+            e->unmatched_heap_free_count == 1 ? "" : "the first ", stack));
+    }
+    if (!e->superseded_heap_count) return 0;
+    TRY(spell_stack(v, e->superseded_heap_stack, &stack, err));
+    return view_warn(v, err,
+                     "heap calls get past the hooks: %" PRIu64
+                     " live %s superseded by newer allocations and counted as "
+                     "freed then, because %s not seen; %s made in %s",
+                     e->superseded_heap_count, e->superseded_heap_count == 1 ? "block was" : "blocks were",
+                     e->superseded_heap_count == 1 ? "its free was" : "their frees were",
+                     e->superseded_heap_count == 1 ? "it was" : "the first was", stack);
+}
+
+bool unseen_has_too_little_heap(const struct view *v)
+{
+    uint64_t grown_bytes = v->evidence.private_growth_bytes;
+    if (v->began_late || !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) || grown_bytes < LEAST_MAPPED_BYTES)
+        return false;
+    uint64_t explained_bytes = min_u64(v->session.event_count, UINT32_MAX) * EVENT_BYTES;
+    for (const struct allocator *a = v->allocators.items; a < v->allocators.items + v->allocators.count; a++)
+        if (a->kind == ALLOCATOR_HEAP || a->kind == ALLOCATOR_CUSTOM)
+            explained_bytes = add_capped(explained_bytes, a->peak_bytes);
+    return grown_bytes / LEAST_FACTOR > explained_bytes;
+}
+
+/* A title may well map memory for itself, such as for a texture, and then nothing is missing. Only the names of the
+ * functions tell that from an allocator, so a caller without a name may be one. */
+static int is_allocator_stack(struct view *v, uint64_t stack, bool *out, struct heapwire_error *err)
+{
+    static const char *const words[] = {"alloc", "arena", "heap", "pool"};
+    struct frame_walk walk;
+    TRY(walk_from(v, stack, &walk, err));
+    *out = false;
+    uint32_t index;
+    for (int count = 0; !*out && count < SHOWN_FRAMES && frame_walk_next(&walk, &index); count++) {
+        const char *name = v->names->frames.items[index].name;
+        *out = !name && !count;
+        for (size_t i = 0; name && i < COUNT_OF(words); i++) *out |= strcasestr(name, words[i]) != NULL;
+    }
+    return 0;
+}
+
+int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error *err)
+{
+    *found = false;
+    if (!unseen_has_too_little_heap(v)) return 0;
+    const struct allocator *allocators = v->allocators.items;
+    uint64_t grown_bytes = v->evidence.private_growth_bytes, stack = 0;
+    uint64_t paged_bytes =
+        add_capped(allocators[ALLOCATOR_VIRTUAL].peak_bytes, allocators[ALLOCATOR_MAPPED].peak_bytes);
+    const char *mapper = NULL;
+    if (paged_bytes >= grown_bytes / 2) {
+        if (allocators[ALLOCATOR_VIRTUAL].peak_bytes < allocators[ALLOCATOR_MAPPED].peak_bytes) return 0;
+        TRY(store_select_number(v->store, STMT_FIND_LARGEST_VIRTUAL_STACK, &stack, err, NO_VALUES));
+        TRY(is_allocator_stack(v, stack, found, err));
+        if (*found) TRY(spell_stack(v, stack, &mapper, err));
+    } else {
+        /* Without the virtual memory calls, nothing can be said of where the memory came from. */
+        *found = (v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) &&
+                 grown_bytes > add_capped(v->evidence.static_bytes, LEAST_UNSEEN_BYTES);
+    }
+    if (!*found) return 0;
+    char heap[UNITS_TEXT_BYTES], grown[UNITS_TEXT_BYTES];
+    return view_warn(
+        v, err,
+        "the recorded heap is not the title's: it peaks at %s while private memory grew by %s, so the title "
+        "seems to have an allocator of its own, whose blocks are not recorded (report them with "
+        "heapwire_alloc)%s%s",
+        units_format_size(heap, allocators[ALLOCATOR_HEAP].peak_bytes), units_format_size(grown, grown_bytes),
+        mapper ? "; its pages count under virtual, from " : "", mapper ? mapper : "");
+}
