@@ -211,6 +211,10 @@ int units_parse_time(const char *text, struct time_spec *out, struct heapwire_er
         out->kind = TIME_END;
     } else if (is_word(rest, "peak")) {
         out->kind = TIME_PEAK;
+    } else if (take_word(&rest, "peak:")) {
+        out->kind = TIME_PEAK;
+        out->allocator = rest;
+        if (!*rest) outcome = MALFORMED;
     } else if (take_word(&rest, "frame:")) {
         out->kind = TIME_FRAME;
         outcome = read_count(skip_blanks(rest), &out->value);
@@ -227,8 +231,10 @@ int units_parse_time(const char *text, struct time_spec *out, struct heapwire_er
         if (take_word(&rest, "-")) out->kind = TIME_BEFORE_END;
         outcome = read_duration(rest, &out->value);
     }
-    return report(outcome, text, "time", "nanosecond",
-                  "1.5s, 250ms, 2m30s, 1:30, -5s, start, end, peak, frame:N, failure:N, mark:NAME or mark:NAME#3", err);
+    return report(
+        outcome, text, "time", "nanosecond",
+        "1.5s, 250ms, 2m30s, 1:30, -5s, start, end, peak, peak:ALLOCATOR, frame:N, failure:N, mark:NAME or mark:NAME#3",
+        err);
 }
 
 int units_parse_duration(const char *text, uint64_t *out_ns, struct heapwire_error *err)

@@ -17,7 +17,7 @@ struct time_spec {
         TIME_BEFORE_END,  /* value: nanoseconds */
         TIME_START,
         TIME_END,
-        TIME_PEAK,
+        TIME_PEAK,    /* Of `allocator` */
         TIME_FRAME,   /* value: the frame's number */
         TIME_FAILURE, /* value: which failed allocation, from 1 */
         TIME_MARK,    /* value: which use of the mark, from 1 */
@@ -25,6 +25,7 @@ struct time_spec {
     uint64_t value;
     const char *mark; /* Points into the text, and is not terminated where a "#N" follows. */
     size_t mark_length;
+    const char *allocator; /* The rest of the text after "peak:". NULL for a plain "peak". */
 };
 
 int units_parse_time(const char *text, struct time_spec *out, struct heapwire_error *err);

@@ -216,7 +216,7 @@ SELECT id, parent, name FROM tags ORDER BY id;
 INSERT INTO failed_allocations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- name: SELECT_FAILED_ALLOCATIONS
-SELECT number, time_ns, allocator_id, size, thread, stack_id, tag_id, repeat FROM failed_allocations
+SELECT number, time_ns, allocator_id, size, thread, stack_id, tag_id, repeat, position FROM failed_allocations
 WHERE number <= ? ORDER BY number;
 
 -- name: FIND_FAILED_ALLOCATION

@@ -76,7 +76,7 @@ int answer_tags(struct answer *a, const Heapwire__TagsQuery *options);
 
 /* Parts of those. */
 int answer_allocator_totals(struct answer *a, const struct totals *by_site);
-int answer_failures(struct answer *a);
+int answer_failures(struct answer *a, bool selected_only);
 int answer_process_counters(struct answer *a, size_t bucket_count); /* Once status.bucket_ns is set. */
 
 #endif

@@ -1,9 +1,11 @@
-/* The failed allocations that come with a session's description. */
+/* Lists failed allocations: those that are selected, or all of them for a session's description. */
+#include <inttypes.h>
+
 #include "server/query/answer.h"
 #include "server/query/names.h"
 
 enum { MAX_LISTED = 10000 };
-enum { NUMBER, TIME, ALLOCATOR, SIZE, THREAD, STACK, TAG, REPEAT, COLUMNS };
+enum { NUMBER, TIME, ALLOCATOR, SIZE, THREAD, STACK, TAG, REPEAT, POSITION, COLUMNS };
 
 struct row {
     uint64_t values[COLUMNS];
@@ -12,6 +14,8 @@ struct row {
 struct failures {
     ARRAY(struct row) rows;
     struct map counts; /* By allocator and stack. */
+    bool selected_only;
+    uint64_t passed_over_count; /* Those that would be listed if they were selected. */
 };
 
 static uint64_t pair_of(const struct row *row)
@@ -23,6 +27,17 @@ static uint64_t pair_of(const struct row *row)
 static bool is_listed(const struct failures *f, const struct row *row)
 {
     return row->values[REPEAT] <= FIRST_FAILURES_KEPT || row->values[REPEAT] == map_get(&f->counts, pair_of(row));
+}
+
+static bool is_selected(const struct query *q, const struct row *row)
+{
+    const struct selection *s = &q->selection;
+    struct site site = {.stack = (uint32_t)row->values[STACK], .tag = (uint32_t)row->values[TAG]};
+    struct cut at = {.position = row->values[POSITION], .time_ns = row->values[TIME]};
+    /* A failure takes no place in the order, so "as of failure:N" would otherwise lack that very failure. */
+    bool is_in_time = cut_is_before(s->to, s->horizon) ? cut_is_before(at, s->to) : !cut_is_before(s->horizon, at);
+    return is_in_time && !cut_is_before(at, s->from) && s->allocators[row->values[ALLOCATOR]] &&
+           (!s->tags || site.tag < q->view->tags.count) && query_selects_stack_and_tag(q, site);
 }
 
 static int read_row(const struct view *v, struct cursor *c, struct row *row)
@@ -51,6 +66,10 @@ static int read_rows(struct query *q, struct failures *f)
     c = open_rows(q);
     while (cursor_next(&c)) {
         if ((c.rc = read_row(q->view, &c, &row)) < 0 || !is_listed(f, &row)) continue;
+        if (f->selected_only && !is_selected(q, &row)) {
+            f->passed_over_count++;
+            continue;
+        }
         if (f->rows.count > MAX_LISTED) f->rows.count--;
         c.rc = array_push(&f->rows, q->err, row);
     }
@@ -78,15 +97,25 @@ static int send_row(struct answer *a, const struct failures *f, const struct row
     return answer_take_stack(a, &out->stack, &out->n_stack);
 }
 
-int answer_failures(struct answer *a)
+int answer_failures(struct answer *a, bool selected_only)
 {
     struct query *q = a->q;
-    if (!q->view->session.failed_allocation_count) return 0;
+    uint64_t count = q->view->session.failed_allocation_count;
+    if (selected_only && q->selection.needs_scan)
+        return error_set(q->err, HEAPWIRE_EINVALID,
+                         "failed allocations are selected only by time, allocator, text and tag");
+    if (!count) return 0;
     TRY(view_need_names(q->view, q->err));
     TRY(view_need_threads(q->view, q->err));
-    struct failures f = {0};
+    struct failures f = {.selected_only = selected_only};
     int rc = read_rows(q, &f);
-    a->status.truncated |= f.rows.count < q->view->session.failed_allocation_count;
+    uint64_t unlisted_count = count - f.rows.count - f.passed_over_count;
+    a->status.truncated |= unlisted_count > 0;
+    if (rc == 0 && selected_only && unlisted_count)
+        rc = view_warn(q->view, q->err,
+                       "of the session's %" PRIu64 " failed allocations, %" PRIu64
+                       " cannot be listed, because they are from the middle of a long series",
+                       count, unlisted_count);
     for (size_t i = 0; i < f.rows.count && rc == 0; i++) rc = send_row(a, &f, &f.rows.items[i]);
     free(f.rows.items);
     map_free(&f.counts);

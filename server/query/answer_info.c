@@ -96,7 +96,7 @@ static int describe(struct lister *l)
     struct query *q = l->a->q;
     struct view *v = q->view;
     Heapwire__Session *s;
-    TRY(answer_failures(l->a));
+    TRY(answer_failures(l->a, false));
     TRY(answer_add(l->a, ANSWER_SESSIONS, s, 0));
     *s = v->session;
     TRY(list_marks(l, s));

@@ -41,6 +41,9 @@ struct query {
 int query_select(struct query *q, const Heapwire__Selection *given);
 void query_free(struct query *q);
 
+/* Sets the flags, which are by id, of the allocators that an entry of Selection.allocators names. */
+int query_find_allocators(struct query *q, const char *text, bool *chosen);
+
 /* Reports progress, and fails if the query is to stop. */
 int query_progress(struct query *q, const char *activity, uint64_t done, uint64_t total);
 

@@ -117,15 +117,38 @@ static int find_failure(struct query *q, uint64_t number, struct cut *out)
                      number);
 }
 
+/* Sets *last to the highest id among them. */
+static size_t count_chosen(const struct view *v, const bool *chosen, size_t *last)
+{
+    size_t count = 0;
+    for (size_t id = 0; id < v->allocators.count; id++) {
+        if (!chosen[id]) continue;
+        *last = id;
+        count++;
+    }
+    return count;
+}
+
+static int find_peak_of(struct query *q, const char *text, struct cut *out)
+{
+    struct view *v = q->view;
+    bool *named;
+    TRY(arena_new(&q->arena, named, v->allocators.count, q->err));
+    TRY(query_find_allocators(q, text, named));
+    size_t id = ALLOCATOR_HEAP, count = named[ALLOCATOR_HEAP] ? 1 : count_chosen(v, named, &id);
+    if (count > 1)
+        return error_set(q->err, HEAPWIRE_EINVALID,
+                         "\"peak:%s\" names %zu allocators: give one by its id, as in peak:%s", text, count,
+                         v->allocators.items[id].text);
+    *out = count ? v->allocators.items[id].peak : (struct cut){.next_id = 1};
+    if (count && v->allocators.items[id].peak_bytes) return 0;
+    return view_warn(v, q->err, "%s has no allocations in this session, so its peak is the start", text);
+}
+
 static int find_peak(struct query *q, struct cut *out)
 {
     struct view *v = q->view;
-    size_t chosen = ALLOCATOR_HEAP, count = 0;
-    for (size_t id = 0; id < v->allocators.count; id++) {
-        if (!q->selection.allocators[id]) continue;
-        chosen = id;
-        count++;
-    }
+    size_t chosen = ALLOCATOR_HEAP, count = count_chosen(v, q->selection.allocators, &chosen);
     const struct allocator *a = &v->allocators.items[count == 1 ? chosen : ALLOCATOR_HEAP];
     *out = a->peak;
     if (a->peak_bytes) return 0;
@@ -144,7 +167,7 @@ static int find(struct query *q, const struct time_spec *spec, struct cut *out)
     case TIME_MARK: return find_mark(q, spec, out);
     case TIME_FRAME: return find_frame(q, spec->value, out);
     case TIME_FAILURE: return find_failure(q, spec->value, out);
-    case TIME_PEAK: return find_peak(q, out);
+    case TIME_PEAK: return spec->allocator ? find_peak_of(q, spec->allocator, out) : find_peak(q, out);
     case TIME_END: *out = end; return 0;
     default: *out = (struct cut){.next_id = 1}; return 0;
     }

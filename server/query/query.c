@@ -29,6 +29,7 @@ static int dispatch(struct answer *a, const Heapwire__Request *request)
         TRY(query_select(q, request->selection));
         return answer_frames(a, request->frames);
     case HEAPWIRE__REQUEST__QUERY_TAGS: TRY(query_select(q, request->selection)); return answer_tags(a, request->tags);
+    case HEAPWIRE__REQUEST__QUERY_FAILURES: TRY(query_select(q, request->selection)); return answer_failures(a, true);
     case HEAPWIRE__REQUEST__QUERY_SHOW: {
         Heapwire__Selection only_at = HEAPWIRE__SELECTION__INIT;
         if (request->selection) only_at.at_time = request->selection->at_time;

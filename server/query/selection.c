@@ -53,15 +53,15 @@ static int no_such_allocator(struct query *q, const char *text)
                      known);
 }
 
-static bool select_by_name(struct query *q, const char *text, int (*compare)(const char *, const char *))
+static bool select_by_name(struct query *q, const char *text, int (*compare)(const char *, const char *), bool *chosen)
 {
     bool found = false;
     for (size_t id = 0; id < q->view->allocators.count; id++)
-        if (*text && compare(q->view->allocators.items[id].name, text) == 0) found = q->selection.allocators[id] = true;
+        if (*text && compare(q->view->allocators.items[id].name, text) == 0) found = chosen[id] = true;
     return found;
 }
 
-static int select_allocator(struct query *q, const char *text)
+int query_find_allocators(struct query *q, const char *text, bool *chosen)
 {
     static const uint32_t captured_by[ALLOCATOR_KINDS] = {
         HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP,    HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL,
@@ -71,11 +71,13 @@ static int select_allocator(struct query *q, const char *text)
     struct allocator wanted;
     bool any_key;
     if (!parse_allocator(text, &wanted, &any_key))
-        return select_by_name(q, text, strcmp) || select_by_name(q, text, strcasecmp) ? 0 : no_such_allocator(q, text);
+        return select_by_name(q, text, strcmp, chosen) || select_by_name(q, text, strcasecmp, chosen)
+                   ? 0
+                   : no_such_allocator(q, text);
     for (size_t id = 0; id < v->allocators.count; id++) {
         const struct allocator *a = &v->allocators.items[id];
-        q->selection.allocators[id] |= (a->kind == wanted.kind && (any_key || a->key == wanted.key)) ||
-                                       (a->kind == ALLOCATOR_HEAP_HANDLE && wanted.kind == ALLOCATOR_HEAP);
+        chosen[id] |= (a->kind == wanted.kind && (any_key || a->key == wanted.key)) ||
+                      (a->kind == ALLOCATOR_HEAP_HANDLE && wanted.kind == ALLOCATOR_HEAP);
     }
     if (v->session.kinds & captured_by[wanted.kind]) return 0;
     return view_warn(v, q->err, "%s was not captured in this session", any_key ? "custom" : wanted.text);
@@ -152,7 +154,7 @@ int query_select(struct query *q, const Heapwire__Selection *given)
     TRY(arena_new(&q->arena, s->allocators, v->allocators.count, q->err));
     s->names_allocators = given->n_allocators > 0;
     for (size_t id = 0; id < v->allocators.count; id++) s->allocators[id] = !s->names_allocators;
-    for (size_t i = 0; i < given->n_allocators; i++) TRY(select_allocator(q, given->allocators[i]));
+    for (size_t i = 0; i < given->n_allocators; i++) TRY(query_find_allocators(q, given->allocators[i], s->allocators));
 
     TRY(find_range(q, given->from_time, given->to_time, &s->from, &s->to));
     s->horizon = v->end;

@@ -100,6 +100,7 @@ static const struct {
     {"start", TIME_START, 0, NULL},
     {"End", TIME_END, 0, NULL},
     {"peak", TIME_PEAK, 0, NULL},
+    {"Peak:custom:7", TIME_PEAK, 0, NULL},
     {"-5s", TIME_BEFORE_END, 5 * S, NULL},
     {"-1:30", TIME_BEFORE_END, 90 * S, NULL},
     {"7ms", TIME_AFTER_START, 7000000, NULL},

@@ -90,7 +90,7 @@ void help_print_command(const struct terminal *t, const struct command *command,
     }
     if (selection)
         terminal_paragraph(&p, STYLE_PLAIN, 0,
-                           "T is 1.5s, 250ms, 2m30s, 1:30, -5s (from the end), start, end, peak, frame:N, failure:N, "
-                           "mark:NAME or mark:NAME#3.");
+                           "T is 1.5s, 250ms, 2m30s, 1:30, -5s (from the end), start, end, peak, peak:ALLOCATOR, "
+                           "frame:N, failure:N, mark:NAME or mark:NAME#3.");
     print_examples(&p, command->examples);
 }
