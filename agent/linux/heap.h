@@ -11,7 +11,7 @@
  * title's code, as that of a signal handler does. */
 PLATFORM_INLINE bool heap_is_recorded(uintptr_t return_address)
 {
-    if (!record_wants(KIND_HEAP)) return false;
+    if (!record_wants(next_hooked_heap_kind)) return false;
     unsigned state = linux_heap_state;
     return PLATFORM_LIKELY(state == HEAP_TITLE) ||
            (state == HEAP_IN_ALLOCATOR && !module_holds(&next_allocator_module, return_address) &&

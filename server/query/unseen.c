@@ -117,8 +117,8 @@ int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error
         TRY(is_allocator_stack(v, stack, found, err));
         if (*found) TRY(spell_stack(v, stack, &mapper, err));
     } else {
-        /* Without the virtual memory calls, nothing can be said of where the memory came from. */
-        *found = (v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) &&
+        /* Only with all else ruled out is it sbrk() or a direct system call. */
+        *found = (v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) && v->evidence.static_bytes &&
                  grown_bytes > add_capped(v->evidence.static_bytes, LEAST_UNSEEN_BYTES);
     }
     if (!*found) return 0;
