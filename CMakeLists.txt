@@ -76,9 +76,12 @@ else()
   add_subdirectory(tools/demo)
 endif()
 include(tools/cmake/install.cmake)
+if(NOT WIN32)
+  include(tools/cmake/platforms.cmake)
+endif()
 
 # libc has the threads from glibc 2.34, and what is built before that needs no help.
-if(HEAPWIRE_AGENT_ONLY AND NOT WIN32 AND CMAKE_HAVE_LIBC_PTHREAD)
+if(NOT WIN32 AND CMAKE_HAVE_LIBC_PTHREAD)
   add_subdirectory(tools/old_glibc)
 endif()
 

@@ -40,4 +40,4 @@ def test_bad_input_gets_one_line(server, arguments, status, cause):
 
 def test_it_needs_only_the_c_library():
     dynamic = subprocess.run(["readelf", "-d", LAUNCHER], capture_output=True, text=True, check=True).stdout
-    assert set(re.findall(r"NEEDED.*\[(\w+)", dynamic)) - {"libpthread"} == {"libc"}
+    assert set(re.findall(r"NEEDED.*\[(\w+)", dynamic)) - {"libdl", "libpthread"} == {"libc"}

@@ -1,4 +1,5 @@
-# Lets a Linux kit that is built with a new glibc run on 2.17, the first that has aarch64.
+# Lets the agent, its launcher and a kit's demo run on glibc 2.17, the first that has aarch64, though built with a newer.
+# `check`, in this folder, tells whether they do.
 #
 # glibc 2.34 took in libdl and libpthread and gave their functions new versions. Linking against stand-ins for the two
 # asks for the first versions, in the libraries that had them, and new glibcs still answer to that.
@@ -40,8 +41,19 @@ target_link_libraries(heapwire_old_glibc_calls PRIVATE heapwire_options)
 target_link_libraries(heapwire_old_glibc INTERFACE heapwire_old_glibc_calls)
 target_link_options(heapwire_old_glibc INTERFACE LINKER:--wrap=__libc_start_main,--wrap=stat,--wrap=fstat)
 
-foreach(target heapwire_agent heapwire-run heapwire-demo)
-  if(TARGET ${target})
-    target_link_libraries(${target} PRIVATE heapwire_old_glibc)
-  endif()
+set(folders agent agent/stack tools/launcher)
+if(HEAPWIRE_AGENT_ONLY)
+  list(APPEND folders tools/demo)
+endif()
+foreach(folder ${folders})
+  get_property(targets DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY)$")
+      target_link_libraries(${target} PRIVATE heapwire_old_glibc)
+    endif()
+    if(NOT type MATCHES "^(UTILITY|INTERFACE_LIBRARY)$")
+      target_compile_options(${target} PRIVATE "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/first_strtol.h\"")
+    endif()
+  endforeach()
 endforeach()
