@@ -4,6 +4,7 @@
 
 #include "proto/text.h"
 #include "proto/wire.h"
+#include "server/base/tag_path.h"
 #include "server/base/try.h"
 #include "server/store/lists.h"
 
@@ -36,7 +37,8 @@ int tag_table_add(struct tag_table *t, const Heapwire__TagName *tag, struct stor
     char *name = text_to_utf8(tag->name.data, tag->name.len), *rest = NULL;
     if (!name) return error_no_memory(err);
     int rc = 0;
-    for (char *part = strtok_r(name, "/", &rest); part && rc == 0; part = strtok_r(NULL, "/", &rest))
+    for (char *part = strtok_r(name, TAG_SEPARATORS, &rest); part && rc == 0;
+         part = strtok_r(NULL, TAG_SEPARATORS, &rest))
         rc = descend(t, &sent.id, part, store, err);
     free(name);
     return rc < 0 ? rc : array_push(&t->sent, err, sent);

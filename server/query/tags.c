@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proto/text.h"
+#include "server/base/tag_path.h"
 
 static int read_tag(struct view *v, struct cursor *c)
 {
@@ -71,23 +72,39 @@ static int no_such_tag(struct query *q, const char *path, uint32_t nearest)
                      known);
 }
 
-static int select_path(struct query *q, const char *path)
+static const char *skip_separators(const char *path)
+{
+    return path + strspn(path, TAG_SEPARATORS);
+}
+
+/* What is left of the path after the name, or NULL if they differ. Either may end first. A name has several levels
+ * only in a file that was written when a backslash did not nest. */
+static const char *match_levels(const char *name, const char *path)
+{
+    for (name = skip_separators(name); *name && *path;) {
+        size_t length = strcspn(name, TAG_SEPARATORS);
+        if (strncmp(name, path, length) != 0 || strcspn(path, TAG_SEPARATORS) != length) return NULL;
+        name = skip_separators(name + length);
+        path = skip_separators(path + length);
+    }
+    return path;
+}
+
+/* `rests` has room for what is left of the path after each tag. */
+static int select_path(struct query *q, const char *path, const char **rests)
 {
     const struct view *v = q->view;
-    uint32_t found = 0;
-    for (const char *part = path + strspn(path, "/"); *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        uint32_t id = found + 1;
-        for (const struct tag *t = &v->tags.items[id]; id < v->tags.count; id++, t++)
-            if (t->parent == found && strncmp(t->name, part, length) == 0 && !t->name[length]) break;
-        if (id == v->tags.count) return no_such_tag(q, path, found);
-        found = id;
-        part += length;
-    }
-    if (!found)
+    rests[0] = skip_separators(path);
+    if (!*rests[0])
         return error_set(q->err, HEAPWIRE_EINVALID, "\"%.200s\" is no tag: give a path such as level1/textures", path);
-    q->selection.tags[found] = true;
-    return 0;
+    uint32_t nearest = 0;
+    for (uint32_t id = 1; id < v->tags.count; id++) {
+        const char *rest = rests[v->tags.items[id].parent];
+        rest = rests[id] = rest ? match_levels(v->tags.items[id].name, rest) : NULL;
+        if (rest && rest > rests[nearest]) nearest = id;
+        q->selection.tags[id] |= rest && !*rest;
+    }
+    return *rests[nearest] ? no_such_tag(q, path, nearest) : 0;
 }
 
 int tags_select(struct query *q, char *const *paths, size_t count)
@@ -95,13 +112,14 @@ int tags_select(struct query *q, char *const *paths, size_t count)
     struct view *v = q->view;
     TRY(view_need_tags(v, q->err));
     TRY(arena_new(&q->arena, q->selection.tags, v->tags.count, q->err));
+    const char **rests;
+    TRY(arena_new(&q->arena, rests, v->tags.count, q->err));
     for (size_t i = 0; i < count; i++) {
         TRY(query_progress(q, "finding the tags", i, count));
         char *valid = text_to_utf8(paths[i], strlen(paths[i]));
-        int rc = valid ? select_path(q, valid) : error_no_memory(q->err);
+        int rc = valid ? select_path(q, valid, rests) : error_no_memory(q->err);
         free(valid);
         TRY(rc);
     }
-    for (size_t id = 1; id < v->tags.count; id++) q->selection.tags[id] |= q->selection.tags[v->tags.items[id].parent];
     return 0;
 }
