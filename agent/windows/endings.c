@@ -24,6 +24,7 @@ static void (*real_exit_process)(UINT code);
 static void (*real_exit_thread)(UINT code);
 static NTSTATUS (*real_terminate)(HANDLE process, NTSTATUS code);
 static void (*real_raise_fail_fast)(EXCEPTION_RECORD *record, CONTEXT *context, DWORD flags);
+static BOOL (*real_has_feature)(DWORD feature);
 static void *unused_real;
 
 void windows_sender_rests(void)
@@ -122,6 +123,14 @@ void windows_expect_abort(void)
     if (finish(ENDING_CRASH, FAST_FAIL_CODE)) sender_resume(GRACE_NS);
 }
 
+/* Microsoft's C runtime, static or not, asks this right before each __fastfail(): in abort(), and so in
+ * std::terminate() and assert(), on an invalid parameter, and when a stack cookie is wrong. */
+static BOOL has_feature(DWORD feature)
+{
+    if (feature == PF_FASTFAIL_AVAILABLE) windows_expect_abort();
+    return real_has_feature(feature);
+}
+
 static void raise_fail_fast(EXCEPTION_RECORD *record, CONTEXT *context, DWORD flags)
 {
     finish(ENDING_CRASH, record ? record->ExceptionCode : RAISED_FAIL_CODE);
@@ -195,6 +204,7 @@ struct hook ending_hooks[] = {
     HOOK("RtlExitUserThread", exit_thread, real_exit_thread, HOOK_UNDER_SYSTEM | HOOK_NOT_LOOKED_UP),
     HOOK("NtTerminateProcess", terminate_process, real_terminate, HOOK_UNDER_SYSTEM),
     HOOK("RaiseFailFastException", raise_fail_fast, real_raise_fail_fast, 0),
+    HOOK("IsProcessorFeaturePresent", has_feature, real_has_feature, 0),
     HOOK("SetUnhandledExceptionFilter", set_filter, unused_real, 0),
     HOOKS_END,
 };

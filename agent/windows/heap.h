@@ -3,46 +3,86 @@
 #define HEAPWIRE_AGENT_WINDOWS_HEAP_H
 
 #include "agent/windows/hooks.h"
+#include "agent/windows/unpaired.h"
+
+/* Of the hook, also in a function that it inlines. */
+#ifdef _MSC_VER
+#define RETURN_ADDRESS() ((uintptr_t)_ReturnAddress())
+#else
+#define RETURN_ADDRESS() ((uintptr_t)__builtin_return_address(0))
+#endif
 
 PLATFORM_INLINE bool heap_is_recorded(void)
 {
     return record_wants(KIND_HEAP) && !platform_local()->is_agent;
 }
 
-PLATFORM_INLINE struct event heap_alloc_event(HANDLE heap, const void *block, size_t size_bytes)
+/* What a call works on. The Local and Global functions are how the system and the title hand each other blocks. */
+struct heap_use {
+    HANDLE heap;
+    bool is_shared_with_system;
+};
+
+PLATFORM_INLINE struct heap_use heap_use_of(HANDLE heap)
 {
-    return (struct event){EVENT(HEAP_ALLOC), 0, (uintptr_t)block, size_bytes, 1, {(uintptr_t)heap}};
+    return (struct heap_use){heap, unpaired_is_system_code(RETURN_ADDRESS())};
+}
+
+PLATFORM_INLINE struct event heap_alloc_event(struct heap_use use, const void *block, size_t size_bytes)
+{
+    return (struct event){EVENT(HEAP_ALLOC),
+                          0,
+                          (uintptr_t)block,
+                          size_bytes,
+                          1 + use.is_shared_with_system,
+                          {(uintptr_t)use.heap, use.is_shared_with_system}};
+}
+
+/* The size of a block that is about to be freed, asked only if the collector needs it. */
+#define HEAP_FREED_BYTES(size_bytes) (PLATFORM_LIKELY(!record_free_sizes) ? 0 : heap_known_bytes(size_bytes))
+
+PLATFORM_INLINE size_t heap_known_bytes(size_t size_bytes)
+{
+    return size_bytes == SIZE_MAX ? 0 : size_bytes;
+}
+
+PLATFORM_INLINE struct event heap_free_event(struct heap_use use, const void *block, size_t size_bytes)
+{
+    bool may_be_unpaired = use.is_shared_with_system || unpaired_is_unseen_block(block);
+    unsigned extra_count = may_be_unpaired ? 2 : size_bytes != 0;
+    return (struct event){EVENT(HEAP_FREE), 0, (uintptr_t)block, 0, extra_count, {size_bytes, may_be_unpaired}};
 }
 
 /* A block of NULL is a failure. */
-PLATFORM_INLINE void heap_record_alloc(HANDLE heap, const void *block, size_t size_bytes, struct caller caller)
+PLATFORM_INLINE void heap_record_alloc(struct heap_use use, const void *block, size_t size_bytes, struct caller caller)
 {
     if (PLATFORM_LIKELY(block)) {
-        record_event(KIND_HEAP, caller, heap_alloc_event(heap, block, size_bytes));
+        record_event(KIND_HEAP, caller, heap_alloc_event(use, block, size_bytes));
     } else {
         struct caller copy = caller; /* Taking the address of the other would keep it out of registers. */
-        record_failure(FAILED_IN(HEAP), (uintptr_t)heap, size_bytes, &copy);
+        record_failure(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
     }
 }
 
-PLATFORM_INLINE void heap_record_free(const void *block, struct caller caller)
+PLATFORM_INLINE void heap_record_free(struct heap_use use, const void *block, size_t size_bytes, struct caller caller)
 {
-    record_event(KIND_HEAP, caller, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
+    record_event(KIND_HEAP, caller, heap_free_event(use, block, size_bytes));
 }
 
 /* A call that frees one block and allocates another, between its stamp and its result. */
 struct resize {
     const void *old;
+    size_t old_bytes;
     struct lane *lane, *outer_lane;
     uint32_t stack;
     uint64_t ticks;
     struct caller caller;
 };
 
-PLATFORM_INLINE struct resize heap_begin_resize(const void *old, struct caller caller)
+PLATFORM_INLINE struct resize heap_begin_resize(const void *old, size_t old_bytes, struct caller caller)
 {
     struct windows_local *local = windows_local();
-    struct resize resize = {old, old ? record_open(KIND_HEAP, 3) : NULL, local->resizing, 0, 0, caller};
+    struct resize resize = {old, old_bytes, old ? record_open(KIND_HEAP, 4) : NULL, local->resizing, 0, 0, caller};
     if (resize.lane) {
         resize.stack = record_stack(resize.lane, caller);
         resize.ticks = record_hold(resize.lane);
@@ -52,16 +92,16 @@ PLATFORM_INLINE struct resize heap_begin_resize(const void *old, struct caller c
 }
 
 /* `block` is NULL if the call allocated nothing, and `is_freed` tells whether the old one is gone. */
-PLATFORM_INLINE void heap_end_resize(const struct resize *resize, HANDLE heap, const void *block, size_t size_bytes,
-                                     bool is_freed)
+PLATFORM_INLINE void heap_end_resize(const struct resize *resize, struct heap_use use, const void *block,
+                                     size_t size_bytes, bool is_freed)
 {
     struct windows_local *local = windows_local();
     struct lane *lane = local->resizing; /* An exception may have closed it. */
     local->resizing = resize->outer_lane;
     if (lane) {
-        struct event freeing = {
-            EVENT(HEAP_FREE), record_free_stacks ? resize->stack : 0, (uintptr_t)resize->old, 0, 0, {0}};
-        struct event allocating = heap_alloc_event(heap, block, size_bytes);
+        struct event freeing = heap_free_event(use, resize->old, resize->old_bytes);
+        freeing.stack = record_free_stacks ? resize->stack : 0;
+        struct event allocating = heap_alloc_event(use, block, size_bytes);
         allocating.stack = resize->stack;
         if (is_freed) record_put(lane, resize->ticks, freeing);
         if (block) record_put(lane, clock_ticks(), allocating);
@@ -69,7 +109,7 @@ PLATFORM_INLINE void heap_end_resize(const struct resize *resize, HANDLE heap, c
     } else if (resize->old && is_freed) {
         record_lose(KIND_HEAP, block ? 2 : 1);
     } else if (block) {
-        heap_record_alloc(heap, block, size_bytes, resize->caller);
+        heap_record_alloc(use, block, size_bytes, resize->caller);
     }
 }
 

@@ -2,12 +2,6 @@
 #include "agent/windows/heap.h"
 #include "agent/windows/pe.h"
 
-#ifdef _MSC_VER
-#define RETURN_ADDRESS() ((uintptr_t)_ReturnAddress())
-#else
-#define RETURN_ADDRESS() ((uintptr_t)__builtin_return_address(0))
-#endif
-
 extern IMAGE_DOS_HEADER __ImageBase;
 
 static void *(*real_allocate)(HANDLE heap, ULONG flags, SIZE_T size_bytes);
@@ -40,33 +34,65 @@ PLATFORM_INLINE void end_call(void)
     windows_local()->heap_call.heap = NULL;
 }
 
+/* Other DLLs allocate for the agent's thread too, and may free that on another. */
+PLATFORM_INLINE void *pass_unrecorded(void *block, size_t size_bytes)
+{
+    if (!PLATFORM_LIKELY(!platform_local()->is_agent) && block) unpaired_add_block(block, size_bytes);
+    return block;
+}
+
+static size_t block_bytes(HANDLE heap, ULONG flags, const void *block)
+{
+    DWORD saved_error = GetLastError();
+    size_t size_bytes = HeapSize(heap, flags & HEAP_NO_SERIALIZE, block);
+    SetLastError(saved_error);
+    return size_bytes;
+}
+
+/* It takes the handles of both families. */
+static size_t handle_bytes(HANDLE block)
+{
+    DWORD saved_error = GetLastError();
+    size_t size_bytes = block ? LocalSize(block) : 0;
+    SetLastError(saved_error);
+    return size_bytes;
+}
+
+static struct heap_use handle_use(void)
+{
+    return (struct heap_use){GetProcessHeap(), .is_shared_with_system = true};
+}
+
 static void *allocate(HANDLE heap, ULONG flags, SIZE_T size_bytes)
 {
-    if (!is_recorded(heap, RETURN_ADDRESS())) return real_allocate(heap, flags, size_bytes);
+    if (!is_recorded(heap, RETURN_ADDRESS()))
+        return pass_unrecorded(real_allocate(heap, flags, size_bytes), size_bytes);
     struct caller caller = CALLER;
     begin_call(heap, size_bytes, caller);
     void *block = real_allocate(heap, flags, size_bytes);
     end_call();
-    heap_record_alloc(heap, block, size_bytes, caller);
+    heap_record_alloc(heap_use_of(heap), block, size_bytes, caller);
     return block;
 }
 
 static void *reallocate(HANDLE heap, ULONG flags, void *old, SIZE_T size_bytes)
 {
-    if (!old || !is_recorded(heap, RETURN_ADDRESS())) return real_reallocate(heap, flags, old, size_bytes);
-    struct resize resize = heap_begin_resize(old, CALLER);
+    if (!old || !is_recorded(heap, RETURN_ADDRESS()))
+        return pass_unrecorded(real_reallocate(heap, flags, old, size_bytes), size_bytes);
+    struct resize resize = heap_begin_resize(old, HEAP_FREED_BYTES(block_bytes(heap, flags, old)), CALLER);
     bool may_move = !(flags & HEAP_REALLOC_IN_PLACE_ONLY); /* To be refused more room in place is no want of memory. */
     if (may_move) begin_call(heap, size_bytes, resize.caller);
     void *block = real_reallocate(heap, flags, old, size_bytes);
     end_call();
-    heap_end_resize(&resize, heap, block, size_bytes, block != NULL);
-    if (!block && may_move) heap_record_alloc(heap, NULL, size_bytes, resize.caller);
+    heap_end_resize(&resize, heap_use_of(heap), block, size_bytes, block != NULL);
+    if (!block && may_move) heap_record_alloc(heap_use_of(heap), NULL, size_bytes, resize.caller);
     return block;
 }
 
 static BOOL release(HANDLE heap, ULONG flags, void *block)
 {
-    if (block && is_recorded(heap, RETURN_ADDRESS())) heap_record_free(block, CALLER);
+    if (block && is_recorded(heap, RETURN_ADDRESS()))
+        heap_record_free(heap_use_of(heap), block, HEAP_FREED_BYTES(block_bytes(heap, flags, block)), CALLER);
     return real_free(heap, flags, block);
 }
 
@@ -98,24 +124,25 @@ static HANDLE nt_destroy(HANDLE heap)
     static HANDLE family##_allocate(UINT flags, SIZE_T size_bytes)                                                     \
     {                                                                                                                  \
         HANDLE block = real_##family##_allocate(flags, size_bytes);                                                    \
-        if (heap_is_recorded()) heap_record_alloc(GetProcessHeap(), block, size_bytes, CALLER);                        \
+        if (heap_is_recorded()) heap_record_alloc(handle_use(), block, size_bytes, CALLER);                            \
         return block;                                                                                                  \
     }                                                                                                                  \
                                                                                                                        \
     static HANDLE family##_reallocate(HANDLE old, SIZE_T size_bytes, UINT flags)                                       \
     {                                                                                                                  \
         if (!heap_is_recorded()) return real_##family##_reallocate(old, size_bytes, flags);                            \
-        struct resize resize = heap_begin_resize(old, CALLER);                                                         \
+        struct resize resize = heap_begin_resize(old, HEAP_FREED_BYTES(handle_bytes(old)), CALLER);                    \
         HANDLE block = real_##family##_reallocate(old, size_bytes, flags);                                             \
         bool is_new = block && (block != old || !(flags & LMEM_MODIFY));                                               \
         if (is_new && flags & LMEM_MODIFY) size_bytes = LocalSize(block);                                              \
-        heap_end_resize(&resize, GetProcessHeap(), is_new ? block : NULL, size_bytes, is_new);                         \
+        heap_end_resize(&resize, handle_use(), is_new ? block : NULL, size_bytes, is_new);                             \
         return block;                                                                                                  \
     }                                                                                                                  \
                                                                                                                        \
     static HANDLE family##_free(HANDLE block)                                                                          \
     {                                                                                                                  \
-        if (block && heap_is_recorded()) heap_record_free(block, CALLER);                                              \
+        if (block && heap_is_recorded())                                                                               \
+            heap_record_free(handle_use(), block, HEAP_FREED_BYTES(handle_bytes(block)), CALLER);                      \
         return real_##family##_free(block);                                                                            \
     }
 
@@ -133,7 +160,7 @@ void heap_leave_hooks(DWORD exception_code)
     local->resizing = NULL;
     local->in_runtime = NULL;
     if (call.heap && exception_code == STATUS_NO_MEMORY)
-        heap_record_alloc(call.heap, NULL, call.size_bytes, call.caller);
+        heap_record_alloc(heap_use_of(call.heap), NULL, call.size_bytes, call.caller);
 }
 
 struct hook heap_hooks[] = {

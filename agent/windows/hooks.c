@@ -1,36 +1,71 @@
 #include "agent/windows/hooks.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "agent/warning.h"
 #include "agent/windows/pe.h"
+#include "agent/windows/stack/loads.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static uintptr_t hook_for(uintptr_t address, unsigned with_flags, unsigned without_flags);
+static bool is_heap_function(uintptr_t address);
 
 static bool is_system(const struct loaded *module)
 {
     return loader_is_named(module, L"kernel32.dll") || loader_is_named(module, L"kernelbase.dll");
 }
 
-static void overwrite(uintptr_t *import, uintptr_t value)
+static bool overwrite_alone(uintptr_t *import, uintptr_t value)
 {
     const ULONG executable = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
     MEMORY_BASIC_INFORMATION pages;
-    if (!nt_query_pages(import, &pages)) return;
+    if (!nt_query_pages(import, &pages)) return false;
     void *address = import;
     SIZE_T size_bytes = sizeof *import;
     ULONG old, writable = pages.Protect & executable ? PAGE_EXECUTE_READWRITE : PAGE_READWRITE;
-    if (nt.NtProtectVirtualMemory(NT_OWN_PROCESS, &address, &size_bytes, writable, &old) < 0) return;
+    if (nt.NtProtectVirtualMemory(NT_OWN_PROCESS, &address, &size_bytes, writable, &old) < 0) return false;
     *(volatile uintptr_t *)import = value;
     nt.NtProtectVirtualMemory(NT_OWN_PROCESS, &address, &size_bytes, old, &old);
+    return true;
 }
 
-static void patch_table(uint8_t *table, unsigned with_flags)
+/* Or one thread would protect a page again while another writes to it. The loader's lock will not do: its holder may be
+ * waiting for a thread that binds a delayed import. */
+static bool overwrite(uintptr_t *import, uintptr_t value)
 {
-    for (uintptr_t *import = (uintptr_t *)table; *import; import++) {
-        uintptr_t hook = hook_for(*import, with_flags, 0);
-        if (hook != *import) overwrite(import, hook);
+    static SRWLOCK lock = SRWLOCK_INIT;
+    windows_lock(&lock);
+    bool written = overwrite_alone(import, value);
+    windows_unlock(&lock);
+    return written;
+}
+
+/* Names the first module that it happens to, for each of the two sorts of function. */
+static void report_refusal(const uint8_t *base, bool is_of_heap)
+{
+    static struct {
+        atomic_bool is_taken;
+        char text[MAX_PATH + 200];
+    } reports[2];
+    if (atomic_exchange(&reports[is_of_heap].is_taken, true)) return;
+    char *text = reports[is_of_heap].text, name[MAX_PATH];
+    loads_name_of((uintptr_t)base, name, sizeof name);
+    snprintf(text, sizeof reports->text, "Windows refused to change the imports of %s, so %s", name,
+             is_of_heap ? "its heap calls are not recorded"
+                        : "some of its calls, such as those for virtual memory or to end the process, are not seen");
+    if (is_of_heap)
+        warning_add_unseen_calls(text);
+    else
+        warning_add_notice(KIND_ALL, text);
+}
+
+static void patch_table(uint8_t *base, DWORD offset, unsigned with_flags)
+{
+    for (uintptr_t *import = (uintptr_t *)(base + offset), bound; (bound = *import); import++) {
+        uintptr_t hook = hook_for(bound, with_flags, 0);
+        if (hook != bound && !overwrite(import, hook)) report_refusal(base, is_heap_function(bound));
     }
 }
 
@@ -40,7 +75,7 @@ static void patch_delayed_imports(uint8_t *base)
     size_t size_bytes;
     const IMAGE_DELAYLOAD_DESCRIPTOR *each = pe_directory(base, IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, &size_bytes);
     for (size_t i = 0; i < size_bytes / sizeof *each && each[i].ImportAddressTableRVA; i++)
-        if (each[i].Attributes.RvaBased) patch_table(base + each[i].ImportAddressTableRVA, 0);
+        if (each[i].Attributes.RvaBased) patch_table(base, each[i].ImportAddressTableRVA, 0);
 }
 
 void hooks_patch(const struct loaded *module)
@@ -49,7 +84,7 @@ void hooks_patch(const struct loaded *module)
     size_t size_bytes;
     const IMAGE_IMPORT_DESCRIPTOR *each = pe_directory(module->base, IMAGE_DIRECTORY_ENTRY_IMPORT, &size_bytes);
     unsigned with_flags = is_system(module) ? HOOK_UNDER_SYSTEM : 0;
-    for (; each && each->Name && each->FirstThunk; each++) patch_table(module->base + each->FirstThunk, with_flags);
+    for (; each && each->Name && each->FirstThunk; each++) patch_table(module->base, each->FirstThunk, with_flags);
     if (!with_flags) patch_delayed_imports(module->base);
 }
 
@@ -75,11 +110,7 @@ static uintptr_t resolve(void *base, const void *descriptor, void *dll_hook, voi
                          ULONG flags)
 {
     uintptr_t address = real_resolve(base, descriptor, dll_hook, system_hook, import, flags);
-    ULONG_PTR cookie;
-    if (nt.LdrLockLoaderLock(0, NULL, &cookie) >= 0) {
-        patch_delayed_imports(base);
-        nt.LdrUnlockLoaderLock(0, cookie);
-    }
+    patch_delayed_imports(base);
     return hook_for(address, 0, 0);
 }
 
@@ -94,8 +125,8 @@ static struct hook lookup_hooks[] = {
 /* From the top layer down. A hook calls the lowest that has its name, since the others may call that through a patched
  * import. */
 static const WCHAR *const system_libraries[] = {L"kernel32.dll", L"kernelbase.dll", L"ntdll.dll"};
-static struct hook *const system_hooks[] = {heap_hooks,      page_hooks,   ending_hooks,
-                                            exception_hooks, thread_hooks, lookup_hooks};
+static struct hook *const system_hooks[] = {heap_hooks,   page_hooks,  ending_hooks, exception_hooks,
+                                            thread_hooks, child_hooks, lookup_hooks};
 static struct c_runtime *const runtimes[] = {&msvcrt_runtime, &ucrt_runtime};
 
 static const struct hook *find(const struct hook *hook, uintptr_t address)
@@ -106,13 +137,25 @@ static const struct hook *find(const struct hook *hook, uintptr_t address)
     return NULL;
 }
 
+static const struct hook *find_in_runtimes(uintptr_t address)
+{
+    const struct hook *hook = NULL;
+    for (size_t i = 0; !hook && i < COUNT_OF(runtimes); i++) hook = find(runtimes[i]->hooks, address);
+    return hook;
+}
+
+static bool is_heap_function(uintptr_t address)
+{
+    return find(heap_hooks, address) || find_in_runtimes(address);
+}
+
 /* Returns the address itself if it has no such hook. */
 static uintptr_t hook_for(uintptr_t address, unsigned with_flags, unsigned without_flags)
 {
-    const struct hook *hook = NULL;
-    for (size_t i = 0; address && !hook && i < COUNT_OF(system_hooks); i++) hook = find(system_hooks[i], address);
-    for (size_t i = 0; address && !hook && i < COUNT_OF(runtimes); i++) hook = find(runtimes[i]->hooks, address);
-    bool applies = hook && (hook->flags & with_flags) == with_flags && !(hook->flags & without_flags);
+    if (!address) return 0;
+    const struct hook *hook = find_in_runtimes(address);
+    for (size_t i = 0; !hook && i < COUNT_OF(system_hooks); i++) hook = find(system_hooks[i], address);
+    bool applies = hook && hook->function && (hook->flags & with_flags) == with_flags && !(hook->flags & without_flags);
     return applies ? (uintptr_t)hook->function : address;
 }
 

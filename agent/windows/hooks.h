@@ -21,7 +21,7 @@ enum hook_flags {
 
 struct hook {
     const char *name;
-    void (*function)(void);
+    void (*function)(void); /* NULL for a function that other hooks only call. */
     void *real; /* The function pointer that the hook calls through. It is set before the hook can be reached. */
     unsigned flags;
     _Atomic uintptr_t originals[3]; /* In each library that exports the name. */
@@ -37,7 +37,7 @@ struct hook {
     }
 
 /* Of kernel32.dll, kernelbase.dll and ntdll.dll. */
-extern struct hook heap_hooks[], page_hooks[], ending_hooks[], exception_hooks[], thread_hooks[];
+extern struct hook heap_hooks[], page_hooks[], ending_hooks[], exception_hooks[], thread_hooks[], child_hooks[];
 
 /* A C runtime DLL. Any other than these two is seen by its calls to HeapAlloc(). */
 struct c_runtime {

@@ -35,6 +35,9 @@ struct windows_local {
     struct heap_call heap_call;
 };
 
+/* For a thread that has no thread-local storage: one of the loader's workers, or any in its last moments. */
+PLATFORM_COLD struct windows_local *windows_bare_local(void);
+
 #if defined(_MSC_VER) || defined(__clang__)
 
 extern __declspec(thread) struct windows_local windows_each_thread;
@@ -42,7 +45,8 @@ extern __declspec(thread) struct windows_local windows_each_thread;
 
 PLATFORM_INLINE struct windows_local *windows_local(void)
 {
-    return &windows_each_thread;
+    enum { STORAGE_POINTER_OFFSET = 0x58 };
+    return PLATFORM_LIKELY(__readgsqword(STORAGE_POINTER_OFFSET)) ? &windows_each_thread : windows_bare_local();
 }
 
 #else
@@ -55,17 +59,20 @@ PLATFORM_INLINE struct windows_local *windows_local(void)
 {
     struct windows_local *local;
     uint64_t index;
-    __asm__("movl _tls_index(%%rip), %k1\n\t"
-            "movq %%gs:0x58, %0\n\t"
+    __asm__("movq %%gs:0x58, %0\n\t"
+            "testq %0, %0\n\t"
+            "jz 1f\n\t"
+            "movl _tls_index(%%rip), %k1\n\t"
             "movq (%0,%1,8), %0\n\t"
             "leaq windows_each_thread(%%rip), %1\n\t"
             "addq %1, %0\n\t"
             "leaq _tls_start(%%rip), %1\n\t"
-            "subq %1, %0"
+            "subq %1, %0\n"
+            "1:"
             : "=r"(local), "=r"(index)
             :
             : "cc");
-    return local;
+    return PLATFORM_LIKELY(local) ? local : windows_bare_local();
 }
 
 #endif

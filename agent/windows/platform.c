@@ -9,8 +9,6 @@ enum { REGION_BYTES = 64 << 10 }; /* What every region is aligned to. */
 
 #define SENDER_NAP_NS (250 * NS_PER_MS)
 
-WINDOWS_DEFINE_LOCAL;
-
 #ifdef _MSC_VER
 PLATFORM_NOINLINE uintptr_t windows_callers_pc(void)
 {

@@ -14,6 +14,10 @@ const char *const *windows_environment(void); /* The HEAPWIRE_ variables as they
 void windows_name_thread(DWORD id, const char *name); /* As the exception that debuggers know does. */
 void windows_forget_thread_name(void);                /* When the calling thread ends. */
 
+/* children.c */
+extern bool windows_children_record; /* Those that hold the agent have sessions of their own. */
+void windows_watch_children(void);   /* The sender calls it in each round. */
+
 /* exceptions.c */
 void windows_watch_exceptions(void);
 
@@ -29,6 +33,17 @@ void windows_finish_unloading(void); /* From DllMain, as the process ends. */
 static inline bool windows_is_alone(void)
 {
     return nt.RtlDllShutdownInProgress();
+}
+
+/* ExitProcess() may have ended a thread that held the lock. */
+static inline void windows_lock(SRWLOCK *lock)
+{
+    if (!windows_is_alone()) AcquireSRWLockExclusive(lock);
+}
+
+static inline void windows_unlock(SRWLOCK *lock)
+{
+    if (!windows_is_alone()) ReleaseSRWLockExclusive(lock);
 }
 
 /* The sender calls these around each of its sleeps, in which the whole of its state is sound. */

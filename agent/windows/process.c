@@ -7,6 +7,7 @@
 #include "agent/windows/hooks.h"
 #include "agent/windows/pe.h"
 #include "agent/windows/stack/loads.h"
+#include "agent/windows/unpaired.h"
 
 enum { SENDER_STACK_BYTES = 1 << 20 };
 
@@ -28,6 +29,7 @@ static void hand_over_if_first(const struct loaded *module)
 static void on_load(const struct loaded *module)
 {
     loads_add(module);
+    unpaired_add_module(module);
     hooks_bind(module);
     hooks_patch(module);
 }
@@ -58,9 +60,12 @@ static void begin_recording(bool late)
     is_recording = true;
     stack_init(settings.stack_depth);
     if (!loader_watch(on_load, on_unload))
-        warning_add_notice(KIND_ALL, "the DLLs that the title loads later are not recorded, because the loader refused "
-                                     "to report them");
+        warning_add_unseen_calls("the DLLs that the title loads later are not recorded, because the loader refused to "
+                                 "report them");
     loader_each(loads_add);
+    loader_each(unpaired_add_module);
+    if (!late) unpaired_add_older_blocks();
+    windows_children_record = settings.children;
     sender_init((struct sender_setup){&settings, KIND_ALL, .late = late});
     windows_guard_endings();
     windows_watch_exceptions();

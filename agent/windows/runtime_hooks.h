@@ -15,9 +15,29 @@
         windows_local()->in_runtime = outer_runtime;                                                                   \
     } while (0)
 
-PLATFORM_INLINE HANDLE runtime_heap(void)
+PLATFORM_INLINE struct heap_use runtime_heap(void)
 {
-    return atomic_load_explicit(&RUNTIME.heap, memory_order_relaxed);
+    return heap_use_of(atomic_load_explicit(&RUNTIME.heap, memory_order_relaxed));
+}
+
+static size_t (*real_msize)(void *block);
+
+static size_t plain_bytes(void *block)
+{
+    DWORD saved_error = GetLastError();
+    size_t size_bytes = block ? real_msize(block) : 0;
+    SetLastError(saved_error);
+    return size_bytes;
+}
+
+/* _aligned_msize() wants the alignment, which a free does not give. The word before the block points to the larger one
+ * that holds it. */
+static size_t aligned_bytes(void *block)
+{
+    if (!block) return 0;
+    char *whole = ((char **)((uintptr_t)block & ~(sizeof whole - 1)))[-1];
+    size_t whole_bytes = heap_known_bytes(plain_bytes(whole)), skipped_bytes = (size_t)((char *)block - whole);
+    return whole_bytes > skipped_bytes ? whole_bytes - skipped_bytes : 0;
 }
 
 static size_t product(size_t count, size_t each_bytes)
@@ -43,14 +63,14 @@ static bool is_valid(size_t size_bytes, size_t alignment, size_t offset)
     }
 
 /* A size of 0 frees the old block. */
-#define DEFINE_RESIZE(name, parameters, arguments, size_bytes, is_valid)                                               \
+#define DEFINE_RESIZE(name, measure, parameters, arguments, size_bytes, is_valid)                                      \
     static void *(*real_##name)parameters;                                                                             \
     static void *hook_##name parameters                                                                                \
     {                                                                                                                  \
         if (!heap_is_recorded()) return real_##name arguments;                                                         \
         void *block;                                                                                                   \
         size_t wanted_bytes = size_bytes;                                                                              \
-        struct resize resize = heap_begin_resize(old, CALLER);                                                         \
+        struct resize resize = heap_begin_resize(old, HEAP_FREED_BYTES(measure(old)), CALLER);                         \
         IN_RUNTIME(block = real_##name arguments);                                                                     \
         heap_end_resize(&resize, runtime_heap(), block, wanted_bytes, block || (!wanted_bytes && (is_valid)));         \
         if (!block && wanted_bytes && (is_valid))                                                                      \
@@ -58,7 +78,7 @@ static bool is_valid(size_t size_bytes, size_t alignment, size_t offset)
         return block;                                                                                                  \
     }
 
-#define DEFINE_FREE(name)                                                                                              \
+#define DEFINE_FREE(name, measure)                                                                                     \
     static void (*real_##name)(void *block);                                                                           \
     static void hook_##name(void *block)                                                                               \
     {                                                                                                                  \
@@ -66,7 +86,7 @@ static bool is_valid(size_t size_bytes, size_t alignment, size_t offset)
             real_##name(block);                                                                                        \
             return;                                                                                                    \
         }                                                                                                              \
-        heap_record_free(block, CALLER);                                                                               \
+        heap_record_free(runtime_heap(), block, HEAP_FREED_BYTES(measure(block)), CALLER);                             \
         IN_RUNTIME(real_##name(block));                                                                                \
     }
 
@@ -97,23 +117,25 @@ DEFINE_ALLOCATE(aligned_malloc, (size_t size, size_t alignment), (size, alignmen
 DEFINE_ALLOCATE(aligned_offset_malloc, (size_t size, size_t alignment, size_t offset), (size, alignment, offset),
                 size, is_valid(size, alignment, offset))
 
-DEFINE_RESIZE(realloc, (void *old, size_t size), (old, size), size, true)
-DEFINE_RESIZE(realloc_base, (void *old, size_t size), (old, size), size, true)
-DEFINE_RESIZE(recalloc, (void *old, size_t count, size_t size), (old, count, size), product(count, size), true)
-DEFINE_RESIZE(aligned_realloc, (void *old, size_t size, size_t alignment), (old, size, alignment),
+DEFINE_RESIZE(realloc, plain_bytes, (void *old, size_t size), (old, size), size, true)
+DEFINE_RESIZE(realloc_base, plain_bytes, (void *old, size_t size), (old, size), size, true)
+DEFINE_RESIZE(recalloc, plain_bytes, (void *old, size_t count, size_t size), (old, count, size),
+              product(count, size), true)
+DEFINE_RESIZE(aligned_realloc, aligned_bytes, (void *old, size_t size, size_t alignment), (old, size, alignment),
               size, is_valid(size, alignment, 0))
-DEFINE_RESIZE(aligned_recalloc, (void *old, size_t count, size_t size, size_t alignment), (old, count, size, alignment),
-              product(count, size), is_valid(size, alignment, 0))
-DEFINE_RESIZE(aligned_offset_realloc, (void *old, size_t size, size_t alignment, size_t offset),
+DEFINE_RESIZE(aligned_recalloc, aligned_bytes, (void *old, size_t count, size_t size, size_t alignment),
+              (old, count, size, alignment), product(count, size), is_valid(size, alignment, 0))
+DEFINE_RESIZE(aligned_offset_realloc, aligned_bytes, (void *old, size_t size, size_t alignment, size_t offset),
               (old, size, alignment, offset), size, is_valid(size, alignment, offset))
-DEFINE_RESIZE(aligned_offset_recalloc, (void *old, size_t count, size_t size, size_t alignment, size_t offset),
+DEFINE_RESIZE(aligned_offset_recalloc, aligned_bytes,
+              (void *old, size_t count, size_t size, size_t alignment, size_t offset),
               (old, count, size, alignment, offset), product(count, size), is_valid(wanted_bytes, alignment, offset))
 
-DEFINE_FREE(free)
-DEFINE_FREE(free_base)
-DEFINE_FREE(aligned_free)
-DEFINE_FREE(delete_one)
-DEFINE_FREE(delete_array)
+DEFINE_FREE(free, plain_bytes)
+DEFINE_FREE(free_base, plain_bytes)
+DEFINE_FREE(aligned_free, aligned_bytes)
+DEFINE_FREE(delete_one, plain_bytes)
+DEFINE_FREE(delete_array, plain_bytes)
 DEFINE_NEW(new_one)
 DEFINE_NEW(new_array)
 /* clang-format on */
@@ -152,6 +174,7 @@ static struct hook hooks[] = {
     RUNTIME_HOOK("??2@YAPEAX_K@Z", new_one),
     RUNTIME_HOOK("??_U@YAPEAX_K@Z", new_array),
     RUNTIME_HOOK("abort", abort),
+    HOOK("_msize", NULL, real_msize, 0),
     HOOKS_END,
 };
 

@@ -120,6 +120,7 @@ ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
 {
     if (connection == INVALID_SOCKET) return -1;
     windows_keep_process_mortal();
+    windows_watch_children();
     flush(0);
     if (incoming.begin == incoming.end && !incoming.is_pending) start(&incoming);
     await(&incoming, timeout_ms);

@@ -49,6 +49,15 @@ const uint8_t *loads_base_of(uintptr_t address)
     return load ? load->shown.image.unwind_table : NULL;
 }
 
+void loads_name_of(uintptr_t address, char *out, size_t capacity)
+{
+    const struct load *load = find(address);
+    UNICODE_STRING path = load ? load->path : (UNICODE_STRING){sizeof L"a DLL" - sizeof(WCHAR), 0, L"a DLL"};
+    size_t end = path.Length / sizeof(WCHAR), start = end;
+    while (start && path.Buffer[start - 1] != L'\\') start--;
+    nt_to_utf8(out, capacity, path.Buffer + start, end - start);
+}
+
 /* Also makes the walk look again at addresses that were in no module. */
 static void forget_gone(void)
 {

@@ -12,4 +12,7 @@ void loads_remove(const struct loaded *module);
 /* The base of the module that holds the address, or NULL. Needs no lock. */
 const uint8_t *loads_base_of(uintptr_t address);
 
+/* Writes the file name of that module, without its folder. Needs no lock either. */
+void loads_name_of(uintptr_t address, char *out, size_t capacity);
+
 #endif

@@ -16,7 +16,7 @@ enum operation {
     PUSH_MACHINE_FRAME,
 };
 
-enum { IS_CHAINED = 4 << 3, MAX_CHAIN = 32, WORD_BYTES = 8, MACHINE_FRAME_SP_OFFSET = 24 };
+enum { VERSION_MASK = 7, IS_CHAINED = 4 << 3, MAX_CHAIN = 32, WORD_BYTES = 8, MACHINE_FRAME_SP_OFFSET = 24 };
 
 /* UNWIND_INFO. Its codes undo the prolog from its last instruction to its first. */
 struct info {
@@ -37,6 +37,13 @@ static int32_t dwarf_number(unsigned number)
 {
     static const uint8_t first_eight[] = {0, 2, 1, 3, REGISTER_SP, REGISTER_FP, 4, 5};
     return (int32_t)(number < sizeof first_eight ? first_eight[number] : number);
+}
+
+/* Version 2 only adds the codes for epilogs. Version 3 has another layout. */
+static bool is_readable(const struct info *info)
+{
+    unsigned version = info->version_and_flags & VERSION_MASK;
+    return version == 1 || version == 2;
 }
 
 static enum operation operation_of(uint16_t code)
@@ -131,6 +138,7 @@ bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address)
     if (!function) return find_for_leaf(cfi);
 
     const struct info *info = (const struct info *)(base + function->UnwindData);
+    if (!is_readable(info)) return false;
     uintptr_t offset = address - (uintptr_t)base - function->BeginAddress;
     bool has_frame = has_set_frame_register(info, offset);
     struct progress p = {cfi, has_frame ? -16 * (info->frame_register_and_offset >> 4) : 0, 0, !has_frame};
@@ -139,7 +147,7 @@ bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address)
     cfi->is_signal_frame = false;
 
     /* A part of a function continues with the codes of the part whose prolog ran before it. */
-    for (int part = 0; part < MAX_CHAIN; part++, offset = UINTPTR_MAX) {
+    for (int part = 0; part < MAX_CHAIN && is_readable(info); part++, offset = UINTPTR_MAX) {
         for (unsigned i = 0; i < info->code_count; i += code_words(info->codes[i]))
             if (has_run(info->codes[i], offset) && !undo(&p, &info->codes[i])) return false;
         if (!(info->version_and_flags & IS_CHAINED)) return finish(&p);

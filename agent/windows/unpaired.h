@@ -1,0 +1,38 @@
+/* unpaired.h: which heap calls may lack their other half in a title that is recorded as well as it can be.
+ *
+ * No hook lies inside ntdll.dll and kernelbase.dll, which make blocks for the system's other DLLs and free theirs. Nor
+ * has one seen the blocks that are older than the agent, or that were made on its thread. The collector takes any other
+ * call without its other half as proof that the title gets past the hooks. A rare false yes here only costs that proof.
+ */
+#ifndef HEAPWIRE_AGENT_WINDOWS_UNPAIRED_H
+#define HEAPWIRE_AGENT_WINDOWS_UNPAIRED_H
+
+#include "agent/platform.h"
+#include "agent/windows/loader.h"
+
+/* Sets of addresses, as one bit for each granule. Those that lie far apart can share a bit. */
+enum { UNPAIRED_SET_WORDS = 1 << 13, UNPAIRED_MODULE_SHIFT = 16, UNPAIRED_BLOCK_SHIFT = 4 };
+extern _Atomic uint64_t unpaired_modules[UNPAIRED_SET_WORDS], unpaired_blocks[UNPAIRED_SET_WORDS];
+
+PLATFORM_INLINE bool unpaired_set_has(_Atomic uint64_t *set, uintptr_t granule)
+{
+    return atomic_load_explicit(&set[granule / 64 % UNPAIRED_SET_WORDS], memory_order_relaxed) >> granule % 64 & 1;
+}
+
+PLATFORM_INLINE bool unpaired_is_system_code(uintptr_t address)
+{
+    return unpaired_set_has(unpaired_modules, address >> UNPAIRED_MODULE_SHIFT);
+}
+
+PLATFORM_INLINE bool unpaired_is_unseen_block(const void *block)
+{
+    return unpaired_set_has(unpaired_blocks, (uintptr_t)block >> UNPAIRED_BLOCK_SHIFT);
+}
+
+void unpaired_add_module(const struct loaded *module); /* Ignores those that are not the system's. */
+void unpaired_add_block(const void *block, size_t size_bytes);
+
+/* Adds all that the heaps hold. Call it while the process has one thread. */
+void unpaired_add_older_blocks(void);
+
+#endif
