@@ -17,10 +17,10 @@ function(heapwire_agent_objects name)
 endfunction()
 
 heapwire_agent_objects(heapwire_agent_core
-  ${core_sources} linux/family.c linux/keeper.c linux/platform.c linux/process.c linux/signals.c linux/socket.c)
+  ${core_sources} linux/family.c linux/handover.c linux/keeper.c linux/platform.c linux/process.c linux/signals.c linux/socket.c)
 heapwire_agent_objects(heapwire_agent_hooks
   linux/environment.c linux/exec_hooks.c linux/malloc_hooks.c linux/new_hooks.c linux/next.c linux/page_hooks.c
-  linux/shared.c linux/signal_hooks.c)
+  linux/preload.c linux/program.c linux/shared.c linux/signal_hooks.c)
 heapwire_agent_objects(heapwire_agent_hookless linux/static.c)
 # The C library declares that some arguments are never NULL, and titles pass NULL for them all the same.
 target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-null-pointer-checks)

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/linux/handover.h"
 #include "agent/linux/linux.h"
 #include "agent/record.h"
 #include "agent/sender.h"
@@ -87,6 +88,8 @@ static void begin_recording(bool late)
 static bool configure(const char *const *given)
 {
     linux_note_process();
+    handover_take(environment());
+    linux_variant_configure(environment());
     if (!settings_read(&settings, given, environment())) return false;
     if (!settings.collector[0]) return true;
     configured = true;
@@ -94,9 +97,9 @@ static bool configure(const char *const *given)
     takes_root_role = !settings.root_pid && !given;
     bool is_root = !settings.root_pid || settings.root_pid == (uint64_t)getpid();
     snprintf(run_name, sizeof run_name, "%s", settings.name[0] ? settings.name : linux_program_name());
-    linux_variant_configure(environment());
     if (settings.only[0] ? linux_program_is(settings.only) : is_root || settings.children) {
         if (!is_root) name_as_child();
+        if (!settings.token[0]) handover_read_token(settings.token);
         begin_recording(given != NULL);
     }
     return true;
