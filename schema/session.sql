@@ -64,8 +64,8 @@ CREATE TABLE evidence (
 );
 
 CREATE TABLE notes (
-    -- 'argument' (in order), 'label' (KEY=VALUE), 'notice' (a warning from the agent), or 'unseen' (one that says that
-    -- heap calls are not recorded)
+    -- 'started_as', 'argument' (in order), 'label' (KEY=VALUE), 'notice' (a warning from the agent), or 'unseen' (one
+    -- that says that heap calls are not recorded)
     kind TEXT NOT NULL,
     text TEXT NOT NULL
 );

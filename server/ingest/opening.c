@@ -20,8 +20,9 @@ static int insert_session(struct store *s, const struct capture_options *options
     const Heapwire__Process *process = options->process;
     const Heapwire__CaptureBegin *begin = options->begin;
     enum { NAME, PATH, HOST, OS, ARCHITECTURE, RUN_ID, TEXTS };
+    ProtobufCBinaryData name = begin->name.len ? begin->name : process->started_as;
     char *texts[TEXTS] = {
-        catalog_name(begin->name),   catalog_name(process->path),           catalog_name(process->host),
+        catalog_name(name),          catalog_name(process->path),           catalog_name(process->host),
         catalog_string(process->os), catalog_string(process->architecture), catalog_string(process->run_id)};
     int rc = 0;
     for (int i = 0; i < TEXTS; i++)
@@ -52,6 +53,7 @@ int opening_create(const struct capture_options *options, struct store **out, st
     struct store *s = *out;
     TRY(insert_session(s, options, err));
     TRY(store_run(s, STMT_INSERT_EVIDENCE, err, NO_VALUES));
+    if (options->process->started_as.len) TRY(opening_add_note(s, "started_as", options->process->started_as, err));
     for (size_t i = 0; i < options->process->n_arguments; i++)
         TRY(opening_add_note(s, "argument", options->process->arguments[i], err));
     for (size_t i = 0; i < options->begin->n_labels; i++)

@@ -121,6 +121,10 @@ static int read_basics(struct view *v, struct heapwire_error *err)
     TRY(read_session(v, err));
     TRY(store_size(v->store, &s->file_bytes, err));
     TRY(read_notes(v, "argument", &s->arguments, &s->n_arguments, err));
+    char **names = NULL;
+    size_t name_count = 0;
+    TRY(read_notes(v, "started_as", &names, &name_count, err));
+    if (name_count) s->started_as = names[0];
     TRY(read_notes(v, "label", &s->labels, &s->n_labels, err));
     TRY(read_gaps(v, err));
     return read_evidence(v, err);

@@ -12,6 +12,8 @@ target_include_directories(heapwire_pprof SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(heapwire_pprof PUBLIC heapwire_messages PkgConfig::ZLIB)
 
 add_executable(heapwire
+  ${PROJECT_SOURCE_DIR}/agent/linux/preload.c
+  ${PROJECT_SOURCE_DIR}/agent/linux/program.c
   command.c
   commands/check.c
   commands/counters.c

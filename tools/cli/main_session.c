@@ -19,26 +19,42 @@ static bool is_among(const char *program, const char *const *names)
     return false;
 }
 
-static bool is_shell(const char *program)
+const char *main_session_program(const Heapwire__Session *s)
+{
+    return *s->started_as ? s->started_as : s->program;
+}
+
+bool main_session_is_same_program(const Heapwire__Session *a, const Heapwire__Session *b)
+{
+    if (strcmp(main_session_program(a), main_session_program(b)) == 0) return true;
+    return (!*a->started_as || !*b->started_as) && strcmp(a->program, b->program) == 0;
+}
+
+static bool is_of_one_of(const Heapwire__Session *s, const char *const *names)
+{
+    return is_among(s->program, names) || is_among(s->started_as, names);
+}
+
+static bool is_shell(const Heapwire__Session *s)
 {
     static const char *const shells[] = {"sh",   "ash", "bash", "busybox", "csh", "dash",
                                          "fish", "ksh", "tcsh", "zsh",     NULL};
-    return is_among(program, shells);
+    return is_of_one_of(s, shells);
 }
 
-bool main_session_is_wrapper(const char *program)
+bool main_session_is_wrapper(const Heapwire__Session *s)
 {
     static const char *const wrappers[] = {"cmake", "cmd.exe",  "ctest",   "env",        "flock", "gmake",
                                            "make",  "ninja",    "node",    "nohup",      "perl",  "powershell.exe",
                                            "pwsh",  "pwsh.exe", "python",  "python.exe", "ruby",  "setsid",
                                            "sudo",  "time",     "timeout", "xargs",      NULL};
-    return is_shell(program) || is_among(program, wrappers);
+    return is_shell(s) || is_of_one_of(s, wrappers);
 }
 
 /* Higher is more likely to be the title. */
 static int rank(const Heapwire__Session *s, bool several_processes)
 {
-    return (strcmp(s->end_cause, "exec") != 0) + (several_processes && !is_shell(s->program) ? 2 : 0);
+    return (strcmp(s->end_cause, "exec") != 0) + (several_processes && !is_shell(s) ? 2 : 0);
 }
 
 /* A list of sessions has no totals, so they are asked for. After one failure they are done without. */

@@ -11,6 +11,12 @@ const Heapwire__Session *main_session_choose(struct invocation *call, const Heap
                                              bool several_processes);
 
 /* A shell, or another program that is mostly run to start others. */
-bool main_session_is_wrapper(const char *program);
+bool main_session_is_wrapper(const Heapwire__Session *s);
+
+/* The name that the program was started by. */
+const char *main_session_program(const Heapwire__Session *s);
+
+/* One link may lead to another file in each build, and one file may be another program under each of its links. */
+bool main_session_is_same_program(const Heapwire__Session *a, const Heapwire__Session *b);
 
 #endif

@@ -4,6 +4,7 @@
 #include "server/base/try.h"
 #include "tools/cli/gate/doubts.h"
 #include "tools/cli/gate/relatives.h"
+#include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 
@@ -34,9 +35,9 @@ static int add_flaw(struct judge *j, char *text)
 
 static int examine_relatives(struct judge *j, enum compare_side side, struct allowances allowed, char **flaw)
 {
-    const char *program = side == COMPARE_BEFORE ? j->subjects.sources[COMPARE_AFTER]->session->program : NULL;
+    const Heapwire__Session *judged = side == COMPARE_BEFORE ? j->subjects.sources[COMPARE_AFTER]->session : NULL;
     struct relatives relatives;
-    TRY(relatives_examine(j->subjects.sources[side], program, allowed.wrapper, &relatives, j->err));
+    TRY(relatives_examine(j->subjects.sources[side], judged, allowed.wrapper, &relatives, j->err));
     *flaw = relatives.flaw;
     if (*flaw || !relatives.count || side == COMPARE_BEFORE) return 0;
     return warn(j, memory_format("no limit covers the run's other processes, which have %s of their own",
@@ -74,9 +75,9 @@ static int examine_both(struct judge *j, struct allowances allowed)
                         memory_format("the baseline is the session itself, %s (%s), or a copy of it; a name or label "
                                       "stands for the newest session that has it",
                                       format_id(session->session->id).text, session->session->name));
-    if (strcmp(baseline->session->program, session->session->program) != 0)
+    if (!main_session_is_same_program(baseline->session, session->session))
         TRY(warn(j, memory_format("the baseline is of the program %s, and the session of %s",
-                                  baseline->session->program, session->session->program)));
+                                  main_session_program(baseline->session), main_session_program(session->session))));
     return examine(j, COMPARE_BEFORE, allowed);
 }
 

@@ -24,9 +24,9 @@ static bool is_relative(const Heapwire__Session *s, const Heapwire__Session *oth
 }
 
 /* The words that chose the session fit this process just as well. */
-static bool is_rival(const struct source *source, const Heapwire__Session *other, const char *program)
+static bool is_rival(const struct source *source, const Heapwire__Session *other, const Heapwire__Session *judged)
 {
-    if (source->chosen_by == SOURCE_BY_ID || (program && strcmp(other->program, program) != 0)) return false;
+    if (source->chosen_by == SOURCE_BY_ID || (judged && !main_session_is_same_program(other, judged))) return false;
     return source->chosen_by != SOURCE_BY_NAME || strcmp(other->name, source->session->name) == 0;
 }
 
@@ -46,8 +46,8 @@ static char *flaw_of_wrapper(const Heapwire__Session *s, const Heapwire__Session
                          escape);
 }
 
-int relatives_examine(const struct source *source, const char *program, bool allows_wrapper, struct relatives *out,
-                      struct heapwire_error *err)
+int relatives_examine(const struct source *source, const Heapwire__Session *judged, bool allows_wrapper,
+                      struct relatives *out, struct heapwire_error *err)
 {
     *out = (struct relatives){0};
     const Heapwire__Session *s = source->session, *title = NULL, *rival = NULL;
@@ -56,13 +56,12 @@ int relatives_examine(const struct source *source, const char *program, bool all
     for (size_t i = 0; answer && i < answer->n_sessions; i++) {
         const Heapwire__Session *other = answer->sessions[i];
         if (!is_relative(s, other)) continue;
-        if (main_session_is_wrapper(other->program) && strcmp(other->program, s->program) != 0) continue;
+        if (main_session_is_wrapper(other) && !main_session_is_same_program(other, s)) continue;
         out->count++;
         if (!title || other->event_count > title->event_count) title = other;
-        if (is_rival(source, other, program) && (!rival || other->event_count > rival->event_count)) rival = other;
+        if (is_rival(source, other, judged) && (!rival || other->event_count > rival->event_count)) rival = other;
     }
-    if ((*s->wrapper_evidence || main_session_is_wrapper(s->program)) && !allows_wrapper)
-        out->flaw = flaw_of_wrapper(s, title);
+    if ((*s->wrapper_evidence || main_session_is_wrapper(s)) && !allows_wrapper) out->flaw = flaw_of_wrapper(s, title);
     if (rival && !out->flaw)
         out->flaw = memory_format("is one of several processes of its run, beside session %" PRIu64
                                   " (%s): choose by id, or by a name that only one has",

@@ -9,8 +9,8 @@ struct relatives {
     char *flaw;   /* Why it may be the wrong one, as the rest of a sentence about it, or NULL. The caller frees it. */
 };
 
-/* `program`, unless NULL, is the only one that can have been meant. */
-int relatives_examine(const struct source *source, const char *program, bool allows_wrapper, struct relatives *out,
-                      struct heapwire_error *err);
+/* Unless `judged` is NULL, its program is the only one that can have been meant. */
+int relatives_examine(const struct source *source, const Heapwire__Session *judged, bool allows_wrapper,
+                      struct relatives *out, struct heapwire_error *err);
 
 #endif

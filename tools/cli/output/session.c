@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/failures.h"
@@ -96,6 +97,7 @@ void session_emit(struct json_writer *w, const Heapwire__Session *s, const Heapw
     emit_number(w, "id", s->id);
     emit_string(w, "name", s->name);
     emit_string(w, "program", s->program);
+    emit_known_string(w, "started_as", s->started_as);
     emit_string(w, "path", s->path);
     emit_bool(w, "live", s->live);
     emit_bool(w, "complete", s->complete);
@@ -146,13 +148,13 @@ const char *session_state(const Heapwire__Session *s, enum style *style)
 static bool name_tells_program(const Heapwire__Session *s)
 {
     const char *slash = strrchr(s->name, '/');
-    return strcmp(slash ? slash + 1 : s->name, s->program) == 0;
+    return strcmp(slash ? slash + 1 : s->name, main_session_program(s)) == 0;
 }
 
 void session_print_line(const struct terminal *t, const Heapwire__Session *s, bool with_program)
 {
-    char *whole =
-        with_program && !name_tells_program(s) ? memory_format("%s, %s", s->name, s->program) : memory_copy(s->name);
+    char *whole = with_program && !name_tells_program(s) ? memory_format("%s, %s", s->name, main_session_program(s))
+                                                         : memory_copy(s->name);
     char *name = terminal_fit(t, whole, terminal_room(t, 56, 20));
     free(whole);
     terminal_print(t, STYLE_BOLD, "Session %s (%s)", format_id(s->id).text, name);
