@@ -2,9 +2,7 @@
 add_executable(heapwire-run options.c ../cli/launch/identity.c ${PROJECT_SOURCE_DIR}/proto/error.c)
 target_link_libraries(heapwire-run PRIVATE heapwire_options)
 if(WIN32)
-  target_link_libraries(heapwire-run PRIVATE ntdll)
-  target_sources(heapwire-run PRIVATE windows/command_line.c windows/inject.c windows/main.c windows/program.c
-                                      windows/text.c)
+  add_subdirectory(windows)
 else()
   target_sources(heapwire-run PRIVATE main.c ../cli/launch/environment.c ../cli/launch/executable.c
                                       ../cli/launch/process.c)
