@@ -34,7 +34,7 @@ static int add_module(struct catalog *c, const Heapwire__ModuleLoad *module, str
                        VALUES(value_number(c->module_count), value_text(text), value_blob(path.data, path.len),
                               value_blob(id.data, id.len), value_number(module->load_address)));
     free(text);
-    return rc < 0 ? rc : resolver_add_module(resolver, path.data, path.len, id.data, id.len, err);
+    return rc < 0 ? rc : resolver_add_load(resolver, module, err);
 }
 
 static int add_codes(struct catalog *c, const Heapwire__Definitions *d, struct resolver *resolver,

@@ -41,20 +41,23 @@ const char *symbol_texts_get(const struct symbol_texts *t, uint64_t number)
     return (const char *)t->table.keys.items + (number > 1 ? t->table.ends.items[number - 2] : 0);
 }
 
-int namer_add_module(struct namer *n, const char *path, const void *build_id, size_t build_id_bytes,
-                     struct heapwire_error *err)
+int namer_add_module(struct namer *n, struct symbols_request request, uint64_t inode, struct heapwire_error *err)
 {
     struct bytes key = {0};
     uint32_t number = 0;
-    int rc = bytes_append(&key, path, strlen(path) + 1, err);
-    if (rc == 0) rc = bytes_append(&key, build_id, build_id_bytes, err);
+    int rc = bytes_append(&key, request.path, strlen(request.path) + 1, err);
+    if (rc == 0) rc = bytes_append(&key, request.build_id, request.build_id_bytes, err);
+    if (rc == 0 && !request.build_id_bytes) rc = bytes_append(&key, &inode, sizeof inode, err);
     if (rc == 0) rc = intern_add(&n->file_keys, key.items, key.count, &number, err);
     free(key.items);
     TRY(rc);
     if (number > n->files.count) {
         TRY(array_reserve(&n->files, number, err));
         if (!n->symbolizer) n->symbolizer = symbolizer_open();
-        struct symbols_request request = {path, build_id, build_id_bytes, n->dirs.paths, n->dirs.count, n->symbolizer};
+        request.dirs = n->dirs.paths;
+        request.dir_count = n->dirs.count;
+        request.symbolizer = n->symbolizer;
+        request.downloads = &n->downloads;
         struct symbols *symbols = n->symbolizer ? symbols_open(&request) : NULL;
         if (!symbols) return error_no_memory(err);
         n->files.items[n->files.count++] = symbols;

@@ -27,9 +27,10 @@ int symbol_texts_save(struct symbol_texts *t, struct store *s, struct codec *cod
 bool symbol_texts_fill_a_chunk(const struct symbol_texts *t);
 const char *symbol_texts_get(const struct symbol_texts *t, uint64_t number); /* "" for 0. */
 
-/* Zero it, and set dirs, which it borrows. */
+/* Zero it, and set dirs, which it borrows, and the callback of downloads. */
 struct namer {
     struct symbol_dirs dirs;
+    struct symbols_downloads downloads;
     struct symbol_texts texts;
     ARRAY(uint32_t) module_files; /* Per module, an index into files. Loads of the same file share one. */
     ARRAY(struct symbols *) files;
@@ -38,9 +39,9 @@ struct namer {
     struct symbolizer *symbolizer;
 };
 
-/* Modules are numbered from 1, in the order of these calls. */
-int namer_add_module(struct namer *n, const char *path, const void *build_id, size_t build_id_bytes,
-                     struct heapwire_error *err);
+/* Modules are numbered from 1, in the order of these calls. The namer fills in what all requests share. The inode, or
+ * 0, tells apart the files that one path has led to if they have no build id. */
+int namer_add_module(struct namer *n, struct symbols_request request, uint64_t inode, struct heapwire_error *err);
 
 static inline struct symbols *namer_symbols(const struct namer *n, size_t module)
 {

@@ -37,9 +37,11 @@ struct relookup {
     ARRAY(struct code) codes;
     ARRAY(struct file) files; /* As in the namer. */
     struct rows found, stored, chosen;
-    struct symbol_texts texts;  /* Of the stored and the chosen rows. */
-    ARRAY(uint64_t) chunk_ends; /* The last code address in each stored chunk. */
-    struct store *store;        /* While its rows are being read. */
+    struct symbol_texts texts;     /* Of the stored and the chosen rows. */
+    ARRAY(uint64_t) chunk_ends;    /* The last code address in each stored chunk. */
+    struct store *store;           /* While its rows are being read. */
+    const struct query_sink *sink; /* While addresses are being looked up. */
+    struct heapwire_error cancellation;
 };
 
 static int add_codes(void *relookup, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
@@ -62,9 +64,19 @@ static int add_module(struct relookup *r, struct cursor *c)
     const void *id = cursor_blob(c, 1, &id_bytes);
     if (id_bytes > WIRE_MAX_BUILD_ID_BYTES) return store_damaged(r->store, c->err, "a build id is too long");
     /* Without an id, what lies at the module's own path by now is likely to be a later build. */
-    TRY(namer_add_module(&r->namer, id_bytes ? path : path_file_name(path), id ? id : "", id_bytes, c->err));
+    struct symbols_request request = {
+        .path = id_bytes ? path : path_file_name(path), .build_id = id ? id : "", .build_id_bytes = id_bytes};
+    TRY(namer_add_module(&r->namer, request, 0, c->err));
     if (r->files.count == r->namer.files.count) return 0;
     return array_push(&r->files, c->err, (struct file){.gain = HEAPWIRE__SYMBOL_GAIN__INIT, .has_id = id_bytes != 0});
+}
+
+static bool report_download(void *relookup, const char *activity)
+{
+    struct relookup *r = relookup;
+    Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
+    progress.activity = (char *)activity;
+    return !activity || r->sink->progress(r->sink->context, &progress, &r->cancellation) == 0;
 }
 
 static int look_up(struct relookup *r, const struct query_sink *sink, struct heapwire_error *err)
@@ -86,6 +98,7 @@ static int look_up(struct relookup *r, const struct query_sink *sink, struct hea
         TRY(array_reserve(&r->found, r->found.count + SYMBOLS_MAX_INLINE_DEPTH, err));
         TRY(namer_look_up(&r->namer, progress.done + 1, code.module, code.address, r->found.items + r->found.count,
                           &count, err));
+        if (r->cancellation.code) return (*err = r->cancellation).code;
         r->found.count += count;
         TRY(sink->progress(sink->context, &progress, err));
     }
@@ -98,6 +111,8 @@ int relookup_open(struct store *session, struct symbol_dirs dirs, const struct q
     struct relookup *r = *out = calloc(1, sizeof *r);
     if (!r) return error_no_memory(err);
     r->namer.dirs = dirs;
+    r->namer.downloads = (struct symbols_downloads){.progress = report_download, .context = r};
+    r->sink = sink;
     r->store = session;
     return look_up(r, sink, err);
 }

@@ -1,14 +1,28 @@
 #include "server/ingest/resolver.h"
 
+#include <stdio.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "proto/wire.h"
 #include "server/base/numbers.h"
+#include "server/symbols/regular_file.h"
+#include "server/symbols/title_files.h"
+
+enum {
+    WAIT_STEP_NS = 50000000,
+    /* For the modules that wait to be opened. */
+    MAX_HELD_FILES = 256,
+    MAX_WAITING_TABLE_BYTES = 64 << 20,
+};
 
 struct module_ref {
     char *path;
     uint8_t build_id[WIRE_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;
+    uint64_t inode;
+    int held_fd;                     /* Or -1. */
+    struct symbols_table_copy table; /* Its parts follow the path, in the same block. */
 };
 
 struct code {
@@ -19,6 +33,7 @@ struct code {
 struct work {
     ARRAY(struct module_ref) modules;
     ARRAY(struct code) codes;
+    size_t held_count, table_bytes;
 };
 
 struct module {
@@ -30,10 +45,13 @@ struct resolver {
     uv_thread_t thread;
     uv_mutex_t mutex;
     uv_cond_t changed;
-    struct work waiting; /* These five are under the mutex. */
+    struct work waiting; /* From here to `failure` is under the mutex. */
     uint64_t added_count, done_count;
-    bool closing;
+    bool closing, downloads_stopped;
+    char activity[SYMBOLS_ACTIVITY_BYTES]; /* Of a download, or empty. */
     struct heapwire_error failure;
+
+    struct title_files title; /* For the thread that adds modules. */
 
     struct store *store; /* The rest is the thread's. */
     struct namer namer;
@@ -43,16 +61,29 @@ struct resolver {
     struct codec codec;
 };
 
+static void module_ref_free(const struct module_ref *ref)
+{
+    free(ref->path);
+    if (ref->held_fd >= 0) close(ref->held_fd);
+}
+
 static void work_free(struct work *w)
 {
-    for (size_t i = 0; i < w->modules.count; i++) free(w->modules.items[i].path);
+    for (size_t i = 0; i < w->modules.count; i++) module_ref_free(&w->modules.items[i]);
     free(w->modules.items);
     free(w->codes.items);
 }
 
 static int open_module(struct resolver *r, const struct module_ref *ref, struct heapwire_error *err)
 {
-    TRY(namer_add_module(&r->namer, ref->path, ref->build_id, ref->build_id_bytes, err));
+    char held_path[REGULAR_FILE_FD_PATH_BYTES];
+    regular_file_path_of(ref->held_fd, held_path);
+    struct symbols_request request = {.path = ref->path,
+                                      .build_id = ref->build_id,
+                                      .build_id_bytes = ref->build_id_bytes,
+                                      .mapped_path = ref->held_fd < 0 ? NULL : held_path,
+                                      .table = ref->table};
+    TRY(namer_add_module(&r->namer, request, ref->inode, err));
     return array_push(&r->modules, err, (struct module){0});
 }
 
@@ -124,12 +155,23 @@ static void run(void *resolver)
     uv_mutex_unlock(&r->mutex);
 }
 
+static bool note_download(void *resolver, const char *activity)
+{
+    struct resolver *r = resolver;
+    uv_mutex_lock(&r->mutex);
+    snprintf(r->activity, sizeof r->activity, "%s", activity ? activity : "");
+    bool goes_on = !r->closing && !r->downloads_stopped;
+    uv_mutex_unlock(&r->mutex);
+    return goes_on;
+}
+
 int resolver_open(struct store *store, struct symbol_dirs dirs, struct resolver **out, struct heapwire_error *err)
 {
     struct resolver *r = calloc(1, sizeof *r);
     if (!r) return error_no_memory(err);
     r->store = store;
     r->namer.dirs = dirs;
+    r->namer.downloads = (struct symbols_downloads){.progress = note_download, .context = r};
     int result = uv_mutex_init(&r->mutex);
     if (result == 0) result = uv_cond_init(&r->changed);
     if (result == 0) result = uv_thread_create(&r->thread, run, r);
@@ -151,16 +193,46 @@ static int added(struct resolver *r, int rc, struct heapwire_error *err)
     return rc;
 }
 
-int resolver_add_module(struct resolver *r, const void *path, size_t path_bytes, const void *build_id,
-                        size_t build_id_bytes, struct heapwire_error *err)
+void resolver_follow_process(struct resolver *r, uint64_t process_id)
 {
-    struct module_ref ref = {.path = strndup(path ? path : "", path_bytes),
-                             .build_id_bytes = min_u64(build_id_bytes, WIRE_MAX_BUILD_ID_BYTES)};
-    if (!ref.path) return error_no_memory(err);
-    if (build_id_bytes) memcpy(ref.build_id, build_id, ref.build_id_bytes);
+    r->title.process_id = process_id;
+}
+
+static uint8_t *put_bytes(uint8_t *to, ProtobufCBinaryData bytes)
+{
+    return bytes.len ? mempcpy(to, bytes.data, bytes.len) : to;
+}
+
+static bool copy_load(const Heapwire__ModuleLoad *load, bool with_table, struct module_ref *ref)
+{
+    *ref = (struct module_ref){
+        .build_id_bytes = min_u64(load->build_id.len, WIRE_MAX_BUILD_ID_BYTES), .inode = load->inode, .held_fd = -1};
+    put_bytes(ref->build_id, (ProtobufCBinaryData){ref->build_id_bytes, load->build_id.data});
+    ref->path = calloc(load->path.len + 1 + (with_table ? load->symbols.len + load->symbol_names.len : 0), 1);
+    if (!ref->path) return false;
+    uint8_t *entries = put_bytes((uint8_t *)ref->path, load->path) + 1;
+    if (!with_table) return true;
+    uint8_t *names = put_bytes(entries, load->symbols);
+    put_bytes(names, load->symbol_names);
+    ref->table = (struct symbols_table_copy){entries, (const char *)names, load->symbols.len, load->symbol_names.len,
+                                             load->only_exports};
+    return true;
+}
+
+int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, struct heapwire_error *err)
+{
     uv_mutex_lock(&r->mutex);
+    bool may_hold = r->waiting.held_count < MAX_HELD_FILES, may_copy = r->waiting.table_bytes < MAX_WAITING_TABLE_BYTES;
+    uv_mutex_unlock(&r->mutex);
+    struct module_ref ref;
+    if (!copy_load(load, may_copy, &ref)) return error_no_memory(err);
+    /* The title may be gone by the time that the thread gets to this module. */
+    if (may_hold) ref.held_fd = title_files_hold(&r->title, ref.path, ref.inode);
+    uv_mutex_lock(&r->mutex);
+    r->waiting.held_count += ref.held_fd >= 0;
+    r->waiting.table_bytes += ref.table.entries_bytes + ref.table.names_bytes;
     int rc = array_push(&r->waiting.modules, err, ref);
-    if (rc < 0) free(ref.path);
+    if (rc < 0) module_ref_free(&ref);
     return added(r, rc, err);
 }
 
@@ -182,6 +254,37 @@ int resolver_wait(struct resolver *r, struct heapwire_error *err)
     int rc = r->failure.code ? (*err = r->failure).code : 0;
     uv_mutex_unlock(&r->mutex);
     return rc;
+}
+
+bool resolver_describe_download(struct resolver *r, char activity[SYMBOLS_ACTIVITY_BYTES])
+{
+    uv_mutex_lock(&r->mutex);
+    memcpy(activity, r->activity, sizeof r->activity);
+    uv_mutex_unlock(&r->mutex);
+    return activity[0] != '\0';
+}
+
+int resolver_await(struct resolver *r, resolver_waiting_fn *waiting, void *context, struct heapwire_error *err)
+{
+    int rc = 0;
+    uv_mutex_lock(&r->mutex);
+    for (uint64_t goal = r->added_count; rc == 0 && r->done_count < goal && !r->failure.code;) {
+        (void)uv_cond_timedwait(&r->changed, &r->mutex, WAIT_STEP_NS);
+        if (r->done_count >= goal) break;
+        uv_mutex_unlock(&r->mutex);
+        char activity[SYMBOLS_ACTIVITY_BYTES];
+        rc = waiting(context, resolver_describe_download(r, activity) ? activity : "naming frames", err);
+        uv_mutex_lock(&r->mutex);
+    }
+    uv_mutex_unlock(&r->mutex);
+    return rc;
+}
+
+void resolver_stop_downloads(struct resolver *r)
+{
+    uv_mutex_lock(&r->mutex);
+    r->downloads_stopped = true;
+    uv_mutex_unlock(&r->mutex);
 }
 
 void resolver_close(struct resolver *r)
@@ -235,9 +338,10 @@ int resolver_catch_up(struct store *store, struct symbol_dirs dirs, uint64_t res
 
     struct cursor modules = store_query(store, STMT_SELECT_MODULE_FILES, err, NO_VALUES);
     for (; rc == 0 && cursor_next(&modules); c.module_count++) {
-        size_t path_bytes, build_id_bytes;
-        const void *path = cursor_blob(&modules, 0, &path_bytes), *build_id = cursor_blob(&modules, 1, &build_id_bytes);
-        rc = resolver_add_module(r, path, path_bytes, build_id, build_id_bytes, err);
+        Heapwire__ModuleLoad load = HEAPWIRE__MODULE_LOAD__INIT;
+        load.path.data = (uint8_t *)cursor_blob(&modules, 0, &load.path.len);
+        load.build_id.data = (uint8_t *)cursor_blob(&modules, 1, &load.build_id.len);
+        rc = resolver_add_load(r, &load, err);
     }
     if (cursor_close(&modules) < 0) rc = err->code;
     if (rc == 0) rc = chunk_read_list(LIST_CODES, MAX_CODES, store, add_stored_codes, &c, err);

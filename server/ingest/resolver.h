@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_RESOLVER_H
 #define HEAPWIRE_SERVER_INGEST_RESOLVER_H
 
+#include "heapwire.pb-c.h"
 #include "server/ingest/namer.h"
 
 struct resolver;
@@ -10,14 +11,26 @@ struct resolver;
 /* Borrows the store and the paths. Release *out with resolver_close(). */
 int resolver_open(struct store *store, struct symbol_dirs dirs, struct resolver **out, struct heapwire_error *err);
 
-/* Both copy their arguments. A code's module must have been added, or be 0. */
-int resolver_add_module(struct resolver *r, const void *path, size_t path_bytes, const void *build_id,
-                        size_t build_id_bytes, struct heapwire_error *err);
+/* Names the title's process, in case it is on this machine. Call it before adding modules. */
+void resolver_follow_process(struct resolver *r, uint64_t process_id);
+
+/* These copy their arguments, and are for one thread at a time. A code's module must have been added, or be 0. */
+int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, struct heapwire_error *err);
 int resolver_add_codes(struct resolver *r, const uint32_t *modules, const uint64_t *addresses, size_t count,
                        struct heapwire_error *err);
 
 /* Waits until the symbols of all that was added before the call are in the store. */
 int resolver_wait(struct resolver *r, struct heapwire_error *err);
+
+/* The same wait for a client. It calls `waiting` every 50 ms with a line for the user, and fails only if that does. */
+typedef int resolver_waiting_fn(void *context, const char *activity, struct heapwire_error *err);
+int resolver_await(struct resolver *r, resolver_waiting_fn *waiting, void *context, struct heapwire_error *err);
+
+/* Gives a line for the user, if symbols are being downloaded. */
+bool resolver_describe_download(struct resolver *r, char activity[SYMBOLS_ACTIVITY_BYTES]);
+
+/* Ends the download that is under way, and begins no other. */
+void resolver_stop_downloads(struct resolver *r);
 
 void resolver_close(struct resolver *r); /* Drops the work that is left. Accepts NULL. */
 

@@ -1,4 +1,5 @@
-pkg_check_modules(SYMBOLS_DEPS REQUIRED IMPORTED_TARGET libdw libelf zlib libzstd jansson)
+pkg_check_modules(SYMBOLS_DEPS REQUIRED IMPORTED_TARGET libdw libelf zlib libzstd liblzma jansson)
+find_path(DEBUGINFOD_INCLUDE_DIR elfutils/debuginfod.h REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 add_library(
@@ -10,6 +11,7 @@ add_library(
   debug_tree.c
   debug_units.c
   demangle.c
+  download.c
   elf_file.c
   elf_find.c
   elf_symbols.c
@@ -17,6 +19,7 @@ add_library(
   llvm_find.c
   lock_guard.c
   memo.c
+  mini_debug.c
   pdb_file.c
   pe_file.c
   pe_find.c
@@ -28,6 +31,8 @@ add_library(
   source_path.c
   symbol_table.c
   symbolizer.c
-  symbols.c)
+  symbols.c
+  title_files.c)
 target_link_libraries(heapwire_symbols PUBLIC heapwire_host_options PRIVATE heapwire_proto PkgConfig::SYMBOLS_DEPS
-                                                                            ${IBERTY_LIBRARY})
+                                                                            ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS})
+target_include_directories(heapwire_symbols SYSTEM PRIVATE ${DEBUGINFOD_INCLUDE_DIR})

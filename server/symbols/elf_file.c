@@ -63,17 +63,23 @@ Elf_Scn *elf_file_section_of_type(const struct elf_file *f, uint32_t type, GElf_
     return NULL;
 }
 
+bool elf_file_needs_mini_debug(const struct elf_file *f)
+{
+    GElf_Shdr header;
+    return !elf_file_section_of_type(f, SHT_SYMTAB, &header) && elf_file_section(f, ".gnu_debugdata", &header);
+}
+
 enum symbols_source elf_file_table_source(const struct elf_file *f)
 {
     GElf_Shdr header;
-    if (elf_file_section_of_type(f, SHT_SYMTAB, &header)) return SYMBOLS_TABLE;
+    if (elf_file_section_of_type(f, SHT_SYMTAB, &header) || elf_file_needs_mini_debug(f)) return SYMBOLS_TABLE;
     return elf_file_section_of_type(f, SHT_DYNSYM, &header) ? SYMBOLS_EXPORTS : SYMBOLS_NONE;
 }
 
 bool elf_file_has_debug_info(const struct elf_file *f)
 {
     GElf_Shdr header;
-    return elf_file_section(f, ".debug_info", &header) != NULL;
+    return elf_file_section(f, ".debug_info", &header) || elf_file_section(f, ".zdebug_info", &header);
 }
 
 uint64_t elf_file_code_start(const struct elf_file *f)

@@ -26,6 +26,7 @@ Elf_Scn *elf_file_section(const struct elf_file *f, const char *name, GElf_Shdr 
 Elf_Scn *elf_file_section_of_type(const struct elf_file *f, uint32_t type, GElf_Shdr *header);
 
 enum symbols_source elf_file_table_source(const struct elf_file *f); /* Leaves debug info aside. */
+bool elf_file_needs_mini_debug(const struct elf_file *f);            /* Its symbol table is in .gnu_debugdata. */
 bool elf_file_has_debug_info(const struct elf_file *f);
 
 /* The lowest address of code. Linkers leave the debug info of discarded functions below it. */

@@ -1,5 +1,7 @@
 #include "server/symbols/elf_find.h"
 
+#include "proto/text.h"
+#include "server/symbols/download.h"
 #include "server/symbols/folder_walk.h"
 
 #include <elfutils/libdwelf.h>
@@ -31,14 +33,6 @@ static void format_id(const uint8_t *id, size_t size_bytes, char out[ID_TEXT_BYT
     for (size_t i = 0; i < size_bytes && i < MAX_ID_BYTES; i++) snprintf(out + 2 * i, 3, "%02x", id[i]);
 }
 
-static void folder_of(const char *path, char out[PATH_MAX])
-{
-    /* A link leads from the real file, not from a symbolic link to it. */
-    if (!realpath(path, out)) snprintf(out, PATH_MAX, "%s", path);
-    char *slash = strrchr(out, '/');
-    *(slash ? slash : out) = '\0';
-}
-
 static bool has_right_id(const struct search *s, const struct elf_file *f)
 {
     return f->build_id_bytes == s->request->build_id_bytes &&
@@ -63,7 +57,13 @@ static void note_link(struct search *s, const struct elf_file *f)
     const char *name = dwelf_elf_gnu_debuglink(f->elf, &s->link_crc);
     if (!name) return;
     snprintf(s->link_name, sizeof s->link_name, "%s", name);
-    folder_of(f->disk.path, s->link_dir);
+    regular_file_folder_of(f->disk.path, s->link_dir);
+}
+
+/* A whole table is better than that of .gnu_debugdata, which a debug file has without the exports. */
+static int table_rank(const struct elf_file *f)
+{
+    return f ? 2 * (int)elf_file_table_source(f) - elf_file_needs_mini_debug(f) : 0;
 }
 
 /* Takes over f, which is of the right build. */
@@ -72,7 +72,7 @@ static void keep_if_better(struct search *s, struct elf_file *f)
     struct elf_files *files = s->files;
     note_link(s, f);
     if (elf_file_has_debug_info(f)) files->debug = f;
-    if (elf_file_table_source(f) > (files->table ? elf_file_table_source(files->table) : SYMBOLS_NONE)) {
+    if (table_rank(f) > table_rank(files->table)) {
         elf_file_close(files->table);
         files->table = f;
     }
@@ -86,6 +86,18 @@ __attribute__((format(printf, 2, 3))) static void refuse(struct search *s, const
     va_start(arguments, format);
     vsnprintf(s->refusal, sizeof s->refusal, format, arguments);
     va_end(arguments);
+}
+
+/* Without a build id, this is all that shows a module to have been replaced since it was loaded. */
+static bool differs_from_copy(struct elf_file *f, const struct symbols_table_copy *copy)
+{
+    GElf_Shdr header;
+    if (!copy->entries_bytes || !elf_file_section_of_type(f, copy->only_exports ? SHT_DYNSYM : SHT_SYMTAB, &header))
+        return false;
+    uint8_t *entries = regular_file_load(&f->disk, header.sh_offset, copy->entries_bytes);
+    bool same = entries && memcmp(entries, copy->entries, copy->entries_bytes) == 0;
+    free(entries);
+    return !same;
 }
 
 /* Returns why path gave nothing, for when no file does. */
@@ -103,6 +115,8 @@ static const char *try_path(struct search *s, const char *path)
         refuse(s, "%.500s is of another build: its build id is %s, and the module's is %s", path, id, s->id);
     } else if (check_crc && !has_crc(f, s->link_crc)) {
         refuse(s, "%.500s is of another build: its checksum is not the one in the module's debug link", path);
+    } else if (!f->build_id_bytes && path == s->request->path && differs_from_copy(f, &s->request->table)) {
+        refuse(s, "%.500s is of another build: its symbol table is not the module's", path);
     } else {
         keep_if_better(s, f);
         return "has no symbols";
@@ -163,13 +177,43 @@ static bool try_any_file(const char *path, void *context)
     return s->files->debug != NULL;
 }
 
+/* The file gets the module's path, for messages and to find what lies beside it. */
+static bool try_mapped_file(struct search *s)
+{
+    const char *why;
+    struct elf_file *f = s->request->mapped_path ? elf_file_open(s->request->mapped_path, &why) : NULL;
+    char *path = f && has_right_id(s, f) ? strdup(s->request->path) : NULL;
+    if (!path) {
+        elf_file_close(f);
+        return false;
+    }
+    free(f->disk.path);
+    f->disk.path = path;
+    keep_if_better(s, f);
+    return true;
+}
+
+/* Returns why the module's own file gave nothing, for when no file does. */
+static const char *try_own_file(struct search *s)
+{
+    const char *path = s->request->path;
+    if (try_mapped_file(s)) {
+        /* In this mount namespace the path may lead to an unstripped copy, or to any other file. */
+        if (s->request->build_id_bytes && !s->files->debug) try_any_file(path, s);
+        return "has no symbols";
+    }
+    const char *why = try_path(s, path);
+    return text_starts_with(path, "/memfd:") ? "is only in the title's memory, and no --symbols folder has a copy"
+                                             : why;
+}
+
 static void search(const struct symbols_request *request, struct elf_files *out)
 {
     struct search s = {.request = request, .files = out};
     format_id(request->build_id, request->build_id_bytes, s.id);
     /* The loader gives a bare name to what it did not load from a file, such as the vdso. */
     bool is_file = strchr(request->path, '/') != NULL;
-    const char *why = is_file ? try_path(&s, request->path) : NULL;
+    const char *why = is_file ? try_own_file(&s) : NULL;
     bool own_file_refused = s.refusal[0];
 
     for (size_t i = 0; i < request->dir_count; i++) try_dir(&s, request->dirs[i]);
@@ -187,7 +231,29 @@ static void search(const struct symbols_request *request, struct elf_files *out)
         snprintf(out->problem, sizeof out->problem, "%.800s %s%s", request->path, why, tail);
 }
 
-static void find_shared(const struct symbols_request *request, struct elf_files *out)
+static void try_download(struct search *s, enum download_kind kind)
+{
+    char *path = download(s->request, kind);
+    if (path) try_any_file(path, s);
+    free(path);
+}
+
+static void search_servers(const struct symbols_request *request, struct elf_files *out)
+{
+    struct search s = {.request = request, .files = out};
+    enum symbols_source before = elf_files_source(out);
+    try_download(&s, DOWNLOAD_DEBUG_INFO);
+    if (elf_files_source(out) == SYMBOLS_NONE) try_download(&s, DOWNLOAD_EXECUTABLE);
+    if (elf_files_source(out) > before) out->problem[0] = '\0';
+    if (out->debug || !request->downloads->failure[0]) return;
+    size_t length = strlen(out->problem);
+    snprintf(out->problem + length, sizeof out->problem - length, "%sdebuginfod gave nothing for %.255s: %s",
+             length ? "; " : "", basename(request->path), request->downloads->failure);
+}
+
+typedef void searcher(const struct symbols_request *request, struct elf_files *out);
+
+static void find_shared(const struct symbols_request *request, searcher *look, struct elf_files *out)
 {
     GElf_Shdr header;
     char link[PATH_MAX], dir[PATH_MAX] = "", path[2 * PATH_MAX];
@@ -195,25 +261,35 @@ static void find_shared(const struct symbols_request *request, struct elf_files 
     if (!elf_file_read(out->debug, header.sh_offset, link, header.sh_size)) return;
     size_t name_bytes = strnlen(link, header.sh_size) + 1;
     if (name_bytes >= header.sh_size) return;
-    if (link[0] != '/') folder_of(out->debug->disk.path, dir);
+    if (link[0] != '/') regular_file_folder_of(out->debug->disk.path, dir);
     snprintf(path, sizeof path, "%s%s%s", dir, link[0] == '/' ? "" : "/", link);
 
-    struct symbols_request wanted = *request;
+    struct symbols_request wanted = {
+        .dirs = request->dirs, .dir_count = request->dir_count, .downloads = request->downloads};
     wanted.path = path;
     wanted.build_id = (const uint8_t *)link + name_bytes;
     wanted.build_id_bytes = header.sh_size - name_bytes;
     struct elf_files found = {0};
-    search(&wanted, &found);
+    look(&wanted, &found);
     if (found.table != found.debug) elf_file_close(found.table);
     out->shared = found.debug;
-    if (!out->shared) memcpy(out->problem, found.problem, sizeof out->problem);
+    if (out->shared || found.problem[0]) memcpy(out->problem, found.problem, sizeof out->problem);
 }
 
 void elf_find(const struct symbols_request *request, struct elf_files *out)
 {
     *out = (struct elf_files){0};
     search(request, out);
-    if (out->debug) find_shared(request, out);
+    if (out->debug) find_shared(request, search, out);
+}
+
+void elf_find_on_servers(const struct symbols_request *request, struct elf_files *files)
+{
+    if (!files->debug) {
+        search_servers(request, files);
+        if (files->debug) find_shared(request, search, files);
+    }
+    if (files->debug && !files->shared) find_shared(request, search_servers, files);
 }
 
 enum symbols_source elf_files_source(const struct elf_files *files)

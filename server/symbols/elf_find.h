@@ -13,12 +13,15 @@ struct elf_files {
 };
 
 /* Takes only files with the module's build id, and stops at the first with debug info. It tries:
- *   1. the module's own path;
+ *   1. the file that the title mapped, and the module's own path;
  *   2. in each of dirs: NAME, the whole path, and the .build-id layout, each also with ".debug";
  *   3. /usr/lib/debug/.build-id;
  *   4. the name in .gnu_debuglink: beside the module, in .debug there, under /usr/lib/debug, and in dirs;
  *   5. if the module has a build id, any file below dirs, within the bounds of folder_walk(). */
 void elf_find(const struct symbols_request *request, struct elf_files *out);
+
+/* After elf_find(), and if download_is_possible(): adds what the files lack from debuginfod. */
+void elf_find_on_servers(const struct symbols_request *request, struct elf_files *files);
 
 enum symbols_source elf_files_source(const struct elf_files *files);
 void elf_files_close(struct elf_files *files);

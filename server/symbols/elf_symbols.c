@@ -1,22 +1,80 @@
 /* Names the addresses of an ELF module, from DWARF or else from a symbol table. */
 #include "server/symbols/debug_info.h"
 #include "server/symbols/demangle.h"
+#include "server/symbols/download.h"
 #include "server/symbols/elf_find.h"
 #include "server/symbols/format.h"
 
 struct elf_module {
+    struct symbols_request request; /* Its parts live in the memo. */
     struct elf_files files;
-    bool loaded;
+    bool loaded, uses_copy;
     struct symbol_table *table;
     struct debug_info *debug;
 };
 
+static const void *keep(struct memo *memo, const void *bytes, size_t size_bytes)
+{
+    return memo_copy_text(memo, size_bytes ? bytes : "", size_bytes);
+}
+
+static bool keep_request(struct memo *memo, const struct symbols_request *from, struct symbols_request *to)
+{
+    const char **dirs = memo_alloc(memo, (from->dir_count + 1) * sizeof *dirs);
+    *to = (struct symbols_request){.path = keep(memo, from->path, strlen(from->path)),
+                                   .build_id = keep(memo, from->build_id, from->build_id_bytes),
+                                   .build_id_bytes = from->build_id_bytes,
+                                   .dirs = dirs,
+                                   .dir_count = from->dir_count,
+                                   .downloads = from->downloads};
+    bool kept = dirs && to->path && to->build_id;
+    for (size_t i = 0; kept && i < from->dir_count; i++)
+        kept = (dirs[i] = keep(memo, from->dirs[i], strlen(from->dirs[i]))) != NULL;
+    return kept;
+}
+
+static enum symbols_source source_of_copy(const struct symbols_table_copy *copy)
+{
+    return !copy->entries_bytes ? SYMBOLS_NONE : copy->only_exports ? SYMBOLS_EXPORTS : SYMBOLS_TABLE;
+}
+
+static enum symbols_source table_source(const struct elf_module *m)
+{
+    if (m->uses_copy) return source_of_copy(&m->request.table);
+    return m->files.table ? elf_file_table_source(m->files.table) : SYMBOLS_NONE;
+}
+
+/* The agent's copy serves only where no file gives as much. */
+static void keep_copy_if_better(struct memo *memo, struct elf_module *m, struct symbols_table_copy copy)
+{
+    if (source_of_copy(&copy) <= elf_files_source(&m->files)) return;
+    copy.entries = keep(memo, copy.entries, copy.entries_bytes);
+    copy.names = keep(memo, copy.names, copy.names_bytes);
+    m->request.table = copy;
+    m->uses_copy = copy.entries && copy.names;
+}
+
+static void report_search(struct symbols *s, const struct elf_module *m)
+{
+    s->source = m->files.debug ? SYMBOLS_DEBUG_INFO : table_source(m);
+    const char *outcome = !m->uses_copy ? ""
+                          : m->request.table.only_exports
+                              ? "; only its exported functions have names, and none has lines"
+                              : "; its frames have names from the title, but no lines";
+    if (m->files.problem[0]) symbols_complain(s, "%.900s%s", m->files.problem, outcome);
+}
+
 static void open_module(struct symbols *s, const struct symbols_request *request)
 {
     struct elf_module *m = s->state;
+    if (!keep_request(s->memo, request, &m->request)) {
+        m->loaded = true;
+        symbols_complain(s, "there was no memory for the symbols of %.900s", request->path);
+        return;
+    }
     elf_find(request, &m->files);
-    s->source = elf_files_source(&m->files);
-    if (m->files.problem[0]) symbols_complain(s, "%s", m->files.problem);
+    keep_copy_if_better(s->memo, m, request->table);
+    report_search(s, m);
 }
 
 static void note_if_changed(struct symbols *s, const struct elf_file *f)
@@ -24,19 +82,37 @@ static void note_if_changed(struct symbols *s, const struct elf_file *f)
     if (f && f->disk.changed) symbols_complain(s, "%s changed while its symbols were being read", f->disk.path);
 }
 
+/* It waits for the first lookup, so that the files of other modules are opened before they can be deleted. */
+static void ask_servers(struct symbols *s, struct elf_module *m)
+{
+    if (!download_is_possible(&m->request)) return;
+    elf_find_on_servers(&m->request, &m->files);
+    m->uses_copy = m->uses_copy && source_of_copy(&m->request.table) > elf_files_source(&m->files);
+    s->problem = NULL;
+    report_search(s, m);
+}
+
 static void load(struct symbols *s, struct elf_module *m)
 {
     struct elf_files *files = &m->files;
     m->loaded = true;
-    if (files->table) m->table = symbol_table_open(files->table);
+    ask_servers(s, m);
+    if (m->uses_copy)
+        m->table = symbol_table_of_copy(&m->request.table);
+    else if (files->table)
+        m->table = symbol_table_open(files->table);
     if (files->debug) m->debug = debug_info_open(files->debug, files->shared, m->table, s->memo);
     note_if_changed(s, files->table);
     note_if_changed(s, files->debug);
-    if (!m->debug) s->source = m->table ? elf_file_table_source(files->table) : SYMBOLS_NONE;
+    if (!m->debug) s->source = m->table ? table_source(m) : SYMBOLS_NONE;
     if (files->debug && !m->debug)
         symbols_complain(s, "%s has debug info that cannot be read", files->debug->disk.path);
     else if (files->table && !m->table)
         symbols_complain(s, "%s has a symbol table that cannot be read", files->table->disk.path);
+    if (m->uses_copy || !m->table || !elf_file_needs_mini_debug(files->table) || symbol_table_has_mini_debug(m->table))
+        return;
+    if (!m->debug) s->source = SYMBOLS_EXPORTS;
+    symbols_complain(s, "%s has a .gnu_debugdata section that cannot be read", files->table->disk.path);
 }
 
 static size_t lookup(struct symbols *s, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH])

@@ -14,6 +14,13 @@ void regular_file_path_of(int fd, char out[REGULAR_FILE_FD_PATH_BYTES])
     snprintf(out, REGULAR_FILE_FD_PATH_BYTES, "/proc/self/fd/%d", fd);
 }
 
+void regular_file_folder_of(const char *path, char out[PATH_MAX])
+{
+    if (!realpath(path, out)) snprintf(out, PATH_MAX, "%s", path);
+    char *slash = strrchr(out, '/');
+    *(slash ? slash : out) = '\0';
+}
+
 static const char *open_problem(void)
 {
     if (errno == EMFILE || errno == ENFILE) return "cannot be opened: too many open files";

@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_REGULAR_FILE_H
 #define HEAPWIRE_SERVER_SYMBOLS_REGULAR_FILE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,6 +19,9 @@ struct regular_file {
 /* A path by which this process can open the file behind a descriptor again. */
 enum { REGULAR_FILE_FD_PATH_BYTES = 32 };
 void regular_file_path_of(int fd, char out[REGULAR_FILE_FD_PATH_BYTES]);
+
+/* The folder of the real file at path, not that of a symbolic link to it. It has no slash at its end. */
+void regular_file_folder_of(const char *path, char out[PATH_MAX]);
 
 /* Opens path for reading only if it is a regular file and no session's, without ever waiting. Otherwise sets *why to a
  * static phrase, such as "is missing". Close f whether it succeeds or not.

@@ -1,79 +1,100 @@
 #include "server/symbols/symbol_table.h"
 
 #include "server/symbols/demangle.h"
+#include "server/symbols/mini_debug.h"
 #include "server/symbols/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+struct function {
+    const char *name;
+    size_t privacy; /* Lower is more public. */
+};
 
 struct alias {
     const char *name, *public_name;
 };
 
 struct symbol_table {
-    Elf_Data *symbols, *names;
-    struct ranges functions; /* Values are symbol numbers. */
-    struct alias *aliases;   /* Sorted by name. */
+    struct mini_debug mini;
+    bool has_mini;
+    struct function *functions;
+    size_t function_count, function_capacity;
+    struct ranges extents; /* Values index functions. Of equal extents, the last is the most public. */
+    struct alias *aliases; /* Sorted by name. */
     size_t alias_count, alias_capacity;
 };
 
-struct candidate {
-    uint32_t number;
-    const char *name;
-    size_t privacy; /* Lower is more public. */
-};
-
-static const char *name_of(const struct symbol_table *t, uint32_t number, GElf_Sym *symbol)
-{
-    if (!gelf_getsym(t->symbols, (int)number, symbol) || symbol->st_name >= t->names->d_size) return "";
-    return (const char *)t->names->d_buf + symbol->st_name;
-}
-
-static struct candidate candidate_of(const struct symbol_table *t, uint32_t number)
+static bool add_symbol(struct symbol_table *t, const Elf64_Sym *symbol, const char *names, size_t names_bytes)
 {
     enum { LOCAL_PRIVACY = 1 << 16 };
-    GElf_Sym symbol = {0};
-    const char *name = name_of(t, number, &symbol);
-    size_t privacy = strspn(name, "_") + (GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? LOCAL_PRIVACY : 0);
-    return (struct candidate){number, name, privacy};
+    int type = GELF_ST_TYPE(symbol->st_info);
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF) return true;
+    if (symbol->st_name >= names_bytes || !names[symbol->st_name]) return true;
+    struct function *functions =
+        memo_room_for_one(t->functions, t->function_count, &t->function_capacity, sizeof *functions);
+    if (!functions) return false;
+    t->functions = functions;
+    const char *name = names + symbol->st_name;
+    size_t privacy = strspn(name, "_") + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL ? LOCAL_PRIVACY : 0);
+    functions[t->function_count] = (struct function){name, privacy};
+    return ranges_add(&t->extents, symbol->st_value, symbol->st_value + symbol->st_size, (uint32_t)t->function_count++);
 }
 
-static bool is_better(struct candidate a, struct candidate b)
+static bool are_terminated(const char *names, size_t names_bytes)
+{
+    return names && names_bytes && names[names_bytes - 1] == '\0';
+}
+
+static bool add_section(struct symbol_table *t, Elf *elf, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(section, &header)) return false;
+    Elf_Data *symbols = elf_getdata(section, NULL), *names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+    if (!symbols || !names || !are_terminated(names->d_buf, names->d_size)) return false;
+    GElf_Sym symbol;
+    for (int i = 0; i < INT32_MAX && gelf_getsym(symbols, i, &symbol); i++)
+        if (!add_symbol(t, &symbol, names->d_buf, names->d_size)) return false;
+    return true;
+}
+
+static bool add_mini_debug(struct symbol_table *t, struct elf_file *f)
+{
+    GElf_Shdr header;
+    if (!mini_debug_open(f, &t->mini)) return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(t->mini.elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB) return add_section(t, t->mini.elf, section);
+    return false;
+}
+
+static bool is_better(struct function a, struct function b)
 {
     if (a.privacy != b.privacy) return a.privacy < b.privacy;
     size_t a_length = demangle_stem_length(a.name), b_length = demangle_stem_length(b.name);
     return a_length != b_length ? a_length < b_length : strcmp(a.name, b.name) < 0;
 }
 
-static bool add_functions(struct symbol_table *t)
+/* Puts the most public of symbols that share an extent last, and notes the less public ones. Only values move, which
+ * keeps the table's order and links as they are. */
+static void choose_among(struct symbol_table *t, struct range *same, size_t count)
 {
-    GElf_Sym symbol;
-    for (int i = 0; i < INT32_MAX && gelf_getsym(t->symbols, i, &symbol); i++) {
-        int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF) continue;
-        if (!*name_of(t, (uint32_t)i, &symbol)) continue;
-        if (!ranges_add(&t->functions, symbol.st_value, symbol.st_value + symbol.st_size, (uint32_t)i)) return false;
+    uint32_t *last = &same[count - 1].value;
+    for (size_t i = 0; i + 1 < count; i++) {
+        uint32_t other = same[i].value;
+        if (!is_better(t->functions[other], t->functions[*last])) continue;
+        same[i].value = *last;
+        *last = other;
     }
-    return true;
-}
-
-/* Returns the number of the most public of symbols that share an extent, and notes the less public ones. */
-static uint32_t choose_among(struct symbol_table *t, const struct range *same, size_t count)
-{
-    struct candidate best = candidate_of(t, same[0].value);
-    for (size_t i = 1; i < count; i++) {
-        struct candidate other = candidate_of(t, same[i].value);
-        if (is_better(other, best)) best = other;
-    }
-    for (size_t i = 0; i < count && !demangle_is_mangled(best.name); i++) {
-        struct candidate other = candidate_of(t, same[i].value);
+    struct function best = t->functions[*last];
+    for (size_t i = 0; i + 1 < count && !demangle_is_mangled(best.name); i++) {
+        struct function other = t->functions[same[i].value];
         if (other.privacy == best.privacy) continue;
         struct alias *aliases = memo_room_for_one(t->aliases, t->alias_count, &t->alias_capacity, sizeof *aliases);
         if (!aliases) break;
         t->aliases = aliases;
         aliases[t->alias_count++] = (struct alias){other.name, best.name};
     }
-    return best.number;
 }
 
 static int compare_aliases(const void *a, const void *b)
@@ -81,52 +102,76 @@ static int compare_aliases(const void *a, const void *b)
     return strcmp(((const struct alias *)a)->name, ((const struct alias *)b)->name);
 }
 
-static void merge_aliases(struct symbol_table *t)
+static bool is_same_extent(const struct range *a, const struct range *b)
 {
-    /* Each of a group gets the chosen number, which keeps the table's order and links as they are. */
-    struct range *items = t->functions.items;
-    for (size_t first = 0, end = 0; first < t->functions.count; first = end) {
-        while (end < t->functions.count && items[end].start == items[first].start && items[end].end == items[first].end)
-            end++;
-        if (end - first == 1) continue;
-        uint32_t chosen = choose_among(t, items + first, end - first);
-        for (size_t i = first; i < end; i++) items[i].value = chosen;
+    return a->start == b->start && a->end == b->end;
+}
+
+static struct symbol_table *finish(struct symbol_table *t, bool filled)
+{
+    if (!filled) {
+        symbol_table_close(t);
+        return NULL;
+    }
+    ranges_sort(&t->extents);
+    struct range *items = t->extents.items;
+    for (size_t first = 0, end = 0; first < t->extents.count; first = end) {
+        while (end < t->extents.count && is_same_extent(&items[end], &items[first])) end++;
+        if (end - first > 1) choose_among(t, items + first, end - first);
     }
     if (t->alias_count) qsort(t->aliases, t->alias_count, sizeof *t->aliases, compare_aliases);
+    return t;
 }
 
 struct symbol_table *symbol_table_open(struct elf_file *f)
 {
+    struct symbol_table *t = calloc(1, sizeof *t);
+    if (!t) return NULL;
     GElf_Shdr header;
     Elf_Scn *section = elf_file_section_of_type(f, SHT_SYMTAB, &header);
+    t->has_mini = !section && add_mini_debug(t, f);
     if (!section) section = elf_file_section_of_type(f, SHT_DYNSYM, &header);
-    struct symbol_table *t = section ? calloc(1, sizeof *t) : NULL;
-    if (!t) return NULL;
-    t->symbols = elf_getdata(section, NULL);
-    t->names = elf_getdata(elf_getscn(f->elf, header.sh_link), NULL);
-    if (!elf_file_unchanged(f) || !t->symbols || !t->names || !t->names->d_buf || !t->names->d_size ||
-        ((const char *)t->names->d_buf)[t->names->d_size - 1] != '\0' || !add_functions(t)) {
-        symbol_table_close(t);
-        return NULL;
+    bool filled = section ? add_section(t, f->elf, section) : t->has_mini;
+    return finish(t, elf_file_unchanged(f) && filled);
+}
+
+struct symbol_table *symbol_table_of_copy(const struct symbols_table_copy *copy)
+{
+    struct symbol_table *t = calloc(1, sizeof *t);
+    bool filled = t && are_terminated(copy->names, copy->names_bytes);
+    Elf64_Sym symbol;
+    for (size_t at = 0; filled && at + sizeof symbol <= copy->entries_bytes; at += sizeof symbol) {
+        memcpy(&symbol, copy->entries + at, sizeof symbol);
+        filled = add_symbol(t, &symbol, copy->names, copy->names_bytes);
     }
-    ranges_sort(&t->functions);
-    merge_aliases(t);
-    return t;
+    return finish(t, filled);
 }
 
 void symbol_table_close(struct symbol_table *t)
 {
     if (!t) return;
-    ranges_free(&t->functions);
+    mini_debug_close(&t->mini);
+    ranges_free(&t->extents);
+    free(t->functions);
     free(t->aliases);
     free(t);
 }
 
+bool symbol_table_has_mini_debug(const struct symbol_table *t)
+{
+    return t && t->has_mini;
+}
+
+const char *symbol_table_name_at(const struct symbol_table *t, uint64_t address, size_t index)
+{
+    const struct range *last = t ? ranges_find(&t->extents, address) : NULL;
+    if (!last || index > (size_t)(last - t->extents.items) || !is_same_extent(last - index, last)) return NULL;
+    return t->functions[(last - index)->value].name;
+}
+
 const char *symbol_table_find(const struct symbol_table *t, uint64_t address)
 {
-    GElf_Sym symbol;
-    const struct range *found = t ? ranges_find(&t->functions, address) : NULL;
-    return found ? name_of(t, found->value, &symbol) : NULL;
+    return symbol_table_name_at(t, address, 0);
 }
 
 const char *symbol_table_public_name(const struct symbol_table *t, const char *name)

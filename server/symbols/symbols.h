@@ -15,6 +15,24 @@ struct symbols;
 struct symbolizer *symbolizer_open(void);
 void symbolizer_close(struct symbolizer *s); /* Accepts NULL. */
 
+/* A module's symbol table as its agent sent it: see ModuleLoad in heapwire.proto. Zeroed if there is none. */
+struct symbols_table_copy {
+    const uint8_t *entries;
+    const char *names;
+    size_t entries_bytes, names_bytes;
+    bool only_exports;
+};
+
+enum { SYMBOLS_ACTIVITY_BYTES = 160 };
+
+/* What modules share for their downloads from debuginfod servers. Zero it, and set the first two. */
+struct symbols_downloads {
+    /* Gets a line for the user during a download, and NULL after it. To return false ends it and all later ones. */
+    bool (*progress)(void *context, const char *activity);
+    void *context;
+    char failure[128]; /* Why no more are tried, or empty. */
+};
+
 struct symbols_request {
     const char *path; /* As the agent gave it, so not to be trusted. A Windows path means a PE module. */
     const uint8_t *build_id;
@@ -22,6 +40,11 @@ struct symbols_request {
     const char *const *dirs;
     size_t dir_count;
     struct symbolizer *symbolizer; /* Borrowed. An ELF module needs none. */
+
+    /* For an ELF module, and all optional. */
+    const char *mapped_path; /* Leads to the file that the title mapped, during symbols_open(). */
+    struct symbols_table_copy table;
+    struct symbols_downloads *downloads; /* Borrowed. */
 };
 
 struct symbol {
@@ -35,7 +58,8 @@ struct symbol {
 enum { SYMBOLS_MAX_INLINE_DEPTH = 64 };
 
 /* Finds and opens the module's files, so that deleting them later does no harm, and leaves reading them to the first
- * lookup. A module whose files are missing or wrong still opens, and names nothing. NULL only if memory ran out. */
+ * lookup, which also downloads what is missing. A module whose files are missing or wrong still opens, and names
+ * nothing. NULL only if memory ran out. */
 struct symbols *symbols_open(const struct symbols_request *request);
 
 /* What a module's frames are named from, worst first. */

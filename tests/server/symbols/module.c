@@ -47,8 +47,11 @@ const struct module *module_describe(const char *name)
 
 struct symbols *module_open(const struct module *m, const char *path, const char *dir)
 {
-    struct symbols *s =
-        symbols_open(&(struct symbols_request){path, m->build_id, m->build_id_bytes, &dir, dir != NULL, NULL});
+    struct symbols *s = symbols_open(&(struct symbols_request){.path = path,
+                                                               .build_id = m->build_id,
+                                                               .build_id_bytes = m->build_id_bytes,
+                                                               .dirs = &dir,
+                                                               .dir_count = dir != NULL});
     ck_assert_ptr_nonnull(s);
     return s;
 }
