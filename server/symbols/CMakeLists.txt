@@ -7,7 +7,9 @@ add_library(
   coprocess.c
   debug_image.c
   debug_info.c
+  debug_lines.c
   debug_names.c
+  debug_section.c
   debug_tree.c
   debug_units.c
   demangle.c
@@ -29,6 +31,8 @@ add_library(
   ranges.c
   regular_file.c
   source_path.c
+  split_file.c
+  split_find.c
   symbol_table.c
   symbolizer.c
   symbols.c

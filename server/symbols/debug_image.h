@@ -1,15 +1,17 @@
-/* debug_image.h: a copy in memory of the debug sections that name addresses, laid out as an ELF file for libdw.
+/* debug_image.h: shows libdw debug sections in memory as if they were an ELF file.
  *
- * Given the real file, libdw would inflate or read every debug section whole. The image leaves out those it has no use
- * for, and its two largest read as zeros, at no cost in memory, until a part of them is loaded. */
+ * Given the real file, libdw would map it, inflate every debug section whole, and open other files by itself. An image
+ * has only the sections that name addresses. */
 #ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_IMAGE_H
 #define HEAPWIRE_SERVER_SYMBOLS_DEBUG_IMAGE_H
 
-#include "server/symbols/elf_file.h"
+#include "server/symbols/debug_section.h"
 
-enum debug_section {
-    DEBUG_INFO, /* Loaded in parts. */
-    DEBUG_LINE, /* Loaded in parts. */
+#include <elfutils/libdw.h>
+
+enum debug_kind {
+    DEBUG_INFO,
+    DEBUG_LINE,
     DEBUG_ABBREV,
     DEBUG_ARANGES,
     DEBUG_STR,
@@ -18,22 +20,21 @@ enum debug_section {
     DEBUG_ADDR,
     DEBUG_RANGES,
     DEBUG_RNGLISTS,
-    DEBUG_SECTION_COUNT
+    DEBUG_KIND_COUNT
 };
+
+extern const char debug_kind_names[DEBUG_KIND_COUNT][24];
 
 struct debug_image;
 
-/* f must outlive the image. NULL if it cannot be read, or its byte order is not this machine's. */
-struct debug_image *debug_image_open(struct elf_file *f);
+/* The bytes must outlive the image, and those of strings must be loaded. NULL if libdw finds no debug info in them. */
+struct debug_image *debug_image_open(const struct debug_bytes sections[DEBUG_KIND_COUNT]);
 void debug_image_close(struct debug_image *image); /* Accepts NULL. */
 
-Elf *debug_image_elf(const struct debug_image *image);
+Dwarf *debug_image_dwarf(const struct debug_image *image);
 
-/* Loads size_bytes at offset, or as many as the section has, and returns where they are. At least 16 zeros follow a
- * section. NULL if offset is outside the section or the file can no longer be read. */
-uint8_t *debug_image_load(struct debug_image *image, enum debug_section section, uint64_t offset, uint64_t size_bytes);
-
-/* The size of the record at offset, which starts with a DWARF length, with that length. 0 if it is damaged. */
-uint64_t debug_image_record_size(struct debug_image *image, enum debug_section section, uint64_t offset);
+/* An attribute of die itself, or NULL or 0. */
+const char *debug_text(Dwarf_Die *die, unsigned attribute);
+uint64_t debug_number(Dwarf_Die *die, unsigned attribute);
 
 #endif

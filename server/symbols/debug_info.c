@@ -4,7 +4,9 @@
 #include "server/symbols/demangle.h"
 
 #include <dwarf.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_NESTING = 1024, NO_CALLER = INT32_MAX };
 
@@ -90,7 +92,7 @@ static struct unit *indexed_unit(struct debug_info *d, Dwarf_Die *root)
     if (unit) return unit;
     unit = memo_alloc(d->tree.memo, sizeof *unit);
     if (!unit) return NULL;
-    Dwarf_Die contents = debug_units_contents(root);
+    Dwarf_Die contents = debug_units_contents(d->tree.units, root);
     uint64_t language = debug_number(&contents, DW_AT_language);
     *unit = (struct unit){.next = d->units, .is_c_or_cxx = language != DW_LANG_Rust && language != DW_LANG_D};
     d->units = unit;
@@ -136,10 +138,12 @@ static const struct function *function_of(struct debug_info *d, Dwarf_Die *copy)
         f->column = (uint32_t)debug_number(&origin, DW_AT_decl_column);
     /* gcc gives a lambda's place to its class alone. */
     Dwarf_Die owner;
-    if (debug_tree_origin_with(&d->tree, &die, DW_AT_decl_file, &origin))
+    if (debug_tree_origin_with(&d->tree, &die, DW_AT_decl_file, &origin)) {
         f->file = debug_units_file(d->tree.units, &origin, DW_AT_decl_file);
-    else if (debug_tree_parent(&d->tree, &origin, &owner))
+    } else if (debug_tree_parent(&d->tree, &origin, &owner)) {
         f->file = debug_units_file(d->tree.units, &owner, DW_AT_decl_file);
+        if (!f->line) f->line = (uint32_t)debug_number(&owner, DW_AT_decl_line);
+    }
     return memo_put(d->tree.memo, MEMO_FUNCTION, die.addr, f);
 }
 
@@ -183,12 +187,16 @@ size_t debug_info_lookup(struct debug_info *d, uint64_t address, struct symbol o
     Dwarf_Die root;
     struct unit *unit = debug_units_find(d->tree.units, address, &root) ? indexed_unit(d, &root) : NULL;
     if (!unit) return 0;
-    const char *file = NULL;
-    uint32_t line = 0;
-    debug_units_line(d->tree.units, &root, address, &file, &line);
+    uint32_t index = innermost_scope(unit, address), outermost = index;
+    while (outermost != NO_CALLER && unit->scopes[outermost].caller != NO_CALLER)
+        outermost = unit->scopes[outermost].caller;
+    const struct function *owner = outermost == NO_CALLER ? NULL : filled_scope(d, unit, outermost)->function;
+    struct debug_place place = debug_units_place(d->tree.units, &root, address,
+                                                 owner ? &(struct debug_place){owner->file, owner->line} : NULL);
+    const char *file = place.file;
+    uint32_t line = place.line;
 
     size_t count = 0;
-    uint32_t index = innermost_scope(unit, address);
     struct scope *scope = index == NO_CALLER ? NULL : filled_scope(d, unit, index);
     for (struct scope *caller; scope && scope->caller != NO_CALLER; scope = caller) {
         caller = filled_scope(d, unit, scope->caller);
@@ -205,13 +213,18 @@ size_t debug_info_lookup(struct debug_info *d, uint64_t address, struct symbol o
     return count;
 }
 
-struct debug_info *debug_info_open(struct elf_file *debug, struct elf_file *shared, const struct symbol_table *table,
-                                   struct memo *memo)
+const char *debug_info_problem(const struct debug_info *d)
+{
+    return debug_units_problem(d->tree.units);
+}
+
+struct debug_info *debug_info_open(const struct symbols_request *request, const struct elf_files *files,
+                                   const struct symbol_table *table, struct memo *memo)
 {
     struct debug_info *d = calloc(1, sizeof *d);
     if (!d) return NULL;
     d->table = table;
-    d->tree = (struct debug_tree){debug_units_open(debug, shared, memo), memo};
+    d->tree = (struct debug_tree){debug_units_open(request, files, memo), memo};
     if (d->tree.units) return d;
     free(d);
     return NULL;

@@ -5,23 +5,27 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_UNITS_H
 #define HEAPWIRE_SERVER_SYMBOLS_DEBUG_UNITS_H
 
-#include "server/symbols/elf_file.h"
+#include "server/symbols/debug_image.h"
+#include "server/symbols/elf_find.h"
 #include "server/symbols/memo.h"
 #include "server/symbols/ranges.h"
 
-#include <elfutils/libdw.h>
-
 struct debug_units;
 
-/* shared is dwz's file, or NULL. All three must outlive the result, which is NULL if the debug info can't be read. */
-struct debug_units *debug_units_open(struct elf_file *debug, struct elf_file *shared, struct memo *memo);
+/* The arguments must outlive the result, which is NULL if files->debug can't be read. */
+struct debug_units *debug_units_open(const struct symbols_request *request, const struct elf_files *files,
+                                     struct memo *memo);
 void debug_units_close(struct debug_units *u); /* Accepts NULL. */
 
 /* Loads the unit with the code at address and gives its root entry. */
 bool debug_units_find(struct debug_units *u, uint64_t address, Dwarf_Die *root);
 
-/* The entry that holds a unit's functions: root, or with split DWARF the root in its .dwo file if that is found. */
-Dwarf_Die debug_units_contents(Dwarf_Die *root);
+/* The entry that holds a unit's functions: root, or with split DWARF the root in its .dwo or .dwp file if that is
+ * found. */
+Dwarf_Die debug_units_contents(struct debug_units *u, Dwarf_Die *root);
+
+/* One line on the first such file that was not found, or NULL. */
+const char *debug_units_problem(const struct debug_units *u);
 
 /* Gives the entry that an attribute of die refers to. out may be die, and a failure leaves it as it was. */
 bool debug_units_follow(struct debug_units *u, Dwarf_Die *die, unsigned attribute, Dwarf_Die *out);
@@ -32,11 +36,14 @@ bool debug_units_add_code(const struct debug_units *u, Dwarf_Die *die, struct ra
 /* The whole path for die's DW_AT_decl_file or DW_AT_call_file, or NULL. */
 const char *debug_units_file(struct debug_units *u, Dwarf_Die *die, unsigned attribute);
 
-/* Sets the whole path and the line of the code at address, if root's unit knows them. */
-void debug_units_line(struct debug_units *u, Dwarf_Die *root, uint64_t address, const char **file, uint32_t *line);
+struct debug_place {
+    const char *file; /* The whole path, or NULL. */
+    uint32_t line;    /* Or 0. */
+};
 
-/* An attribute of die itself, or NULL or 0. */
-const char *debug_text(Dwarf_Die *die, unsigned attribute);
-uint64_t debug_number(Dwarf_Die *die, unsigned attribute);
+/* The place of the code at address, if root's unit knows it. Where functions have been folded into one, it is that in
+ * the function which is defined at `function`, and without that there is none. */
+struct debug_place debug_units_place(struct debug_units *u, Dwarf_Die *root, uint64_t address,
+                                     const struct debug_place *function);
 
 #endif

@@ -44,16 +44,29 @@ static bool has_contents(const struct elf_file *f, Elf_Scn *section, GElf_Shdr *
            header->sh_offset <= file_bytes && header->sh_size <= file_bytes - header->sh_offset;
 }
 
-Elf_Scn *elf_file_section(const struct elf_file *f, const char *name, GElf_Shdr *header)
+/* The next section after that one, or after NULL, that has the name. */
+static Elf_Scn *next_named(const struct elf_file *f, Elf_Scn *section, const char *name, GElf_Shdr *header)
 {
     size_t names;
     if (elf_getshdrstrndx(f->elf, &names) < 0) return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(f->elf, section));) {
+    while ((section = elf_nextscn(f->elf, section))) {
         if (!has_contents(f, section, header)) continue;
         const char *found = elf_strptr(f->elf, names, header->sh_name);
         if (found && strcmp(found, name) == 0) return section;
     }
     return NULL;
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *f, const char *name, GElf_Shdr *header)
+{
+    return next_named(f, NULL, name, header);
+}
+
+Elf_Scn *elf_file_last_section(const struct elf_file *f, const char *name, GElf_Shdr *header)
+{
+    Elf_Scn *last = NULL;
+    for (Elf_Scn *next; (next = next_named(f, last, name, header));) last = next;
+    return last && gelf_getshdr(last, header) ? last : NULL;
 }
 
 Elf_Scn *elf_file_section_of_type(const struct elf_file *f, uint32_t type, GElf_Shdr *header)

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { ELF_FILE_NATIVE_BYTE_ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB };
+
 struct elf_file {
     struct regular_file disk;
     Elf *elf;
@@ -21,9 +23,10 @@ struct elf_file {
 struct elf_file *elf_file_open(const char *path, const char **why);
 void elf_file_close(struct elf_file *f); /* Accepts NULL. */
 
-/* The first section with contents that has the name or type, or NULL. */
+/* The first or the last section with contents that has the name or type, or NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *f, const char *name, GElf_Shdr *header);
 Elf_Scn *elf_file_section_of_type(const struct elf_file *f, uint32_t type, GElf_Shdr *header);
+Elf_Scn *elf_file_last_section(const struct elf_file *f, const char *name, GElf_Shdr *header);
 
 enum symbols_source elf_file_table_source(const struct elf_file *f); /* Leaves debug info aside. */
 bool elf_file_needs_mini_debug(const struct elf_file *f);            /* Its symbol table is in .gnu_debugdata. */

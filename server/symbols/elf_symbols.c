@@ -101,7 +101,7 @@ static void load(struct symbols *s, struct elf_module *m)
         m->table = symbol_table_of_copy(&m->request.table);
     else if (files->table)
         m->table = symbol_table_open(files->table);
-    if (files->debug) m->debug = debug_info_open(files->debug, files->shared, m->table, s->memo);
+    if (files->debug) m->debug = debug_info_open(&m->request, files, m->table, s->memo);
     note_if_changed(s, files->table);
     note_if_changed(s, files->debug);
     if (!m->debug) s->source = m->table ? table_source(m) : SYMBOLS_NONE;
@@ -121,6 +121,7 @@ static size_t lookup(struct symbols *s, uint64_t address, struct symbol out[SYMB
     if (!m->loaded) load(s, m);
     size_t count = m->debug ? debug_info_lookup(m->debug, address, out) : 0;
     note_if_changed(s, m->files.debug);
+    if (m->debug && debug_info_problem(m->debug)) symbols_complain(s, "%s", debug_info_problem(m->debug));
     if (count) return count;
     const char *name = symbol_table_find(m->table, address);
     if (!name) return 0;

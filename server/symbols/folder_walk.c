@@ -20,21 +20,22 @@ struct walk {
     struct folder *queue;
     size_t count, capacity;
     size_t entry_count, file_count;
+    bool (*is_wanted)(const char *name);
     bool (*visit)(const char *path, void *context);
     void *context;
     bool found;
 };
 
-/* People name their whole build tree, and these make up most of one. */
-static bool is_build_litter(const char *name)
+static bool may_be_module(const char *name)
 {
+    /* People name their whole build tree, and these make up most of one. */
     static const char *const endings[] = {".o",   ".obj", ".a",   ".d",     ".dwo", ".c",    ".cc",  ".cpp", ".h",
                                           ".hpp", ".inl", ".txt", ".cmake", ".png", ".json", ".xml", ".py"};
     const char *ending = strrchr(name, '.');
     for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
-        if (strcmp(ending, endings[i]) == 0) return true;
-    /* So would the sessions of a store, with their side files. */
-    return strcmp(name, ".git") == 0 || (isdigit((unsigned char)name[0]) && strstr(name, ".heapwire"));
+        if (strcmp(ending, endings[i]) == 0) return false;
+    /* The sessions of a store would use up the limit of files too. */
+    return !isdigit((unsigned char)name[0]) || !strstr(name, ".heapwire");
 }
 
 static void enqueue(struct walk *w, const char *path, int depth)
@@ -66,9 +67,10 @@ static void read_folder(struct walk *w, struct folder folder)
         const char *name = entry->d_name;
         char path[PATH_MAX];
         w->entry_count++;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || is_build_litter(name)) continue;
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, ".git") == 0) continue;
         if (snprintf(path, sizeof path, "%s/%s", folder.path, name) >= (int)sizeof path) continue;
         if (!is_folder(entry, path)) {
+            if (!w->is_wanted(name)) continue;
             w->file_count++;
             w->found = w->visit(path, w->context);
         } else if (folder.depth < FOLDER_WALK_MAX_DEPTH) {
@@ -80,7 +82,13 @@ static void read_folder(struct walk *w, struct folder folder)
 
 bool folder_walk(const char *root, bool (*visit)(const char *path, void *context), void *context)
 {
-    struct walk w = {.visit = visit, .context = context};
+    return folder_walk_among(root, may_be_module, visit, context);
+}
+
+bool folder_walk_among(const char *root, bool (*is_wanted)(const char *name),
+                       bool (*visit)(const char *path, void *context), void *context)
+{
+    struct walk w = {.is_wanted = is_wanted, .visit = visit, .context = context};
     enqueue(&w, root, 0);
     for (size_t i = 0; i < w.count; i++) {
         if (!w.found && within_limits(&w)) read_folder(&w, w.queue[i]);

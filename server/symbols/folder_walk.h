@@ -10,4 +10,8 @@ enum { FOLDER_WALK_MAX_DEPTH = 8, FOLDER_WALK_MAX_ENTRIES = 50000, FOLDER_WALK_M
  * up at its limit of entries or files. */
 bool folder_walk(const char *root, bool (*visit)(const char *path, void *context), void *context);
 
+/* The same for the files whose names are wanted. */
+bool folder_walk_among(const char *root, bool (*is_wanted)(const char *name),
+                       bool (*visit)(const char *path, void *context), void *context);
+
 #endif

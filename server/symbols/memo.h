@@ -11,6 +11,8 @@ enum memo_kind {
     MEMO_DEMANGLED,
     MEMO_PATH,
     MEMO_FILES,
+    MEMO_LINES,
+    MEMO_SPLIT,
     MEMO_SCOPES,
     MEMO_FUNCTION,
     MEMO_NAME,
