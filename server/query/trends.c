@@ -153,7 +153,7 @@ static int growers_first(const void *left, const void *right)
     return compare_u64(a->changes->site, b->changes->site);
 }
 
-static void rank(struct courses *courses)
+void trends_rank(struct courses *courses)
 {
     if (courses->count) qsort(courses->items, courses->count, sizeof *courses->items, growers_first);
 }
@@ -169,7 +169,7 @@ int trends_of_stacks(struct query *q, const struct changes *changes, size_t mome
         course_judge(&course, moment_count);
         TRY(array_push(out, q->err, course));
     }
-    rank(out);
+    trends_rank(out);
     return 0;
 }
 
@@ -322,6 +322,6 @@ int trends_of_groups(struct query *q, const struct courses *stacks, size_t momen
     int rc = stacks->count ? find_groups(&g, stacks, out) : 0;
     free(g.members.items);
     free(g.waiting.items);
-    rank(out);
+    trends_rank(out);
     return rc;
 }

@@ -31,6 +31,9 @@ static inline int64_t course_growth(const struct course *course)
 /* Fills in the bytes, the counts and the trend of a course that has only its changes so far. */
 void course_judge(struct course *course, size_t moment_count);
 
+/* Puts the growers first, and among them the fastest. */
+void trends_rank(struct courses *courses);
+
 /* Both give their result ranked, and the caller frees out->items, also after a failure. */
 int trends_of_stacks(struct query *q, const struct changes *changes, size_t moment_count, struct courses *out);
 int trends_of_groups(struct query *q, const struct courses *stacks, size_t moment_count, struct courses *out);
