@@ -1,12 +1,17 @@
 /* The calls that map, protect and release pages. Those that the C library makes itself do not come through here. */
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdarg.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "agent/linux/heap.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
 #endif
+
+enum { NO_KEY = -1 };
 
 /* Pages that the allocator maps for a block of the agent's go on to serve the title, so only the sender is left out,
  * and the stacks that an old libpthread maps for the agent's threads. Inlined, this has the hook's return address. */
@@ -30,13 +35,47 @@ static Heapwire__FailedAllocator allocator_of_mapping(int protection, int flags)
                                      : FAILED_IN(VIRTUAL);
 }
 
+static PLATFORM_COLD uint64_t default_huge_page_bytes(void)
+{
+    enum { TEXT_BYTES = 16 << 10 };
+    static _Atomic uint64_t known_bytes;
+    char *text = atomic_load(&known_bytes) ? NULL : platform_map(TEXT_BYTES);
+    if (text) {
+        linux_read_file("/proc/meminfo", text, TEXT_BYTES);
+        atomic_store(&known_bytes, linux_status_number(text, "\nHugepagesize:") << 10);
+        platform_unmap(text, TEXT_BYTES);
+    }
+    return atomic_load(&known_bytes);
+}
+
+/* The kernel rounds a mapping of huge pages up to their size. This gives it where the flags do not, and otherwise 0. */
+static uint64_t huge_page_bytes(const void *address, int flags, int file)
+{
+    enum { LEAST_HUGE_PAGE_BYTES = 64 << 10, SIZE_FLAGS_SHIFT = 26 };
+    bool is_file = !(flags & MAP_ANONYMOUS);
+    if ((uintptr_t)address % LEAST_HUGE_PAGE_BYTES) return 0;
+    if (!is_file && (!(flags & MAP_HUGETLB) || (unsigned)flags >> SIZE_FLAGS_SHIFT)) return 0;
+    int saved_errno = errno;
+    uint64_t size_bytes = 0;
+    struct statfs system;
+    if (!is_file)
+        size_bytes = default_huge_page_bytes();
+    else if (fstatfs(file, &system) == 0 && system.f_type == HUGETLBFS_MAGIC)
+        size_bytes = (uint64_t)system.f_bsize;
+    errno = saved_errno;
+    return size_bytes;
+}
+
 LINUX_EXPORT void *mmap(void *hint, size_t size_bytes, int protection, int flags, int file, off_t offset)
 {
     void *address = next()->mmap(hint, size_bytes, protection, flags, file, offset);
-    if (address != MAP_FAILED && pages_are_recorded())
-        record_event(
-            KIND_VIRTUAL, CALLER,
-            (struct event){EVENT(MMAP), 0, (uintptr_t)address, size_bytes, 2, {(unsigned)protection, (unsigned)flags}});
+    if (address != MAP_FAILED && pages_are_recorded()) {
+        struct event event = {EVENT(MMAP), 0, (uintptr_t)address,
+                              size_bytes,  2, {(unsigned)protection, (unsigned)flags}};
+        event.extras[2] = huge_page_bytes(address, flags, file);
+        event.extra_count += event.extras[2] != 0;
+        record_event(KIND_VIRTUAL, CALLER, event);
+    }
     if (address == MAP_FAILED && is_want_of_memory())
         record_failure(allocator_of_mapping(protection, flags), 0, size_bytes, &CALLER);
     return address;
@@ -59,28 +98,59 @@ LINUX_EXPORT int munmap(void *address, size_t size_bytes)
     return end_attempt(&attempt, next()->munmap(address, size_bytes));
 }
 
-LINUX_EXPORT int madvise(void *address, size_t size_bytes, int advice)
+PLATFORM_INLINE int advise(void *address, size_t size_bytes, int advice, struct caller caller)
 {
     if (!pages_are_recorded()) return next()->madvise(address, size_bytes, advice);
     struct attempt attempt = record_begin_attempt(
-        KIND_VIRTUAL, CALLER, (struct event){EVENT(MADVISE), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)advice}});
+        KIND_VIRTUAL, caller, (struct event){EVENT(MADVISE), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)advice}});
     return end_attempt(&attempt, next()->madvise(address, size_bytes, advice));
+}
+
+LINUX_EXPORT int madvise(void *address, size_t size_bytes, int advice)
+{
+    return advise(address, size_bytes, advice, CALLER);
+}
+
+/* The C library ignores POSIX_MADV_DONTNEED, which must not lose data, and hands any other advice to the kernel. */
+LINUX_EXPORT int posix_madvise(void *address, size_t size_bytes, int advice)
+{
+    int saved_errno = errno;
+    int error = advice == POSIX_MADV_DONTNEED || advise(address, size_bytes, advice, CALLER) == 0 ? 0 : errno;
+    errno = saved_errno;
+    return error;
+}
+
+/* An old C library has no pkey_mprotect() to go on to. With no key it is mprotect(), also on an old kernel. */
+static int protect_unrecorded(void *address, size_t size_bytes, int protection, int key)
+{
+    if (key == NO_KEY) return next()->mprotect(address, size_bytes, protection);
+    return (int)syscall(SYS_pkey_mprotect, address, size_bytes, protection, key);
+}
+
+PLATFORM_INLINE int protect(void *address, size_t size_bytes, int protection, int key, struct caller caller)
+{
+    if (!pages_are_recorded()) return protect_unrecorded(address, size_bytes, protection, key);
+    struct event event = {EVENT(MPROTECT), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)protection}};
+    if (protection == PROT_NONE) {
+        struct attempt attempt = record_begin_attempt(KIND_VIRTUAL, caller, event);
+        return end_attempt(&attempt, protect_unrecorded(address, size_bytes, protection, key));
+    }
+    int result = protect_unrecorded(address, size_bytes, protection, key);
+    if (result == 0) record_event(KIND_VIRTUAL, caller, event);
+    /* Pages that are not mapped give the same error. */
+    if (result < 0 && is_want_of_memory() && linux_pages_are_mapped(address, size_bytes))
+        record_failure(FAILED_IN(VIRTUAL), 0, size_bytes, &caller);
+    return result;
 }
 
 LINUX_EXPORT int mprotect(void *address, size_t size_bytes, int protection)
 {
-    if (!pages_are_recorded()) return next()->mprotect(address, size_bytes, protection);
-    struct event event = {EVENT(MPROTECT), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)protection}};
-    if (protection == PROT_NONE) {
-        struct attempt attempt = record_begin_attempt(KIND_VIRTUAL, CALLER, event);
-        return end_attempt(&attempt, next()->mprotect(address, size_bytes, protection));
-    }
-    int result = next()->mprotect(address, size_bytes, protection);
-    if (result == 0) record_event(KIND_VIRTUAL, CALLER, event);
-    /* Pages that are not mapped give the same error. */
-    if (result < 0 && is_want_of_memory() && linux_pages_are_mapped(address, size_bytes))
-        record_failure(FAILED_IN(VIRTUAL), 0, size_bytes, &CALLER);
-    return result;
+    return protect(address, size_bytes, protection, NO_KEY, CALLER);
+}
+
+LINUX_EXPORT int pkey_mprotect(void *address, size_t size_bytes, int protection, int key)
+{
+    return protect(address, size_bytes, protection, key, CALLER);
 }
 
 LINUX_EXPORT void *mremap(void *old, size_t old_bytes, size_t new_bytes, int flags, ...)

@@ -66,7 +66,10 @@ static int release_once(struct model *m, uint32_t allocator, const struct event 
             TRY(spans_take_range(spans, e->address, add_capped(e->address, e->size), &m->taken, err));
         else if (spans_newest_at(spans, e->address, &newest))
             TRY(spans_take_rest(spans, &newest, &m->taken, err));
-        m->counts.unmatched_frees += thread && !m->taken.count;
+        if (thread && !m->taken.count) {
+            m->counts.unmatched_frees++;
+            unmatched_add_free(&m->unmatched, &m->recorder, &e->origin, allocator, e->size);
+        }
     }
     taken_record(&m->taken, &m->recorder, &e->origin, allocator, 0, e->extras[EXTRA_USER_DATA]);
     return 0;

@@ -24,10 +24,7 @@ void model_free(struct model *m)
     free(m->spans.items);
     superseded_free(&m->superseded);
     free(m->taken.items);
-    range_map_free(&m->no_access);
-    range_map_free(&m->discarded);
-    map_free(&m->remapping);
-    free(m->fresh.items);
+    page_state_free(&m->pages);
     *m = (struct model){0};
 }
 
@@ -222,11 +219,9 @@ uint64_t model_memory_bytes(const struct model *m)
     const struct recorder *r = &m->recorder;
     uint64_t size_bytes = r->stack_sites.count * sizeof *r->stack_sites.items +
                           r->sites.count * (sizeof *r->sites.items + sizeof *r->site_totals.items) +
-                          (r->site_by_pair.capacity + r->tag_nodes.capacity + m->remapping.capacity +
-                           m->failures.latest_by_pair.capacity) *
+                          (r->site_by_pair.capacity + r->tag_nodes.capacity + m->failures.latest_by_pair.capacity) *
                               sizeof(struct map_slot) +
-                          m->failures.latest.count * sizeof(struct failure) + range_map_memory_bytes(&m->no_access) +
-                          range_map_memory_bytes(&m->discarded);
+                          m->failures.latest.count * sizeof(struct failure) + page_state_memory_bytes(&m->pages);
     for (int i = 0; i < HEAP_SHARDS; i++) size_bytes += m->heap.shards[i].capacity * sizeof(struct heap_block);
     for (const struct spans *s = m->spans.items; s < m->spans.items + m->spans.count; s++)
         size_bytes += range_map_memory_bytes(&s->ranges) + s->splits.count * sizeof *s->splits.items +

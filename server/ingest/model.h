@@ -7,6 +7,7 @@
 #include "server/ingest/event.h"
 #include "server/ingest/failures.h"
 #include "server/ingest/heap_table.h"
+#include "server/ingest/page_state.h"
 #include "server/ingest/superseded.h"
 #include "server/ingest/unmatched.h"
 #include "server/store/survivors.h"
@@ -31,9 +32,7 @@ struct model {
     struct taken_list taken;
 
     uint64_t page_bytes;
-    struct range_map no_access, discarded; /* Committed pages after PROT_NONE alone, or MADV_DONTNEED alone. */
-    struct map remapping;                  /* By thread: the allocator of the pages that its mremap gave up. */
-    ARRAY(struct range) fresh;
+    struct page_state pages;
 };
 
 int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err);

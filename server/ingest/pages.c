@@ -1,9 +1,26 @@
 /* The rules of virtual memory. Each OS's calls come down to the same steps: reserve, commit, decommit and release. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "server/base/numbers.h"
 #include "server/ingest/model.h"
 #include "server/store/vm_call.h"
+
+/* What an mremap carries from its old range to its new one. The first three are also the allocators' numbers. */
+enum layer {
+    LAYER_VIRTUAL = ALLOCATOR_VIRTUAL,
+    LAYER_RESERVED = ALLOCATOR_RESERVED,
+    LAYER_MAPPED = ALLOCATOR_MAPPED,
+    LAYER_NO_ACCESS = ALLOCATOR_FIXED_COUNT,
+    LAYER_DISCARDED,
+    LAYER_HUGE,
+    LAYER_END
+};
+
+struct remap {
+    uint64_t page_bytes;
+    ARRAY(struct range) layers[LAYER_END]; /* In order, and counted from the start of the range. */
+};
 
 /* One call as it is being applied. */
 struct call {
@@ -11,13 +28,38 @@ struct call {
     const struct origin *origin;
     struct vm_call vm;
     uint64_t start, end; /* Whole pages. */
+    uint64_t page_bytes; /* Of the mapping that it makes or moves. */
     uint64_t allocation_id;
+    const struct remap *remap;
     struct heapwire_error *err;
 };
 
-static struct range_map *ranges_of(const struct call *c, uint32_t allocator)
+static struct range_map *ranges_of(const struct call *c, uint32_t layer)
 {
-    return &c->m->spans.items[allocator].ranges;
+    switch (layer) {
+    case LAYER_NO_ACCESS: return &c->m->pages.no_access;
+    case LAYER_DISCARDED: return &c->m->pages.discarded;
+    case LAYER_HUGE: return &c->m->pages.huge;
+    default: return &c->m->spans.items[layer].ranges;
+    }
+}
+
+static const struct range *range_at(const struct call *c, uint32_t layer, uint64_t address)
+{
+    return range_map_find(ranges_of(c, layer), address, add_capped(address, 1));
+}
+
+static uint64_t page_bytes_at(const struct call *c, uint64_t address)
+{
+    const struct range *huge = range_at(c, LAYER_HUGE, address);
+    return huge ? huge->id : c->m->page_bytes;
+}
+
+/* Linux rounds up the length of a mapping of huge pages when it makes or moves one. */
+static void round_up_to(struct call *c, uint64_t page_bytes)
+{
+    c->page_bytes = page_bytes;
+    c->end = add_capped(c->start, add_capped(c->end - c->start, page_bytes - 1) & ~(page_bytes - 1));
 }
 
 static int take(struct call *c, uint32_t allocator, uint64_t start, uint64_t end, unsigned kind)
@@ -31,8 +73,8 @@ static int take(struct call *c, uint32_t allocator, uint64_t start, uint64_t end
 
 static int forget_half_steps(struct call *c, uint64_t start, uint64_t end)
 {
-    TRY(range_map_clear(&c->m->no_access, start, end, c->err));
-    return range_map_clear(&c->m->discarded, start, end, c->err);
+    TRY(range_map_clear(&c->m->pages.no_access, start, end, c->err));
+    return range_map_clear(&c->m->pages.discarded, start, end, c->err);
 }
 
 static int decommit(struct call *c, uint64_t start, uint64_t end, unsigned kind)
@@ -44,19 +86,34 @@ static int decommit(struct call *c, uint64_t start, uint64_t end, unsigned kind)
 static int release(struct call *c, unsigned kind)
 {
     TRY(decommit(c, c->start, c->end, kind));
+    TRY(range_map_clear(&c->m->pages.huge, c->start, c->end, c->err));
     TRY(take(c, ALLOCATOR_RESERVED, c->start, c->end, kind));
     return take(c, ALLOCATOR_MAPPED, c->start, c->end, kind);
+}
+
+/* The pages could have been of any kind that the call can give up. Those that mremap moves stay unknown. */
+static void count_unmatched(struct call *c)
+{
+    struct model *m = c->m;
+    m->counts.unmatched_frees++;
+    for (uint32_t allocator = ALLOCATOR_VIRTUAL; allocator <= ALLOCATOR_MAPPED; allocator++) {
+        bool is_possible =
+            c->vm.function == VM_MUNMAP || (c->vm.function == VM_UNMAP_VIEW) == (allocator == ALLOCATOR_MAPPED);
+        if (is_possible && c->vm.function != VM_MREMAP)
+            unmatched_add_free(&m->unmatched, &m->recorder, c->origin, allocator, c->end - c->start);
+    }
 }
 
 /* For a call that asks to give pages up, and so is a free even if we know of none there. */
 static int release_or_count(struct call *c)
 {
-    c->m->counts.unmatched_frees += !range_map_find(ranges_of(c, ALLOCATOR_RESERVED), c->start, c->end) &&
-                                    !range_map_find(ranges_of(c, ALLOCATOR_MAPPED), c->start, c->end);
+    if (!range_map_find(ranges_of(c, ALLOCATOR_RESERVED), c->start, c->end) &&
+        !range_map_find(ranges_of(c, ALLOCATOR_MAPPED), c->start, c->end))
+        count_unmatched(c);
     return release(c, 0);
 }
 
-/* Adds to m->fresh the parts of [start, end) that the allocator does not have. */
+/* Adds to m->pages.fresh the parts of [start, end) that the allocator does not have. */
 static int find_fresh(struct call *c, uint32_t allocator, uint64_t start, uint64_t end)
 {
     while (start < end) {
@@ -65,22 +122,22 @@ static int find_fresh(struct call *c, uint32_t allocator, uint64_t start, uint64
         start = held ? held->end : end;
         if (fresh.start >= fresh.end) continue;
         struct model *m = c->m;
-        if (m->fresh.count && m->fresh.items[m->fresh.count - 1].end == fresh.start)
-            m->fresh.items[m->fresh.count - 1].end = fresh.end;
+        if (m->pages.fresh.count && m->pages.fresh.items[m->pages.fresh.count - 1].end == fresh.start)
+            m->pages.fresh.items[m->pages.fresh.count - 1].end = fresh.end;
         else
-            TRY(array_push(&m->fresh, c->err, fresh));
+            TRY(array_push(&m->pages.fresh, c->err, fresh));
     }
     return 0;
 }
 
-/* Makes one allocation of m->fresh, if that has anything, and empties it. */
+/* Makes one allocation of m->pages.fresh, if that has anything, and empties it. */
 static int allocate_fresh(struct call *c, uint32_t allocator)
 {
     struct model *m = c->m;
-    size_t count = m->fresh.count;
+    size_t count = m->pages.fresh.count;
     if (!count) return 0;
-    m->fresh.count = 0;
-    const struct range *fresh = m->fresh.items;
+    m->pages.fresh.count = 0;
+    const struct range *fresh = m->pages.fresh.items;
     struct span span = {.address = fresh[0].start, .end = fresh[count - 1].end};
     for (size_t i = 0; i < count; i++) span.size_bytes += fresh[i].end - fresh[i].start;
     span.ref =
@@ -89,9 +146,21 @@ static int allocate_fresh(struct call *c, uint32_t allocator)
     return spans_add(&m->spans.items[allocator], &span, fresh, count, c->err);
 }
 
+/* Where in the new range a part of the old one comes to lie. It is empty if the range has shrunk past it. */
+static struct range moved(const struct call *c, struct range part)
+{
+    part.start = c->start + min_u64(part.start, c->end - c->start);
+    part.end = c->start + min_u64(part.end, c->end - c->start);
+    return part;
+}
+
 static int gain(struct call *c, uint32_t allocator)
 {
-    TRY(find_fresh(c, allocator, c->start, c->end));
+    if (!c->remap) TRY(find_fresh(c, allocator, c->start, c->end));
+    for (size_t i = 0; c->remap && i < c->remap->layers[allocator].count; i++) {
+        struct range part = moved(c, c->remap->layers[allocator].items[i]);
+        TRY(find_fresh(c, allocator, part.start, part.end));
+    }
     return allocate_fresh(c, allocator);
 }
 
@@ -120,8 +189,20 @@ static bool may_overlay(struct vm_call vm)
     }
 }
 
-static int linux_mmap(struct call *c)
+/* An agent that could not tell the default size of huge pages leaves us the commonest. */
+static uint64_t page_bytes_of_flags(const struct call *c)
 {
+    enum { COMMON_HUGE_SHIFT = 21 };
+    if (!(c->vm.flags & LINUX_MAP_HUGETLB)) return c->m->page_bytes;
+    unsigned shift = c->vm.flags >> LINUX_MAP_HUGE_SHIFT;
+    return (uint64_t)1 << (shift ? shift : COMMON_HUGE_SHIFT);
+}
+
+static int linux_mmap(struct call *c, uint64_t huge_page_bytes)
+{
+    if (huge_page_bytes & (huge_page_bytes - 1))
+        return error_set(c->err, HEAPWIRE_EPROTO, "no huge page has %" PRIu64 " bytes", huge_page_bytes);
+    round_up_to(c, max_u64(huge_page_bytes ? huge_page_bytes : page_bytes_of_flags(c), c->m->page_bytes));
     bool replaces = may_overlay(c->vm);
     bool is_file = !(c->vm.flags & LINUX_MAP_ANONYMOUS);
     if (!replaces || is_file) {
@@ -129,11 +210,14 @@ static int linux_mmap(struct call *c)
     } else {
         TRY(decommit(c, c->start, c->end, 0));
         TRY(take(c, ALLOCATOR_MAPPED, c->start, c->end, 0));
+        TRY(range_map_clear(&c->m->pages.huge, c->start, c->end, c->err));
     }
+    struct range huge = {.start = c->start, .end = c->end, .id = c->page_bytes};
+    if (c->page_bytes > c->m->page_bytes && c->start < c->end) TRY(range_map_insert(&c->m->pages.huge, huge, c->err));
     return is_file ? gain(c, ALLOCATOR_MAPPED) : reserve(c, c->vm.protection & LINUX_PROT_ACCESS);
 }
 
-/* PROT_NONE and MADV_DONTNEED are each half of a decommit. */
+/* Taking access away and discarding the contents are each half of a decommit. */
 static int linux_half_decommit(struct call *c, struct range_map *this_half, struct range_map *other_half)
 {
     struct model *m = c->m;
@@ -157,7 +241,8 @@ static int linux_half_decommit(struct call *c, struct range_map *this_half, stru
 
 static int linux_mprotect(struct call *c)
 {
-    if (!(c->vm.protection & LINUX_PROT_ACCESS)) return linux_half_decommit(c, &c->m->no_access, &c->m->discarded);
+    if (!(c->vm.protection & LINUX_PROT_ACCESS))
+        return linux_half_decommit(c, &c->m->pages.no_access, &c->m->pages.discarded);
     TRY(forget_half_steps(c, c->start, c->end));
     const struct range *held;
     for (uint64_t start = c->start; (held = range_map_find(ranges_of(c, ALLOCATOR_RESERVED), start, c->end));) {
@@ -168,25 +253,117 @@ static int linux_mprotect(struct call *c)
     return allocate_fresh(c, ALLOCATOR_VIRTUAL);
 }
 
+static int linux_discard(struct call *c)
+{
+    return linux_half_decommit(c, &c->m->pages.discarded, &c->m->pages.no_access);
+}
+
+static int linux_madvise(struct call *c)
+{
+    switch (c->vm.flags) {
+    case LINUX_MADV_DONTNEED:
+    case LINUX_MADV_FREE:
+    case LINUX_MADV_REMOVE:
+    case LINUX_MADV_DONTNEED_LOCKED: break;
+    default: return 0;
+    }
+    /* A huge page that the range covers only in part keeps its memory. */
+    c->end = max_u64(c->start, c->end & ~(page_bytes_at(c, c->end) - 1));
+    return linux_discard(c);
+}
+
+static uint64_t remap_memory_bytes(const struct remap *remap)
+{
+    uint64_t size_bytes = sizeof *remap;
+    for (int i = 0; i < LAYER_END; i++) size_bytes += remap->layers[i].count * sizeof(struct range);
+    return size_bytes;
+}
+
+static void remap_free(struct remap *remap)
+{
+    for (int i = 0; remap && i < LAYER_END; i++) free(remap->layers[i].items);
+    free(remap);
+}
+
+/* The caller frees the result, which is NULL if the thread has no mremap under way. */
+static struct remap *take_remap(const struct call *c)
+{
+    struct page_state *p = &c->m->pages;
+    struct remap *remap = (struct remap *)(uintptr_t)map_get(&p->remapping, c->origin->thread);
+    map_remove(&p->remapping, c->origin->thread);
+    if (remap) p->remapping_bytes -= remap_memory_bytes(remap);
+    return remap;
+}
+
+static int describe_old_range(const struct call *c, struct remap *remap)
+{
+    static const uint32_t layers[] = {LAYER_MAPPED,    LAYER_RESERVED,  LAYER_VIRTUAL,
+                                      LAYER_NO_ACCESS, LAYER_DISCARDED, LAYER_HUGE};
+    uint64_t last = c->start; /* The last byte that is known. An old size of 0 asks for a second view of the first. */
+    remap->page_bytes = c->page_bytes;
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        const struct range *held;
+        for (uint64_t start = c->start; (held = range_map_find(ranges_of(c, layers[i]), start, c->end));) {
+            struct range part = {.start = max_u64(start, held->start) - c->start, .id = held->id};
+            start = min_u64(c->end, held->end);
+            part.end = start - c->start;
+            last = max_u64(last, start - 1);
+            TRY(array_push(&remap->layers[layers[i]], c->err, part));
+        }
+    }
+    /* Only a single mapping can grow. What it gains is like the rest, but nothing can have been put in it yet. */
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        if (layers[i] == LAYER_NO_ACCESS || layers[i] == LAYER_DISCARDED) continue;
+        if (layers[i] == LAYER_VIRTUAL && range_at(c, LAYER_NO_ACCESS, last)) continue;
+        const struct range *held = range_at(c, layers[i], last);
+        struct range growth = {.start = c->end - c->start, .end = UINT64_MAX, .id = held ? held->id : 0};
+        if (held) TRY(array_push(&remap->layers[layers[i]], c->err, growth));
+    }
+    return 0;
+}
+
 static int linux_mremap_from(struct call *c)
 {
-    static const uint32_t kinds[] = {ALLOCATOR_MAPPED, ALLOCATOR_VIRTUAL, ALLOCATOR_RESERVED};
-    map_remove(&c->m->remapping, c->origin->thread);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!range_map_find(ranges_of(c, kinds[i]), c->start, max_u64(c->end, c->start + 1))) continue;
-        TRY(map_put(&c->m->remapping, c->origin->thread, kinds[i], c->err));
-        break;
+    round_up_to(c, page_bytes_at(c, c->start));
+    remap_free(take_remap(c));
+    struct remap *remap = calloc(1, sizeof *remap);
+    int rc = remap ? describe_old_range(c, remap) : error_no_memory(c->err);
+    if (rc == 0) rc = map_put(&c->m->pages.remapping, c->origin->thread, (uintptr_t)remap, c->err);
+    if (rc != 0) {
+        remap_free(remap);
+        return rc;
     }
-    return c->vm.flags & LINUX_MREMAP_DONTUNMAP || c->start == c->end ? 0 : release_or_count(c);
+    c->m->pages.remapping_bytes += remap_memory_bytes(remap);
+    if (c->start == c->end) return 0;
+    /* MREMAP_DONTUNMAP leaves the old range mapped, but empty. */
+    return c->vm.flags & LINUX_MREMAP_DONTUNMAP ? linux_discard(c) : release_or_count(c);
+}
+
+static int fill_new_range(struct call *c)
+{
+    const struct remap *remap = c->remap;
+    if (remap) round_up_to(c, remap->page_bytes);
+    TRY(release(c, may_overlay(c->vm) ? 0 : RECORD_SUPERSEDED));
+    if (!remap) return 0;
+    for (uint32_t layer = LAYER_NO_ACCESS; layer < LAYER_END; layer++) {
+        for (size_t i = 0; i < remap->layers[layer].count; i++) {
+            struct range part = moved(c, remap->layers[layer].items[i]);
+            if (part.start < part.end) TRY(range_map_insert(ranges_of(c, layer), part, c->err));
+        }
+    }
+    TRY(gain(c, ALLOCATOR_MAPPED));
+    const struct range *committed = remap->layers[LAYER_VIRTUAL].items;
+    return reserve(c, committed && committed->start < c->end - c->start);
 }
 
 static int linux_mremap_to(struct call *c)
 {
-    uint64_t allocator = map_get(&c->m->remapping, c->origin->thread);
-    map_remove(&c->m->remapping, c->origin->thread);
-    TRY(release(c, may_overlay(c->vm) ? 0 : RECORD_SUPERSEDED));
-    if (allocator == ALLOCATOR_MAPPED) return gain(c, ALLOCATOR_MAPPED);
-    return allocator ? reserve(c, allocator == ALLOCATOR_VIRTUAL) : 0;
+    struct remap *remap = take_remap(c);
+    c->remap = remap;
+    int rc = fill_new_range(c);
+    c->remap = NULL;
+    remap_free(remap);
+    return rc;
 }
 
 static int windows_virtual_alloc(struct call *c)
@@ -237,11 +414,10 @@ bool pages_may_overlay(const struct event *e)
 static int apply(struct call *c, const struct event *e)
 {
     switch (e->kind) {
-    case EVENT(MMAP): return linux_mmap(c);
+    case EVENT(MMAP): return linux_mmap(c, e->extras[2]);
     case EVENT(MUNMAP): return release_or_count(c);
     case EVENT(MPROTECT): return linux_mprotect(c);
-    case EVENT(MADVISE):
-        return c->vm.flags == LINUX_MADV_DONTNEED ? linux_half_decommit(c, &c->m->discarded, &c->m->no_access) : 0;
+    case EVENT(MADVISE): return linux_madvise(c);
     case EVENT(MREMAP_FROM): return linux_mremap_from(c);
     case EVENT(MREMAP_TO): return linux_mremap_to(c);
     case EVENT(VIRTUAL_ALLOC): return windows_virtual_alloc(c);
@@ -268,17 +444,29 @@ static int save_call(const struct call *c)
 int pages_apply(struct model *m, const struct event *e, struct heapwire_error *err)
 {
     struct call c = {.m = m, .origin = &e->origin, .vm = describe(e), .err = err};
-    uint64_t page_bytes = m->page_bytes;
-    if (e->kind == EVENT(MMAP) && c.vm.flags & LINUX_MAP_HUGETLB) {
-        enum { DEFAULT_HUGE_SHIFT = 21 };
-        unsigned shift = c.vm.flags >> LINUX_MAP_HUGE_SHIFT;
-        page_bytes = (uint64_t)1 << (shift ? shift : DEFAULT_HUGE_SHIFT);
-    }
     c.start = e->address & ~(m->page_bytes - 1);
-    uint64_t size_bytes = add_capped(add_capped(e->size, e->address - c.start), page_bytes - 1) & ~(page_bytes - 1);
-    c.end = e->size ? add_capped(c.start, size_bytes) : c.start;
+    c.end = e->size ? add_capped(e->address, e->size) : c.start;
+    round_up_to(&c, m->page_bytes);
 
     uint64_t position = recorder_now(&m->recorder, 0).position;
     TRY(apply(&c, e));
     return recorder_now(&m->recorder, 0).position > position ? save_call(&c) : 0;
+}
+
+uint64_t page_state_memory_bytes(const struct page_state *p)
+{
+    return range_map_memory_bytes(&p->no_access) + range_map_memory_bytes(&p->discarded) +
+           range_map_memory_bytes(&p->huge) + p->remapping.capacity * sizeof(struct map_slot) + p->remapping_bytes;
+}
+
+void page_state_free(struct page_state *p)
+{
+    range_map_free(&p->no_access);
+    range_map_free(&p->discarded);
+    range_map_free(&p->huge);
+    for (size_t i = 0; i < p->remapping.capacity; i++)
+        remap_free((struct remap *)(uintptr_t)p->remapping.slots[i].value);
+    map_free(&p->remapping);
+    free(p->fresh.items);
+    *p = (struct page_state){0};
 }

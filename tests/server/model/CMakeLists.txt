@@ -1,4 +1,4 @@
-foreach(title random_calls shared_pool)
+foreach(title page_steps random_calls shared_pool)
   add_executable(${title} ${title}.c)
   target_link_libraries(${title} PRIVATE heapwire_options heapwire_agent Threads::Threads)
   # Every call in the source is made, once, from a frame of its own.

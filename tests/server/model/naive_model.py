@@ -1,5 +1,6 @@
 """What docs/meanings.md says a row of calls means, worked out in the plainest way: lists, and a dictionary of pages."""
 import collections
+import itertools
 import mmap
 
 from harness.wire import pb
@@ -8,7 +9,8 @@ from harness.wire import pb
 Event = collections.namedtuple("Event", "kind time_ns thread stack address size first second")
 NEVER = float("inf")
 LATE_WINDOW_NS = 10 * 10**9
-MAP_FIXED, MREMAP_FIXED = 0x10, 0x2
+MAP_FIXED, MREMAP_FIXED, MREMAP_DONTUNMAP = 0x10, 0x2, 0x4
+DISCARDS = (4, 8, 9, 24)  # MADV_DONTNEED, MADV_FREE, MADV_REMOVE and MADV_DONTNEED_LOCKED.
 
 
 class Free:
@@ -239,17 +241,37 @@ class Model:
             if page.discarded:
                 self._drop(address, "virtual")
 
-    def _madvise(self, event):
-        for address, page in self._seen(event) if event.first == mmap.MADV_DONTNEED else ():
+    def _discard(self, event):
+        for address, page in self._seen(event):
             page.discarded = True
             if page.closed:
                 self._drop(address, "virtual")
 
+    def _madvise(self, event):
+        if event.first in DISCARDS:
+            self._discard(event)
+
     def _mremap_from(self, event):
-        self._moved[event.thread] = {name for _, page in self._seen(event) for name in page.owners}
-        self._munmap(event)
+        """Keeps (allocators, closed, discarded) for each old page, and then for any page that is added."""
+        def state(page):
+            return (set(page.owners), page.closed, page.discarded) if page else None
+
+        old = [state(self._pages.get(address)) for address in self._span(event)]
+        added = None
+        for owners, closed, _ in filter(None, old or [state(self._pages.get(event.address))]):
+            added = owners - {"virtual"} if closed else owners, closed, False
+        self._moved[event.thread] = itertools.chain(old, itertools.repeat(added))
+        if event.first & MREMAP_DONTUNMAP:
+            self._discard(event)
+        elif old:
+            self._munmap(event)
 
     def _mremap_to(self, event):
         self._release(event, pb.Free.KIND_FREE if event.first & MREMAP_FIXED else pb.Free.KIND_SUPERSEDED)
-        if owners := self._moved.pop(event.thread):
-            self._map(event, "mapped" in owners, "virtual" in owners)
+        new = {address: state for address, state in zip(self._span(event), self._moved.pop(event.thread)) if state}
+        _, reservation, commit = [self._gain(name, [address for address, state in new.items() if name in state[0]])
+                                  for name in ("mapped", "reserved", "virtual")]
+        if commit:
+            commit.reservation = reservation
+        for address, (_, closed, discarded) in new.items():
+            self._pages[address].closed, self._pages[address].discarded = closed, discarded

@@ -112,29 +112,46 @@ static void use_pools(void)
     }
 }
 
-static void use_pages(void)
+static char *any_page(void)
+{
+    return PAGES_START + below(PAGE_COUNT) * (size_t)getpagesize();
+}
+
+static size_t any_length(void)
 {
     size_t page_bytes = (size_t)getpagesize();
-    char *start = PAGES_START + below(PAGE_COUNT) * page_bytes;
+    return (1 + below(below(4) ? 4 : 24)) * page_bytes - (below(3) ? 0 : below(page_bytes));
+}
+
+static void use_pages(void)
+{
+    static const int advices[] = {MADV_DONTNEED, MADV_DONTNEED,        MADV_FREE,
+                                  MADV_REMOVE,   MADV_DONTNEED_LOCKED, MADV_COLD};
+    char *start = any_page();
     uintptr_t address = (uintptr_t)start;
-    size_t size = (1 + below(below(4) ? 4 : 24)) * page_bytes - (below(3) ? 0 : below(page_bytes));
+    size_t size = any_length();
     int access = below(2) ? PROT_NONE : PROT_READ | (below(4) ? PROT_WRITE : 0);
-    uint64_t choice = below(16);
+    uint64_t choice = below(18);
     if (choice < 4) {
         bool is_file = below(5) == 0;
-        int flags = MAP_PRIVATE | (is_file ? 0 : MAP_ANONYMOUS) | (below(4) ? MAP_FIXED : MAP_FIXED_NOREPLACE);
+        int flags = (is_file || below(6) ? MAP_PRIVATE : MAP_SHARED) | (is_file ? 0 : MAP_ANONYMOUS) |
+                    (below(4) ? MAP_FIXED : MAP_FIXED_NOREPLACE);
         void *mapped = AT(mmap(start, size, access, flags, is_file ? mapped_file : -1, 0));
         if (mapped != MAP_FAILED) note(MMAP, (uintptr_t)mapped, size, (uint64_t)access, (uint64_t)flags);
     } else if (choice < 5) {
         if (AT(munmap(start, size)) == 0) note(MUNMAP, address, size, 0, 0);
     } else if (choice < 11) {
-        if (AT(mprotect(start, size, access)) == 0) note(MPROTECT, address, size, (uint64_t)access, 0);
+        int result = AT((choice < 10 ? mprotect(start, size, access) : pkey_mprotect(start, size, access, -1)));
+        if (result == 0) note(MPROTECT, address, size, (uint64_t)access, 0);
     } else if (choice < 15) {
-        if (AT(madvise(start, size, MADV_DONTNEED)) == 0) note(MADVISE, address, size, MADV_DONTNEED, 0);
+        int advice = advices[below(sizeof advices / sizeof *advices)];
+        int result = AT((choice < 14 ? madvise : posix_madvise)(start, size, advice));
+        bool is_ignored = choice == 14 && advice == POSIX_MADV_DONTNEED;
+        if (result == 0 && !is_ignored) note(MADVISE, address, size, (uint64_t)advice, 0);
     } else {
-        size_t old_size = (1 + below(3)) * page_bytes;
-        char *target = PAGES_START + below(PAGE_COUNT) * page_bytes;
-        int flags = below(2) ? MREMAP_MAYMOVE | MREMAP_FIXED : 0;
+        int flags = below(2) ? MREMAP_MAYMOVE | MREMAP_FIXED | (below(4) ? 0 : MREMAP_DONTUNMAP) : 0;
+        size_t old_size = flags & MREMAP_DONTUNMAP ? size : below(20) ? any_length() : 0;
+        char *target = any_page();
         void *moved = AT(mremap(start, old_size, size, flags, target));
         if (moved != MAP_FAILED) {
             note(MREMAP_FROM, address, old_size, (uint64_t)flags, 0);

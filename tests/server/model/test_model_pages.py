@@ -103,6 +103,21 @@ def test_sizes_are_rounded_to_the_pages_of_the_title(title):
     assert title.totals() == {"virtual": (1, 32768, 1, 16384), "reserved": (1, 32768, 1, 16384)}
 
 
+@pytest.mark.parametrize("huge_bytes", [32 << 20, 512 << 20, 1 << 30])
+def test_huge_pages_keep_their_size_through_a_move_and_are_discarded_only_whole(title, huge_bytes):
+    moved = BASE + 8 * huge_bytes
+    title.event(pb.EVENT_MMAP, 1, BASE, 1, (3, 0x40022, huge_bytes))
+    title.event(pb.EVENT_MREMAP_FROM, 2, BASE, 1, (1,))
+    title.event(pb.EVENT_MREMAP_TO, 2, moved, 2 * huge_bytes + 1, (1,))
+    title.event(pb.EVENT_MADVISE, 3, moved, 2 * huge_bytes - PAGE, (4,))
+    title.event(pb.EVENT_MPROTECT, 4, moved, 3 * huge_bytes, (0,))
+    title.mmap(5, moved + huge_bytes, huge_bytes, protection=0, flags=0x32)
+    title.event(pb.EVENT_MREMAP_FROM, 6, moved + huge_bytes, PAGE, (1,))
+    title.event(pb.EVENT_MREMAP_TO, 6, BASE, PAGE, (1,))
+    assert title.totals(at_time="5ns")["virtual"] == (2, 4 * huge_bytes, 1, 2 * huge_bytes)
+    assert title.totals()["reserved"] == (3, 4 * huge_bytes + PAGE, 2, 3 * huge_bytes)
+
+
 def test_linux_flags_have_their_names(title):
     title.mmap(1, BASE, PAGE, protection=0, flags=0x4022)
     title.event(pb.EVENT_MPROTECT, 2, BASE, PAGE, (5,))
@@ -120,7 +135,7 @@ def test_a_sort_by_flags_brings_like_calls_together(title):
 def test_one_call_that_decommits_scattered_pages_is_one_free(title):
     title.mmap(1, BASE, 4 * PAGE)
     title.event(pb.EVENT_MADVISE, 2, BASE, PAGE, (4,))
-    title.event(pb.EVENT_MADVISE, 2, BASE + PAGE, PAGE, (8,))  # MADV_FREE
+    title.event(pb.EVENT_MADVISE, 2, BASE + PAGE, PAGE, (20,))  # MADV_COLD
     title.event(pb.EVENT_MADVISE, 2, BASE + 2 * PAGE, PAGE, (4,))
     title.event(pb.EVENT_MPROTECT, 3, BASE, 4 * PAGE, (0,))
     assert title.frees(2) == [(3, BASE, 2 * PAGE, pb.Free.KIND_FREE)]

@@ -1,0 +1,85 @@
+/* page_steps STEP...: makes page calls on one range, and prints the length in bytes that the kernel then gives the
+ * mapping at its start. A step is a name and a number of pages, such as "reserve 8". It exits with 77 if the kernel
+ * or the processor lacks what a step needs. */
+#include <errno.h>
+#include <linux/memfd.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { UNSUPPORTED = 77, OPEN = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+
+static char *start;
+static size_t mapped_bytes;
+
+static bool is_now(void *address, size_t size_bytes)
+{
+    start = address;
+    mapped_bytes = size_bytes;
+    return address != MAP_FAILED;
+}
+
+static bool map(size_t size_bytes, int protection, int flags, int file)
+{
+    return is_now(mmap(NULL, size_bytes, protection, flags, file, 0), size_bytes);
+}
+
+static bool remap(size_t size_bytes, int flags, void *target)
+{
+    return is_now(mremap(start, mapped_bytes, size_bytes, flags, target), size_bytes);
+}
+
+static bool supported(bool succeeded)
+{
+    if (!succeeded) exit(UNSUPPORTED);
+    return true;
+}
+
+static bool map_huge_file(size_t size_bytes, unsigned size_flag)
+{
+    return supported(map(size_bytes, OPEN, MAP_SHARED | MAP_NORESERVE, memfd_create("huge", MFD_HUGETLB | size_flag)));
+}
+
+static bool take_step(const char *name, size_t size_bytes)
+{
+    char *elsewhere = (char *)0x1000000000;
+    if (!strcmp(name, "reserve")) return map(size_bytes, PROT_NONE, ANONYMOUS, -1);
+    if (!strcmp(name, "map")) return map(size_bytes, OPEN, ANONYMOUS, -1);
+    if (!strcmp(name, "share")) return map(size_bytes, OPEN, MAP_SHARED | MAP_ANONYMOUS, -1);
+    if (!strcmp(name, "huge")) return supported(map(size_bytes, OPEN, ANONYMOUS | MAP_HUGETLB, -1));
+    if (!strcmp(name, "huge_file")) return map_huge_file(size_bytes, 0);
+    if (!strcmp(name, "gigabyte_file")) return map_huge_file(size_bytes, MFD_HUGE_1GB);
+    if (!strcmp(name, "open")) return mprotect(start, size_bytes, OPEN) == 0;
+    if (!strcmp(name, "close")) return mprotect(start, size_bytes, PROT_NONE) == 0;
+    if (!strcmp(name, "open_with_key")) return supported(pkey_mprotect(start, size_bytes, OPEN, 0) == 0);
+    if (!strcmp(name, "close_with_key")) return supported(pkey_mprotect(start, size_bytes, PROT_NONE, 0) == 0);
+    if (!strcmp(name, "dontneed")) return madvise(start, size_bytes, MADV_DONTNEED) == 0;
+    if (!strcmp(name, "locked")) return supported(madvise(start, size_bytes, MADV_DONTNEED_LOCKED) == 0);
+    if (!strcmp(name, "free")) return madvise(start, size_bytes, MADV_FREE) == 0;
+    if (!strcmp(name, "remove")) return madvise(start, size_bytes, MADV_REMOVE) == 0;
+    if (!strcmp(name, "posix_free")) return posix_madvise(start, size_bytes, MADV_FREE) == 0;
+    if (!strcmp(name, "posix_dontneed")) return posix_madvise(start, size_bytes, POSIX_MADV_DONTNEED) == 0;
+    if (!strcmp(name, "posix_refused")) return errno = 0, posix_madvise(start, size_bytes, -1) == EINVAL && !errno;
+    if (!strcmp(name, "resize")) return remap(size_bytes, MREMAP_MAYMOVE, NULL);
+    if (!strcmp(name, "move")) return remap(size_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere);
+    if (!strcmp(name, "move_out")) return supported(remap(size_bytes, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL));
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    for (int i = 1; i + 1 < argc; i += 2) {
+        if (take_step(argv[i], strtoull(argv[i + 1], NULL, 10) * (size_t)getpagesize())) continue;
+        perror(argv[i]);
+        return 1;
+    }
+    char line[4096], *end;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    if (!maps) return 1;
+    while (fgets(line, sizeof line, maps))
+        if (strtoull(line, &end, 16) == (size_t)start) printf("%llu\n", strtoull(end + 1, NULL, 16) - (size_t)start);
+    return fclose(maps);
+}
