@@ -112,7 +112,10 @@ static int about_session(struct job *job, const Heapwire__Request *request, stru
 {
     struct session_ref ref;
     int rc = lookup_session(job, request->session, &ref, err);
-    return rc < 0 ? rc : route_request(job, &ref, request, err);
+    if (rc < 0) return rc;
+    if (*ref.doubt && request->query_case == HEAPWIRE__REQUEST__QUERY_REMOVE)
+        return error_set(err, HEAPWIRE_EFAILED, "nothing is deleted, so give an id: %s", ref.doubt);
+    return route_request(job, &ref, request, err);
 }
 
 static int rename_session(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)

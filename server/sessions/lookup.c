@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/message.h"
 #include "proto/naming.h"
 #include "proto/text.h"
 #include "proto/wire.h"
@@ -16,11 +17,13 @@ enum { HINT_COUNT = 3 };
 struct hints {
     char newest[HINT_COUNT * 96];
     unsigned newest_count, unreadable_count;
+    uint64_t unreadable_id; /* The newest such, */
+    char problem[600];      /* and why. */
 };
 
 static int by_path(const char *path, struct session_ref *out, struct heapwire_error *err)
 {
-    out->id = 0;
+    *out = (struct session_ref){0};
     int rc = files_real_path(path, out->path);
     if (rc == 0) return 0;
     return error_set(err, rc == UV_ENOENT ? HEAPWIRE_ENOTFOUND : HEAPWIRE_EFAILED, "cannot open the session %.500s: %s",
@@ -40,11 +43,24 @@ static bool matches(const Heapwire__Session *session, const char *text)
 static void note_hint(struct hints *hints, const Heapwire__Session *session)
 {
     size_t used = strlen(hints->newest);
-    if (*session->problem)
-        hints->unreadable_count++;
-    else if (hints->newest_count++ < HINT_COUNT)
+    if (*session->problem && !hints->unreadable_count++) {
+        hints->unreadable_id = session->id;
+        snprintf(hints->problem, sizeof hints->problem, "%s", session->problem);
+    } else if (!*session->problem && hints->newest_count++ < HINT_COUNT) {
         snprintf(hints->newest + used, sizeof hints->newest - used, "%s%" PRIu64 " '%.60s'",
                  used ? ", " : "; the newest: ", session->id, session->name);
+    }
+}
+
+/* A name means the newest session that has it, and that of a file which cannot be read is unknown. */
+static void note_doubt(struct session_ref *ref, const char *text, const struct hints *hints)
+{
+    struct heapwire_error doubt;
+    error_format(&doubt, HEAPWIRE_EFAILED,
+                 "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
+                 " cannot be read, and may be the one meant: %s",
+                 text, ref->id, hints->unreadable_id, hints->problem);
+    snprintf(ref->doubt, sizeof ref->doubt, "%s", message_make_error(&doubt).message);
 }
 
 static int search(struct job *job, const struct id_list *list, const char *text, struct session_ref *out, bool *found,
@@ -64,7 +80,7 @@ static int search(struct job *job, const struct id_list *list, const char *text,
         route_ref_by_id(job->registry, list->ids[i], out);
         rc = route_summary(job, out, &session, err);
         if (rc < 0 || !session) continue;
-        *found = matches(session, wanted);
+        *found = !*session->problem && matches(session, wanted);
         note_hint(hints, session);
         heapwire__session__free_unpacked(session, NULL);
     }
@@ -82,8 +98,9 @@ static int not_found(const struct registry *registry, const char *text, const st
         return error_set(err, HEAPWIRE_ENOTFOUND,
                          "no session '%.200s': the store %s has no sessions; record one with: heapwire run -- PROGRAM",
                          text, registry->store_dir);
-    return error_set(err, HEAPWIRE_ENOTFOUND, "no session '%.200s' in %s%s%s (see: heapwire sessions)", text,
-                     registry->store_dir, hints->newest, hints->unreadable_count ? "; some files cannot be read" : "");
+    return error_set(err, HEAPWIRE_ENOTFOUND, "no session '%.200s' in %s%s%s%s (see: heapwire sessions)", text,
+                     registry->store_dir, hints->newest, hints->unreadable_count ? "; some files cannot be read: " : "",
+                     hints->problem);
 }
 
 int lookup_session(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err)
@@ -106,6 +123,7 @@ int lookup_session(struct job *job, const char *text, struct session_ref *out, s
     else
         rc = search(job, &list, text, out, &found, &hints, err);
     free(list.ids);
+    if (found && hints.unreadable_count) note_doubt(out, text, &hints);
     if (rc < 0 || found) return rc;
     if (opens_paths && (naming_looks_like_path(text) || files_is_regular(text))) return by_path(text, out, err);
     return not_found(registry, text, &hints, err);

@@ -4,6 +4,7 @@
 
 #include "server/sessions/route.h"
 
+/* "latest" is the highest id, whether or not its file can be read. */
 int lookup_session(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err);
 
 /* Refuses a name that lookup_session() would take for something else. */

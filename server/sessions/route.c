@@ -8,6 +8,8 @@
 #include "proto/clock.h"
 #include "proto/message.h"
 #include "proto/text.h"
+#include "server/base/arena.h"
+#include "server/base/try.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/forward.h"
 #include "server/sessions/visit.h"
@@ -21,12 +23,27 @@ struct labeller {
     const struct session_ref *ref;
     char *path;                  /* Valid UTF-8. */
     Heapwire__Session **summary; /* If set, the session is kept here and nothing is sent. */
+    struct arena arena;
 };
 
 void route_ref_by_id(const struct registry *registry, uint64_t id, struct session_ref *out)
 {
     out->id = id;
+    out->doubt[0] = '\0';
     directory_path(registry->store_dir, DIRECTORY_SESSION, id, out->path);
+}
+
+/* Points *warnings to a longer list. */
+static int add_doubt(struct labeller *labeller, char ***warnings, size_t *count, struct heapwire_error *err)
+{
+    if (!*labeller->ref->doubt) return 0;
+    char **all;
+    TRY(arena_new(&labeller->arena, all, *count + 1, err));
+    all[0] = (char *)labeller->ref->doubt;
+    for (size_t i = 0; i < *count; i++) all[i + 1] = (*warnings)[i];
+    *warnings = all;
+    ++*count;
+    return 0;
 }
 
 static int send_labelled(void *context, Heapwire__Response *page, struct heapwire_error *err)
@@ -38,12 +55,14 @@ static int send_labelled(void *context, Heapwire__Response *page, struct heapwir
     if (page->status && labeller->ref->id) {
         status = *page->status;
         status.session_id = labeller->ref->id;
+        TRY(add_doubt(labeller, &status.warnings, &status.n_warnings, err));
         copy.status = &status;
     }
     if (page->n_sessions == 1) {
         session = *page->sessions[0];
         if (labeller->ref->id) session.id = labeller->ref->id;
         session.path = labeller->path;
+        TRY(add_doubt(labeller, &session.warnings, &session.n_warnings, err));
         copy.sessions = &list;
     }
     if (!labeller->summary) return labeller->job->sink.send(labeller->job->sink.context, &copy, err);
@@ -142,6 +161,7 @@ static int route(struct job *job, const struct session_ref *ref, const Heapwire_
     int rc = follow(&visit, err);
     if (rc < 0 && summary) rc = *summary ? 0 : send_problem(&labeller, err);
     free(labeller.path);
+    arena_free(&labeller.arena);
     return rc;
 }
 

@@ -8,6 +8,8 @@
 struct session_ref {
     uint64_t id; /* In the store, or 0 for a file that was given by its path. */
     char path[FILES_PATH_BYTES];
+    char doubt[sizeof((struct heapwire_error){0}).message]; /* Why another may have been meant. Empty, or a warning for
+                                                               every answer. */
 };
 
 void route_ref_by_id(const struct registry *registry, uint64_t id, struct session_ref *out);

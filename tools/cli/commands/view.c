@@ -10,6 +10,20 @@
 #include "tools/cli/view/browser.h"
 #include "tools/cli/view/server.h"
 
+/* The page then opens with the list, which shows each file's problem. Without a list, the fault was not the session's.
+ */
+static int do_without_latest(struct invocation *call)
+{
+    struct heapwire_error problem = *call->err;
+    Heapwire__SessionsQuery query = HEAPWIRE__SESSIONS_QUERY__INIT;
+    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_SESSIONS;
+    request.sessions = &query;
+    int rc = connection_stream(call, &request, NULL, NULL);
+    if (rc == 0) terminal_line(&call->log, STYLE_WARNING, "The newest session cannot be shown: %s", problem.message);
+    return rc;
+}
+
 /* Asking now also reports a wrong S, address or token on the terminal, instead of in a page. */
 static int find_first_session(struct invocation *call, const char **out)
 {
@@ -22,7 +36,8 @@ static int find_first_session(struct invocation *call, const char **out)
     const Heapwire__Session *session = NULL;
     int rc = connection_ask_session(call, &request, &session);
     *out = "";
-    if (rc != 0) return rc == HEAPWIRE_ENOTFOUND && !word ? 0 : rc;
+    if (rc != 0 && !word) return rc == HEAPWIRE_ENOTFOUND ? 0 : do_without_latest(call);
+    if (rc != 0) return rc;
     char *path = word ? realpath(word, NULL) : NULL;
     bool is_file = path && strcmp(path, session->path) == 0;
     *out = invocation_keep(call, memory_copy(is_file ? path : format_id(session->id).text));
