@@ -1,6 +1,7 @@
 #include "proto/client.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/address.h"
 #include "proto/message.h"
@@ -13,6 +14,7 @@ struct client {
     struct stream stream;
     char address[ADDRESS_TEXT_BYTES];
     uint64_t request_id;
+    char *agent_token;
     bool cut_off;
 };
 
@@ -83,6 +85,8 @@ static int say_hello(struct client *c, const struct client_options *options, str
         error_format(err, rc, "the collector at %s refused the connection: %s", c->address, err->message);
     } else if (welcome->version < WIRE_VERSION) {
         rc = not_a_collector(c, err);
+    } else if (*welcome->agent_token && !(c->agent_token = strdup(welcome->agent_token))) {
+        rc = error_no_memory(err);
     }
     heapwire__welcome__free_unpacked(welcome, NULL);
     return rc;
@@ -166,6 +170,11 @@ int client_ask(struct client *c, Heapwire__Request *request, client_page_fn *on_
     return 0;
 }
 
+const char *client_agent_token(const struct client *c)
+{
+    return c->agent_token;
+}
+
 bool client_is_cut_off(const struct client *c)
 {
     return c->cut_off;
@@ -175,5 +184,6 @@ void client_close(struct client *c)
 {
     if (!c) return;
     stream_close(&c->stream);
+    free(c->agent_token);
     free(c);
 }

@@ -42,6 +42,9 @@ int client_ask(struct client *c, Heapwire__Request *request, client_page_fn *on_
 int client_send(struct client *c, Heapwire__Request *request, struct heapwire_error *err);
 int client_receive(struct client *c, Heapwire__Response **out, struct heapwire_error *err);
 
+/* Welcome.agent_token, or NULL. Valid until client_close(). */
+const char *client_agent_token(const struct client *c);
+
 /* After a failure: true if the connection was lost or given up, false if the collector or a callback gave the error. */
 bool client_is_cut_off(const struct client *c);
 

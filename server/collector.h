@@ -14,7 +14,8 @@ struct collector;
 struct collector_options {
     const char *store_dir; /* Made when the first session needs it. */
     const char *listen;    /* HOST:PORT. Port 0 picks one. Beyond loopback, a token is required. */
-    const char *token;     /* NULL for none. */
+    const char *token;     /* NULL for none. Then only this account and root get in. */
+    bool admits_owner;     /* They do so even though there is a token. */
     const char *const *symbol_dirs;
     size_t symbol_dir_count;
     uint64_t max_session_bytes;        /* 0 for no limit. */
@@ -41,6 +42,9 @@ int collector_start(const struct collector_options *options, struct collector **
 
 /* HOST:PORT, with the port that it really has. Valid until collector_stop(). */
 const char *collector_address(const struct collector *c);
+
+/* A token that lets in titles of any account, but no client. Valid until collector_stop(). */
+const char *collector_agent_token(const struct collector *c);
 
 /* Finishes the live sessions, closes every connection and frees c. Accepts NULL. */
 void collector_stop(struct collector *c);

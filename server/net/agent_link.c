@@ -1,7 +1,9 @@
 /* agent_link.c: carries an agent's messages from the loop to the thread that stores them. */
 #include <stdlib.h>
 
+#include "proto/clock.h"
 #include "proto/message.h"
+#include "server/base/numbers.h"
 #include "server/ingest/capture.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
@@ -12,6 +14,7 @@ enum {
     ALLOCATION_OVERHEAD_BYTES = 16,
     MAX_GOODBYE_BYTES = 1024, /* The loop unpacks no larger message. */
     BEGIN_TAG = 0x0a,         /* The first byte of an AgentMessage that holds a CaptureBegin. */
+    HELD_UP_MS = 90,          /* Far longer than a message usually takes to store. */
     IDLE_NS = CAPTURE_TICK_MS * 1000000 / 2,
 };
 
@@ -24,7 +27,9 @@ struct agent_link {
     uv_cond_t arrived;
     struct frame *queue, **queue_end;
     size_t queued_bytes;
+    size_t backlog_bytes; /* The part of that which came while the thread was held up, and counts for no limit. */
     bool paused;
+    uint64_t busy_since_ms;       /* When the thread last came for a message. 0 while it waits for one. */
     const struct frame *opening;  /* The newest CaptureBegin, until its session exists. */
     size_t owed_receipts;         /* For the goodbyes that came meanwhile. */
     const char *end_cause;        /* Set once nothing more will be queued. */
@@ -104,23 +109,39 @@ static int store_frame(struct agent_link *link, const struct frame *frame, struc
     return rc;
 }
 
+/* A title must slow down if it is faster than ingest, but not for a wait that ingest can make up. Needs the mutex. */
+static void excuse_backlog(struct agent_link *link)
+{
+    if (link->busy_since_ms && clock_now_ms() - link->busy_since_ms >= HELD_UP_MS)
+        link->backlog_bytes = min_u64(link->queued_bytes, LIMIT_BACKLOG_BYTES);
+}
+
+/* At half, so that the loop wakes once for many messages. Needs the mutex. */
+static void resume_if_room(struct agent_link *link)
+{
+    if (!link->paused || link->queued_bytes - link->backlog_bytes > LIMIT_INPUT_BYTES / 2) return;
+    link->paused = false;
+    connection_resume_input(link->connection);
+}
+
 /* Returns NULL if nothing came for a while, and sets *over if nothing ever will. */
 static struct frame *take_frame(struct agent_link *link, bool *over)
 {
     uv_mutex_lock(&link->mutex);
+    link->busy_since_ms = 0;
     if (!link->queue && !link->end_cause) (void)uv_cond_timedwait(&link->arrived, &link->mutex, IDLE_NS);
+    link->busy_since_ms = clock_now_ms();
     struct frame *frame = link->queue;
     *over = !frame && link->end_cause;
     if (frame) {
         link->queue = frame->next;
         if (!link->queue) link->queue_end = &link->queue;
         link->queued_bytes -= frame->size_bytes + FRAME_OVERHEAD_BYTES;
+        /* The title goes on at most of ingest's speed while the backlog is worked off. */
+        link->backlog_bytes -= min_u64(link->backlog_bytes, frame->size_bytes / 4);
+        link->backlog_bytes = min_u64(link->backlog_bytes, link->queued_bytes);
     }
-    /* Reading resumes at half, so that the loop wakes once for many messages. */
-    if (link->paused && link->queued_bytes <= LIMIT_INPUT_BYTES / 2) {
-        link->paused = false;
-        connection_resume_input(link->connection);
-    }
+    resume_if_room(link);
     uv_mutex_unlock(&link->mutex);
     return frame;
 }
@@ -173,13 +194,23 @@ static void on_frame(void *state, struct frame *frame)
     *link->queue_end = frame;
     link->queue_end = &frame->next;
     link->queued_bytes += frame->size_bytes + FRAME_OVERHEAD_BYTES;
+    excuse_backlog(link);
     /* The end of the connection follows a goodbye, and should be seen at once. */
-    bool full = link->queued_bytes >= (size_t)LIMIT_INPUT_BYTES * (goodbye ? 2 : 1);
+    bool full = link->queued_bytes - link->backlog_bytes >= (size_t)LIMIT_INPUT_BYTES * (goodbye ? 2 : 1);
     link->paused |= full;
     uv_mutex_unlock(&link->mutex);
     uv_cond_signal(&link->arrived);
     if (goodbye && !receipt_waits) send_receipt(link);
     if (full) connection_pause_input(link->connection);
+}
+
+static void on_paused(void *state)
+{
+    struct agent_link *link = state;
+    uv_mutex_lock(&link->mutex);
+    excuse_backlog(link);
+    resume_if_room(link);
+    uv_mutex_unlock(&link->mutex);
 }
 
 static void on_end(void *state, enum connection_end how, struct heapwire_error *reason)
@@ -215,7 +246,8 @@ static void release(void *state)
     free(link);
 }
 
-static const struct connection_role agent_role = {PEER_AGENT, WIRE_MAX_MESSAGE_BYTES, on_frame, on_end, release};
+static const struct connection_role agent_role = {PEER_AGENT, WIRE_MAX_MESSAGE_BYTES, on_frame, on_end, release,
+                                                  on_paused};
 
 int agent_link_open(struct connection *c, const Heapwire__Process *process, struct heapwire_error *err)
 {

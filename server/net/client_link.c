@@ -3,6 +3,7 @@
 
 #include "proto/clock.h"
 #include "proto/message.h"
+#include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
 #include "server/sessions/answer.h"
@@ -11,7 +12,7 @@ enum { PROGRESS_INTERVAL_MS = 250 };
 
 struct client_link {
     struct connection *connection;
-    bool forwarded;
+    bool forwarded, is_from_group;
     atomic_uint request_count;
 };
 
@@ -101,6 +102,7 @@ static void run_task(void *argument)
     struct connection *c = task->link->connection;
     struct job job = {.registry = c->hub->registry,
                       .forwarded = task->link->forwarded,
+                      .is_from_group = task->link->is_from_group,
                       .sink = {send_page, send_progress, task},
                       .waiting = waiting};
     struct heapwire_error err;
@@ -165,7 +167,7 @@ static void on_end(void *state, enum connection_end how, struct heapwire_error *
     registry_unlock_changed(c->hub->registry);
 }
 
-static const struct connection_role client_role = {PEER_CLIENT, WIRE_MAX_REQUEST_BYTES, on_frame, on_end, free};
+static const struct connection_role client_role = {PEER_CLIENT, WIRE_MAX_REQUEST_BYTES, on_frame, on_end, free, NULL};
 
 int client_link_open(struct connection *c, bool forwarded, struct heapwire_error *err)
 {
@@ -173,6 +175,7 @@ int client_link_open(struct connection *c, bool forwarded, struct heapwire_error
     if (!link) return error_no_memory(err);
     link->connection = c;
     link->forwarded = forwarded;
+    link->is_from_group = forwarded && endpoint_check_owner(&c->socket, &(struct heapwire_error){0}) < 0;
     connection_set_role(c, &client_role, link);
     log_line(&c->hub->registry->log, "%s connected from %s", forwarded ? "a client of this store" : "a client",
              c->peer_address);

@@ -95,8 +95,10 @@ static int start(struct collector *c, const struct collector_options *options, s
     hub->pause_ms = options->pause_limit_ms ? options->pause_limit_ms : LIMIT_PAUSE_MS;
     hub->query_ms = options->query_limit_ms ? options->query_limit_ms : LIMIT_QUERY_MS;
     if (options->token && *options->token && !(hub->token = strdup(options->token))) return error_no_memory(err);
+    hub->admits_owner = options->admits_owner || !hub->token;
     int rc = registry_open(options, &hub->registry, err);
     if (rc == 0) rc = collector_make_token(hub->registry->contact.token, err);
+    if (rc == 0) rc = collector_make_token(hub->agent_token, err);
     if (rc == 0) rc = start_listening(c, options->listen, err);
     if (rc < 0) return rc;
     rc = uv_async_init(&hub->loop, &c->stop, on_stop);
@@ -142,6 +144,11 @@ int collector_start(const struct collector_options *options, struct collector **
 const char *collector_address(const struct collector *c)
 {
     return c->address;
+}
+
+const char *collector_agent_token(const struct collector *c)
+{
+    return c->hub.agent_token;
 }
 
 void collector_stop(struct collector *c)

@@ -11,6 +11,7 @@ enum {
     /* Silence is counted in ticks, so a collector that was itself suspended blames no peer for that time. */
     TICKS_PER_LIMIT = 10,
     IMPATIENT_TICKS = 2,
+    PAUSED_TICK_MS = 100,
 
     /* A stopping collector reads from an agent until its socket is empty, but only as much as sockets can hold. */
     DRAIN_TICK_MS = 2,
@@ -191,7 +192,12 @@ static void on_tick(uv_timer_t *timer)
 {
     struct connection *c = timer->data;
     enum connection_peer peer = c->role->peer;
-    if (c->paused || (peer == PEER_CLIENT && !framer_is_midway(&c->framer))) return;
+    if (c->paused) {
+        uv_timer_start(timer, on_tick, PAUSED_TICK_MS, uv_timer_get_repeat(timer));
+        c->role->on_paused(c->state);
+        return;
+    }
+    if (peer == PEER_CLIENT && !framer_is_midway(&c->framer)) return;
     uint64_t allowed_ticks = allowed_silent_ticks(c);
     if (++c->silent_ticks <= allowed_ticks) return;
     double limit_s = (double)(uv_timer_get_repeat(timer) * allowed_ticks) / 1000;
@@ -326,6 +332,7 @@ void connection_pause_input(struct connection *c)
     if (c->stopping) return;
     c->paused = true;
     uv_read_stop(stream_of(c));
+    uv_timer_start(&c->timer, on_tick, PAUSED_TICK_MS, uv_timer_get_repeat(&c->timer));
 }
 
 void connection_resume_input(struct connection *c)

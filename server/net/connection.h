@@ -25,7 +25,8 @@ struct connection_role {
     void (*on_frame)(void *state, struct frame *frame); /* Takes the frame over. */
     /* reason is NULL for CONNECTION_CLOSED. The role may still post a last word. */
     void (*on_end)(void *state, enum connection_end how, struct heapwire_error *reason);
-    void (*release)(void *state); /* May be NULL. */
+    void (*release)(void *state);   /* May be NULL. */
+    void (*on_paused)(void *state); /* Ten times a second while its input is paused. Only for a role that pauses it. */
 };
 
 struct connection {

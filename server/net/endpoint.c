@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "server/base/peer.h"
+
 int endpoint_resolve(uv_loop_t *loop, const char *text, struct sockaddr_storage *out, struct heapwire_error *err)
 {
     struct address address;
@@ -53,6 +55,13 @@ void endpoint_name_peer(const uv_tcp_t *socket, char text[ADDRESS_TEXT_BYTES])
     uv_tcp_getpeername(socket, (struct sockaddr *)&storage, &size_bytes);
     struct address address = address_of(&storage);
     address_format(text, &address);
+}
+
+int endpoint_check_owner(const uv_tcp_t *socket, struct heapwire_error *err)
+{
+    uv_os_fd_t descriptor = -1;
+    uv_fileno((const uv_handle_t *)socket, &descriptor);
+    return peer_check_owner(descriptor, err);
 }
 
 void endpoint_name_listener(const uv_tcp_t *socket, char bound[ADDRESS_TEXT_BYTES], char reachable[ADDRESS_TEXT_BYTES])

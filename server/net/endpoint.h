@@ -14,6 +14,9 @@ bool endpoint_is_loopback(const struct sockaddr_storage *address);
 
 void endpoint_name_peer(const uv_tcp_t *socket, char text[ADDRESS_TEXT_BYTES]);
 
+/* As peer_check_owner(). */
+int endpoint_check_owner(const uv_tcp_t *socket, struct heapwire_error *err);
+
 /* Names what a socket is bound to, and where this machine's processes can reach it, which differs for a wildcard. */
 void endpoint_name_listener(const uv_tcp_t *socket, char bound[ADDRESS_TEXT_BYTES], char reachable[ADDRESS_TEXT_BYTES]);
 

@@ -18,7 +18,8 @@ struct hub {
     /* Fixed once the collector has started, so for any thread. */
     struct registry *registry;
     char *token; /* Or NULL. */
-    bool records;
+    char agent_token[COLLECTOR_TOKEN_BYTES];
+    bool admits_owner, records;
     unsigned hello_ms, silence_ms, pause_ms, query_ms;
 
     atomic_uint request_count;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proto/message.h"
+#include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
 
@@ -15,15 +16,24 @@ static bool token_matches(const char *given, const char *expected)
     return difference == 0;
 }
 
-static int check_token(const struct hub *hub, const Heapwire__Hello *hello, struct heapwire_error *err)
+static int check_access(const struct connection *c, const Heapwire__Hello *hello, struct heapwire_error *err)
 {
+    const struct hub *hub = c->hub;
     /* Even a collector without a token asks for this one: it proves that both mean the same store. */
     if (hello->forwarded) {
         if (hello->role == HEAPWIRE__ROLE__ROLE_CLIENT && token_matches(hello->token, hub->registry->contact.token))
             return 0;
         return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the forwarding token is wrong");
     }
-    if (!hub->token || token_matches(hello->token, hub->token)) return 0;
+    if (hub->token && token_matches(hello->token, hub->token)) return 0;
+    if (hello->role == HEAPWIRE__ROLE__ROLE_AGENT && token_matches(hello->token, hub->agent_token)) return 0;
+    if (hub->admits_owner) {
+        if (endpoint_check_owner(&c->socket, err) == 0) return 0;
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED,
+                         "without a token a collector lets in only its owner, but %s; start it with 'heapwire serve "
+                         "--token-file F', and set HEAPWIRE_TOKEN to that token",
+                         err->message);
+    }
     return error_set(err, HEAPWIRE_EUNAUTHORIZED, "%s; set HEAPWIRE_TOKEN to the collector's token",
                      *hello->token ? "the token is wrong" : "a token is required");
 }
@@ -35,7 +45,7 @@ static int admit(struct connection *c, const Heapwire__Hello *hello, struct heap
         return error_set(err, HEAPWIRE_EUNSUPPORTED,
                          "the peer speaks protocol version %u and this collector version %d; update the older one",
                          hello->version, WIRE_VERSION);
-    int rc = check_token(c->hub, hello, err);
+    int rc = check_access(c, hello, err);
     if (rc < 0) return rc;
     if (hello->role == HEAPWIRE__ROLE__ROLE_CLIENT) return client_link_open(c, hello->forwarded, err);
     if (hello->role != HEAPWIRE__ROLE__ROLE_AGENT)
@@ -45,7 +55,8 @@ static int admit(struct connection *c, const Heapwire__Hello *hello, struct heap
     return agent_link_open(c, hello->process, err);
 }
 
-static void send_welcome(struct connection *c, struct heapwire_error *refusal)
+/* Takes either the Hello that was admitted, or a refusal. */
+static void send_welcome(struct connection *c, const Heapwire__Hello *hello, struct heapwire_error *refusal)
 {
     struct heapwire_error ignored;
     Heapwire__Error error;
@@ -54,6 +65,8 @@ static void send_welcome(struct connection *c, struct heapwire_error *refusal)
     if (refusal) {
         error = message_make_error(refusal);
         welcome.error = &error;
+    } else if (hello && !c->hub->token && hello->role == HEAPWIRE__ROLE__ROLE_CLIENT && !hello->forwarded) {
+        welcome.agent_token = c->hub->agent_token;
     }
     connection_post(c, &welcome.base, &ignored);
 }
@@ -70,7 +83,7 @@ static void on_frame(void *state, struct frame *frame)
         connection_end(c, CONNECTION_REFUSED, &err);
     } else {
         registry_count_strangers(c->hub->registry, -1);
-        send_welcome(c, NULL);
+        send_welcome(c, hello, NULL);
         if (c->role->peer == PEER_AGENT) agent_link_start(c);
     }
     if (hello) heapwire__hello__free_unpacked(hello, NULL);
@@ -82,10 +95,10 @@ static void on_end(void *state, enum connection_end how, struct heapwire_error *
     struct connection *c = state;
     registry_count_strangers(c->hub->registry, -1);
     if (how == CONNECTION_CLOSED) log_line(&c->hub->registry->log, "%s left without a Hello", c->peer_address);
-    if (how == CONNECTION_LOST || how == CONNECTION_REFUSED) send_welcome(c, reason);
+    if (how == CONNECTION_LOST || how == CONNECTION_REFUSED) send_welcome(c, NULL, reason);
 }
 
-static const struct connection_role stranger_role = {PEER_STRANGER, WIRE_MAX_HELLO_BYTES, on_frame, on_end, NULL};
+static const struct connection_role stranger_role = {PEER_STRANGER, WIRE_MAX_HELLO_BYTES, on_frame, on_end, NULL, NULL};
 
 void stranger_accept(struct hub *hub, uv_stream_t *listener)
 {

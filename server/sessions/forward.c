@@ -44,7 +44,9 @@ int forward_request(struct job *job, const struct contact *contact, unsigned pat
     if (rc < 0) return relay.given_up ? rc : FORWARD_UNREACHABLE;
     Heapwire__Request copy = *request;
     rc = client_stream(client, &copy, on_page, &relay, err);
-    if (rc < 0 && client_is_cut_off(client) && !relay.has_sent && !relay.given_up) rc = FORWARD_UNREACHABLE;
+    bool is_refused = rc == HEAPWIRE_EUNAUTHORIZED;
+    if (rc < 0 && (is_refused || client_is_cut_off(client)) && !relay.has_sent && !relay.given_up)
+        rc = FORWARD_UNREACHABLE;
     client_close(client);
     return rc;
 }

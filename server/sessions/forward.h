@@ -4,8 +4,8 @@
 
 #include "server/sessions/job.h"
 
-/* Not a failure of the request: the collector could not be reached or went away, err says how, and the sink has had no
- * page. So the request can still be answered in another way. */
+/* Not a failure of the request: the collector could not be reached, went away or no longer has the session, err says
+ * how, and the sink has had no page. So the request can still be answered in another way. */
 enum { FORWARD_UNREACHABLE = 1 };
 
 /* How long another collector has to accept a request: for an answer that needs it, and for its part of a list. */

@@ -12,6 +12,7 @@
 struct job {
     struct registry *registry;
     bool forwarded;       /* It came from another collector, and goes to no third. */
+    bool is_from_group;   /* That one is another account's, which may not be allowed to read every file here. */
     uint64_t deadline_ms; /* Of a wait for a session to end, by clock_now_ms(). 0 for none. */
     struct query_sink sink;
     /* Called with sink.context while the job waits for others. activity is for the user, and may be NULL. A failure

@@ -24,7 +24,8 @@ static int open_file(const struct visit *visit, enum claim_state state, struct c
     }
     if (state == CLAIM_FOREIGN)
         return error_set(err, HEAPWIRE_EFAILED,
-                         "%s is still being recorded, and %s.lock cannot be read; ask its collector with --collector",
+                         "%s is still being recorded, and %s.lock cannot be read; ask its collector with --collector "
+                         "and its token",
                          path, path);
 
     int rc = claim->held ? 0 : claim_try(path, claim, err);
@@ -79,6 +80,9 @@ int visit_stored(struct visit *visit, enum claim_state state, struct heapwire_er
     Heapwire__Request__QueryCase query = visit->request->query_case;
     bool removes = query == HEAPWIRE__REQUEST__QUERY_REMOVE;
     bool changes = query == HEAPWIRE__REQUEST__QUERY_RENAME || query == HEAPWIRE__REQUEST__QUERY_RUN_ENDED;
+    /* The other collector then tries the file with its own rights. */
+    if (visit->job->is_from_group && !visit->was_live && query != HEAPWIRE__REQUEST__QUERY_START)
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED, "another account may ask only about a session that is live here");
     uv_stat_t status;
     if (files_stat(path, &status) == UV_ENOENT) return error_set(err, HEAPWIRE_ENOTFOUND, "%s has been deleted", path);
     if (!files_is_regular(path)) return error_set(err, HEAPWIRE_EFAILED, "%s is not a session file", path);

@@ -128,17 +128,21 @@ static void disconnect(struct connection *c)
 int connection_open_for_recording(struct invocation *call, const struct word_list *symbol_dirs, const char **address,
                                   const char **token)
 {
+    /* A script among the title's processes may run commands such as `mark`, and has no token for them. */
     int rc = find_collector(call, (struct collector_options){.records = true,
+                                                             .admits_owner = true,
                                                              .symbol_dirs = (const char *const *)symbol_dirs->items,
                                                              .symbol_dir_count = symbol_dirs->count});
     if (rc < 0) return rc;
     struct connection *c = call->connection;
     *address = c->peer.address;
-    *token = c->peer.token;
+    *token = c->collector ? collector_agent_token(c->collector) : c->peer.token;
     if (c->collector) return 0;
 
     /* Only a trial: a title can run for hours, and an idle connection may not last that long. */
     rc = client_connect(&c->peer, &c->client, call->err);
+    if (rc == 0 && client_agent_token(c->client))
+        *token = invocation_keep(call, memory_copy(client_agent_token(c->client)));
     progress_end(&c->progress);
     disconnect(c);
     return rc;

@@ -17,8 +17,8 @@ int connection_store_dir(struct invocation *call, const char **out);
 /* By its contents, because a session is often named after an executable in the current folder. Accepts NULL. */
 bool connection_is_session_file(const char *session);
 
-/* Makes sure that a collector is there for a title to connect to. The address and the token, which may be NULL, are
- * valid until connection_close(). */
+/* Makes sure that a collector is there for a title to connect to, under any account. The address and the token, which
+ * may be NULL, are valid until connection_close(). */
 int connection_open_for_recording(struct invocation *call, const struct word_list *symbol_dirs, const char **address,
                                   const char **token);
 

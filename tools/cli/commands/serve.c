@@ -100,8 +100,8 @@ const struct command command_serve = {
     .name = "serve",
     .arguments = "",
     .summary = "Run a collector for titles on this or other machines",
-    .details = "It prints where it listens, logs to stderr, and finishes its sessions on SIGINT or SIGTERM. Listening "
-               "beyond loopback needs a token.",
+    .details = "It prints where it listens, logs to stderr, and finishes its sessions on SIGINT or SIGTERM. Without a "
+               "token it listens only on loopback, and lets in only your account and root.",
     .examples = "heapwire serve\nheapwire serve --listen 0.0.0.0:7719 --token-file token --symbols build/bin",
     .role = COMMAND_SERVES,
     .run = run,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/wire.h"
+#include "server/base/peer.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/view/comparison.h"
 #include "tools/cli/view/loopback.h"
@@ -86,11 +87,23 @@ static void close_answer(void *relay)
     relay_close(relay);
 }
 
+static int socket_of(struct MHD_Connection *c)
+{
+    const union MHD_ConnectionInfo *info = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD);
+    return info ? info->connect_fd : -1;
+}
+
+static enum MHD_Result refuse_account(struct MHD_Connection *c, const struct heapwire_error *why)
+{
+    char *text = memory_format("The viewer answers only its owner, but %s.\n", why->message);
+    return respond(c, MHD_HTTP_FORBIDDEN, TEXT_TYPE,
+                   MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
+}
+
 static enum MHD_Result answer(const struct view_server *s, struct MHD_Connection *c, const char *path,
                               const struct upload *question)
 {
-    const union MHD_ConnectionInfo *info = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD);
-    int socket = info ? info->connect_fd : -1;
+    int socket = socket_of(c);
     if (strcmp(path, COMPARE_PATH) == 0) {
         size_t size_bytes;
         uint8_t *bytes = comparer_answer(s->comparer, socket, question->bytes, question->size_bytes, &size_bytes);
@@ -127,6 +140,8 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *c, const char
     (void)version;
     struct upload *upload = *state;
     if (!upload) {
+        struct heapwire_error why;
+        if (peer_check_owner(socket_of(c), &why) < 0) return refuse_account(c, &why);
         if (!loopback_admits(header(c, MHD_HTTP_HEADER_HOST), header(c, "Origin")))
             return respond_text(c, MHD_HTTP_FORBIDDEN, "The viewer answers only its own page, on localhost.\n");
         if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0) return get(server, c, path);

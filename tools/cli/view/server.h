@@ -1,4 +1,4 @@
-/* server.h: serves the viewer's page over HTTP on loopback, and answers its questions from a collector.
+/* server.h: serves the viewer's page over HTTP on loopback to this account, and answers it from a collector.
  * Threads: each of the browser's connections has its own. They inherit the caller's signal mask. */
 #ifndef HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
 #define HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
