@@ -13,7 +13,7 @@ int claim_try(const char *path, struct claim *out, struct heapwire_error *err)
 {
     out->held = false;
     int rc = files_path(out->path, "%s.lock", path);
-    if (rc == 0) rc = out->file = files_open(out->path, UV_FS_O_RDWR | UV_FS_O_CREAT, 0600);
+    if (rc == 0) rc = out->file = files_open_or_create(out->path, FOLDER_SECRET);
     if (rc >= 0) {
         rc = file_lock_try(out->file, FILE_LOCK_EXCLUSIVE);
         /* The last holder may have removed the file since it was opened, and then the lock keeps nobody out. */
@@ -78,7 +78,7 @@ enum claim_state claim_look(const char *path, struct contact *contact, uint64_t 
 {
     char side_path[FILES_PATH_BYTES];
     if (files_path(side_path, "%s.lock", path) < 0) return CLAIM_FREE;
-    uv_file file = files_open(side_path, UV_FS_O_RDONLY, 0);
+    uv_file file = files_open(side_path, UV_FS_O_RDONLY);
     if (file < 0) return file == UV_ENOENT ? CLAIM_FREE : CLAIM_FOREIGN;
     enum claim_state state = CLAIM_FOREIGN;
     int rc = file_lock_try(file, FILE_LOCK_SHARED);

@@ -4,7 +4,7 @@
 #include "server/sessions/files.h"
 #include "server/sessions/visit.h"
 
-static int report_pages(void *context, uint64_t done, uint64_t total, struct heapwire_error *err)
+int visit_report_copying(void *context, uint64_t done, uint64_t total, struct heapwire_error *err)
 {
     const struct query_sink *sink = context;
     Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
@@ -51,8 +51,8 @@ static int open_ended_copy(const struct visit *visit, struct view *view, struct 
     TRY(make_folder(folder, err));
     int rc = files_path(path, "%s/copy", folder) == 0 ? 0 : error_set(err, HEAPWIRE_EFAILED, "TMPDIR is too long");
     if (rc == 0)
-        rc =
-            store_back_up(view->snapshot ? view->snapshot : view->store, path, report_pages, (void *)&visit->sink, err);
+        rc = store_back_up(view->snapshot ? view->snapshot : view->store, path, visit_report_copying,
+                           (void *)&visit->sink, err);
     store_release(view->snapshot);
     view->snapshot = NULL;
     if (rc == 0)

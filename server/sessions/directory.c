@@ -83,7 +83,7 @@ static int advance(const char *dir, enum directory_kind kind, unsigned step, uin
 
     char path[FILES_PATH_BYTES], text[32];
     files_path(path, "%s/%s", dir, namings[kind].counter);
-    uv_file file = rc = files_open(path, UV_FS_O_RDWR | UV_FS_O_CREAT, 0666);
+    uv_file file = rc = files_open_or_create(path, FOLDER_DATA);
     if (file >= 0) {
         uint64_t counted;
         rc = lock_counter(file);
@@ -98,6 +98,8 @@ static int advance(const char *dir, enum directory_kind kind, unsigned step, uin
         snprintf(text, sizeof text, "%" PRIu64 "\n", *out);
         if (rc == 0) rc = files_write_text(file, text);
         file_lock_release(file);
+        /* A new id is kept by its file. Only once that is to be deleted must the counter outlast a power cut. */
+        if (rc == 0 && !step) rc = files_sync(file);
         files_close(file);
     }
     return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot write to the store %s: %s", dir, uv_strerror(rc)) : 0;
@@ -119,9 +121,11 @@ int directory_retire_ids(const char *dir, struct heapwire_error *err)
 int directory_remove_session(const char *path, struct heapwire_error *err)
 {
     int rc = files_remove(path);
-    if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot delete %s: %s", path, uv_strerror(rc));
-    store_remove_side_files(path);
-    char copy_path[FILES_PATH_BYTES];
-    if (files_path(copy_path, "%s" DIRECTORY_COPY_SUFFIX, path) == 0) files_remove(copy_path);
-    return 0;
+    if (rc == 0) {
+        store_remove_side_files(path);
+        char copy_path[FILES_PATH_BYTES];
+        if (files_path(copy_path, "%s" DIRECTORY_COPY_SUFFIX, path) == 0) files_remove(copy_path);
+        rc = folder_sync_entry(path);
+    }
+    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot delete %s: %s", path, uv_strerror(rc)) : 0;
 }

@@ -42,7 +42,7 @@ int directory_new_id(const char *dir, enum directory_kind kind, uint64_t *out, s
 /* Keeps the ids of all sessions now in the store from being given out, even those of files that were copied in. */
 int directory_retire_ids(const char *dir, struct heapwire_error *err);
 
-/* Removes a session file and what SQLite keeps beside it. The caller has its claim. */
+/* Removes a session file and what SQLite keeps beside it, and waits for the disk. The caller has its claim. */
 int directory_remove_session(const char *path, struct heapwire_error *err);
 
 #endif

@@ -21,11 +21,21 @@ int files_path(char path[FILES_PATH_BYTES], const char *format, ...)
     return length < 0 || length >= FILES_PATH_BYTES ? UV_ENAMETOOLONG : 0;
 }
 
-uv_file files_open(const char *path, int flags, int mode)
+uv_file files_open(const char *path, int flags)
 {
     uv_fs_t request;
     flags |= UV_FS_O_NOFOLLOW | UV_FS_O_NONBLOCK;
-    return finished(&request, uv_fs_open(NULL, &request, path, flags, mode, NULL));
+    return finished(&request, uv_fs_open(NULL, &request, path, flags, 0, NULL));
+}
+
+uv_file files_open_or_create(const char *path, enum folder_content content)
+{
+    for (;;) {
+        uv_file file = files_open(path, UV_FS_O_RDWR);
+        if (file != UV_ENOENT) return file;
+        file = folder_create_file(path, content);
+        if (file != UV_EEXIST) return file;
+    }
 }
 
 void files_close(uv_file file)
@@ -56,6 +66,12 @@ int files_truncate(uv_file file)
 {
     uv_fs_t request;
     return finished(&request, uv_fs_ftruncate(NULL, &request, file, 0, NULL));
+}
+
+int files_sync(uv_file file)
+{
+    uv_fs_t request;
+    return finished(&request, uv_fs_fsync(NULL, &request, file, NULL));
 }
 
 int files_stat(const char *path, uv_stat_t *out)
@@ -102,23 +118,23 @@ int files_real_path(const char *path, char out[FILES_PATH_BYTES])
     return finished(&request, rc < 0 ? rc : files_path(out, "%s", (const char *)request.ptr));
 }
 
-int files_copy(const char *from, const char *to)
+/* Only root can keep the owner. The mode is not kept without the group, which it was meant for. */
+static void copy_access(uv_file file, const uv_stat_t *old)
 {
     uv_fs_t request;
-    int flags = UV_FS_COPYFILE_EXCL | UV_FS_COPYFILE_FICLONE;
-    return finished(&request, uv_fs_copyfile(NULL, &request, from, to, flags, NULL));
+    uv_uid_t owner = geteuid() == 0 ? (uv_uid_t)old->st_uid : (uv_uid_t)-1;
+    if (finished(&request, uv_fs_fchown(NULL, &request, file, owner, (uv_gid_t)old->st_gid, NULL)) == 0)
+        finished(&request, uv_fs_fchmod(NULL, &request, file, (int)(old->st_mode & 0777), NULL));
 }
 
 int files_replace(const char *from, const char *to)
 {
     uv_fs_t request;
     uv_stat_t old;
-    uv_file file = files_open(from, UV_FS_O_RDWR, 0);
+    uv_file file = files_open(from, UV_FS_O_RDWR);
     if (file < 0) return file;
-    /* Root may be mending a file of the collector's user. For anyone else this can fail, and does no harm. */
-    if (files_stat(to, &old) == 0)
-        finished(&request, uv_fs_fchown(NULL, &request, file, (uv_uid_t)old.st_uid, (uv_gid_t)old.st_gid, NULL));
-    int rc = finished(&request, uv_fs_fsync(NULL, &request, file, NULL));
+    if (files_stat(to, &old) == 0) copy_access(file, &old);
+    int rc = files_sync(file);
     files_close(file);
     return rc < 0 ? rc : finished(&request, uv_fs_rename(NULL, &request, from, to, NULL));
 }
@@ -129,22 +145,23 @@ int files_remove(const char *path)
     return finished(&request, uv_fs_unlink(NULL, &request, path, NULL));
 }
 
-static int make_dir(const char *path)
+static int make_dir(const char *path, int mode)
 {
     uv_fs_t request;
-    int rc = finished(&request, uv_fs_mkdir(NULL, &request, path, 0777, NULL));
+    int rc = finished(&request, uv_fs_mkdir(NULL, &request, path, mode, NULL));
+    if (rc == 0) return folder_sync_entry(path);
     return rc == UV_EEXIST ? 0 : rc;
 }
 
 int files_make_dirs(const char *path)
 {
-    int rc = make_dir(path);
+    int rc = make_dir(path, 0700);
     if (rc != UV_ENOENT) return rc;
     char parent[FILES_PATH_BYTES];
     for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         rc = files_path(parent, "%.*s", (int)(slash - path), path);
-        if (rc == 0) rc = make_dir(parent);
+        if (rc == 0) rc = make_dir(parent, 0777);
         if (rc < 0) return rc;
     }
-    return make_dir(path);
+    return make_dir(path, 0700);
 }

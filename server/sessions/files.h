@@ -6,19 +6,23 @@
 #include <stddef.h>
 #include <uv.h>
 
+#include "server/base/folder.h"
+
 enum { FILES_PATH_BYTES = 4096 };
 
 /* Formats a path. Fails if it is too long. */
 int files_path(char path[FILES_PATH_BYTES], const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* For the small files beside the sessions: follows no link, and does not wait on a pipe. Returns the file. */
-uv_file files_open(const char *path, int flags, int mode);
+uv_file files_open(const char *path, int flags);
+uv_file files_open_or_create(const char *path, enum folder_content content); /* To read and write. */
 void files_close(uv_file file);
 
 /* Reads from the start, at most size_bytes - 1, and terminates the text. */
 int files_read_text(uv_file file, char *text, size_t size_bytes);
 int files_write_text(uv_file file, const char *text); /* At the start, over what is there. */
 int files_truncate(uv_file file);
+int files_sync(uv_file file);
 
 int files_stat(const char *path, uv_stat_t *out);
 bool files_is_regular(const char *path);
@@ -27,12 +31,13 @@ int files_check_writable(const char *path);
 bool files_is_at(uv_file file, const char *path); /* False once the open file has been removed or replaced. */
 int files_real_path(const char *path, char out[FILES_PATH_BYTES]);
 
-int files_copy(const char *from, const char *to); /* With its mode. Fails if `to` exists. */
-
-/* Renames, once all of `from` is on the disk. */
+/* Gives `from` the owner and mode of `to`, and renames it once all of it is on the disk. No connection of SQLite's may
+ * have it open. */
 int files_replace(const char *from, const char *to);
 
 int files_remove(const char *path);
-int files_make_dirs(const char *path); /* With its parents. It may exist. */
+
+/* Makes it for its owner alone, with its parents, and waits until the disk has them. It may exist. */
+int files_make_dirs(const char *path);
 
 #endif

@@ -75,13 +75,12 @@ static int take_claim(struct symbolizing *s, struct heapwire_error *err)
     }
 }
 
-/* Part of the session would be in SQLite's log, which is tied to the file by its name alone. */
-static int replace_file(struct symbolizing *s, struct heapwire_error *err)
+/* SQLite makes the copy, since opening and closing the file here would drop the locks of every query that reads it. */
+static int replace_file(struct symbolizing *s, struct store *original, struct heapwire_error *err)
 {
     files_remove(s->copy_path);
-    int rc = files_copy(s->path, s->copy_path);
-    if (rc < 0) return cannot_write(s, rc, err);
-    TRY(store_open(s->copy_path, STORE_WRITE, &s->copy, err));
+    TRY(store_back_up(original, s->copy_path, visit_report_copying, (void *)&s->visit->sink, err));
+    TRY(store_open(s->copy_path, STORE_SCRATCH, &s->copy, err));
     TRY(store_run(s->copy, STMT_JOURNAL_MEMORY, err, NO_VALUES));
     TRY(store_begin(s->copy, err));
     TRY(relookup_write(s->relookup, s->copy, err));
@@ -89,8 +88,10 @@ static int replace_file(struct symbolizing *s, struct heapwire_error *err)
     TRY(store_commit(s->copy, false, err));
     store_release(s->copy);
     s->copy = NULL;
-    rc = files_replace(s->copy_path, s->path);
-    return rc < 0 ? cannot_write(s, rc, err) : 0;
+    int rc = files_replace(s->copy_path, s->path);
+    if (rc < 0) return cannot_write(s, rc, err);
+    rc = folder_sync_entry(s->path);
+    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot write %.500s: %s", s->path, uv_strerror(rc)) : 0;
 }
 
 static int reopen(const char *path, struct view **view, struct heapwire_error *err)
@@ -119,11 +120,12 @@ static int symbolize(struct symbolizing *s, struct view **view, struct heapwire_
     bool changes;
     TRY(relookup_compare(s->relookup, (*view)->store, &changes, err));
     if (!changes) return 0;
+    /* Part of the session would be in SQLite's log, which is tied to the file by its name alone. */
     if (store_has_log((*view)->store))
         return error_set(err, HEAPWIRE_EFAILED,
                          "%.500s has not been closed in order: end any program that has it open, and try again",
                          s->path);
-    TRY(replace_file(s, err));
+    TRY(replace_file(s, (*view)->store, err));
     return reopen(s->path, view, err);
 }
 

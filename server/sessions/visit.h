@@ -19,6 +19,9 @@ enum { VISIT_AGAIN = 1, VISIT_AGAIN_LATER = 2 };
 
 int visit_copy(const struct visit *visit, struct view *view, struct heapwire_error *err);
 
+/* A store_progress_fn whose context is a query_sink. */
+int visit_report_copying(void *context, uint64_t done, uint64_t total, struct heapwire_error *err);
+
 /* Answers the request from a view. */
 static inline int visit_answer(const struct visit *visit, struct view *view, struct heapwire_error *err)
 {

@@ -3,10 +3,11 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 # The files that call SQLite, which the SQL extension compiles once more.
-set(sqlite_callers backup.c cursor.c open.c store.c)
+set(sqlite_callers backup.c cursor.c open.c store.c syncer.c)
 list(TRANSFORM sqlite_callers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(store_sqlite_callers ${sqlite_callers} PARENT_SCOPE)
 
 add_library(heapwire_store STATIC
   ${sqlite_callers} allocator.c block_reader.c block_writer.c checksum.c chunks.c codec.c survivors.c vm_call.c)
-target_link_libraries(heapwire_store PUBLIC heapwire_base heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB)
+target_link_libraries(heapwire_store PUBLIC heapwire_base heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB
+                      Threads::Threads)

@@ -1,5 +1,6 @@
 /* backup.c: gives out a whole session file, as its bytes or as a new file. */
 #include "server/base/numbers.h"
+#include "server/base/try.h"
 #include "server/store/internal.h"
 
 /* Through SQLite's descriptor, for the reason that check_header() in open.c gives. */
@@ -26,9 +27,11 @@ int store_back_up(struct store *s, const char *path, store_progress_fn *progress
     enum { PAGES_PER_STEP = 1024 };
     sqlite3 *db = NULL;
     sqlite3_backup *backup = NULL;
+    TRY(store_create_file(path, err));
     sqlite3_mutex_enter(s->mutex);
     if (sqlite3_open(path, &db) == SQLITE_OK &&
-        sqlite3_exec(db, schema_statements[STMT_SYNC_OFF], NULL, NULL, NULL) == SQLITE_OK)
+        sqlite3_exec(db, schema_statements[STMT_SYNC_OFF], NULL, NULL, NULL) == SQLITE_OK &&
+        sqlite3_exec(db, schema_statements[STMT_JOURNAL_OFF], NULL, NULL, NULL) == SQLITE_OK)
         backup = sqlite3_backup_init(db, "main", s->db, "main");
     int rc = 0, result = backup ? SQLITE_OK : sqlite3_errcode(db);
     while (rc == 0 && backup && (result = sqlite3_backup_step(backup, PAGES_PER_STEP)) == SQLITE_OK) {

@@ -5,14 +5,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/folder.h"
 #include "server/base/try.h"
 #include "server/store/internal.h"
+#include "server/store/syncer.h"
 
 enum { STEPS_PER_CHECK = 4096 };
 
 static uint32_t big_endian(const uint8_t *p)
 {
     return (uint32_t)p[0] << 24 | (uint32_t)p[1] << 16 | (uint32_t)p[2] << 8 | p[3];
+}
+
+static bool has_journal(const struct store *s)
+{
+    return access(sqlite3_filename_journal(sqlite3_db_filename(s->db, "main")), F_OK) == 0;
 }
 
 /* Looks at the header before SQLite can act on it. It reads through SQLite's descriptor, because closing one of our own
@@ -40,11 +47,11 @@ static int check_header(struct store *s, bool *uses_log, struct heapwire_error *
                          "%s is from a newer heapwire: its format version is %" PRIu32 ", and this one reads up to %d",
                          s->path, version, SCHEMA_VERSION);
 
-    /* With a write-ahead log, the last pages may be in the log alone. */
+    /* With a write-ahead log, the last pages may be in the log alone. With a journal, the header may be undone. */
     *uses_log = header[18] == 2;
     bool has_log = *uses_log && store_has_log(s);
     uint64_t whole_bytes = (uint64_t)(big_endian(header + 16) >> 16) * big_endian(header + 28);
-    if (!has_log && (uint64_t)file_bytes < whole_bytes)
+    if (!has_log && (uint64_t)file_bytes < whole_bytes && !has_journal(s))
         return error_set(err, HEAPWIRE_EFAILED, "%s is cut short: it has %lld of its %" PRIu64 " bytes", s->path,
                          file_bytes, whole_bytes);
     return 0;
@@ -65,7 +72,7 @@ static int limit_work(struct store *s, enum store_mode mode, struct heapwire_err
     TRY(store_size(s, &size_bytes, err));
     s->max_work += WORK_PER_BYTE * size_bytes;
     TRY(store_select_number(s, STMT_COUNT_COMPUTED_COLUMNS, &computed_count, err, NO_VALUES));
-    if (mode == STORE_WRITE && !computed_count) {
+    if (mode != STORE_READ && !computed_count) {
         TRY(store_run(s, STMT_IGNORE_CHECKS, err, NO_VALUES));
         TRY(store_select_number(s, STMT_COUNT_COMPUTED_INDEXES, &computed_count, err, NO_VALUES));
     }
@@ -101,7 +108,6 @@ static int open_database(struct store *s, enum store_mode mode, const char *para
     char *name = uri_of(s->path, parameters);
     if (!name) return error_no_memory(err);
     int flags = mode == STORE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
-    if (mode == STORE_CREATE) flags |= SQLITE_OPEN_CREATE;
     sqlite3_close(s->db);
     int result = sqlite3_open_v2(name, &s->db, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, NULL);
     sqlite3_free(name);
@@ -148,10 +154,43 @@ static int reach_log(struct store *s, struct heapwire_error *err)
     return 0;
 }
 
+/* SQLite would make it readable by all. It gives the files beside it this one's mode. */
+int store_create_file(const char *path, struct heapwire_error *err)
+{
+    int file = folder_create_file(path, FOLDER_DATA);
+    if (file < 0)
+        return error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", path,
+                         file == -ENOSPC ? "the disk is full" : strerror(-file));
+    close(file);
+    return 0;
+}
+
+/* SQLite copies a file's group only for root. Without it, others in the group could not finish a session whose
+ * collector died. */
+static void share_log(const struct store *s)
+{
+    struct stat status;
+    char *index_path = sqlite3_mprintf("%s-shm", s->path);
+    if (index_path && stat(s->path, &status) == 0 && lchown(index_path, (uid_t)-1, status.st_gid) == 0)
+        (void)!lchown(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), (uid_t)-1, status.st_gid);
+    sqlite3_free(index_path);
+}
+
+static int start_recording(struct store *s, struct heapwire_error *err)
+{
+    share_log(s);
+    TRY(store_run(s, STMT_SYNC_NORMAL, err, NO_VALUES));
+    TRY(syncer_open(s, &s->syncer, err));
+    s->is_recording = true;
+    return 0;
+}
+
 static int connect_file(struct store *s, enum store_mode mode, struct heapwire_error *err)
 {
     struct stat status;
-    if (mode != STORE_CREATE) {
+    if (mode == STORE_CREATE) {
+        TRY(store_create_file(s->path, err));
+    } else {
         if (stat(s->path, &status) != 0)
             return error_set(err, errno == ENOENT ? HEAPWIRE_ENOTFOUND : HEAPWIRE_EFAILED, "cannot open %s: %s",
                              s->path, strerror(errno));
@@ -164,7 +203,9 @@ static int connect_file(struct store *s, enum store_mode mode, struct heapwire_e
     if (mode != STORE_CREATE) TRY(check_header(s, &uses_log, err));
     if (mode == STORE_READ && uses_log) TRY(reach_log(s, err));
     if (mode != STORE_CREATE) TRY(limit_work(s, mode, err));
-    if (mode != STORE_READ) TRY(store_run(s, STMT_SYNC_OFF, err, NO_VALUES));
+    if (mode == STORE_READ) return 0;
+    if (mode == STORE_RECORD) return start_recording(s, err);
+    TRY(store_run(s, mode == STORE_WRITE ? STMT_SYNC_EXTRA : STMT_SYNC_OFF, err, NO_VALUES));
     return mode == STORE_CREATE ? create_tables(s, err) : 0;
 }
 

@@ -1,5 +1,6 @@
 #include "server/store/store.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 
 #include "server/base/try.h"
 #include "server/store/internal.h"
+#include "server/store/syncer.h"
 
 enum { SEAL_TIMEOUT_MS = 200 };
 
@@ -47,6 +49,7 @@ struct store *store_retain(struct store *s)
 void store_release(struct store *s)
 {
     if (!s || atomic_fetch_sub(&s->reference_count, 1) > 1) return;
+    syncer_close(s->syncer);
     for (int i = 0; i < STMT_COUNT; i++) sqlite3_finalize(s->statements[i]);
     sqlite3_finalize(s->made_statement);
     sqlite3_close(s->db);
@@ -102,8 +105,47 @@ int store_begin_reading(struct store *s, struct heapwire_error *err)
 int store_commit(struct store *s, bool begin_again, struct heapwire_error *err)
 {
     sqlite3_mutex_enter(s->mutex);
-    int rc = store_run(s, STMT_COMMIT, err, NO_VALUES);
-    if (rc == 0 && begin_again) rc = store_begin(s, err);
+    bool goes_on_recording = s->is_recording && begin_again;
+    int rc = goes_on_recording ? syncer_commit(s->syncer, err) : store_run(s, STMT_COMMIT, err, NO_VALUES);
+    if (rc == 0 && begin_again && !goes_on_recording) rc = store_begin(s, err);
+    sqlite3_mutex_leave(s->mutex);
+    return rc;
+}
+
+/* Through SQLite's descriptor, for the reason that check_header() in open.c gives. */
+int store_sync_file(struct store *s, int which, struct heapwire_error *err)
+{
+    sqlite3_file *file = NULL;
+    int os_error = EIO;
+    sqlite3_mutex_enter(s->mutex);
+    sqlite3_file_control(s->db, "main", which, &file);
+    bool is_open = file && file->pMethods;
+    bool is_synced = is_open && file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+    if (is_open && !is_synced) file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &os_error);
+    sqlite3_mutex_leave(s->mutex);
+    return is_synced ? 0 : error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", s->path, strerror(os_error));
+}
+
+int store_sync(struct store *s, struct heapwire_error *err)
+{
+    return s->syncer ? syncer_sync(s->syncer, err) : store_sync_file(s, SQLITE_FCNTL_FILE_POINTER, err);
+}
+
+/* SQLite changes how it syncs only between transactions. */
+static int stop_recording(struct store *s, struct heapwire_error *err)
+{
+    bool has_transaction = !sqlite3_get_autocommit(s->db);
+    if (has_transaction) TRY(store_run(s, STMT_COMMIT, err, NO_VALUES));
+    TRY(store_run(s, STMT_SYNC_EXTRA, err, NO_VALUES));
+    s->is_recording = false;
+    TRY(syncer_stop(s->syncer, err));
+    return has_transaction ? store_begin(s, err) : 0;
+}
+
+int store_stop_recording(struct store *s, struct heapwire_error *err)
+{
+    sqlite3_mutex_enter(s->mutex);
+    int rc = s->is_recording ? stop_recording(s, err) : 0;
     sqlite3_mutex_leave(s->mutex);
     return rc;
 }

@@ -15,8 +15,10 @@ struct store;
 
 enum store_mode {
     STORE_READ,
-    STORE_WRITE,
-    STORE_CREATE, /* Makes the tables, in a transaction that it leaves open. */
+    STORE_WRITE,   /* A commit waits until the disk has it. */
+    STORE_RECORD,  /* For a file with a log. A commit goes to the disk in the background, within a second or so. */
+    STORE_SCRATCH, /* Nothing goes to the disk before store_sync(), and until then a power cut may ruin the file. */
+    STORE_CREATE,  /* As STORE_SCRATCH. Makes the file and its tables, in a transaction that it leaves open. */
 };
 
 /* Refuses a file that is foreign, cut short or too new, and leaves it untouched. The caller releases *out. */
@@ -35,6 +37,12 @@ int store_size(struct store *s, uint64_t *size_bytes, struct heapwire_error *err
 int store_begin(struct store *s, struct heapwire_error *err);
 int store_commit(struct store *s, bool begin_again, struct heapwire_error *err);
 void store_rollback(struct store *s);
+
+/* Waits until the disk has all that has been committed. Other threads can use a recording store meanwhile. */
+int store_sync(struct store *s, struct heapwire_error *err);
+
+/* Turns STORE_RECORD into STORE_WRITE, as store_seal() needs. An open transaction is committed and begun again. */
+int store_stop_recording(struct store *s, struct heapwire_error *err);
 
 /* Until store_rollback(), the store shows the file as it is now, whatever other connections commit. A store
  * that was opened to read a file with a log has begun already, and keeps that moment. */
@@ -56,7 +64,8 @@ bool store_has_log(const struct store *s);
 /* Reads up to *size_bytes of the file itself, and sets that to how many there were. */
 int store_read_file(struct store *s, uint64_t offset, void *out, size_t *size_bytes, struct heapwire_error *err);
 
-/* Writes all that the store shows to a new file. A failure from `progress`, which counts pages, ends it. */
+/* Writes all that the store shows to a new file, and does not sync it. A failure from `progress`, which counts pages,
+ * ends it. */
 typedef int store_progress_fn(void *context, uint64_t done, uint64_t total, struct heapwire_error *err);
 int store_back_up(struct store *s, const char *path, store_progress_fn *progress, void *context,
                   struct heapwire_error *err);

@@ -108,7 +108,7 @@ static int refuse_other_session(const struct export *e)
 static int open_destination(struct export *e)
 {
     struct heapwire_error *err = e->call->err;
-    int rc = destination_open(&e->destination, e->output, e->profile.session->path, err);
+    int rc = destination_open(&e->destination, e->output, e->format == FORMAT_SESSION, e->profile.session->path, err);
     if (rc == 0 && e->destination.draft_path) rc = refuse_other_session(e);
     if (rc < 0) return rc;
     if (e->destination.file == stdout && e->call->json)

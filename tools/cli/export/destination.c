@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/terminal.h"
 
@@ -69,7 +70,7 @@ static mode_t usual_mode(void)
     return 0666 & ~mask;
 }
 
-static int open_draft(struct destination *d, mode_t mode, struct heapwire_error *err)
+static int open_draft(struct destination *d, const struct stat *replaced, struct heapwire_error *err)
 {
     const char *slash = strrchr(d->path, '/');
     char *draft_path = memory_format("%.*s.heapwire-XXXXXX", slash ? (int)(slash + 1 - d->path) : 0, d->path);
@@ -82,14 +83,18 @@ static int open_draft(struct destination *d, mode_t mode, struct heapwire_error 
         return rc;
     }
     d->draft_path = draft_path;
-    fchmod(fd, mode); /* Some file systems have no modes. */
+    if (!replaced && d->is_session)
+        folder_set_access(fd, draft_path, FOLDER_DATA);
+    else
+        fchmod(fd, replaced ? replaced->st_mode & 0777 : usual_mode()); /* Some file systems have no modes. */
     d->file = memory_check(fdopen(fd, "wb"));
     return 0;
 }
 
-int destination_open(struct destination *d, const char *name, const char *session_path, struct heapwire_error *err)
+int destination_open(struct destination *d, const char *name, bool is_session, const char *session_path,
+                     struct heapwire_error *err)
 {
-    *d = (struct destination){.name = name};
+    *d = (struct destination){.name = name, .is_session = is_session};
     signal(SIGXFSZ, SIG_IGN);
     struct stat file, out;
     bool is_dash = strcmp(name, "-") == 0, has_stdout = fstat(STDOUT_FILENO, &out) == 0;
@@ -109,7 +114,7 @@ int destination_open(struct destination *d, const char *name, const char *sessio
     if (exists && access(name, W_OK) < 0) return fail(d, err);
     d->path = exists ? realpath(name, NULL) : memory_copy(name);
     rc = d->path ? refuse_database_in_use(d, err) : fail(d, err);
-    return rc < 0 ? rc : open_draft(d, exists ? file.st_mode & 0777 : usual_mode(), err);
+    return rc < 0 ? rc : open_draft(d, exists ? &file : NULL, err);
 }
 
 int destination_check(const struct destination *d, struct heapwire_error *err)
@@ -122,10 +127,16 @@ int destination_commit(struct destination *d, struct heapwire_error *err)
 {
     fflush(d->file);
     int rc = destination_check(d, err);
-    if (rc < 0 || !d->draft_path) return rc;
+    struct stat file;
+    if (rc < 0) return rc;
+    /* The shell may have made stdout a file, whose name is unknown here. */
+    if (!d->draft_path)
+        return fstat(fileno(d->file), &file) == 0 && S_ISREG(file.st_mode) && fsync(fileno(d->file)) < 0 ? fail(d, err)
+                                                                                                         : 0;
     if (fsync(fileno(d->file)) < 0 || rename(d->draft_path, d->path) < 0) return fail(d, err);
     draft_to_remove = NULL;
-    return 0;
+    errno = -folder_sync_entry(d->path);
+    return errno ? fail(d, err) : 0;
 }
 
 void destination_close(struct destination *d)

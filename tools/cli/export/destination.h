@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_EXPORT_DESTINATION_H
 #define HEAPWIRE_TOOLS_CLI_EXPORT_DESTINATION_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "proto/error.h"
@@ -10,17 +11,20 @@
 struct destination {
     FILE *file;
     const char *name;
+    bool is_session;
     char *path, *draft_path; /* NULL for stdout, a pipe or a device, which are written directly. */
 };
 
 /* `name` is a path or "-", and is borrowed. It refuses the file at session_path, and any database that is in use.
- * Call destination_close() also after a failure. */
-int destination_open(struct destination *d, const char *name, const char *session_path, struct heapwire_error *err);
+ * A new file that is itself a session is as private as those in a store. Call destination_close() also after a failure.
+ */
+int destination_open(struct destination *d, const char *name, bool is_session, const char *session_path,
+                     struct heapwire_error *err);
 
 /* Fails if a write has. Call it right after writing, while errno has the cause. */
 int destination_check(const struct destination *d, struct heapwire_error *err);
 
-/* Puts the file in its place. */
+/* Puts the file in its place, and waits until the disk has it. */
 int destination_commit(struct destination *d, struct heapwire_error *err);
 
 void destination_close(struct destination *d);
