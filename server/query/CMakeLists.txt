@@ -19,6 +19,7 @@ add_library(heapwire_query STATIC
   moments.c
   names.c
   query.c
+  replacement.c
   rows.c
   scan.c
   selection.c

@@ -16,6 +16,8 @@ struct growth {
     ARRAY(struct cut) moments;
     struct changes changes;
     struct courses stacks, groups;
+    struct replacement replacement;
+    struct map replaced_by_site; /* Bytes. */
 };
 
 static int too_many_moments(struct query *q)
@@ -78,8 +80,58 @@ static int find_times(struct growth *g, const char *every)
     return 0;
 }
 
-static int send_course(struct answer *a, const struct course *course, size_t moment_count)
+/* Takes what only replaced older blocks out of each stack's growth. Stacks that have none left go to `settled`, and so
+ * into no group. */
+static int discount_replacement(struct growth *g, struct courses *settled)
 {
+    struct query *q = g->q;
+    TRY(replacement_match(&g->replacement, q, g->moments.items, g->moments.count));
+    size_t kept = 0, grower_count = 0;
+    uint64_t total_bytes = 0;
+    for (size_t i = 0; i < g->stacks.count; i++) {
+        struct course course = g->stacks.items[i];
+        uint64_t rise_bytes = course_growth(&course) > 0 ? (uint64_t)course_growth(&course) : 0;
+        uint64_t replaced_bytes = rise_bytes ? replacement_bytes(&g->replacement, course.changes->site, rise_bytes) : 0;
+        if (replaced_bytes) TRY(map_put(&g->replaced_by_site, course.changes->site, replaced_bytes, q->err));
+        course.first_bytes += replaced_bytes;
+        if (!replaced_bytes || replaced_bytes < rise_bytes) {
+            g->stacks.items[kept++] = course;
+            continue;
+        }
+        grower_count += course.trend != TREND(NONE);
+        total_bytes += course.trend != TREND(NONE) ? replaced_bytes : 0;
+        course.trend = TREND(NONE);
+        TRY(array_push(settled, q->err, course));
+    }
+    g->stacks.count = kept;
+    if (!grower_count) return 0;
+    char size[UNITS_TEXT_BYTES];
+    return view_warn(q->view, q->err,
+                     "%zu %s by %s while as many older blocks of the same sizes were freed, as in a cache, and so %s "
+                     "not counted as growing",
+                     grower_count, grower_count == 1 ? "stack rose" : "stacks rose", units_format_size(size, total_bytes),
+                     grower_count == 1 ? "is" : "are");
+}
+
+static int find_trends(struct growth *g, bool with_groups)
+{
+    struct query *q = g->q;
+    size_t moment_count = g->moments.count;
+    bool is_late = q->view->began_late;
+    TRY(history_of_stacks(q, g->moments.items, moment_count, &g->changes, is_late ? &g->replacement : NULL));
+    TRY(trends_of_stacks(q, &g->changes, moment_count, &g->stacks));
+    struct courses settled = {0};
+    int rc = is_late ? discount_replacement(g, &settled) : 0;
+    if (rc == 0 && with_groups) rc = trends_of_groups(q, &g->stacks, moment_count, &g->groups);
+    for (size_t i = 0; i < settled.count && rc == 0; i++) rc = array_push(&g->stacks, q->err, settled.items[i]);
+    free(settled.items);
+    if (g->replaced_by_site.count) trends_rank(&g->stacks);
+    return rc;
+}
+
+static int send_course(struct answer *a, const struct growth *g, const struct course *course)
+{
+    size_t moment_count = a->moment_count;
     struct view *v = a->q->view;
     struct site site = v->sites.items[course->changes->site];
     struct allocator *allocator = &v->allocators.items[site.allocator];
@@ -92,6 +144,7 @@ static int send_course(struct answer *a, const struct course *course, size_t mom
     out->allocator = allocator->text;
     out->allocator_name = answer_allocator_name(allocator);
     out->trend = course->trend;
+    if (!course->stack_count) out->replaced_bytes = map_get(&g->replaced_by_site, course->changes->site);
     out->growing_cycle_count = course->growing_count;
     out->growth_per_cycle = moment_count > 1 ? course_growth(course) / (int64_t)(moment_count - 1) : 0;
     TRY(arena_new(&a->arena, out->live_bytes, moment_count, a->q->err));
@@ -101,11 +154,11 @@ static int send_course(struct answer *a, const struct course *course, size_t mom
     return 0;
 }
 
-static int send_courses(struct answer *a, const struct courses *courses, uint64_t limit)
+static int send_courses(struct answer *a, const struct growth *g, const struct courses *courses, uint64_t limit)
 {
     size_t count = limit ? min_u64(limit, courses->count) : courses->count;
     a->status.truncated |= count < courses->count;
-    for (size_t i = 0; i < count; i++) TRY(send_course(a, &courses->items[i], a->moment_count));
+    for (size_t i = 0; i < count; i++) TRY(send_course(a, g, &courses->items[i]));
     return 0;
 }
 
@@ -118,16 +171,14 @@ static int answer_with(struct answer *a, struct growth *g, const Heapwire__Growt
     if (moment_count < LEAST_MOMENTS)
         TRY(view_warn(q->view, q->err, "it takes %d moments to see steady growth, and the range has %zu", LEAST_MOMENTS,
                       moment_count));
-    TRY(history_of_stacks(q, g->moments.items, moment_count, &g->changes));
-    TRY(trends_of_stacks(q, &g->changes, moment_count, &g->stacks));
-    if (options->groups) TRY(trends_of_groups(q, &g->stacks, moment_count, &g->groups));
+    TRY(find_trends(g, options->groups));
 
     TRY(arena_new(&q->arena, a->moments, moment_count, q->err));
     for (; a->moment_count < moment_count; a->moment_count++)
         a->moments[a->moment_count] = g->moments.items[a->moment_count].time_ns;
     a->status.total_count = g->stacks.count;
-    TRY(send_courses(a, &g->stacks, options->limit));
-    return send_courses(a, &g->groups, options->limit);
+    TRY(send_courses(a, g, &g->stacks, options->limit));
+    return send_courses(a, g, &g->groups, options->limit);
 }
 
 int answer_growth(struct answer *a, const Heapwire__GrowthQuery *options)
@@ -141,5 +192,7 @@ int answer_growth(struct answer *a, const Heapwire__GrowthQuery *options)
     free(g.changes.items);
     free(g.stacks.items);
     free(g.groups.items);
+    replacement_free(&g.replacement);
+    map_free(&g.replaced_by_site);
     return rc;
 }

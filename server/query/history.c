@@ -14,6 +14,7 @@ struct history {
     struct map site_by_hash;  /* The site plus 1. */
     struct map change_by_key; /* The index plus 1. */
     struct changes *changes;
+    struct replacement *replacement;
     int rc;
 };
 
@@ -54,11 +55,16 @@ static int add_change(struct history *h, struct change change)
 static int add_life(struct history *h, struct piece piece, uint64_t free_position)
 {
     size_t first = moment_after_id(h, piece.id), end = moment_after_position(h, free_position);
-    if (first >= end || !query_selects_site(h->q, piece.site)) return 0;
+    if (first >= end) return 0;
+    bool is_selected = query_selects_site(h->q, piece.site);
+    int gain = h->replacement ? (end == h->moment_count) - (first == 0) : 0;
+    if (!is_selected && !gain) return 0;
     uint64_t hash = totals_site_hash(h->q->view, h->stack_hashes, piece.site);
     uint64_t number = map_get(&h->site_by_hash, hash);
     if (!number) TRY(map_put(&h->site_by_hash, hash, number = piece.site + 1, h->q->err));
     uint32_t site = (uint32_t)(number - 1);
+    if (gain) TRY(replacement_add_block(h->replacement, h->q->view, site, piece.bytes, gain, h->q->err));
+    if (!is_selected) return 0;
     TRY(add_change(h, (struct change){site, (uint32_t)first, piece.bytes}));
     return end < h->moment_count ? add_change(h, (struct change){site, (uint32_t)end, 0 - piece.bytes}) : 0;
 }
@@ -118,9 +124,9 @@ static int by_site_and_moment(const void *left, const void *right)
     return a->site != b->site ? compare_u64(a->site, b->site) : compare_u64(a->moment, b->moment);
 }
 
-int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out)
+int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out, struct replacement *replacement)
 {
-    struct history h = {.q = q, .moments = moments, .moment_count = moment_count, .changes = out};
+    struct history h = {.q = q, .moments = moments, .moment_count = moment_count, .changes = out, .replacement = replacement};
     int rc = moment_count ? gather(&h) : 0;
     map_free(&h.site_by_hash);
     map_free(&h.change_by_key);

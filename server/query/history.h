@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_SERVER_QUERY_HISTORY_H
 #define HEAPWIRE_SERVER_QUERY_HISTORY_H
 
-#include "server/query/context.h"
+#include "server/query/replacement.h"
 
 /* By how much a stack's live bytes differ from those at the moment before, or from 0 at the first. It wraps. */
 struct change {
@@ -16,7 +16,9 @@ struct changes {
 };
 
 /* The moments are in order, and have passed query_check_cut(). The changes come by site and then by moment, and none
- * is 0. The caller frees out->items, also after a failure. */
-int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out);
+ * is 0. The caller frees out->items, also after a failure. `replacement`, unless NULL, is told of the blocks of all
+ * stacks, selected or not, under the same sites as the changes. */
+int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out,
+                      struct replacement *replacement);
 
 #endif

@@ -53,6 +53,7 @@ static int emit_page(void *report, const Heapwire__Response *page, struct heapwi
         emit_string(w, "trend", g->trend == TREND(STEADY) ? "steady" : g->trend == TREND(UNEVEN) ? "uneven" : "none");
         emit_signed(w, "growth_per_cycle", g->growth_per_cycle);
         emit_number(w, "growing_cycle_count", g->growing_cycle_count);
+        emit_number(w, "replaced_bytes", g->replaced_bytes);
         if (g->stack_count) emit_number(w, "stack_count", g->stack_count);
         emit_object_end(w);
     }
@@ -102,6 +103,9 @@ static bool print_stack(const struct report *r, const Heapwire__Growth *g, size_
     free(fitted);
     free(allocator);
     print_series(t, g, !r->whole_series);
+    if (g->replaced_bytes)
+        terminal_line(t, STYLE_DIM, "    %s of that rise only replaced blocks from before the capture",
+                      format_size(g->replaced_bytes).text);
     bool frames_left_out = stack_print(t, &r->frames, (struct stack){g->stack, g->n_stack}, 4, r->max_frames, r->brief);
     if (g->stack_count)
         terminal_line(t, STYLE_DIM, "    in %s stacks together, whose callers differ",

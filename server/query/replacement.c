@@ -1,0 +1,269 @@
+#include "server/query/replacement.h"
+
+#include "server/base/numbers.h"
+#include "server/query/names.h"
+
+enum {
+    UNKNOWN_CLASS = 0,
+    CLASS_BITS = 8,
+    MAX_GROUPS = 1 << 22,
+    /* Frees that outnumber the new blocks of their size by more than this were a release, not a turnover. */
+    MOST_FREES_PER_BLOCK = 4,
+};
+
+struct site_gain {
+    int64_t count, bytes, replaced_bytes;
+};
+
+/* Classes end at 32, 64, 96 and 128, and then four times in each doubling. No usual allocator rounds a request up by
+ * more than one class. */
+static uint32_t class_of(uint64_t size_bytes)
+{
+    if (size_bytes <= 128) return (uint32_t)(size_bytes + 31) / 32;
+    unsigned shift = 61 - (unsigned)__builtin_clzll(size_bytes - 1);
+    return 4 * (shift - 5) + (uint32_t)((size_bytes - 1) >> shift) + 1;
+}
+
+static int add_to_group(struct replacement *r, struct size_group add, struct heapwire_error *err)
+{
+    uint64_t key = (((uint64_t)add.owner * MAX_ALLOCATORS + add.allocator) << CLASS_BITS | add.size_class) << 1 | add.is_free;
+    uint64_t number = map_get(&r->group_by_key, key);
+    if (number) {
+        struct size_group *group = &r->groups.items[number - 1];
+        group->count += add.count;
+        group->bytes += add.bytes;
+        return 0;
+    }
+    if (r->groups.count == MAX_GROUPS)
+        return error_set(err, HEAPWIRE_ELIMIT, "stacks and sizes make over %d combinations: narrow the selection", MAX_GROUPS);
+    TRY(array_push(&r->groups, err, add));
+    return map_put(&r->group_by_key, key, r->groups.count, err);
+}
+
+/* So that sums of them cannot overflow, whatever a file says. */
+static int64_t bounded(uint64_t size_bytes)
+{
+    return (int64_t)min_u64(size_bytes, (uint64_t)1 << 36);
+}
+
+/* A free does not say which of Windows' heaps it is of. */
+static uint32_t allocator_of(const struct view *v, uint64_t id)
+{
+    return v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE ? ALLOCATOR_HEAP : (uint32_t)id;
+}
+
+int replacement_add_block(struct replacement *r, const struct view *v, uint32_t site, uint64_t size_bytes, int count,
+                          struct heapwire_error *err)
+{
+    struct site s = v->sites.items[site];
+    if (!size_bytes) return 0;
+    return add_to_group(r, (struct size_group){site, allocator_of(v, s.allocator), class_of(size_bytes), s.stack, count,
+                                               count * bounded(size_bytes), false}, err);
+}
+
+struct matcher {
+    struct replacement *r;
+    struct query *q;
+    const struct cut *moments;
+    size_t moment_count, next_moment;
+    /* By stack: the moment before which it first freed an older block, or RECURS once it has before another. */
+    struct map moment_by_stack;
+    struct map blocks_by_class, frees_by_class;
+};
+
+#define RECURS UINT64_MAX
+
+static int add_older_frees(void *matcher, const struct chunk_reader *reader, size_t row_count, struct heapwire_error *err)
+{
+    struct matcher *m = matcher;
+    const struct view *v = m->q->view;
+    TRY(query_progress(m->q, "reading frees of older blocks", m->next_moment, m->moment_count));
+    for (size_t i = 0; i < row_count; i++) {
+        uint64_t allocator = reader->columns[OLDER_ALLOCATOR][i], stack = reader->columns[OLDER_STACK][i];
+        uint64_t size_bytes = reader->columns[OLDER_SIZE][i];
+        while (m->next_moment < m->moment_count && m->moments[m->next_moment].time_ns <= reader->columns[OLDER_TIME][i])
+            m->next_moment++;
+        if (m->next_moment == m->moment_count) break;
+        if (!m->next_moment) continue;
+        if (allocator >= v->allocators.count || stack >= v->names->nodes.count)
+            return store_damaged(v->store, err, "a free of an older block makes no sense");
+        uint64_t first = map_get(&m->moment_by_stack, stack);
+        TRY(map_put(&m->moment_by_stack, stack, first && first != m->next_moment ? RECURS : m->next_moment, err));
+        TRY(add_to_group(m->r, (struct size_group){(uint32_t)stack, allocator_of(v, allocator), class_of(size_bytes),
+                                                   (uint32_t)stack, 1, bounded(size_bytes), true}, err));
+    }
+    return 0;
+}
+
+static uint64_t class_key(const struct size_group *g, uint32_t size_class)
+{
+    return (uint64_t)g->allocator << CLASS_BITS | size_class;
+}
+
+static int add_count(struct map *counts, uint64_t key, int64_t count, struct heapwire_error *err)
+{
+    return map_put(counts, key, map_get(counts, key) + (uint64_t)count, err);
+}
+
+/* What is freed once, as a level is, cannot explain growth in cycle after cycle. */
+static bool is_turnover(const struct matcher *m, const struct size_group *g)
+{
+    uint64_t block_count = map_get(&m->blocks_by_class, class_key(g, g->size_class));
+    if (g->size_class > 1) block_count += map_get(&m->blocks_by_class, class_key(g, g->size_class - 1));
+    return map_get(&m->moment_by_stack, g->owner) == RECURS &&
+           map_get(&m->frees_by_class, class_key(g, g->size_class)) <= MOST_FREES_PER_BLOCK * block_count;
+}
+
+/* Leaves only the groups that can be matched. */
+static int sift(struct matcher *m)
+{
+    struct replacement *r = m->r;
+    struct heapwire_error *err = m->q->err;
+    for (const struct size_group *g = r->groups.items; g < r->groups.items + r->groups.count; g++) {
+        if (!g->is_free) {
+            r->gains[g->owner].count += g->count;
+            r->gains[g->owner].bytes += g->bytes;
+        }
+        if (g->count <= 0) continue;
+        TRY(add_count(g->is_free ? &m->frees_by_class : &m->blocks_by_class, class_key(g, g->size_class), g->count, err));
+        if (!g->is_free) TRY(add_count(&m->blocks_by_class, class_key(g, UNKNOWN_CLASS), g->count, err));
+    }
+    size_t kept = 0;
+    for (const struct size_group *g = r->groups.items; g < r->groups.items + r->groups.count; g++)
+        if (g->is_free ? is_turnover(m, g) : g->count > 0 && g->bytes > 0 && r->gains[g->owner].bytes > 0)
+            r->groups.items[kept++] = *g;
+    r->groups.count = kept;
+    return 0;
+}
+
+/* Pairs as many as it can, one free to one block. */
+static void pair(struct replacement *r, struct size_group *frees, struct size_group *blocks)
+{
+    int64_t count = frees->count < blocks->count ? frees->count : blocks->count;
+    if (!count) return;
+    int64_t bytes = (int64_t)((__int128)blocks->bytes * count / blocks->count);
+    r->gains[blocks->owner].replaced_bytes += bytes;
+    blocks->bytes -= bytes;
+    blocks->count -= count;
+    frees->count -= count;
+}
+
+static bool is_mostly_replaced(const struct replacement *r, uint32_t site)
+{
+    return 2 * r->gains[site].replaced_bytes >= r->gains[site].bytes;
+}
+
+/* A free fits blocks of its own class and, as the allocator rounds up, of the one below. */
+static void pair_by_size(struct replacement *r, struct size_group *first, struct size_group *blocks,
+                         const struct size_group *end)
+{
+    struct size_group *b = blocks;
+    for (struct size_group *f = first; f < blocks; f++) {
+        while (b < end && (!b->count || b->size_class + 1 < f->size_class)) b++;
+        for (struct size_group *fit = b; f->count && fit < end && fit->size_class <= f->size_class; fit++) pair(r, f, fit);
+    }
+}
+
+/* Where sizes vary at random, each class is left with a few frees or a few blocks. A free of unknown size fits any. */
+static void pair_the_rest(struct replacement *r, struct size_group *first, struct size_group *blocks,
+                          const struct size_group *end)
+{
+    struct size_group *any = blocks, *replaced = blocks;
+    for (struct size_group *f = first; f < blocks; f++) {
+        struct size_group **b = f->size_class == UNKNOWN_CLASS ? &any : &replaced;
+        while (f->count && *b < end) {
+            if (b == &any || is_mostly_replaced(r, (*b)->owner)) pair(r, f, *b);
+            if (f->count) ++*b;
+        }
+    }
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct size_group *a = left, *b = right;
+    if (a->node != b->node) return compare_u64(a->node, b->node);
+    if (a->allocator != b->allocator) return compare_u64(a->allocator, b->allocator);
+    if (a->is_free != b->is_free) return b->is_free - a->is_free;
+    if (a->size_class != b->size_class) return compare_u64(a->size_class, b->size_class);
+    return a->count != b->count ? compare_u64((uint64_t)b->count, (uint64_t)a->count) : compare_u64(a->owner, b->owner);
+}
+
+/* Pairs the groups that have come to the same node. */
+static void pair_at_nodes(struct replacement *r, struct size_group *first, const struct size_group *last)
+{
+    qsort(first, (size_t)(last - first), sizeof *first, by_place);
+    for (struct size_group *end = first; first < last; first = end) {
+        struct size_group *blocks = first;
+        for (; end < last && end->node == first->node && end->allocator == first->allocator; end++) blocks += end->is_free;
+        pair_by_size(r, first, blocks, end);
+        pair_the_rest(r, first, blocks, end);
+    }
+}
+
+/* A free goes to the blocks whose stack shares the most callers with its own, so all groups move outward together. */
+static int pair_outward(struct matcher *m)
+{
+    struct replacement *r = m->r;
+    const struct names *n = m->q->view->names;
+    uint32_t *depths, depth = 0;
+    TRY(arena_new(&m->q->arena, depths, n->nodes.count, m->q->err));
+    for (size_t node = 1; node < n->nodes.count; node++) depths[node] = depths[n->nodes.items[node].parent] + 1;
+    for (size_t i = 0; i < r->groups.count; i++) depth = (uint32_t)max_u64(depth, depths[r->groups.items[i].node]);
+    for (uint32_t deepest = depth; r->groups.count; depth--) {
+        TRY(query_progress(m->q, "matching frees of older blocks", deepest - depth, deepest));
+        struct size_group *groups = r->groups.items, *end = groups + r->groups.count, *arrived = end;
+        for (struct size_group *g = end; g-- > groups;) {
+            if (depths[g->node] != depth) continue;
+            struct size_group other = *--arrived;
+            *arrived = *g;
+            *g = other;
+        }
+        pair_at_nodes(r, arrived, end);
+        r->groups.count = (size_t)(arrived - groups);
+        for (struct size_group *g = arrived; g < end && depth; g++) {
+            g->node = n->nodes.items[g->node].parent;
+            if (g->count) groups[r->groups.count++] = *g;
+        }
+    }
+    return 0;
+}
+
+static int match(struct matcher *m)
+{
+    struct query *q = m->q;
+    struct view *v = q->view;
+    TRY(view_need_names(v, q->err));
+    TRY(chunk_read_list(LIST_OLDER_FREES, INT32_MAX, v->store, add_older_frees, m, q->err));
+    if (!m->moment_by_stack.count) return 0;
+    TRY(arena_new(&q->arena, m->r->gains, v->sites.count, q->err));
+    TRY(sift(m));
+    return pair_outward(m);
+}
+
+int replacement_match(struct replacement *r, struct query *q, const struct cut *moments, size_t moment_count)
+{
+    struct matcher m = {.r = r, .q = q, .moments = moments, .moment_count = moment_count};
+    int rc = r->groups.count ? match(&m) : 0;
+    map_free(&m.moment_by_stack);
+    map_free(&m.blocks_by_class);
+    map_free(&m.frees_by_class);
+    return rc;
+}
+
+uint64_t replacement_bytes(const struct replacement *r, uint32_t site, uint64_t rise_bytes)
+{
+    enum { CHANCE_SQUARED = 9 }; /* Three standard deviations of a count. */
+    if (!r->gains || r->gains[site].replaced_bytes <= 0) return 0;
+    const struct site_gain *gain = &r->gains[site];
+    double rest = 1 - (double)gain->replaced_bytes / (double)gain->bytes;
+    if (is_mostly_replaced(r, site) && rest * rest * (double)gain->count <= CHANCE_SQUARED) return rise_bytes;
+    /* A selection by tag may have only a part of the stack. */
+    unsigned __int128 share = (unsigned __int128)rise_bytes * (uint64_t)gain->replaced_bytes / (uint64_t)gain->bytes;
+    return share < rise_bytes ? (uint64_t)share : rise_bytes;
+}
+
+void replacement_free(struct replacement *r)
+{
+    free(r->groups.items);
+    map_free(&r->group_by_key);
+}
