@@ -1,0 +1,123 @@
+/* A title whose memory gets past the heap hooks in one way or another, and others that only look so. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LARGE_BYTES = 64 << 20 };
+
+static void *volatile kept;
+static char table[LARGE_BYTES];
+
+static int fill(void *memory)
+{
+    if (!memory || memory == MAP_FAILED) return 1;
+    kept = memset(memory, 1, LARGE_BYTES);
+    return 0;
+}
+
+/* These names lead into the C library with no hook on the way. */
+void *__libc_malloc(size_t size_bytes);
+void __libc_free(void *block);
+
+__attribute__((noinline)) static int make_and_lose(void)
+{
+    __libc_free(kept = malloc(777));
+    kept = malloc(777);
+    return 0;
+}
+
+__attribute__((noinline)) static int drop_foreign(void)
+{
+    free(kept = __libc_malloc(777));
+    return 0;
+}
+
+__attribute__((noinline)) static int grow_arena(void)
+{
+    return fill(mmap(NULL, LARGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+__attribute__((noinline)) static int load_texture(void)
+{
+    return fill(mmap(NULL, LARGE_BYTES + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+static int move_break(void)
+{
+    return fill(sbrk(LARGE_BYTES));
+}
+
+static int fill_table(void)
+{
+    return fill(table);
+}
+
+static int leak(void)
+{
+    return fill(malloc(LARGE_BYTES));
+}
+
+static int read_to_end(void)
+{
+    for (char byte; read(STDIN_FILENO, &byte, 1) > 0;) continue;
+    return 0;
+}
+
+static int start_child(const char *scene, int waits)
+{
+    pid_t child = fork();
+    if (child == 0) _exit(execl("/proc/self/exe", "game", scene, (char *)NULL));
+    int status = 0;
+    return child < 0 || (waits && waitpid(child, &status, 0) != child) || status;
+}
+
+static int launch(void)
+{
+    return start_child("leak", 1);
+}
+
+static int launch_and_leave(void)
+{
+    return start_child("read-to-end", 0);
+}
+
+static int run_helper(void)
+{
+    return start_child("nothing", 1);
+}
+
+static int grow_and_run_helper(void)
+{
+    return leak() || run_helper();
+}
+
+static int grow_and_leave_helper(void)
+{
+    return leak() || launch_and_leave();
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*play)(void);
+    } scenes[] = {{"unseen-free", make_and_lose},
+                  {"unseen-malloc", drop_foreign},
+                  {"arena", grow_arena},
+                  {"sbrk", move_break},
+                  {"texture", load_texture},
+                  {"table", fill_table},
+                  {"leak", leak},
+                  {"read-to-end", read_to_end},
+                  {"launch", launch},
+                  {"launch-and-leave", launch_and_leave},
+                  {"helper", run_helper},
+                  {"grow-and-helper", grow_and_run_helper},
+                  {"grow-and-leave-helper", grow_and_leave_helper}};
+    kept = malloc(1000);
+    for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++)
+        if (strcmp(argv[1], scenes[i].name) == 0) return scenes[i].play();
+    return 0;
+}
