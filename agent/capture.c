@@ -3,6 +3,7 @@
 #include "agent/definitions.h"
 #include "agent/drain.h"
 #include "agent/encode.h"
+#include "agent/family.h"
 #include "agent/link.h"
 #include "agent/record.h"
 #include "agent/samples.h"
@@ -150,6 +151,12 @@ void capture_say_goodbye(Heapwire__Goodbye *goodbye)
     samples_send();
     uint64_t gap_end_ns = send_gap(), end_ns = (uint64_t)capture.line.floor_ns;
     goodbye->time_ns = gap_end_ns > end_ns ? gap_end_ns : end_ns;
+    if (goodbye->unrecorded_child_count && goodbye->cause != HEAPWIRE__GOODBYE__CAUSE__CAUSE_CONFINED) {
+        struct family family = platform_family();
+        goodbye->peak_resident_bytes = family.peak_resident_bytes;
+        goodbye->child_peak_resident_bytes = family.child_peak_resident_bytes;
+        goodbye->running_child_count = family.running_child_count;
+    }
     LINK_SEND(GOODBYE, goodbye, goodbye);
 }
 
