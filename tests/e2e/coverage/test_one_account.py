@@ -85,4 +85,4 @@ def test_session_that_ends_before_its_title_is_complete_but_not_judged(server):
         agent.end(cause=pb.Goodbye.CAUSE_CONFINED)
     info = server.cli.json("wait")
     assert (info["complete"], info["end_cause"]) == (True, "confined")
-    assert "ends before its title" in server.cli.json("check", "--max-unfreed", "1KiB", status=3)["reasons"][0]
+    assert "ends before its title" in server.cli.json("check", "--max-unfreed", "heap=1KiB", status=3)["reasons"][0]
