@@ -84,7 +84,7 @@ static int flush(struct capture *c, struct heapwire_error *err)
     return c->failure.code ? (*err = c->failure).code : 0;
 }
 
-/* The file gets its name only once it is a session, so that a collector killed at any moment leaves none that fails to
+/* The file gets its name only once it is a session, so that neither a kill nor a power cut leaves one that fails to
  * open. */
 static int create_file(struct capture *c, const struct capture_options *options, struct heapwire_error *err)
 {
@@ -98,6 +98,7 @@ static int create_file(struct capture *c, const struct capture_options *options,
     struct store *draft = NULL;
     int rc = reserve_take(&c->reserve, draft_path, err);
     if (rc == 0) rc = opening_create(&draft_options, &draft, err);
+    if (rc == 0) rc = store_sync(draft, err);
     store_release(draft);
     uv_fs_t request;
     int result = rc == 0 ? uv_fs_rename(NULL, &request, draft_path, options->path, NULL) : 0;
@@ -105,7 +106,7 @@ static int create_file(struct capture *c, const struct capture_options *options,
     if (result < 0) rc = error_set(err, HEAPWIRE_EFAILED, "cannot make %s: %s", options->path, uv_strerror(result));
     if (rc < 0) remove(draft_path);
     free(draft_path);
-    return rc < 0 ? rc : store_open(options->path, STORE_WRITE, &c->store, err);
+    return rc < 0 ? rc : store_open(options->path, STORE_RECORD, &c->store, err);
 }
 
 static int start(struct capture *c, const struct capture_options *options, struct heapwire_error *err)
@@ -309,6 +310,7 @@ int capture_finish(struct capture *c, const char *cause, const char *detail, str
     uv_rwlock_wrunlock(&c->resolver_use);
 
     lock(c);
+    if (rc == 0) rc = store_stop_recording(c->store, err);
     if (rc == 0) rc = end_from_memory(c, cause, detail, err);
     model_free(&c->model);
     catalog_free(&c->catalog);
@@ -319,6 +321,7 @@ int capture_finish(struct capture *c, const char *cause, const char *detail, str
     } else {
         struct heapwire_error first = *err;
         store_rollback(c->store);
+        store_stop_recording(c->store, err); /* The ending is worth trying on a disk that has failed. */
         rc = ending_from_store(c->store, c->symbol_dirs, first.code == HEAPWIRE_ELIMIT ? "limit" : "storage_error",
                                first.message, err);
     }
@@ -391,10 +394,13 @@ int capture_rename(struct capture *c, const char *name, struct heapwire_error *e
     char *valid = catalog_string(name);
     if (!valid) return error_no_memory(err);
     lock(c);
-    int rc = store_run(c->store, STMT_RENAME, err, VALUES(value_text(valid)));
+    int rc = c->ended ? 0 : flush(c, err);
+    if (rc == 0) rc = store_run(c->store, STMT_RENAME, err, VALUES(value_text(valid)));
+    if (rc == 0 && !c->ended) rc = store_commit(c->store, true, err);
+    if (rc < 0 && !c->ended) c->failure = *err;
     unlock(c);
     free(valid);
-    return rc;
+    return rc < 0 ? rc : store_sync(c->store, err);
 }
 
 void capture_close(struct capture *c)

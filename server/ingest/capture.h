@@ -16,7 +16,7 @@ struct capture;
 struct view;
 
 struct capture_options {
-    const char *path; /* A file that is empty or absent, and that the caller has locked. */
+    const char *path; /* A file that is absent, and that the caller has locked. */
     uint64_t session_id;
     const Heapwire__Process *process;
     const Heapwire__CaptureBegin *begin;
@@ -55,6 +55,7 @@ int capture_peek(struct capture *c, struct view **out, struct heapwire_error *er
 /* True once it cannot go on. Views then fail until capture_finish() has put the file in order. */
 bool capture_has_failed(struct capture *c);
 
+/* Waits until the disk has the new name. */
 int capture_rename(struct capture *c, const char *name, struct heapwire_error *err);
 
 void capture_close(struct capture *c); /* Accepts NULL. */

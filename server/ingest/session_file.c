@@ -4,20 +4,26 @@
 #include "server/ingest/catalog.h"
 #include "server/ingest/ending.h"
 
+static int end(const char *path, enum store_mode mode, const char *cause, struct symbol_dirs dirs,
+               struct heapwire_error *err)
+{
+    struct store *s;
+    TRY(store_open(path, mode, &s, err));
+    int rc = ending_from_store(s, dirs, cause, NULL, err);
+    store_release(s);
+    return rc;
+}
+
 int session_file_end(const char *path, const char *cause, const char *const *symbol_dirs, size_t symbol_dir_count,
                      struct heapwire_error *err)
 {
-    struct store *s;
-    TRY(store_open(path, STORE_WRITE, &s, err));
-    int rc = ending_from_store(s, (struct symbol_dirs){symbol_dirs, symbol_dir_count}, cause, NULL, err);
-    store_release(s);
-    return rc;
+    return end(path, STORE_SCRATCH, cause, (struct symbol_dirs){symbol_dirs, symbol_dir_count}, err);
 }
 
 int session_file_recover(const char *path, const char *const *symbol_dirs, size_t symbol_dir_count,
                          struct heapwire_error *err)
 {
-    return session_file_end(path, "collector_crashed", symbol_dirs, symbol_dir_count, err);
+    return end(path, STORE_WRITE, "collector_crashed", (struct symbol_dirs){symbol_dirs, symbol_dir_count}, err);
 }
 
 int session_file_rename(const char *path, const char *name, struct heapwire_error *err)

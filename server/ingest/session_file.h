@@ -13,7 +13,7 @@
 int session_file_recover(const char *path, const char *const *symbol_dirs, size_t symbol_dir_count,
                          struct heapwire_error *err);
 
-/* Likewise with another Session.end_cause, as for the copy of a live session. */
+/* Likewise with another Session.end_cause, for the temporary copy of a live session, which is not synced. */
 int session_file_end(const char *path, const char *cause, const char *const *symbol_dirs, size_t symbol_dir_count,
                      struct heapwire_error *err);
 
