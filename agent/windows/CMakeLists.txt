@@ -4,9 +4,9 @@ set(walk_sources expression.c full_walk.c hot.c intern.c list.c lock.c rule_x86_
 list(TRANSFORM walk_sources PREPEND ../stack/)
 add_library(heapwire_agent_objects OBJECT
   ${core_sources} ${walk_sources}
-  children.c endings.c exceptions.c facts.c heap_hooks.c hooks.c lineage.c loader.c local.c msvcrt_hooks.c nt.c
-  page_hooks.c pe.c platform.c process.c socket.c threads.c ucrt_hooks.c unpaired.c
-  stack/loads.c stack/os.c stack/unwind.c)
+  address.c children.c endings.c exceptions.c facts.c failures.c handover.c heap_hooks.c hooks.c lineage.c loader.c
+  local.c msvcrt_hooks.c nt.c page_hooks.c pe.c platform.c process.c socket.c stand_in.c threads.c ucrt_hooks.c
+  unpaired.c stack/loads.c stack/os.c stack/unwind.c)
 target_compile_definitions(heapwire_agent_objects PRIVATE "HEAPWIRE_API=__declspec(dllexport)")
 target_include_directories(heapwire_agent_objects INTERFACE ${PROJECT_SOURCE_DIR}/agent/include)
 target_link_libraries(heapwire_agent_objects PRIVATE heapwire_options heapwire_messages heapwire_protobuf_c ws2_32)

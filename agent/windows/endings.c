@@ -51,7 +51,7 @@ bool platform_is_own_process(void)
     return !windows_is_alone() || atomic_load(&is_resting);
 }
 
-void windows_stand_in_for_sender(void)
+void windows_serve_alone(void)
 {
     static bool has_taken_over;
     if (!has_taken_over) {
@@ -60,13 +60,9 @@ void windows_stand_in_for_sender(void)
             for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested))
                 atomic_store(&lane->hold_ticks, 0);
     }
-    DWORD saved_error = GetLastError();
-    platform_local()->is_agent = true;
     /* Outside of a finish, this is a thread that has filled the buffer. */
     if (atomic_exchange(&must_park, false)) sender_resume(0);
     sender_serve_once();
-    platform_local()->is_agent = false;
-    SetLastError(saved_error);
 }
 
 /* Returns whether everything was delivered. A crash stays the cause, whatever ends the process after it. */
@@ -77,6 +73,10 @@ static bool finish(enum ending ending, unsigned code)
         atomic_store(&must_park, false);
     else if (atomic_load(&must_park))
         return false; /* Another thread's ExitProcess() has delivered, and is about to end this one. */
+    if (!windows_await_sender()) {
+        windows_warn_of_held_up_sender();
+        return false;
+    }
     if (!atomic_load(&has_crashed)) atomic_store(&exit_code, code);
     DWORD saved_error = GetLastError();
     sender_resume(0);
@@ -88,6 +88,10 @@ static bool finish(enum ending ending, unsigned code)
 static void park_sender(void)
 {
     atomic_store(&must_park, true);
+    if (windows_keep_sender_from_beginning()) {
+        atomic_store(&is_resting, true);
+        return;
+    }
     sender_interrupt();
     uint64_t deadline_ns = platform_now_ns() + PARKING_MS * NS_PER_MS;
     for (uint64_t now_ns; !atomic_load(&is_parked) && (now_ns = platform_now_ns()) < deadline_ns;)
@@ -96,6 +100,9 @@ static void park_sender(void)
 
 static void exit_process(UINT code)
 {
+    /* The real call waits for the loader's lock too, and the sender may need it first. */
+    ULONG_PTR cookie;
+    if (!windows_sender_runs() && nt.LdrLockLoaderLock(0, NULL, &cookie) >= 0) nt.LdrUnlockLoaderLock(0, cookie);
     if (finish(ENDING_EXIT, code) && !windows_is_alone()) park_sender();
     real_exit_process(code);
 }
@@ -116,18 +123,24 @@ static NTSTATUS terminate_process(HANDLE process, NTSTATUS code)
     return status;
 }
 
+void windows_expect_crash(DWORD code)
+{
+    if (finish(ENDING_CRASH, code)) sender_resume(GRACE_NS);
+}
+
 /* The runtime ends the process with __fastfail(), which nothing can catch. If it exits instead, the hook of that
  * corrects the goodbye. A handler of SIGABRT may also go on. */
 void windows_expect_abort(void)
 {
-    if (finish(ENDING_CRASH, FAST_FAIL_CODE)) sender_resume(GRACE_NS);
+    windows_expect_crash(FAST_FAIL_CODE);
 }
 
 /* Microsoft's C runtime, static or not, asks this right before each __fastfail(): in abort(), and so in
- * std::terminate() and assert(), on an invalid parameter, and when a stack cookie is wrong. */
+ * std::terminate() and assert(), on an invalid parameter, and when a stack cookie is wrong. A title may also just be
+ * curious. */
 static BOOL has_feature(DWORD feature)
 {
-    if (feature == PF_FASTFAIL_AVAILABLE) windows_expect_abort();
+    if (feature == PF_FASTFAIL_AVAILABLE && windows_await_sender()) windows_expect_abort();
     return real_has_feature(feature);
 }
 
@@ -143,7 +156,7 @@ static LONG WINAPI filter_crash(EXCEPTION_POINTERS *exception)
 {
     DWORD code = exception->ExceptionRecord->ExceptionCode;
     LPTOP_LEVEL_EXCEPTION_FILTER filter = atomic_load(&titles_filter);
-    if (filter && finish(ENDING_CRASH, code)) sender_resume(GRACE_NS);
+    if (filter) windows_expect_crash(code);
     LONG verdict = filter ? filter(exception) : EXCEPTION_CONTINUE_SEARCH;
     if (verdict == EXCEPTION_CONTINUE_EXECUTION) {
         sender_resume(0);

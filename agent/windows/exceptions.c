@@ -6,12 +6,20 @@ enum { NAME_THREAD_EXCEPTION = 0x406d1388, NAME_THREAD_TYPE = 0x1000 };
 static _Atomic(void *) watch;
 static void *(*real_add_handler)(ULONG is_first, PVECTORED_EXCEPTION_HANDLER handler);
 
+/* While the process starts, the loader catches what a DLL does not, and ends the process past every hook. A stack that
+ * has overflowed has no room for Winsock. */
+static bool may_end_the_start(DWORD code)
+{
+    return code >> 28 == ERROR_SEVERITY_ERROR >> 28 && code != EXCEPTION_STACK_OVERFLOW && windows_is_starting();
+}
+
 /* It only looks, and leaves every exception to the title. */
 static LONG WINAPI watch_exception(EXCEPTION_POINTERS *exception)
 {
     const EXCEPTION_RECORD *record = exception->ExceptionRecord;
     const ULONG_PTR *values = record->ExceptionInformation;
     heap_leave_hooks(record->ExceptionCode);
+    if (may_end_the_start(record->ExceptionCode)) windows_expect_crash(record->ExceptionCode);
     if (record->ExceptionCode == NAME_THREAD_EXCEPTION && record->NumberParameters >= 3 &&
         (DWORD)values[0] == NAME_THREAD_TYPE && values[1]) {
         DWORD id = (DWORD)values[2];

@@ -60,7 +60,7 @@ PLATFORM_INLINE void heap_record_alloc(struct heap_use use, const void *block, s
         record_event(KIND_HEAP, caller, heap_alloc_event(use, block, size_bytes));
     } else {
         struct caller copy = caller; /* Taking the address of the other would keep it out of registers. */
-        record_failure(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
+        windows_record_failure(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
     }
 }
 

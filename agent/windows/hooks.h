@@ -53,6 +53,10 @@ void hooks_bind(const struct loaded *module);
 void hooks_unbind(const struct loaded *module);
 void hooks_patch(const struct loaded *module);
 
+/* As record_failure(), and then waits a short while for it to be sent. */
+PLATFORM_COLD void windows_record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t size_bytes,
+                                          const struct caller *caller);
+
 /* The hooks' part in an exception of this code, which may never return to the call that raised it. */
 void heap_leave_hooks(DWORD exception_code);
 

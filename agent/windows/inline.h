@@ -32,6 +32,7 @@ struct windows_local {
     struct c_runtime *in_runtime; /* Whose malloc or the like is running under a hook, or NULL. */
     struct lane *resizing;        /* The lane that a HeapReAlloc under way has open, or NULL. */
     bool in_page_call;            /* VirtualAlloc or the like is running under a hook. */
+    bool is_standing_in;          /* A thread of the title's that does the sender's work for now. */
     struct heap_call heap_call;
 };
 

@@ -19,6 +19,24 @@ static LIST_ENTRY *memory_order(void)
     return &NtCurrentTeb()->ProcessEnvironmentBlock->Ldr->InMemoryOrderModuleList;
 }
 
+static uintptr_t lock_owner(void)
+{
+    enum { LOCK_OFFSET = 0x110 }; /* PEB.LoaderLock, which winternl.h calls reserved. */
+    const char *block = (const char *)NtCurrentTeb()->ProcessEnvironmentBlock;
+    const volatile CRITICAL_SECTION *lock = *(CRITICAL_SECTION *const *)(block + LOCK_OFFSET);
+    return (uintptr_t)lock->OwningThread;
+}
+
+bool loader_is_locked(void)
+{
+    return lock_owner() != 0;
+}
+
+bool loader_is_locked_here(void)
+{
+    return lock_owner() == GetCurrentThreadId();
+}
+
 static struct loaded describe(const struct entry *entry)
 {
     return (struct loaded){entry->base, entry->path, entry->name};

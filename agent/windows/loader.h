@@ -1,10 +1,13 @@
-/* loader.h: the loader's list of modules. Hold the loader's lock, as DllMain does, to call these. */
+/* loader.h: the loader's lock and its list of modules. */
 #ifndef HEAPWIRE_AGENT_WINDOWS_LOADER_H
 #define HEAPWIRE_AGENT_WINDOWS_LOADER_H
 
 #include <stdint.h>
 
 #include "agent/windows/nt.h"
+
+bool loader_is_locked(void);      /* By any thread. */
+bool loader_is_locked_here(void); /* By the calling thread, as in DllMain. The functions below need that. */
 
 /* Its texts are the loader's, and last while the module is loaded. */
 struct loaded {

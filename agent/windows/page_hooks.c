@@ -65,8 +65,8 @@ static void record_request(struct request request, const void *address, bool lac
     if (address)
         record_event(KIND_VIRTUAL, *caller, event);
     else if (lacked_memory)
-        record_failure(request.type & MEM_COMMIT ? FAILED_IN(VIRTUAL) : FAILED_IN(RESERVED), 0, request.size_bytes,
-                       caller);
+        windows_record_failure(request.type & MEM_COMMIT ? FAILED_IN(VIRTUAL) : FAILED_IN(RESERVED), 0,
+                               request.size_bytes, caller);
 }
 
 #define ALLOCATE(process, form, call)                                                                                  \
@@ -135,7 +135,7 @@ static void record_view(const void *address, size_t asked_bytes, bool lacked_mem
                               size_bytes,      1, {view.AllocationProtect}};
         record_event(KIND_VIRTUAL, *caller, event);
     } else if (!address && lacked_memory) {
-        record_failure(FAILED_IN(MAPPED), 0, asked_bytes, caller);
+        windows_record_failure(FAILED_IN(MAPPED), 0, asked_bytes, caller);
     }
 }
 

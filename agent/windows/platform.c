@@ -108,14 +108,11 @@ static void wait_as_sender(atomic_uint *word, unsigned expected, uint64_t timeou
 
 void platform_wait(atomic_uint *word, unsigned expected, uint64_t timeout_ns)
 {
-    bool is_sender = platform_local()->is_agent;
-    if (windows_is_alone()) {
-        if (!is_sender) windows_stand_in_for_sender();
-    } else if (is_sender) {
+    if (windows_local()->is_standing_in) return; /* Its caller decides when to go on. */
+    if (platform_local()->is_agent)
         wait_as_sender(word, expected, timeout_ns);
-    } else {
+    else if (!windows_stand_in(word, expected))
         wait_once(word, expected, timeout_ns);
-    }
 }
 
 void platform_wake(atomic_uint *word)

@@ -4,6 +4,7 @@
 #include "agent/api.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
+#include "agent/windows/handover.h"
 #include "agent/windows/hooks.h"
 #include "agent/windows/pe.h"
 #include "agent/windows/stack/loads.h"
@@ -44,6 +45,7 @@ static DWORD WINAPI run_sender(void *unused)
 {
     (void)unused;
     platform_local()->is_agent = true;
+    windows_sender_begins();
     sender_run();
     return 0;
 }
@@ -67,6 +69,7 @@ static void begin_recording(bool late)
     if (!late) unpaired_add_older_blocks();
     windows_children_record = settings.children;
     sender_init((struct sender_setup){&settings, KIND_ALL, .late = late});
+    windows_prepare_stand_in(&settings, !late);
     windows_guard_endings();
     windows_watch_exceptions();
     loader_each(hooks_bind);
@@ -107,6 +110,9 @@ static bool configure(const char *const *given, bool late)
     if (!settings_read(&settings, given, windows_environment())) return false;
     if (!settings.collector[0]) return true;
     is_configured = true;
+    const struct handover *handover = handover_open(settings.collector);
+    if (handover && !settings.token[0]) memcpy(settings.token, handover->token, sizeof settings.token);
+    windows_note_collector(settings.host, handover);
 
     bool is_root = !settings.root_pid || settings.root_pid == GetCurrentProcessId();
     if (!settings.root_pid && !given) export_root_role();
@@ -117,12 +123,8 @@ static bool configure(const char *const *given, bool late)
     return true;
 }
 
-/* DllMain does both, before any other code of this DLL can be reached. */
+/* DllMain does that, before any other code of this DLL can be reached. */
 void platform_prepare(void)
-{
-}
-
-void platform_launch(void)
 {
 }
 
@@ -137,7 +139,7 @@ int platform_start(const char *const *given)
         WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT");
     bool has_begun = is_recording && !was_recording, runs = is_configured;
     nt.LdrUnlockLoaderLock(0, cookie);
-    if (has_begun) sender_await_start();
+    if (has_begun && !loader_is_locked_here()) sender_await_start();
     SetLastError(saved_error);
     return runs ? 0 : -1;
 }

@@ -8,11 +8,12 @@
 #include <string.h>
 
 #include "agent/clock.h"
+#include "agent/windows/handover.h"
 #include "agent/windows/port.h"
 
-enum { SETTLE_MS = 1000 };
+enum { SETTLE_MS = 2000 };
 
-#define ALONE_PATIENCE_NS (2 * NS_PER_S)
+#define STAND_IN_PATIENCE_NS (2 * NS_PER_S)
 
 /* One direction. The OS works on `bytes` while `is_pending`. */
 struct transfer {
@@ -25,7 +26,9 @@ struct transfer {
 static SOCKET connection = INVALID_SOCKET;
 static struct transfer incoming, outgoing;
 static bool is_broken;
-static uint64_t stalled_since_ns; /* Only counted while the thread is alone. */
+static uint64_t stalled_since_ns;                        /* Only counted by a thread that stands in for the sender. */
+static SOCKADDR_INET known_addresses[ADDRESS_MAX_COUNT]; /* For such a thread too. */
+static atomic_bool has_tried;
 
 /* Wine 8 fails a WriteFile() that has to wait for room in a socket. Its Winsock works to the end. */
 static bool start_writing(struct transfer *t)
@@ -84,6 +87,7 @@ void windows_settle_socket(void)
 {
     is_broken |= !flush(SETTLE_MS);
     cancel(&incoming);
+    stalled_since_ns = 0;
 }
 
 void platform_disconnect(void)
@@ -95,13 +99,13 @@ void platform_disconnect(void)
     connection = INVALID_SOCKET;
 }
 
-/* With no thread left to give up on the sender, it has to do that itself. */
+/* A thread that stands in for the sender has no other to give up on it. */
 static ptrdiff_t idle_result(void)
 {
     if (is_broken) return -1;
-    if (!windows_is_alone()) return 0;
+    if (!windows_local()->is_standing_in) return 0;
     if (!stalled_since_ns) stalled_since_ns = platform_now_ns();
-    return platform_now_ns() - stalled_since_ns > ALONE_PATIENCE_NS ? -1 : 0;
+    return platform_now_ns() - stalled_since_ns > STAND_IN_PATIENCE_NS ? -1 : 0;
 }
 
 ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)
@@ -119,9 +123,11 @@ ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_m
 ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
 {
     if (connection == INVALID_SOCKET) return -1;
-    windows_keep_process_mortal();
-    windows_watch_children();
-    flush(0);
+    if (!windows_local()->is_standing_in) {
+        windows_keep_process_mortal();
+        windows_watch_children();
+    }
+    if (flush(0)) windows_note_round();
     if (incoming.begin == incoming.end && !incoming.is_pending) start(&incoming);
     await(&incoming, timeout_ms);
     DWORD count = incoming.end - incoming.begin < size_bytes ? incoming.end - incoming.begin : (DWORD)size_bytes;
@@ -156,14 +162,15 @@ static int await_connection(unsigned timeout_ms)
 }
 
 /* Returns 0 or Winsock's error. */
-static int connect_to(const ADDRINFOA *address, unsigned timeout_ms)
+static int connect_to(SOCKADDR_INET address, uint16_t port, unsigned timeout_ms)
 {
-    connection = WSASocketW(address->ai_family, SOCK_STREAM, IPPROTO_TCP, NULL, 0,
+    address.Ipv4.sin_port = htons(port); /* It has one place in both families. */
+    connection = WSASocketW(address.si_family, SOCK_STREAM, IPPROTO_TCP, NULL, 0,
                             WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
     if (connection == INVALID_SOCKET) return WSAGetLastError();
     setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, (const char *)&(BOOL){TRUE}, sizeof(BOOL));
     ioctlsocket(connection, (long)FIONBIO, &(u_long){TRUE});
-    int error = connect(connection, address->ai_addr, (int)address->ai_addrlen) == 0 ? 0 : WSAGetLastError();
+    int error = connect(connection, (SOCKADDR *)&address, sizeof address) == 0 ? 0 : WSAGetLastError();
     if (error == WSAEWOULDBLOCK) error = await_connection(timeout_ms);
     if (!error && is_talking_to_itself()) error = WSAECONNREFUSED;
     ioctlsocket(connection, (long)FIONBIO, &(u_long){FALSE});
@@ -196,7 +203,26 @@ static const char *describe(int error)
     }
 }
 
-const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+void windows_note_collector(const char *host, const struct handover *handover)
+{
+    SOCKADDR_INET *known = known_addresses;
+    bool is_local = _stricmp(host, "localhost") == 0;
+    if (inet_pton(AF_INET, is_local ? "127.0.0.1" : host, &known->Ipv4.sin_addr) == 1) (known++)->si_family = AF_INET;
+    if (inet_pton(AF_INET6, is_local ? "::1" : host, &known->Ipv6.sin6_addr) == 1) (known++)->si_family = AF_INET6;
+    if (known == known_addresses && handover) memcpy(known, handover->addresses, sizeof known_addresses);
+}
+
+bool windows_knows_collectors_address(void)
+{
+    return known_addresses[0].si_family != AF_UNSPEC;
+}
+
+bool windows_has_tried_to_connect(void)
+{
+    return atomic_load(&has_tried);
+}
+
+static const char *connect_to_host(const char *host, uint16_t port, unsigned timeout_ms)
 {
     /* Each time, since a title may call WSACleanup() more often than WSAStartup(). */
     WSADATA winsock;
@@ -204,15 +230,19 @@ const char *platform_connect(const char *host, uint16_t port, unsigned timeout_m
         return "Winsock did not start";
     is_broken = false;
 
-    ADDRINFOA *found;
-    int error = getaddrinfo(host, NULL, &(ADDRINFOA){.ai_socktype = SOCK_STREAM}, &found);
+    SOCKADDR_INET addresses[ADDRESS_MAX_COUNT] = {0};
+    if (windows_local()->is_standing_in) memcpy(addresses, known_addresses, sizeof addresses);
+    int error = windows_local()->is_standing_in ? 0 : address_look_up(host, addresses);
     if (error) return describe(error);
     error = WSAEHOSTUNREACH;
-    for (const ADDRINFOA *each = found; each && error; each = each->ai_next) {
-        if (each->ai_family == AF_INET) ((SOCKADDR_IN *)each->ai_addr)->sin_port = htons(port);
-        if (each->ai_family == AF_INET6) ((SOCKADDR_IN6 *)each->ai_addr)->sin6_port = htons(port);
-        error = connect_to(each, timeout_ms);
-    }
-    freeaddrinfo(found);
+    for (size_t i = 0; i < ADDRESS_MAX_COUNT && addresses[i].si_family && error; i++)
+        error = connect_to(addresses[i], port, timeout_ms);
     return describe(error);
+}
+
+const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+{
+    const char *why = connect_to_host(host, port, timeout_ms);
+    atomic_store(&has_tried, true);
+    return why;
 }

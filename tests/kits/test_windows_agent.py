@@ -11,57 +11,14 @@ from collections import Counter
 import pytest
 
 from harness.cli import allocator, names, totals
-from harness.wine import KIT, kit_file, windows_path
+from harness.wine import kit_file, windows_path
+from windows_rig import EXIT_CODE, FINDS_THE_DLL, await_first, exact_info, launched, program, rows, shown, sized
+from windows_rig import record_fixture, server_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
 
 PAGE = 4096
-EXIT_CODE = 42
 LEAK = {"allocation_count": 500, "allocated_bytes": 500 * 7001, "unfreed_count": 500, "unfreed_bytes": 500 * 7001}
-
-
-def program(name):
-    return kit_file(f"tests/bin/{name}" if "." in name else f"tests/bin/agent_{name}.exe")
-
-
-def launched(address, name, *arguments, flags=()):
-    return kit_file("bin/heapwire-run.exe"), "--collector", address, *flags, "--", program(name), *arguments
-
-
-@pytest.fixture
-def server(serve):
-    return serve("--symbols", KIT / "tests/bin")
-
-
-def exact_info(server):
-    info = server.cli.json("wait")
-    assert (info["complete"], info["lost_event_count"], info["superseded_count"]) == (True, 0, 0)
-    return info
-
-
-@pytest.fixture
-def record(wine, server):
-    """Gives the title's output and the session's info. The session must be exact, and the agent silent."""
-    def run(name, *arguments, to=server, **options):
-        done = wine.record(to, program(name), *arguments, **options)
-        assert "heapwire" not in done.stderr
-        return done.stdout, exact_info(to)
-    return run
-
-
-def rows(server, low=7001, high=7199):
-    return server.cli.json("allocations", "--allocator", "heap", "--min-size", low, "--max-size", high)["allocations"]
-
-
-def sized(server, low, high=None, under=None):
-    """The totals of the heap blocks with those sizes. Small ones need the function that they are `under`, since a copy
-    of a path or an argument may have their size."""
-    selection = ("--min-size", low, "--max-size", high or low, *(("--filter", under) if under else ()))
-    return totals(allocator(server.cli.json("unfreed", *selection), "heap"))
-
-
-def shown(server, row):
-    return server.cli.json("show", "latest", row["id"])
 
 
 def assert_each_once(server, kept, freed):
@@ -178,6 +135,12 @@ class TestStacks:
         assert generated[:2] == ["churn", "allocate_under_generated_code"] and generated[3:] == [
             "[stack cut: no unwind information]"]
 
+    def test_unwind_data_of_an_unknown_version_cuts_the_stack(self, record, server):
+        record("stacks", "versions")
+        second, third = (names(shown(server, row)["stack"]) for row in rows(server))
+        assert "main" in second
+        assert len(third) == 4 and third[-1] == "[stack cut: no unwind information]"
+
     def test_frames_of_an_unloaded_dll_keep_their_module(self, record, server):
         output, _ = record("heap", "plugins", "agent_plugin_first.dll", "agent_plugin_second.dll")
         assert len(set(output.split())) == 1, "the DLLs were not loaded at one address"
@@ -210,6 +173,7 @@ class TestThreads:
 
 class TestEndings:
     @pytest.mark.parametrize("scene, exit_code", [("returns", 0), ("exits", EXIT_CODE), ("recovers", 0),
+                                                  ("lists_features", 0),
                                                   ("ends_its_threads", EXIT_CODE), ("exits_among_threads", EXIT_CODE)])
     def test_frees_in_dll_main_after_exit_process_arrive(self, record, server, scene, exit_code):
         _, info = record("endings", scene, status=exit_code)
@@ -232,6 +196,7 @@ class TestEndings:
         ("loses_its_thread", "exit", EXIT_CODE, "exited with status 42"),
         ("aborts", "exit", 3, "exited with status 3"),
         ("aborts_by_fast_fail", "crash", 0xC0000409, "crashed with exception 0xC0000409 (abort"),
+        ("fails_fast_in_its_runtime", "crash", 0xC0000409, "crashed with exception 0xC0000409 (abort"),
         ("raises_fail_fast", "crash", 0xC0000602, "crashed with exception 0xC0000602 (abort"),
         ("crashes", "crash", 0xC0000005, "crashed with exception 0xC0000005 (access violation)"),
         ("overflows", "crash", 0xC00000FD, "crashed with exception 0xC00000FD (stack overflow)"),
@@ -240,6 +205,11 @@ class TestEndings:
         _, info = record("endings", scene, status=code & 0xff)
         assert (info["end_cause"], info["exit_code"]) == (cause, code)
         assert words in server.cli("info").stdout
+        assert sized(server, 7001) == LEAK
+
+    def test_a_failed_allocation_arrives_though_nothing_announces_the_end(self, wine, server):
+        wine.record(server, program("endings"), "fails_fast_for_memory", status=0xC0000409 & 0xff)
+        assert [failure["size"] for failure in server.cli.json("wait")["failed_allocations"]] == [1 << 60]
         assert sized(server, 7001) == LEAK
 
     def test_every_event_arrives_at_ctrl_c(self, wine, server):
@@ -276,7 +246,7 @@ class TestLink:
 
     def test_the_title_outlives_a_collector_that_dies(self, server, interrupt):
         def kill():
-            server.cli("mark", self.await_first(server, "sessions")["id"], "connected")
+            server.cli("mark", await_first(server, "sessions")["id"], "connected")
             server.kill()
         status, output, errors = interrupt(launched(server.address, "endings", "waits", 500_000), kill)
         assert (status, output) == (EXIT_CODE, "done\n")
@@ -285,7 +255,7 @@ class TestLink:
     @pytest.mark.slow
     def test_the_title_outlives_a_collector_that_stalls(self, server, interrupt):
         def stall():
-            self.await_first(server, "sessions")
+            await_first(server, "sessions")
             server.process.send_signal(signal.SIGSTOP)
         try:
             status, output, errors = interrupt(launched(server.address, "endings", "waits", 4_000_000), stall,
@@ -295,16 +265,9 @@ class TestLink:
         assert (status, output, errors.count("\n")) == (EXIT_CODE, "done\n", 1)
         assert not server.cli.json("wait")["complete"]
 
-    @staticmethod
-    def await_first(server, listing):
-        for _ in range(3000):
-            for entry in server.cli.json(listing)[listing]:
-                return entry
-        raise AssertionError(f"there are no {listing}")
-
     def test_a_waiting_title_gives_a_session_for_each_start(self, server, interrupt):
         def start_twice():
-            title = self.await_first(server, "titles")["id"]
+            title = await_first(server, "titles")["id"]
             server.cli("start", title, "--name", "first")
             server.cli("stop", "first")
             server.cli("start", title, "--name", "second")
@@ -318,14 +281,12 @@ class TestLink:
 
     def test_releasing_a_region_from_before_the_capture_frees_its_commits(self, server, interrupt):
         command = launched(server.address, "pages", "older_region", flags=("--capture", "none"))
-        interrupt(command, lambda: server.cli("start", self.await_first(server, "titles")["id"]))
+        interrupt(command, lambda: server.cli("start", await_first(server, "titles")["id"]))
         exact_info(server)
         assert tuple(totals(allocator(server.cli.json("unfreed"), "virtual")).values()) == (1, 2 * PAGE, 0, 0)
 
 
 class TestApi:
-    FINDS_THE_DLL = {"WINEPATH": windows_path(KIT / "bin")}
-
     def assert_recorded(self, server):
         assert [mark["name"] for mark in exact_info(server)["marks"]] == ["filled"]
         assert len(server.cli.json("sessions")["sessions"]) == 1
@@ -334,19 +295,19 @@ class TestApi:
         assert sized(server, 7001)["unfreed_count"] == 1
 
     def test_a_linked_title_needs_only_the_collectors_address(self, wine, server):
-        wine(program("linked"), env={**self.FINDS_THE_DLL, **server.agent_env})
+        wine(program("linked"), env={**FINDS_THE_DLL, **server.agent_env})
         self.assert_recorded(server)
 
     def test_heapwire_start_needs_no_environment(self, wine, server):
         wine(program("linked"), f"HEAPWIRE_COLLECTOR={server.address}", 'HEAPWIRE_NAME=a "b\\" c\\',
-             env=self.FINDS_THE_DLL)
+             env=FINDS_THE_DLL)
         self.assert_recorded(server)
         info = server.cli.json("info")
         assert (info["name"], info["arguments"][1]) == ('a "b\\" c\\', 'HEAPWIRE_NAME=a "b\\" c\\')
 
     def test_without_settings_the_agent_is_idle_and_a_bad_one_is_named(self, wine):
-        assert wine(program("linked"), env=self.FINDS_THE_DLL).stderr == ""
-        done = wine(program("linked"), "HEAPWIRE_COLLECTOR=:", env=self.FINDS_THE_DLL, status=1)
+        assert wine(program("linked"), env=FINDS_THE_DLL).stderr == ""
+        done = wine(program("linked"), "HEAPWIRE_COLLECTOR=:", env=FINDS_THE_DLL, status=1)
         assert "HEAPWIRE_COLLECTOR must be HOST:PORT" in done.stderr
 
     def test_a_second_copy_hands_over_and_shows_no_frame(self, record, server, tmp_path):

@@ -8,7 +8,7 @@ set(CMAKE_SHARED_LIBRARY_PREFIX "")
 add_executable(churn ${PROJECT_SOURCE_DIR}/tools/workloads/churn.c)
 target_link_libraries(churn PRIVATE -static pthread)
 
-foreach(name endings heap pages stacks threads)
+foreach(name children coverage endings heap loader pages stacks threads)
   add_executable(agent_${name} ${name}.c)
 endforeach()
 target_sources(agent_stacks PRIVATE frames.c)
@@ -17,6 +17,15 @@ target_link_libraries(agent_pages PRIVATE ntdll)
 
 add_executable(agent_linked linked.c)
 target_link_libraries(agent_linked PRIVATE heapwire_agent)
+
+target_link_libraries(agent_loader PRIVATE ntdll)
+target_link_libraries(agent_coverage PRIVATE ole32 shell32)
+
+# A DLL that works as it initialises, and a title that imports it.
+add_library(agent_engine SHARED engine.c)
+target_link_libraries(agent_engine PRIVATE heapwire_agent)
+add_executable(agent_engine_title engine_title.c)
+target_link_libraries(agent_engine_title PRIVATE agent_engine)
 
 add_executable(agent_operators operators.cc)
 

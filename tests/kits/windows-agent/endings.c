@@ -53,6 +53,27 @@ static void aborts_by_fast_fail(char **arguments)
     aborts(arguments);
 }
 
+/* What Microsoft's runtime does for std::terminate(), assert() and an invalid parameter, without a call to abort()
+ * that a hook could see. */
+static void fails_fast_in_its_runtime(char **arguments)
+{
+    leak();
+    IsProcessorFeaturePresent(PF_FASTFAIL_AVAILABLE);
+    fail_fast(SIGABRT);
+}
+
+static void lists_features(char **arguments)
+{
+    for (DWORD feature = 0; feature < 64; feature++) IsProcessorFeaturePresent(feature);
+    leak_and_linger();
+}
+
+static void fails_fast_for_memory(char **arguments)
+{
+    leak();
+    if (!keep(malloc((size_t)1 << 60))) fail_fast(SIGABRT);
+}
+
 static void raises_fail_fast(char **arguments)
 {
     leak();
@@ -177,6 +198,7 @@ static void loads_the_agent(char **arguments)
 }
 
 PLAY_SCENES(SCENE(loads_the_agent), SCENE(returns), SCENE(exits), SCENE(terminates), SCENE(aborts),
-            SCENE(aborts_by_fast_fail), SCENE(raises_fail_fast), SCENE(crashes), SCENE(overflows),
+            SCENE(aborts_by_fast_fail), SCENE(fails_fast_in_its_runtime), SCENE(lists_features),
+            SCENE(fails_fast_for_memory), SCENE(raises_fail_fast), SCENE(crashes), SCENE(overflows),
             SCENE(loses_its_thread), SCENE(crashes_with_filter), SCENE(recovers), SCENE(ends_its_threads),
             SCENE(exits_among_threads), SCENE(frees_much_at_exit), SCENE(waits))

@@ -149,4 +149,17 @@ static void cut(char **arguments)
     ((void (*)(step *))pages)(allocate_under_generated_code);
 }
 
-PLAY_SCENES(SCENE(shapes), SCENE(cut))
+void has_version_2(step *next), has_version_3(step *next);
+
+KEEP_FRAME static void allocate_under_version(void)
+{
+    churn(7001, 1);
+}
+
+static void versions(char **arguments)
+{
+    has_version_2(allocate_under_version);
+    has_version_3(allocate_under_version);
+}
+
+PLAY_SCENES(SCENE(shapes), SCENE(cut), SCENE(versions))

@@ -1,6 +1,7 @@
 /* heapwire-run.exe: records a Windows program to a collector elsewhere. */
 #include "tools/launcher/options.h"
 #include "tools/launcher/windows/command_line.h"
+#include "tools/launcher/windows/handover.h"
 #include "tools/launcher/windows/inject.h"
 #include "tools/launcher/windows/program.h"
 
@@ -96,6 +97,8 @@ int main(void)
         text_report(err.message);
     }
 
+    if (handover_create(options.settings.collector, get_variable(L"HEAPWIRE_TOKEN"), &err) < 0)
+        return report(&err, err.code == HEAPWIRE_EINVALID ? EXIT_USAGE : EXIT_FAILED);
     SetEnvironmentVariableW(L"HEAPWIRE_ROOT_PID", NULL); /* That of a recorded program which started the launcher. */
     set_variable(L"HEAPWIRE_COLLECTOR", options.settings.collector);
     set_variable(L"HEAPWIRE_NAME", options.settings.name);
@@ -116,5 +119,7 @@ int main(void)
         error_format(&err, HEAPWIRE_EFAILED, "cannot run %.600s: %s", name, text_of_error(GetLastError()));
         return report(&err, EXIT_FAILED);
     }
+    if (program.obstacle || get_variable(L"HEAPWIRE_CHILDREN") || get_variable(L"HEAPWIRE_ONLY"))
+        handover_leave_to_children(process.hProcess);
     return (int)exit_code;
 }

@@ -1,0 +1,62 @@
+"""What the tests of heapwire.dll share. Their titles are in windows-agent/."""
+import time
+
+import pytest
+
+from harness.cli import TIMEOUT_S, allocator, totals
+from harness.wine import KIT, kit_file, windows_path
+
+EXIT_CODE = 42
+FINDS_THE_DLL = {"WINEPATH": windows_path(KIT / "bin")}
+
+
+def program(name):
+    return kit_file(f"tests/bin/{name}" if "." in name else f"tests/bin/agent_{name}.exe")
+
+
+def launched(address, name, *arguments, flags=()):
+    return kit_file("bin/heapwire-run.exe"), "--collector", address, *flags, "--", program(name), *arguments
+
+
+@pytest.fixture(name="server")
+def server_fixture(serve):
+    return serve("--symbols", KIT / "tests/bin")
+
+
+def exact_info(server):
+    info = server.cli.json("wait")
+    assert (info["complete"], info["lost_event_count"], info["superseded_count"]) == (True, 0, 0)
+    return info
+
+
+@pytest.fixture(name="record")
+def record_fixture(wine, server):
+    """Gives the title's output and the session's info. The session must be exact, and the agent silent."""
+    def run(name, *arguments, to=server, **options):
+        done = wine.record(to, program(name), *arguments, **options)
+        assert "heapwire" not in done.stderr
+        return done.stdout, exact_info(to)
+    return run
+
+
+def rows(server, low=7001, high=7199):
+    return server.cli.json("allocations", "--allocator", "heap", "--min-size", low, "--max-size", high)["allocations"]
+
+
+def sized(server, low, high=None, under=None):
+    """The totals of the heap blocks with those sizes. Small ones need the function that they are `under`, since a copy
+    of a path or an argument may have their size."""
+    selection = ("--min-size", low, "--max-size", high or low, *(("--filter", under) if under else ()))
+    return totals(allocator(server.cli.json("unfreed", *selection), "heap"))
+
+
+def shown(server, row):
+    return server.cli.json("show", "latest", row["id"])
+
+
+def await_first(server, listing):
+    deadline = time.monotonic() + TIMEOUT_S
+    while time.monotonic() < deadline:
+        for entry in server.cli.json(listing)[listing]:
+            return entry
+    raise AssertionError(f"there are no {listing}")
