@@ -78,7 +78,7 @@ class TestChildren:
         assert 200 * MIB <= goodbye.child_peak_resident_bytes < 300 * MIB
 
     def test_the_goodbye_tells_of_descendants_that_run(self, title, listener, generations):
-        listener.command(stop=pb.Empty())
+        listener.command(stop=True)
         (capture,) = listener.captures
         wait_until(lambda: capture.goodbye, "the goodbye")
         assert (capture.goodbye.unrecorded_child_count, capture.goodbye.running_child_count) == (1, generations)

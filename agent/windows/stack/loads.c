@@ -109,7 +109,8 @@ static uint32_t intern_load(const struct load *load)
     uint8_t build_id[PE_MAX_BUILD_ID_BYTES];
     nt_to_utf8(path, sizeof path, load->path.Buffer, load->path.Length / sizeof(WCHAR));
     size_t build_id_bytes = pe_build_id(load->shown.image.unwind_table, build_id);
-    return intern_module((struct stack_module){path, build_id, build_id_bytes, load->shown.image.start});
+    return intern_module((struct stack_module){
+        .path = path, .build_id = build_id, .build_id_bytes = build_id_bytes, .load_address = load->shown.image.start});
 }
 
 bool modules_find(uintptr_t address, const struct module **out)
