@@ -1,1 +1,4 @@
 heapwire_suite(store_blocks SOURCES test_blocks.c LIBRARIES heapwire_store)
+
+add_library(volatile_disk MODULE volatile_disk.c)
+target_link_libraries(volatile_disk PRIVATE heapwire_options)
