@@ -7,6 +7,7 @@
 #include "server/ingest/capture.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
+#include "server/sessions/agent_token.h"
 #include "server/sessions/recorder.h"
 
 enum {
@@ -22,6 +23,7 @@ struct agent_link {
     struct connection *connection;
     Heapwire__Process *process;
     struct recorder *recorder;
+    bool saves_token;
 
     uv_mutex_t mutex;
     uv_cond_t arrived;
@@ -161,7 +163,10 @@ static void ingest(void *argument)
 {
     struct agent_link *link = argument;
     struct heapwire_error err;
+    const struct hub *hub = link->connection->hub;
     int rc = recorder_announce(link->recorder, &err);
+    if (rc == 0 && link->saves_token && agent_token_save(hub->registry->store_dir, hub->agent_token, &err) < 0)
+        log_line(&hub->registry->log, "%s", err.message);
     for (bool over = false; rc == 0;) {
         struct frame *frame = take_frame(link, &over);
         if (over) break;
@@ -249,7 +254,8 @@ static void release(void *state)
 static const struct connection_role agent_role = {PEER_AGENT, WIRE_MAX_MESSAGE_BYTES, on_frame, on_end, release,
                                                   on_paused};
 
-int agent_link_open(struct connection *c, const Heapwire__Process *process, struct heapwire_error *err)
+int agent_link_open(struct connection *c, const Heapwire__Process *process, bool saves_token,
+                    struct heapwire_error *err)
 {
     struct agent_link *link = calloc(1, sizeof *link);
     if (!link || uv_mutex_init(&link->mutex) < 0 || uv_cond_init(&link->arrived) < 0) {
@@ -257,6 +263,7 @@ int agent_link_open(struct connection *c, const Heapwire__Process *process, stru
         return error_no_memory(err);
     }
     link->connection = c;
+    link->saves_token = saves_token;
     link->queue_end = &link->queue;
     link->process = message_copy(&process->base);
     struct title_link way_back = {send_command, expect_end, link};

@@ -8,6 +8,7 @@
 #include "server/net/limits.h"
 #include "server/net/roles.h"
 #include "server/net/signals.h"
+#include "server/sessions/agent_token.h"
 
 enum { BACKLOG = 512 };
 
@@ -99,6 +100,7 @@ static int start(struct collector *c, const struct collector_options *options, s
     int rc = registry_open(options, &hub->registry, err);
     if (rc == 0) rc = collector_make_token(hub->registry->contact.token, err);
     if (rc == 0) rc = collector_make_token(hub->agent_token, err);
+    if (rc == 0 && !hub->token) agent_token_load(hub->registry->store_dir, hub->agent_token);
     if (rc == 0) rc = start_listening(c, options->listen, err);
     if (rc < 0) return rc;
     rc = uv_async_init(&hub->loop, &c->stop, on_stop);

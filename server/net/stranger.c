@@ -52,7 +52,8 @@ static int admit(struct connection *c, const Heapwire__Hello *hello, struct heap
         return error_set(err, HEAPWIRE_EUNSUPPORTED, "role %d is neither agent nor client", (int)hello->role);
     if (!c->hub->records) return error_set(err, HEAPWIRE_EUNSUPPORTED, "this collector only answers queries");
     if (!hello->process) return error_set(err, HEAPWIRE_EPROTO, "an agent's Hello must describe its process");
-    return agent_link_open(c, hello->process, err);
+    bool saves_token = !c->hub->token && token_matches(hello->token, c->hub->agent_token);
+    return agent_link_open(c, hello->process, saves_token, err);
 }
 
 /* Takes either the Hello that was admitted, or a refusal. */

@@ -3,6 +3,7 @@
  *   ID.heapwire                          a session
  *   .title-ID                            what the claim on a connected title is named after
  *   .last-session-id, .last-title-id     the highest ids given out, so that none is given twice
+ *   .agent-token-UID                     see agent_token.h
  *
  * Threads: calls wait on disk. Any number of threads and processes may use one store. */
 #ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_H

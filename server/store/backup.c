@@ -40,7 +40,11 @@ int store_back_up(struct store *s, const char *path, store_progress_fn *progress
     }
     sqlite3_backup_finish(backup);
     sqlite3_mutex_leave(s->mutex);
+    int os_error = 0;
+    if (result == SQLITE_IOERR || result == SQLITE_IOERR_WRITE)
+        sqlite3_file_control(db, "main", SQLITE_FCNTL_LAST_ERRNO, &os_error);
     sqlite3_close(db);
     if (rc < 0 || result == SQLITE_DONE) return rc;
-    return error_set(err, HEAPWIRE_EFAILED, "cannot copy %s to %s: %s", s->path, path, sqlite3_errstr(result));
+    return error_set(err, HEAPWIRE_EFAILED, "cannot copy %s, which is left as it was, to %s: %s", s->path, path,
+                     os_error ? strerror(os_error) : sqlite3_errstr(result));
 }

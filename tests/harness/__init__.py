@@ -5,6 +5,7 @@ cli         runs `heapwire` and `heapwire serve`
 wire        the generated protobuf module, and a peer that speaks the framing
 fake_agent  sends chosen events to a collector
 extension   opens a session file with the SQLite extension
+accounts    runs programs and makes sockets as other users
 hosts       makes a workstation and a kit, joined by a cable
 wine        builds programs for Windows, and runs them under Wine
 """
