@@ -114,7 +114,7 @@ static int about_session(struct job *job, const Heapwire__Request *request, stru
     int rc = lookup_session(job, request->session, &ref, err);
     if (rc < 0) return rc;
     if (*ref.doubt && request->query_case == HEAPWIRE__REQUEST__QUERY_REMOVE)
-        return error_set(err, HEAPWIRE_EFAILED, "nothing is deleted, so give an id: %s", ref.doubt);
+        return error_set(err, HEAPWIRE_EFAILED, "give an id to delete, because %s", ref.doubt);
     return route_request(job, &ref, request, err);
 }
 

@@ -57,8 +57,8 @@ static void note_doubt(struct session_ref *ref, const char *text, const struct h
 {
     struct heapwire_error doubt;
     error_format(&doubt, HEAPWIRE_EFAILED,
-                 "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
-                 " cannot be read, and may be the one meant: %s",
+                 NAMING_DOUBT_PREFIX "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
+                                     " cannot be read: %s",
                  text, ref->id, hints->unreadable_id, hints->problem);
     snprintf(ref->doubt, sizeof ref->doubt, "%s", message_make_error(&doubt).message);
 }

@@ -7,9 +7,17 @@
 #include <unistd.h>
 
 #include "proto/message.h"
+#include "proto/naming.h"
+#include "proto/text.h"
 #include "server/collector.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
+
+/* A command that goes on to ask by id would lose the warning that came with the search for a name. */
+struct doubt {
+    uint64_t session_id;
+    char *warning;
+};
 
 struct connection {
     struct collector *collector; /* NULL if it is another process's. */
@@ -21,6 +29,8 @@ struct connection {
     void *watch_context;
     Heapwire__Response **answers;
     size_t answer_count, answer_capacity;
+    struct doubt *doubts;
+    size_t doubt_count, doubt_capacity;
     struct connection *other; /* The local one beside a remote one, or the reverse. */
 };
 
@@ -161,6 +171,31 @@ void connection_watch(struct invocation *call, connection_watch_fn *watch, void 
     call->connection->watch_context = context;
 }
 
+const char *connection_doubt(const Heapwire__Session *session)
+{
+    return session->n_warnings && text_starts_with(session->warnings[0], NAMING_DOUBT_PREFIX) ? session->warnings[0]
+                                                                                              : NULL;
+}
+
+static void note_doubt(struct connection *c, const Heapwire__Response *answer)
+{
+    const char *warning = answer->n_sessions ? connection_doubt(answer->sessions[0]) : NULL;
+    if (!warning) return;
+    c->doubts = memory_reserve(c->doubts, &c->doubt_capacity, c->doubt_count + 1, sizeof *c->doubts);
+    c->doubts[c->doubt_count++] = (struct doubt){answer->sessions[0]->id, memory_copy(warning)};
+}
+
+static void repeat_doubt(const struct connection *c, Heapwire__Status *status)
+{
+    if (!status || (status->n_warnings && text_starts_with(status->warnings[0], NAMING_DOUBT_PREFIX))) return;
+    for (size_t i = 0; i < c->doubt_count; i++) {
+        if (c->doubts[i].session_id != status->session_id) continue;
+        status->warnings = memory_check(realloc(status->warnings, (status->n_warnings + 1) * sizeof(char *)));
+        status->warnings[status->n_warnings++] = memory_copy(c->doubts[i].warning);
+        return;
+    }
+}
+
 struct receiver {
     struct connection *connection;
     client_page_fn *on_page;
@@ -175,6 +210,7 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
         return 0;
     }
     progress_end(&r->connection->progress);
+    repeat_doubt(r->connection, page->status);
     int rc = r->on_page(r->context, page, err);
     return rc < 0 ? rc : terminal_check_stdout(err);
 }
@@ -202,6 +238,10 @@ int connection_ask_for_source(void *invocation, Heapwire__Request *request, Heap
     int rc = begin_request(call, request);
     struct connection *c = call->connection;
     if (rc == 0) rc = client_ask(c->client, request, take_page, &(struct receiver){.connection = c}, out, call->err);
+    if (rc == 0) {
+        repeat_doubt(c, (*out)->status);
+        note_doubt(c, *out);
+    }
     if (rc != 0 && err != call->err) *err = *call->err;
     return end_request(call, rc);
 }
@@ -243,6 +283,8 @@ void connection_close(struct invocation *call)
         collector_stop(c->collector);
         for (size_t i = 0; i < c->answer_count; i++) heapwire__response__free_unpacked(c->answers[i], NULL);
         free(c->answers);
+        for (size_t i = 0; i < c->doubt_count; i++) free(c->doubts[i].warning);
+        free(c->doubts);
         free(c);
     }
 }

@@ -35,6 +35,9 @@ int connection_ask_range(struct invocation *call, Heapwire__Request *request, co
 /* connection_ask() for a query that is answered with one session. */
 int connection_ask_session(struct invocation *call, Heapwire__Request *request, const Heapwire__Session **out);
 
+/* The warning that the session may not be the one whose name was given, or NULL. Later answers repeat it. */
+const char *connection_doubt(const Heapwire__Session *session);
+
 /* As client_stream(), but shows progress on a terminal instead of handing it over, and stops when stdout fails. */
 int connection_stream(struct invocation *call, Heapwire__Request *request, client_page_fn *on_page, void *context);
 

@@ -121,7 +121,8 @@ def test_name_that_passes_a_damaged_file_says_so_and_deletes_nothing(server, hea
     overwrite(store / f"{newest}.heapwire")
     for words in (["info"], ["unfreed"], ["tree"], ["allocations"], ["counters"], ["wait"], ["diff", 1],
                   ["check", "--max-peak", "heap=1MiB"], ["export", "--format", "csv", "--output", tmp_path / "out"],
-                  ["export", "--format", "session", "--output", tmp_path / "copy"], ["sql"], ["show"]):
+                  ["export", "--format", "session", "--output", tmp_path / "copy"], ["sql"], ["show"],
+                  ["tags"], ["frames"], ["virtual"], ["symbolize", "--symbols", tmp_path]):
         done = heapwire(*words, text, *{"sql": ["SELECT 1"], "show": [1]}.get(words[0], []), status=None)
         assert "newer session 2 cannot be read" in " ".join((done.stdout + done.stderr).split()), words
     assert "give an id" in heapwire("delete", text, status=3).stderr

@@ -5,6 +5,7 @@
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/options.h"
+#include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"
 #include "tools/cli/stop_signals.h"
 #include "tools/cli/view/browser.h"
@@ -38,6 +39,7 @@ static int find_first_session(struct invocation *call, const char **out)
     *out = "";
     if (rc != 0 && !word) return rc == HEAPWIRE_ENOTFOUND ? 0 : do_without_latest(call);
     if (rc != 0) return rc;
+    if (connection_doubt(session)) answer_print_warning(&call->log, connection_doubt(session));
     char *path = word ? realpath(word, NULL) : NULL;
     bool is_file = path && strcmp(path, session->path) == 0;
     *out = invocation_keep(call, memory_copy(is_file ? path : format_id(session->id).text));
