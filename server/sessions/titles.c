@@ -7,6 +7,7 @@
 
 #include "proto/clock.h"
 #include "proto/message.h"
+#include "proto/text.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/forward.h"
 #include "server/sessions/lookup.h"
@@ -75,7 +76,9 @@ static int gather_own(struct job *job, struct roster *roster, struct heapwire_er
         entry.address = (char *)title->address;
         entry.session_id = title->session_id;
         entry.kinds = title->kinds;
-        rc = roster_add(roster, &entry, err);
+        entry.started_as = text_to_utf8(title->process->started_as.data, title->process->started_as.len);
+        rc = entry.started_as ? roster_add(roster, &entry, err) : error_no_memory(err);
+        free(entry.started_as);
     }
     registry_unlock(job->registry);
     return rc;
@@ -142,18 +145,33 @@ int titles_list(struct job *job, struct heapwire_error *err)
     return rc;
 }
 
-/* Of several titles with one name, the only one that waits is meant. */
+static const char *started_name(const Heapwire__Title *title)
+{
+    return *title->started_as ? title->started_as : title->program;
+}
+
+static bool has_title_started_as(const struct roster *roster, const char *name)
+{
+    for (size_t i = 0; i < roster->count; i++)
+        if (strcmp(started_name(roster->titles[i]), name) == 0) return true;
+    return false;
+}
+
+/* The name that a title was started by goes before its file's, which may serve several programs. Of several titles
+ * with one name, the only one that waits is meant. */
 static int choose(const struct roster *roster, const char *text, uint64_t *out, struct heapwire_error *err)
 {
     char known[400] = "";
     uint64_t id = 0, waiting_id = 0;
     unsigned named_count = 0, waiting_count = 0;
     directory_parse_id(text, &id);
+    bool by_file = !has_title_started_as(roster, text);
     for (size_t i = 0; i < roster->count; i++) {
         const Heapwire__Title *title = roster->titles[i];
         size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, "%s%" PRIu64 " '%.60s'", i ? ", " : "", title->id, title->program);
-        if (title->id != id && strcmp(title->program, text) != 0) continue;
+        snprintf(known + used, sizeof known - used, "%s%" PRIu64 " '%.60s'", i ? ", " : "", title->id,
+                 started_name(title));
+        if (title->id != id && strcmp(by_file ? title->program : started_name(title), text) != 0) continue;
         *out = title->id;
         if (title->id == id) return 0;
         named_count++;

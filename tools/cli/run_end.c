@@ -5,6 +5,7 @@
 #include "proto/clock.h"
 #include "server/base/try.h"
 #include "tools/cli/connection.h"
+#include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 
@@ -57,7 +58,7 @@ static const Heapwire__Session *find_live(const Heapwire__Response *answer, uint
 static int await_session(struct ending *e, const Heapwire__Session *s)
 {
     terminal_line(&e->call->log, STYLE_PLAIN, "heapwire: waiting for %s (process %s), which is still running",
-                  s->program, format_id(s->process_id).text);
+                  main_session_program(s), format_id(s->process_id).text);
     e->awaits_title = true;
     Heapwire__WaitQuery query = HEAPWIRE__WAIT_QUERY__INIT;
     Heapwire__Request request = HEAPWIRE__REQUEST__INIT;

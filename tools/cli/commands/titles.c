@@ -17,6 +17,7 @@ static void emit_titles(const Heapwire__Response *answer)
         emit_object(&w, NULL);
         emit_number(&w, "id", title->id);
         emit_string(&w, "program", title->program);
+        emit_known_string(&w, "started_as", title->started_as);
         emit_known_number(&w, "process_id", title->process_id);
         emit_known_string(&w, "host", title->host);
         emit_known_string(&w, "address", title->address);
@@ -45,7 +46,7 @@ static void print_titles(struct invocation *call, const Heapwire__Response *answ
     for (size_t i = 0; i < answer->n_titles; i++) {
         const Heapwire__Title *title = answer->titles[i];
         table_add(&table, STYLE_PLAIN, format_id(title->id).text);
-        table_add(&table, STYLE_BOLD, title->program);
+        table_add(&table, STYLE_BOLD, *title->started_as ? title->started_as : title->program);
         table_add(&table, STYLE_PLAIN, format_id(title->process_id).text);
         table_add(&table, STYLE_PLAIN, title->host);
         table_add(&table, STYLE_PLAIN, title->address);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/end_cause.h"
+#include "tools/cli/main_session.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
@@ -17,10 +18,10 @@ static void print_session(const struct terminal *t, const Heapwire__Session *s, 
     const Heapwire__ExitStatus *status = s->exit_status;
     bool signalled = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
     if (s->live) {
-        terminal_line(t, STYLE_PLAIN, "  %s is still running", s->program);
+        terminal_line(t, STYLE_PLAIN, "  %s is still running", main_session_program(s));
     } else if (signalled || strcmp(s->end_cause, "exec") == 0) {
         char ending[END_CAUSE_TEXT_BYTES];
-        terminal_line(t, STYLE_PLAIN, "  %s: %s", s->program, end_cause_describe(ending, s));
+        terminal_line(t, STYLE_PLAIN, "  %s: %s", main_session_program(s), end_cause_describe(ending, s));
     }
     if (s->failed_allocation_count)
         terminal_line(t, STYLE_WARNING, "  %s found no memory",
