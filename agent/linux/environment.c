@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/linux/handover.h"
 #include "agent/platform.h"
 #include "agent/settings.h"
 #include "proto/text.h"
@@ -13,24 +14,11 @@ enum { MAX_VARIABLES = 64 };
 
 /* Copies, since some titles write over the originals to change how ps shows them. */
 static const char *saved[MAX_VARIABLES + 1];
-static const char *preloaded_path;
+static char agent[PATH_MAX]; /* Empty unless it was preloaded. */
 
 static const char *find(char *const *environment, const char *name)
 {
     return settings_find((const char *const *)environment, name);
-}
-
-static bool lists_library(const char *list, const char *path)
-{
-    const char *file = basename(path);
-    size_t file_length = strlen(file);
-    while (list && *list) {
-        size_t length = strcspn(list, ": ");
-        bool may_match = length == file_length || (length > file_length && list[length - file_length - 1] == '/');
-        if (may_match && memcmp(list + length - file_length, file, file_length) == 0) return true;
-        list += length + (list[length] != '\0');
-    }
-    return false;
 }
 
 void environment_save(const char *const *environment, const char *own_path)
@@ -48,26 +36,61 @@ void environment_save(const char *const *environment, const char *own_path)
         *each = memcpy(text, *each, each_bytes);
         text += each_bytes;
     }
-    if (lists_library(settings_find(environment, PRELOAD), own_path)) preloaded_path = own_path;
+    const char *list = settings_find(environment, PRELOAD);
+    if (preload_lists(list, own_path)) preload_direct_path(list, own_path, agent);
 }
 
-static size_t count_variables(char *const *environment)
+/* Whether it has the variable, with another value than this process started with. A token's part does not count. */
+static bool has_changed(char *const *environment, const char *name)
 {
-    size_t count = 0;
-    while (environment && environment[count]) count++;
-    return count;
+    const char *value = find(environment, name), *own = settings_find(saved, name);
+    if (!value || !own) return value != NULL;
+    size_t length = strlen(own);
+    return strncmp(value, own, length) != 0 || (value[length] && value[length] != ':');
+}
+
+bool environment_is_left_alone(char *const *environment)
+{
+    return !saved[0] || has_changed(environment, PREFIX "RUN_ID") || has_changed(environment, HANDOVER_VARIABLE);
+}
+
+static bool lists_agent(char *const *environment)
+{
+    return agent[0] && preload_lists(find(environment, PRELOAD), agent);
+}
+
+bool environment_asks_to_record(char *const *environment)
+{
+    return lists_agent(environment) &&
+           (!find(environment, PREFIX "ROOT_PID") || has_changed(environment, PREFIX "ROOT_PID") ||
+            has_changed(environment, PREFIX "CHILDREN") || has_changed(environment, PREFIX "ONLY"));
+}
+
+bool environment_loads_agent(char *const *environment, enum program_kind kind)
+{
+    return kind == PROGRAM_LOADS_AGENT && lists_agent(environment) && find(environment, PREFIX "COLLECTOR") &&
+           preload_choose(agent, kind) == PRELOAD_DIRECT;
+}
+
+void environment_make_harmless(char *const *environment, enum program_kind kind)
+{
+    if (!lists_agent(environment) || kind == PROGRAM_STATIC || preload_choose(agent, kind) == PRELOAD_DIRECT) return;
+    char *list = (char *)find(environment, PRELOAD);
+    char shorter[preload_space_bytes(list, agent)];
+    preload_write(shorter, list, agent, PRELOAD_NONE);
+    memcpy(list, shorter, strlen(shorter) + 1);
 }
 
 static size_t list_space(char *const *environment)
 {
-    return count_variables(environment) + MAX_VARIABLES + 2;
+    size_t count = 0;
+    while (environment && environment[count]) count++;
+    return count + MAX_VARIABLES + 3;
 }
 
 size_t environment_space(char *const *environment)
 {
-    const char *others = find(environment, PRELOAD);
-    size_t text_bytes =
-        sizeof PRELOAD "=:" + (preloaded_path ? strlen(preloaded_path) : 0) + (others ? strlen(others) : 0);
+    size_t text_bytes = sizeof PRELOAD + preload_space_bytes(find(environment, PRELOAD), agent);
     return list_space(environment) + text_bytes / sizeof(char *) + 1;
 }
 
@@ -76,27 +99,38 @@ static bool has_same_name(const char *variable, const char *other)
     return strncmp(variable, other, strcspn(variable, "=") + 1) == 0;
 }
 
-char *const *environment_restore(char *const *environment, char **space)
+/* Copies it without the handover, and with the agent in that form. Returns the number of variables. */
+static size_t copy(char *const *environment, enum preload_form form, char **space)
 {
-    const char *run = find(environment, PREFIX "RUN_ID"), *own_run = settings_find(saved, PREFIX "RUN_ID");
-    if (run && (!own_run || strcmp(run, own_run) != 0)) return environment;
-
-    const char *others = find(environment, PRELOAD);
-    bool lacks_agent = preloaded_path && !lists_library(others, preloaded_path);
+    bool changes_preload = agent[0] && (form != PRELOAD_NONE || lists_agent(environment));
     size_t count = 0;
     for (char *const *each = environment; each && *each; each++)
-        if (!lacks_agent || !has_same_name(PRELOAD "=", *each)) space[count++] = *each;
-
-    for (const char *const *ours = saved; *ours; ours++) {
-        size_t i = 0;
-        while (i < count && !has_same_name(*ours, space[i])) i++;
-        if (i == count) space[count++] = (char *)*ours;
-    }
-    if (lacks_agent) {
-        char *end = space[count++] = (char *)(space + list_space(environment));
-        end = stpcpy(stpcpy(end, PRELOAD "="), preloaded_path);
-        if (others && *others) stpcpy(stpcpy(end, ":"), others);
+        if (!has_same_name(HANDOVER_VARIABLE "=", *each) && !(changes_preload && has_same_name(PRELOAD "=", *each)))
+            space[count++] = *each;
+    if (changes_preload) {
+        char *variable = (char *)(space + list_space(environment)), *list = stpcpy(variable, PRELOAD "=");
+        preload_write(list, find(environment, PRELOAD), agent, form);
+        if (*list) space[count++] = variable;
     }
     space[count] = NULL;
+    return count;
+}
+
+char *const *environment_with_agent(char *const *environment, enum program_kind kind, bool restores, char **space)
+{
+    size_t count = copy(environment, agent[0] ? preload_choose(agent, kind) : PRELOAD_NONE, space);
+    for (const char *const *ours = saved; restores && *ours; ours++) {
+        size_t i = 0;
+        while (i < count && !has_same_name(*ours, space[i])) i++;
+        if (i == count && !has_same_name(HANDOVER_VARIABLE "=", *ours)) space[count++] = (char *)*ours;
+    }
+    space[count] = space[count + 1] = NULL;
+    space[count] = (char *)handover_variable(environment_loads_agent(space, kind));
+    return space;
+}
+
+char *const *environment_without_agent(char *const *environment, char **space)
+{
+    copy(environment, PRELOAD_NONE, space);
     return space;
 }

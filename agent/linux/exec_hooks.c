@@ -1,18 +1,16 @@
 /* The calls that start programs. The C library's forms call each other directly, so each one needs its hook. All of
  * this can run in a child of vfork(), which must leave no trace in the memory that it shares. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "agent/linux/environment.h"
+#include "agent/linux/handover.h"
 #include "agent/linux/next.h"
 #include "agent/sender.h"
-
-static bool children_need_the_agent(void)
-{
-    const struct settings *settings = linux_settings();
-    return settings && (settings->children || settings->only[0]);
-}
+#include "agent/warning.h"
 
 struct exec {
     enum { EXEC_PATH, EXEC_SEARCH, EXEC_FILE, EXEC_AT } form;
@@ -20,6 +18,65 @@ struct exec {
     int file, flags;
     char *const *arguments, *const *environment;
 };
+
+static bool children_need_the_agent(void)
+{
+    const struct settings *settings = linux_settings();
+    return settings && (settings->children || settings->only[0]);
+}
+
+static bool is_the_title(void)
+{
+    const struct settings *settings = linux_settings();
+    return linux_is_recording() || (settings && settings->root_pid == (uint64_t)getpid());
+}
+
+static bool is_named(const char *path, const char *name)
+{
+    return path && strcmp(basename(path), name) == 0;
+}
+
+/* With HEAPWIRE_ONLY, the others are merely on the way to the title. */
+static bool is_to_be_recorded(const struct exec *call)
+{
+    const char *only = linux_settings()->only;
+    return !only[0] || is_named(call->path, only) || (call->arguments && is_named(call->arguments[0], only));
+}
+
+/* Not inlined, so that only the calls that need it take its stack. */
+static __attribute__((noinline)) struct program examine(const struct exec *call)
+{
+    char path[PATH_MAX] = "";
+    if (call->form == EXEC_FILE || (call->form == EXEC_AT && call->path && !call->path[0]))
+        snprintf(path, sizeof path, "/proc/self/fd/%d", call->file);
+    else if (!call->path)
+        path[0] = '\0';
+    else if (call->form == EXEC_AT && call->path[0] != '/' && call->file != AT_FDCWD)
+        snprintf(path, sizeof path, "/proc/self/fd/%d/%s", call->file, call->path);
+    else if (call->form == EXEC_SEARCH && !strchr(call->path, '/'))
+        program_search(call->path, path);
+    else
+        snprintf(path, sizeof path, "%s", call->path);
+    return program_examine(path);
+}
+
+/* `space` is of environment_space(). */
+static char *const *prepare_environment(const struct exec *call, bool replaces_title, char **space)
+{
+    if (environment_is_left_alone(call->environment)) return call->environment;
+    bool restores = replaces_title || children_need_the_agent();
+    if (!restores && !(linux_settings() && environment_asks_to_record(call->environment)))
+        return environment_without_agent(call->environment, space);
+
+    int saved_errno = errno;
+    struct program program = examine(call);
+    struct program_obstacle obstacle = program_obstacle(program);
+    if (obstacle.rest && restores && is_to_be_recorded(call))
+        WARN(call->path && call->path[0] ? basename(call->path) : "the next program", obstacle.start, obstacle.rest);
+    char *const *environment = environment_with_agent(call->environment, program.kind, restores, space);
+    errno = saved_errno;
+    return environment;
+}
 
 static int exec_now(const struct exec *call, char *const *environment)
 {
@@ -35,9 +92,8 @@ static int exec(struct exec call)
 {
     platform_launch();
     bool ends_session = linux_is_recording();
-    bool restores = ends_session || children_need_the_agent();
-    char *space[restores ? environment_space(call.environment) : 1];
-    char *const *environment = restores ? environment_restore(call.environment, space) : call.environment;
+    char *space[environment_space(call.environment)];
+    char *const *environment = prepare_environment(&call, is_the_title(), space);
 
     /* Otherwise this is a child. If fork() made it, it was counted then, and changes only its own copy now. */
     if (ends_session)
@@ -115,26 +171,42 @@ DEFINE_EXEC_LIST(execl, EXEC_PATH, false)
 DEFINE_EXEC_LIST(execle, EXEC_PATH, true)
 DEFINE_EXEC_LIST(execlp, EXEC_SEARCH, false)
 
-#define DEFINE_SPAWN(name)                                                                                             \
+#define DEFINE_SPAWN(name, which)                                                                                      \
     LINUX_EXPORT int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,                   \
                           const posix_spawnattr_t *attributes, char *const arguments[], char *const environment[])     \
     {                                                                                                                  \
         platform_launch();                                                                                             \
-        char *space[children_need_the_agent() ? environment_space(environment) : 1];                                   \
-        if (children_need_the_agent()) environment = environment_restore(environment, space);                          \
+        char *space[environment_space(environment)];                                                                   \
+        environment = prepare_environment(&(struct exec){which, path, 0, 0, arguments, environment}, false, space);    \
         int error = next()->name(child, path, actions, attributes, arguments, environment);                            \
         if (!error) linux_count_children(1);                                                                           \
         return error;                                                                                                  \
     }
 
-DEFINE_SPAWN(posix_spawn)
-DEFINE_SPAWN(posix_spawnp)
+DEFINE_SPAWN(posix_spawn, EXEC_PATH)
+DEFINE_SPAWN(posix_spawnp, EXEC_SEARCH)
+
+/* system() and popen() start their shell past the hooks, with `environ`. Returns whether it needs the token. */
+static bool prepare_for_shell(void)
+{
+    if (environment_is_left_alone(environ)) return false;
+    int saved_errno = errno;
+    enum program_kind kind = program_examine("/bin/sh").kind;
+    environment_make_harmless(environ, kind);
+    bool needs_token = children_need_the_agent() && environment_loads_agent(environ, kind);
+    errno = saved_errno;
+    return needs_token;
+}
 
 LINUX_EXPORT int system(const char *command)
 {
     platform_launch();
     if (command) linux_count_children(1);
-    return next()->system(command);
+    bool exposes = prepare_for_shell();
+    if (exposes) handover_expose(1);
+    int status = next()->system(command);
+    if (exposes) handover_expose(-1);
+    return status;
 }
 
 /* The process ends inside, by an _exit() that no hook sees. */
@@ -152,7 +224,10 @@ LINUX_EXPORT int daemon(int keep_folder, int keep_streams)
 LINUX_EXPORT FILE *popen(const char *command, const char *mode)
 {
     platform_launch();
+    bool exposes = prepare_for_shell();
+    if (exposes) handover_expose(1);
     FILE *stream = next()->popen(command, mode);
+    if (exposes) handover_expose(-1);
     if (stream) linux_count_children(1);
     return stream;
 }

@@ -29,14 +29,17 @@ int main(int argc, char **argv)
     char **arguments = argv + options.program_index;
     struct executable program = {0};
     if (executable_find(arguments[0], &program, &err) < 0) return report(&err, program.failure_status);
-    if (program.obstacle && !settings.only) fprintf(stderr, "heapwire-run: %s %s\n", arguments[0], program.obstacle);
 
-    /* A child and not an exec, because the agent's path may lead through a descriptor of this process. */
+    /* A child and not an exec, because the paths of the agent and the token lead through descriptors of this process.
+     */
     struct process_inheritance inheritance;
     process_take_signals(&inheritance);
     struct launch_environment environment = {0};
     struct process_end end = {.status = EXIT_FAILED};
-    rc = launch_environment_make(&settings, &environment, &err);
+    rc = launch_environment_make(&settings, &program.program, &environment, &err);
+    struct program_obstacle obstacle = executable_obstacle(&program, settings.only, &environment);
+    if (rc == 0 && obstacle.rest)
+        fprintf(stderr, "heapwire-run: %s%s%s\n", arguments[0], obstacle.start, obstacle.rest);
     if (rc == 0) rc = process_run(&program, arguments, &environment, &inheritance, &end, &err);
     launch_environment_release(&environment);
     return rc < 0 ? report(&err, end.status) : end.status;

@@ -21,6 +21,7 @@ struct recording {
     struct word_list symbol_dirs;
     char run_id[COLLECTOR_TOKEN_BYTES];
     struct executable program;
+    struct program_obstacle obstacle;
     struct process_inheritance inheritance;
     struct process_end end;
 };
@@ -80,7 +81,7 @@ static void finish(struct invocation *call, struct recording *r)
     else if (answer->n_sessions)
         run_summary_print(call, answer->sessions, answer->n_sessions,
                           main_session_choose(call, answer, launch_records_descendants(&r->settings)));
-    else if (!r->program.obstacle || r->settings.only)
+    else if (!r->obstacle.rest)
         run_summary_print_nothing(call, &r->settings, file_name(r->program.path));
 }
 
@@ -102,12 +103,14 @@ static int run(struct invocation *call)
     struct launch_environment environment = {0};
     rc = collector_make_token(r.run_id, call->err);
     if (rc == 0) rc = connection_open_for_recording(call, &r.symbol_dirs, &r.settings.collector, &r.settings.token);
-    if (rc == 0) rc = launch_environment_make(&r.settings, &environment, call->err);
+    if (rc == 0) rc = launch_environment_make(&r.settings, &r.program.program, &environment, call->err);
     if (rc < 0) goto out;
 
     /* Said first, so that nobody plays for an hour to find that nothing was recorded. */
-    if (r.program.obstacle && !r.settings.only)
-        terminal_line(&call->log, STYLE_WARNING, "heapwire: %s %s", call->words.items[0], r.program.obstacle);
+    r.obstacle = executable_obstacle(&r.program, r.settings.only, &environment);
+    if (r.obstacle.rest)
+        terminal_line(&call->log, STYLE_WARNING, "heapwire: %s%s%s", call->words.items[0], r.obstacle.start,
+                      r.obstacle.rest);
     if (launch_records_descendants(&r.settings)) process_adopt_orphans();
     if (process_run(&r.program, call->words.items, &environment, &r.inheritance, &r.end, call->err) < 0) {
         rc = report_not_started(call, r.end.status);

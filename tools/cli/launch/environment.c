@@ -3,12 +3,34 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/memfd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/linux/handover.h"
+#include "agent/linux/preload.h"
+
 #define AGENT_FILE "libheapwire.so"
+
+enum { HELD_PATH_BYTES = 64 };
+
+/* Takes a descriptor, or -1, and names it for other processes. The program does not inherit it, and it needs no
+ * cleaning up. It is moved, lest it stand in for a standard stream that is closed. */
+static bool hold(int fd, int *held_fd, char path[HELD_PATH_BYTES])
+{
+    if (fd < 0) return false;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    if (moved < 0) return false;
+    *held_fd = moved;
+    char self[32] = "";
+    if (readlink("/proc/self", self, sizeof self - 1) < 0) return false;
+    snprintf(path, HELD_PATH_BYTES, "/proc/%s/fd/%d", self, moved);
+    return true;
+}
 
 static int find_agent(char path[PATH_MAX], int *dir_fd, struct heapwire_error *err)
 {
@@ -26,16 +48,23 @@ static int find_agent(char path[PATH_MAX], int *dir_fd, struct heapwire_error *e
                          path, strerror(errno));
     if (!strpbrk(path, " :$")) return 0;
 
-    /* The loader splits LD_PRELOAD at spaces and colons and expands $, with no way to quote them. A descriptor of ours
-     * gives the folder another name, which the program does not inherit and which needs no cleaning up. */
-    char self[32] = "";
+    /* The loader splits LD_PRELOAD at spaces and colons and expands $, with no way to quote them. */
+    char folder[HELD_PATH_BYTES];
     path[strlen(path) - strlen(AGENT_FILE)] = '\0';
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0) *dir_fd = fd;
-    if (fd < 0 || readlink("/proc/self", self, sizeof self - 1) < 0)
+    if (!hold(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), dir_fd, folder))
         return error_set(err, HEAPWIRE_EFAILED, "cannot open the agent's folder %.800s: %s", path, strerror(errno));
-    snprintf(path, PATH_MAX, "/proc/%s/fd/%d/" AGENT_FILE, self, fd);
+    snprintf(path, PATH_MAX, "%s/" AGENT_FILE, folder);
     return 0;
+}
+
+/* The value that handover.h describes, for the caller to free. Where the kernel has no memfd, its path is empty. */
+static char *make_handover(const char *token, bool loads_agent, int *token_fd)
+{
+    char path[HELD_PATH_BYTES] = "", *value = NULL;
+    if (hold((int)syscall(SYS_memfd_create, HANDOVER_FILE_NAME, MFD_CLOEXEC), token_fd, path) &&
+        write(*token_fd, token, strlen(token)) < 0)
+        path[0] = '\0';
+    return asprintf(&value, "%s%s%s", path, loads_agent ? ":" : "", loads_agent ? token : "") < 0 ? NULL : value;
 }
 
 struct change {
@@ -75,8 +104,8 @@ static bool apply(const struct change *changes, size_t change_count, struct laun
     return true;
 }
 
-int launch_environment_make(const struct launch_settings *settings, struct launch_environment *out,
-                            struct heapwire_error *err)
+int launch_environment_make(const struct launch_settings *settings, const struct program *program,
+                            struct launch_environment *out, struct heapwire_error *err)
 {
     char agent[PATH_MAX];
     int rc = find_agent(agent, &out->agent_dir_fd, err);
@@ -84,15 +113,21 @@ int launch_environment_make(const struct launch_settings *settings, struct launc
 
     /* The agent goes first, so that an allocator that is also preloaded serves the calls which it passes on. */
     const char *others = getenv("LD_PRELOAD");
-    char *preload = NULL;
-    if (asprintf(&preload, "%s%s%s", agent, others && *others ? ":" : "", others ? others : "") < 0)
-        return error_no_memory(err);
+    enum preload_form form = preload_choose(agent, program->kind);
+    out->has_agent = form != PRELOAD_NONE;
+    char *preload = malloc(preload_space_bytes(others, agent));
+    if (!preload) return error_no_memory(err);
+    preload_write(preload, others, agent, form);
+    bool has_token = settings->token && *settings->token;
+    char *handover =
+        has_token ? make_handover(settings->token, program->kind == PROGRAM_LOADS_AGENT, &out->token_fd) : NULL;
     char pid_room[LAUNCH_PID_BYTES] = "";
     memset(pid_room, '0', sizeof pid_room - 1);
     const struct change changes[] = {
-        {"LD_PRELOAD", preload, false},
+        {"LD_PRELOAD", *preload ? preload : NULL, false},
         {"HEAPWIRE_COLLECTOR", settings->collector, false},
-        {"HEAPWIRE_TOKEN", settings->token, false},
+        {"HEAPWIRE_TOKEN", NULL, false},
+        {HANDOVER_VARIABLE, handover, false},
         {"HEAPWIRE_NAME", settings->name, false},
         {"HEAPWIRE_CAPTURE", settings->capture, true},
         {"HEAPWIRE_LABELS", settings->labels, true},
@@ -102,8 +137,9 @@ int launch_environment_make(const struct launch_settings *settings, struct launc
         {"HEAPWIRE_RUN_ID", settings->run_id, false},
         {"HEAPWIRE_ROOT_PID", pid_room, false}, /* Last, to be found below. */
     };
-    bool made = apply(changes, sizeof changes / sizeof *changes, out);
+    bool made = (handover || !has_token) && apply(changes, sizeof changes / sizeof *changes, out);
     free(preload);
+    free(handover);
     if (!made) return error_no_memory(err);
     out->pid_text = strchr(out->variables[out->count - 1], '=') + 1;
     return 0;
@@ -114,5 +150,6 @@ void launch_environment_release(struct launch_environment *environment)
     for (size_t i = 0; i < environment->count; i++) free(environment->variables[i]);
     free(environment->variables);
     if (environment->agent_dir_fd > 0) close(environment->agent_dir_fd);
+    if (environment->token_fd > 0) close(environment->token_fd);
     *environment = (struct launch_environment){0};
 }

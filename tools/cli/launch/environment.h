@@ -1,5 +1,5 @@
 /* environment.h: the environment that makes a program load the agent and find its collector.
- * Nothing in launch/ needs more than the C library and proto/error.h, so a launcher for a dev kit can use it. */
+ * Nothing in launch/ needs more than the C library, so a launcher for a dev kit can use it. */
 #ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
 #define HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
 
@@ -26,14 +26,18 @@ enum { LAUNCH_PID_BYTES = 21 };
 struct launch_environment {
     char **variables; /* Ends with NULL. */
     size_t count;
-    char *pid_text;   /* Within the variables: room for the new process to write its own id. */
-    int agent_dir_fd; /* 0 if none is held. */
+    char *pid_text;             /* Within the variables: room for the new process to write its own id. */
+    bool has_agent;             /* In LD_PRELOAD, for the program or for those that it starts. */
+    int agent_dir_fd, token_fd; /* 0 if none is held. */
 };
 
+struct program;
+
 /* This process's environment with the settings applied, and ../lib/libheapwire.so, seen from its executable, ahead of
- * what LD_PRELOAD had. Keep *out while the program runs, and release it after a failure too. */
-int launch_environment_make(const struct launch_settings *settings, struct launch_environment *out,
-                            struct heapwire_error *err);
+ * what LD_PRELOAD had, unless that would harm the program. Keep *out while the program runs, and release it after a
+ * failure too. */
+int launch_environment_make(const struct launch_settings *settings, const struct program *program,
+                            struct launch_environment *out, struct heapwire_error *err);
 
 void launch_environment_release(struct launch_environment *environment);
 

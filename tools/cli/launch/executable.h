@@ -2,21 +2,22 @@
 #ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_EXECUTABLE_H
 #define HEAPWIRE_TOOLS_CLI_LAUNCH_EXECUTABLE_H
 
-#include <limits.h>
-#include <stdbool.h>
-
-#include "proto/error.h"
+#include "agent/linux/program.h"
+#include "tools/cli/launch/environment.h"
 
 /* A shell's exit statuses. */
 enum { EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127 };
 
 struct executable {
     char path[PATH_MAX];
-    bool bare_script;     /* Text with no "#!" line, which a shell would run itself. */
-    const char *obstacle; /* Why the agent will not load and what to do, to follow the program's name. Or NULL. */
-    int failure_status;   /* After a failure. */
+    struct program program;
+    int failure_status; /* After a failure. */
 };
 
 int executable_find(const char *name, struct executable *out, struct heapwire_error *err);
+
+/* What the user must be told. A wrapper of `only`, which may be NULL, need not load the agent if it can pass it on. */
+struct program_obstacle executable_obstacle(const struct executable *e, const char *only,
+                                            const struct launch_environment *environment);
 
 #endif

@@ -130,8 +130,8 @@ int process_run(const struct executable *program, char *const *arguments, const 
                 const struct process_inheritance *inheritance, struct process_end *out, struct heapwire_error *err)
 {
     *out = (struct process_end){0};
-    int cause = (program->bare_script ? start_with_shell : start)(program->path, arguments, environment, inheritance,
-                                                                  &out->pid);
+    int cause = (program->program.is_bare_script ? start_with_shell : start)(program->path, arguments, environment,
+                                                                             inheritance, &out->pid);
     if (cause) {
         /* The file itself was there a moment ago. */
         out->status = cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
