@@ -23,67 +23,136 @@ static int allocate(struct model *m, uint32_t allocator, const struct event *e, 
     return spans_add(spans, &span, &range, span.size_bytes ? 1 : 0, err);
 }
 
-static void record_claim(struct model *m, uint32_t allocator, const struct claim *claim, const struct event *e)
+/* One free as it is being applied. */
+struct release {
+    struct model *m;
+    const struct event *e;
+    struct spans *spans;
+    struct pool *pool;
+    struct late_free free;
+    struct heapwire_error *err;
+};
+
+static void record_claim(const struct release *r, const struct claim *claim)
 {
+    struct model *m = r->m;
     const struct taken *t = &claim->taken;
     m->counts.superseded -= claim->range_count;
     m->counts.custom_superseded -= claim->range_count;
     m->counts.late_frees += claim->range_count;
-    recorder_release(&m->recorder, &e->origin, allocator, t->from.ref, RECORD_LATE | RECORD_PART | RECORD_LEAVES,
-                     t->address, t->size_bytes, e->extras[EXTRA_USER_DATA]);
+    recorder_release(&m->recorder, &r->e->origin, r->free.allocator, t->from.ref,
+                     RECORD_LATE | RECORD_PART | RECORD_LEAVES, t->address, t->size_bytes,
+                     r->e->extras[EXTRA_USER_DATA]);
 }
 
-/* Records what the free claims, and leaves in m->taken what was still live of that allocation. */
-static int claim_late(struct model *m, uint32_t allocator, const struct event *e, uint32_t thread, bool *claims,
-                      struct heapwire_error *err)
+/* The size of the newest live allocation at the free's address, or 0. */
+static uint64_t live_block_bytes(const struct release *r)
 {
-    struct origin claimer = e->origin;
-    claimer.thread = thread;
+    struct span newest;
+    return spans_newest_at(r->spans, r->free.address, &newest) ? newest.size_bytes : 0;
+}
+
+/* If a free with size 0 took the block that this one names, this one goes on in its place. */
+static int change_places(struct release *r)
+{
+    struct superseded *s = &r->m->superseded;
+    if (!r->free.size_bytes || !superseded_has_unsized(s, &r->free) || superseded_find(s, &r->free).whole) return 0;
+    struct late_free unsized = r->free;
+    unsized.size_bytes = 0;
+    struct match other = superseded_find(s, &unsized);
+    uint64_t other_bytes = other.entry ? other.allocation_bytes : live_block_bytes(r);
+    if (!other_bytes || other_bytes == r->free.size_bytes) return 0;
+    r->pool->guess_count++;
+    TRY(superseded_remove_unsized(s, &r->free, r->err));
+    if (!r->pool->frees_parts) r->free = unsized;
+    return 0;
+}
+
+/* Records what the free claims, and leaves in m->taken what was still live of that allocation. *block_bytes becomes
+ * the allocation's size, or stays 0 if the free claims nothing. */
+static int claim_late(const struct release *r, uint64_t *block_bytes)
+{
+    struct model *m = r->m;
     size_t owed_count = m->superseded.owed.count;
     for (;;) {
-        struct claim claim;
         m->taken.count = 0;
         m->superseded.owed.count = owed_count;
-        TRY(superseded_claim(&m->superseded, allocator, e->address, e->size, &claimer, &claim, err));
-        *claims = claim.taken.from.ref.id != 0;
-        if (claim.range_count) record_claim(m, allocator, &claim, e);
-        if (claim.whole) TRY(spans_take_rest(&m->spans.items[allocator], &claim.taken.from, &m->taken, err));
+        struct match match = superseded_find(&m->superseded, &r->free);
+        r->pool->guess_count += match.is_uncertain;
+        if (!match.entry) return 0;
+        struct claim claim;
+        if (match.whole) {
+            TRY(superseded_claim_whole(&m->superseded, &r->free, match, &claim, r->err));
+        } else {
+            bool may_be_whole = live_block_bytes(r) == r->free.size_bytes;
+            r->pool->frees_parts |= !may_be_whole;
+            claim = superseded_claim_part(match, may_be_whole);
+        }
+        if (claim.range_count) record_claim(r, &claim);
+        if (match.whole) TRY(spans_take_rest(r->spans, &claim.taken.from, &m->taken, r->err));
         /* Otherwise the title did free that allocation in parts, and this free is of another. */
-        if (!*claims || claim.range_count || m->taken.count || claim.owed_bytes == e->size) return 0;
+        if (claim.range_count || m->taken.count || claim.owed_bytes == match.allocation_bytes) {
+            *block_bytes = match.allocation_bytes;
+            return 0;
+        }
     }
 }
 
-/* thread is 0 for a free that is owed, which may claim what any thread superseded. */
-static int release_once(struct model *m, uint32_t allocator, const struct event *e, uint32_t thread,
-                        struct heapwire_error *err)
+/* Leaves the bytes in m->taken, and sets *block_bytes to the size of the first allocation among them. */
+static int take_live(const struct release *r, uint64_t *block_bytes)
 {
-    struct spans *spans = &m->spans.items[allocator];
+    struct model *m = r->m;
+    const struct late_free *f = &r->free;
     struct span newest;
-    bool claims;
-    TRY(claim_late(m, allocator, e, thread, &claims, err));
-    if (!claims) {
-        if (e->size)
-            TRY(spans_take_range(spans, e->address, add_capped(e->address, e->size), &m->taken, err));
-        else if (spans_newest_at(spans, e->address, &newest))
-            TRY(spans_take_rest(spans, &newest, &m->taken, err));
-        if (thread && !m->taken.count) {
-            m->counts.unmatched_frees++;
-            unmatched_add_free(&m->unmatched, &m->recorder, &e->origin, allocator, e->size);
-        }
+    if (f->size_bytes)
+        TRY(spans_take_range(r->spans, f->address, add_capped(f->address, f->size_bytes), &m->taken, r->err));
+    else if (spans_newest_at(r->spans, f->address, &newest))
+        TRY(spans_take_rest(r->spans, &newest, &m->taken, r->err));
+    if (m->taken.count) {
+        const struct taken *t = m->taken.items;
+        *block_bytes = t->from.size_bytes;
+        r->pool->frees_parts |= f->size_bytes && (t->size_bytes != f->size_bytes || *block_bytes != f->size_bytes);
+    } else if (f->thread) {
+        m->counts.unmatched_frees++;
+        unmatched_add_free(&m->unmatched, &m->recorder, &r->e->origin, f->allocator, f->size_bytes);
     }
-    taken_record(&m->taken, &m->recorder, &e->origin, allocator, 0, e->extras[EXTRA_USER_DATA]);
+    return 0;
+}
+
+static int release_once(struct release *r)
+{
+    struct model *m = r->m;
+    struct superseded *s = &m->superseded;
+    uint64_t block_bytes = 0;
+    r->free.trusts_parts = r->pool->frees_parts;
+    TRY(change_places(r));
+    TRY(claim_late(r, &block_bytes));
+    if (!block_bytes) TRY(take_live(r, &block_bytes));
+    taken_record(&m->taken, &m->recorder, &r->e->origin, r->free.allocator, 0, r->e->extras[EXTRA_USER_DATA]);
+
+    if (!s->ranges.newest.count && !s->unsized.newest.count) return 0; /* Nothing has raced lately. */
+    if (!superseded_awaits_free(s, &r->free) && !live_block_bytes(r))
+        superseded_settle(s, &r->free);
+    else if (!r->free.size_bytes && block_bytes)
+        TRY(superseded_add_unsized(s, &r->free, block_bytes, r->err));
     return 0;
 }
 
 static int release(struct model *m, uint32_t allocator, const struct event *e, struct heapwire_error *err)
 {
-    TRY(release_once(m, allocator, e, e->origin.thread, err));
+    struct release r = {m, e, &m->spans.items[allocator], &m->pools.items[allocator], .err = err};
+    r.free = (struct late_free){allocator, e->origin.thread, e->address, e->size, .time_ns = e->origin.time_ns};
+    TRY(release_once(&r));
+    r.free.thread = 0; /* A free that is owed may claim what any thread superseded. */
     while (m->superseded.owed.count) {
         struct range owed = m->superseded.owed.items[--m->superseded.owed.count];
-        struct event part = *e;
-        part.address = owed.start;
-        part.size = owed.end - owed.start;
-        TRY(release_once(m, allocator, &part, 0, err));
+        r.free.address = owed.start;
+        r.free.size_bytes = owed.end - owed.start;
+        TRY(release_once(&r));
+    }
+    if (r.pool->frees_parts) {
+        m->counts.ambiguous_frees += r.pool->guess_count;
+        r.pool->guess_count = 0;
     }
     return 0;
 }
@@ -95,6 +164,7 @@ int custom_apply(struct model *m, const struct event *e, struct heapwire_error *
     uint32_t allocator;
     TRY(recorder_allocator(&m->recorder, ALLOCATOR_CUSTOM, e->extras[EXTRA_ID], &allocator, err));
     if (allocator >= m->spans.count) TRY(array_extend(&m->spans, (size_t)allocator + 1, err));
+    if (allocator >= m->pools.count) TRY(array_extend(&m->pools, (size_t)allocator + 1, err));
 
     if (e->kind == EVENT(CUSTOM_ALLOC)) return allocate(m, allocator, e, err);
     if (e->kind == EVENT(CUSTOM_FREE)) return release(m, allocator, e, err);

@@ -22,6 +22,7 @@ void model_free(struct model *m)
     unmatched_free(&m->unmatched);
     for (size_t i = 0; i < m->spans.count; i++) spans_free(&m->spans.items[i]);
     free(m->spans.items);
+    free(m->pools.items);
     superseded_free(&m->superseded);
     free(m->taken.items);
     page_state_free(&m->pages);

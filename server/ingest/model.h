@@ -19,6 +19,13 @@ struct counts {
     uint64_t unknown_events;  /* Of kinds that this collector does not know. */
 };
 
+/* Some frees of a racing pool can be read as those of whole blocks or of parts. They are taken as whole until the pool
+ * shows that it frees parts, and from then on none of those guesses can be relied on. */
+struct pool {
+    bool frees_parts;
+    uint64_t guess_count; /* Not yet in counts.ambiguous_frees. */
+};
+
 struct model {
     struct recorder recorder;
     struct heap_table heap;
@@ -28,6 +35,7 @@ struct model {
     struct unmatched unmatched;
 
     ARRAY(struct spans) spans; /* By allocator. Those of heaps stay empty. */
+    ARRAY(struct pool) pools;  /* By allocator. */
     struct superseded superseded;
     struct taken_list taken;
 

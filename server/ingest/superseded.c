@@ -15,7 +15,7 @@ struct superseded_entry {
     uint64_t main;       /* The number of the range's first entry, whose `state` counts. */
     uint64_t time_ns;
     uint32_t allocator, thread;
-    enum { OPEN, CLAIMED_AS_PART, CLOSED } state;
+    enum { OPEN, CLAIMED_AS_PART, CLAIMED_IN_DOUBT, CLOSED } state;
 };
 
 static uint64_t key_of(uint32_t allocator, uint64_t address)
@@ -23,59 +23,63 @@ static uint64_t key_of(uint32_t allocator, uint64_t address)
     return address ^ mix_u64(allocator);
 }
 
-static struct superseded_entry *entry_at(const struct superseded *s, uint64_t number)
+static struct superseded_entry *entry_at(const struct superseded_ring *r, uint64_t number)
 {
-    return number > s->dropped_count ? &s->ring[number & (s->capacity - 1)] : NULL;
+    return number > r->dropped_count ? &r->entries[number & (r->capacity - 1)] : NULL;
 }
 
-static void drop_old(struct superseded *s, uint64_t now_ns)
+static void drop_old(struct superseded_ring *r, uint64_t now_ns)
 {
-    while (s->dropped_count < s->added_count) {
-        const struct superseded_entry *oldest = entry_at(s, s->dropped_count + 1);
+    while (r->dropped_count < r->added_count) {
+        const struct superseded_entry *oldest = entry_at(r, r->dropped_count + 1);
         if (now_ns - oldest->time_ns <= CLAIM_WINDOW_NS &&
-            s->added_count - s->dropped_count < SUPERSEDED_MAX_RANGES - 2)
+            r->added_count - r->dropped_count < SUPERSEDED_MAX_RANGES - 2)
             return;
-        if (map_get(&s->newest, oldest->key) == ++s->dropped_count) map_remove(&s->newest, oldest->key);
+        if (map_get(&r->newest, oldest->key) == ++r->dropped_count) map_remove(&r->newest, oldest->key);
     }
 }
 
-static int add_entry(struct superseded *s, struct superseded_entry entry, uint64_t address, struct heapwire_error *err)
+static int add_entry(struct superseded_ring *r, struct superseded_entry entry, uint64_t key, struct heapwire_error *err)
 {
-    if (s->added_count - s->dropped_count == s->capacity) {
-        uint64_t capacity = s->capacity ? s->capacity * 2 : 64;
-        struct superseded_entry *ring = malloc(capacity * sizeof *ring);
-        if (!ring) return error_no_memory(err);
-        for (uint64_t n = s->dropped_count + 1; n <= s->added_count; n++) ring[n & (capacity - 1)] = *entry_at(s, n);
-        free(s->ring);
-        s->ring = ring;
-        s->capacity = capacity;
+    if (!r->entries || r->added_count - r->dropped_count == r->capacity) {
+        uint64_t capacity = r->capacity ? r->capacity * 2 : 64;
+        struct superseded_entry *entries = malloc(capacity * sizeof *entries);
+        if (!entries) return error_no_memory(err);
+        for (uint64_t n = r->dropped_count + 1; n <= r->added_count; n++) entries[n & (capacity - 1)] = *entry_at(r, n);
+        free(r->entries);
+        r->entries = entries;
+        r->capacity = capacity;
     }
-    entry.key = key_of(entry.allocator, address);
-    entry.older = map_get(&s->newest, entry.key);
-    s->ring[++s->added_count & (s->capacity - 1)] = entry;
-    return map_put(&s->newest, entry.key, s->added_count, err);
+    entry.key = key;
+    entry.older = map_get(&r->newest, key);
+    r->entries[++r->added_count & (r->capacity - 1)] = entry;
+    return map_put(&r->newest, key, r->added_count, err);
 }
 
 int superseded_add(struct superseded *s, uint32_t allocator, const struct taken *taken, const struct origin *o,
                    struct heapwire_error *err)
 {
-    drop_old(s, o->time_ns);
+    struct superseded_ring *r = &s->ranges;
+    drop_old(r, o->time_ns);
     struct superseded_entry entry = {.taken = *taken,
-                                     .main = s->added_count + 1,
+                                     .main = r->added_count + 1,
                                      .time_ns = o->time_ns,
                                      .allocator = allocator,
                                      .thread = o->thread};
-    TRY(add_entry(s, entry, taken->from.address, err));
-    return taken->address == taken->from.address ? 0 : add_entry(s, entry, taken->address, err);
+    TRY(add_entry(r, entry, key_of(allocator, taken->from.address), err));
+    return taken->address == taken->from.address ? 0 : add_entry(r, entry, key_of(allocator, taken->address), err);
 }
 
-/* Lists the ranges under a key, newest first, and unlinks the closed ones that it passes. */
-static size_t list_ranges(struct superseded *s, uint64_t key, struct superseded_entry *out[MAX_SEARCH_STEPS])
+/* Lists the ranges under the free's address, newest first, and unlinks the closed ones that it passes. */
+static size_t list_ranges(struct superseded *s, const struct late_free *f, struct superseded_entry **out,
+                          size_t max_count)
 {
+    struct superseded_ring *r = &s->ranges;
     size_t count = 0;
-    struct superseded_entry *newer = NULL, *entry = entry_at(s, map_get(&s->newest, key));
-    for (; entry && count < MAX_SEARCH_STEPS; entry = entry_at(s, entry->older)) {
-        struct superseded_entry *main = entry_at(s, entry->main);
+    drop_old(r, f->time_ns);
+    struct superseded_entry *newer = NULL, *entry = entry_at(r, map_get(&r->newest, key_of(f->allocator, f->address)));
+    for (; entry && count < max_count; entry = entry_at(r, entry->older)) {
+        struct superseded_entry *main = entry_at(r, entry->main);
         bool is_open = main && main->state != CLOSED;
         if (is_open) out[count++] = main;
         if (is_open || !newer)
@@ -86,39 +90,48 @@ static size_t list_ranges(struct superseded *s, uint64_t key, struct superseded_
     return count;
 }
 
-int superseded_claim(struct superseded *s, uint32_t allocator, uint64_t address, uint64_t size_bytes,
-                     const struct origin *o, struct claim *out, struct heapwire_error *err)
+struct match superseded_find(struct superseded *s, const struct late_free *f)
 {
-    *out = (struct claim){0};
-    drop_old(s, o->time_ns);
-    if (!s->newest.count) return 0;
-
-    struct superseded_entry *ranges[MAX_SEARCH_STEPS], *first = NULL;
-    size_t count = list_ranges(s, key_of(allocator, address), ranges);
-    for (size_t i = count; i-- > 0 && !first;) {
+    struct superseded_entry *ranges[MAX_SEARCH_STEPS];
+    struct match match = {0};
+    size_t count = list_ranges(s, f, ranges, MAX_SEARCH_STEPS);
+    for (size_t i = count; i-- > 0;) {
         const struct taken *t = &ranges[i]->taken;
-        bool is_open = ranges[i]->state == OPEN;
-        if (ranges[i]->allocator != allocator || ranges[i]->thread == o->thread) continue;
+        bool is_open = ranges[i]->state == OPEN, starts_here = t->from.address == f->address;
+        if (ranges[i]->allocator != f->allocator) continue;
+        match.is_uncertain |= !f->size_bytes && starts_here && ranges[i]->state == CLAIMED_IN_DOUBT;
+        if (match.whole || ranges[i]->thread == f->thread) continue;
         /* Size 0 names an allocation by its start, so never a part. */
-        out->whole = t->from.address == address && (size_bytes ? size_bytes == t->from.size_bytes : is_open);
-        if (out->whole || (is_open && t->address == address && t->size_bytes == size_bytes)) first = ranges[i];
+        match.whole =
+            starts_here && (f->size_bytes ? f->size_bytes == t->from.size_bytes : is_open || !f->trusts_parts);
+        if (match.whole || (!match.entry && is_open && t->address == f->address && t->size_bytes == f->size_bytes)) {
+            match.entry = ranges[i];
+            match.allocation_bytes = t->from.size_bytes;
+        }
     }
-    if (!first) return 0;
-    if (!out->whole) {
-        first->state = CLAIMED_AS_PART;
-        *out = (struct claim){.taken = first->taken, .range_count = 1};
-        return 0;
-    }
+    return match;
+}
 
-    out->taken = (struct taken){.from = first->taken.from, .address = UINT64_MAX};
+struct claim superseded_claim_part(struct match match, bool in_doubt)
+{
+    match.entry->state = in_doubt ? CLAIMED_IN_DOUBT : CLAIMED_AS_PART;
+    return (struct claim){.taken = match.entry->taken, .range_count = 1};
+}
+
+int superseded_claim_whole(struct superseded *s, const struct late_free *f, struct match match, struct claim *out,
+                           struct heapwire_error *err)
+{
+    struct superseded_entry *ranges[MAX_SEARCH_STEPS];
+    size_t count = list_ranges(s, f, ranges, MAX_SEARCH_STEPS);
+    *out = (struct claim){.taken = {.from = match.entry->taken.from, .address = UINT64_MAX}};
     for (size_t i = 0; i < count; i++) {
         const struct taken *t = &ranges[i]->taken;
-        if (t->from.ref.id != first->taken.from.ref.id) continue;
+        if (t->from.ref.id != out->taken.from.ref.id) continue;
         if (ranges[i]->state == OPEN) {
             out->taken.address = min_u64(out->taken.address, t->address);
             out->taken.size_bytes += t->size_bytes;
             out->range_count++;
-        } else if (size_bytes) {
+        } else if (f->size_bytes || !f->trusts_parts) {
             TRY(array_push(&s->owed, err, (struct range){.start = t->address, .end = t->address + t->size_bytes}));
             out->owed_bytes += t->size_bytes;
         }
@@ -127,10 +140,61 @@ int superseded_claim(struct superseded *s, uint32_t allocator, uint64_t address,
     return 0;
 }
 
+bool superseded_awaits_free(struct superseded *s, const struct late_free *f)
+{
+    struct superseded_entry *range;
+    return list_ranges(s, f, &range, 1);
+}
+
+/* Each block in `unsized` has an entry under its size, and one under size 0 whose `main` is the first entry that counts
+ * for that address. Settling an address is thus one step, however many sizes it has had. */
+static uint64_t unsized_key(const struct late_free *f, uint64_t size_bytes)
+{
+    return mix_u64(key_of(f->allocator, f->address)) + size_bytes;
+}
+
+static const struct superseded_entry *newest_unsized(struct superseded *s, const struct late_free *f,
+                                                     uint64_t size_bytes)
+{
+    drop_old(&s->unsized, f->time_ns);
+    return entry_at(&s->unsized, map_get(&s->unsized.newest, unsized_key(f, size_bytes)));
+}
+
+int superseded_add_unsized(struct superseded *s, const struct late_free *f, uint64_t block_bytes,
+                           struct heapwire_error *err)
+{
+    const struct superseded_entry *at_address = newest_unsized(s, f, 0);
+    struct superseded_entry entry = {.main = at_address ? at_address->main : s->unsized.added_count + 1,
+                                     .time_ns = f->time_ns};
+    TRY(add_entry(&s->unsized, entry, unsized_key(f, block_bytes), err));
+    return add_entry(&s->unsized, entry, unsized_key(f, 0), err);
+}
+
+bool superseded_has_unsized(struct superseded *s, const struct late_free *f)
+{
+    const struct superseded_entry *block = newest_unsized(s, f, f->size_bytes), *at_address = newest_unsized(s, f, 0);
+    return block && at_address && block->main == at_address->main;
+}
+
+int superseded_remove_unsized(struct superseded *s, const struct late_free *f, struct heapwire_error *err)
+{
+    const struct superseded_entry *block = newest_unsized(s, f, f->size_bytes);
+    if (entry_at(&s->unsized, block->older)) return map_put(&s->unsized.newest, block->key, block->older, err);
+    map_remove(&s->unsized.newest, block->key);
+    return 0;
+}
+
+void superseded_settle(struct superseded *s, const struct late_free *f)
+{
+    map_remove(&s->unsized.newest, unsized_key(f, 0));
+}
+
 void superseded_free(struct superseded *s)
 {
-    free(s->ring);
+    free(s->ranges.entries);
+    map_free(&s->ranges.newest);
+    free(s->unsized.entries);
+    map_free(&s->unsized.newest);
     free(s->owed.items);
-    map_free(&s->newest);
     *s = (struct superseded){0};
 }

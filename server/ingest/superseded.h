@@ -3,38 +3,78 @@
  * A title may release a block and only then record the free. Another thread can record an allocation of the same bytes
  * in between, and that free must then not end the new allocation.
  *
- * A free that names just one superseded part of an allocation may instead be the free of a newer block that happens to
- * have those bytes. Only the later free of the whole old allocation shows that, and it then owes the newer block its
- * free. A zeroed list is empty. */
+ * Two kinds of claim can turn out to be wrong, and are kept so that a later free can put them right:
+ * - A free that names just one superseded part of an allocation may instead be the free of a newer block that happens
+ *   to have those bytes. The later free of the whole old allocation shows that, and then owes the newer block its free.
+ * - A free with size 0 may have been meant for another of the blocks at its address. The later free that names the
+ *   block it took shows that, and the two then change places.
+ *
+ * A zeroed one is empty. */
 #ifndef HEAPWIRE_SERVER_INGEST_SUPERSEDED_H
 #define HEAPWIRE_SERVER_INGEST_SUPERSEDED_H
 
 #include "server/ingest/spans.h"
 
-/* A range is forgotten after 10 s, or when this many newer ones wait. */
+/* An entry is forgotten after 10 s, or when this many newer ones wait. */
 enum { SUPERSEDED_MAX_RANGES = 1 << 18 };
 
-struct superseded {
-    struct superseded_entry *ring; /* Entries are numbered from 1, and lie at their number modulo the capacity. */
+struct superseded_ring {
+    struct superseded_entry *entries; /* They are numbered from 1, and lie at their number modulo the capacity. */
     uint64_t capacity, dropped_count, added_count;
-    struct map newest;        /* By allocator and address. */
-    ARRAY(struct range) owed; /* Frees for the caller to make, the last one first. */
+    struct map newest; /* By key. */
+};
+
+struct superseded {
+    struct superseded_ring ranges;  /* By allocator and address. */
+    struct superseded_ring unsized; /* The blocks that frees with size 0 took, by allocator, address and size. */
+    ARRAY(struct range) owed;       /* Frees for the caller to make, the last one first. */
 };
 
 /* o is the allocation that took the bytes. */
 int superseded_add(struct superseded *s, uint32_t allocator, const struct taken *taken, const struct origin *o,
                    struct heapwire_error *err);
 
-struct claim {
-    struct taken taken;   /* What was superseded, added up. Its allocation's id is 0 if the free matches nothing. */
-    uint64_t range_count; /* Of those ranges. */
-    uint64_t owed_bytes;  /* What the claim added to `owed`. */
-    bool whole;           /* The free is of the whole allocation, so also of what is still live of it. */
+struct late_free {
+    uint32_t allocator;
+    uint32_t thread; /* It cannot claim what this thread superseded. 0 is no thread. */
+    uint64_t address, size_bytes, time_ns;
+    bool trusts_parts; /* With size 0, it takes the claims of parts as right, and owes nothing for them. */
 };
 
-/* Passes over the ranges that o's thread superseded, unless that is 0. */
-int superseded_claim(struct superseded *s, uint32_t allocator, uint64_t address, uint64_t size_bytes,
-                     const struct origin *o, struct claim *out, struct heapwire_error *err);
+/* What a free can claim. It lasts until the next change. */
+struct match {
+    struct superseded_entry *entry; /* NULL if there is nothing. */
+    uint64_t allocation_bytes;
+    bool whole;        /* The free is of the whole allocation, so also of what is still live of it. */
+    bool is_uncertain; /* It has size 0, and a part of an allocation at its address was claimed in doubt. */
+};
+
+/* The oldest allocation that the free names whole, or else the oldest part. */
+struct match superseded_find(struct superseded *s, const struct late_free *f);
+
+struct claim {
+    struct taken taken;   /* What was superseded, added up. */
+    uint64_t range_count; /* Of those ranges. */
+    uint64_t owed_bytes;  /* What the claim added to `owed`. */
+};
+
+struct claim superseded_claim_part(struct match match, bool in_doubt);
+int superseded_claim_whole(struct superseded *s, const struct late_free *f, struct match match, struct claim *out,
+                           struct heapwire_error *err);
+
+/* Whether a range at the free's address, or of an allocation there, is unclaimed or claimed only as a part. */
+bool superseded_awaits_free(struct superseded *s, const struct late_free *f);
+
+/* Notes that the free, which has size 0, took a block of this size while others at its address await theirs. */
+int superseded_add_unsized(struct superseded *s, const struct late_free *f, uint64_t block_bytes,
+                           struct heapwire_error *err);
+
+/* Whether a free with size 0 took the block that this free names. The second forgets that one. */
+bool superseded_has_unsized(struct superseded *s, const struct late_free *f);
+int superseded_remove_unsized(struct superseded *s, const struct late_free *f, struct heapwire_error *err);
+
+/* Every block at the free's address has had its free, so none of those can be of another. */
+void superseded_settle(struct superseded *s, const struct late_free *f);
 
 void superseded_free(struct superseded *s);
 

@@ -47,6 +47,8 @@ class Model:
         self._heap, self._pages = {}, {}
         self._pieces = collections.defaultdict(list)  # By allocator: (start, end, allocation).
         self._superseded = collections.defaultdict(list)
+        self._unsized = collections.defaultdict(list)  # By pool and address: (time, size) of what size 0 took there.
+        self._frees_parts = set()  # Of pools.
         self._moved = {}
         self.step = 0
         self._handlers = {number: getattr(self, name[len("EVENT"):].lower(), None)
@@ -141,43 +143,82 @@ class Model:
             old.late.append(Free(self.place, self.step, self.event, min(free.address for free in ranges),
                                  sum(free.size for free in ranges), pb.Free.KIND_LATE))
 
+    def _awaiting(self, address):
+        """The recent superseded ranges that a free at this address could name, with their allocations."""
+        key = self.event.first, address
+        self._superseded[key] = [
+            (old, free) for old, free in self._superseded[key]
+            if self.event.time_ns - free.event.time_ns <= LATE_WINDOW_NS and (free.claimed == NEVER or free.lent)]
+        return self._superseded[key]
+
+    def _named_whole(self, address, size, thread):
+        trusts_parts = not size and self.event.first in self._frees_parts
+        return next((old for old, free in self._awaiting(address) if free.event.thread != thread and
+                     old.address == address and size in (0, old.size) and not (free.lent and trusts_parts)), None)
+
+    def _newest(self, address):
+        there = [made for _, _, made in self._pieces[self.event.first] if made.address == address]
+        return max(there, key=lambda made: made.id, default=None)
+
+    def _changes_places(self, address, size, thread):
+        """Whether the free stands in for one with size 0 that took its block."""
+        taken = self._unsized[self.event.first, address]
+        named = [one for one in taken if one[1] == size and self.event.time_ns - one[0] <= LATE_WINDOW_NS]
+        if not named or self._named_whole(address, size, thread):
+            return False
+        other = self._named_whole(address, 0, thread) or self._newest(address)
+        if not other or other.size == size:
+            return False
+        taken.remove(named[-1])
+        return self.event.first not in self._frees_parts
+
     def _free_late(self, address, size, thread):
-        """Whether the free claims anything."""
+        """The allocation that the free claims something of, or None, and the parts that it owes a free."""
         pool = self.event.first
-        recent = [(old, free) for old, free in self._superseded[pool, address]
-                  if self.event.time_ns - free.event.time_ns <= LATE_WINDOW_NS and (free.claimed == NEVER or free.lent)]
-        self._superseded[pool, address] = recent
-        for old, free in recent:
-            if free.event.thread == thread or (free.claimed < NEVER and not (size and free.lent)):
-                continue
-            if old.address == address and size in (0, old.size):
-                ranges = [free for other, free in recent if other is old]
-                unclaimed, lent = [f for f in ranges if f.claimed == NEVER], [f for f in ranges if f.lent]
-                for free in lent:
-                    free.lent = False
-                if not (unclaimed or old.left or sum(free.size for free in lent) == size):
-                    continue
+        while old := self._named_whole(address, size, thread):
+            ranges = [free for other, free in self._awaiting(address) if other is old]
+            unclaimed, lent = [f for f in ranges if f.claimed == NEVER], [f for f in ranges if f.lent]
+            for free in lent:
+                free.lent = False
+            if unclaimed or old.left or sum(free.size for free in lent) == old.size:
                 self._claim(old, unclaimed)
                 self._cut(pool, 0, NEVER, only=old)
-                for free in lent if size else ():
-                    if not self._free_late(free.address, free.size, None):
-                        self._cut(pool, free.address, free.address + free.size)
-                return True
-            if free.claimed == NEVER and (free.address, free.size) == (address, size):
+                return old, lent if size or pool not in self._frees_parts else []
+        for old, free in self._awaiting(address):
+            if free.event.thread != thread and not free.lent and (free.address, free.size) == (address, size):
                 self._claim(old, [free])
                 free.lent = True
-                return True
-        return False
+                if not (newest := self._newest(address)) or newest.size != size:
+                    self._frees_parts.add(pool)
+                return old, []
+        return None, []
+
+    def _free_live(self, address, size):
+        """The first allocation that the free takes from, or None."""
+        pool = self.event.first
+        if not size:
+            newest = self._newest(address)
+            return newest and self._cut(pool, 0, NEVER, only=newest) and newest
+        gone = self._cut(pool, address, address + size)
+        if gone and (gone[0][2].size, gone[0][1] - gone[0][0]) != (size, size):
+            self._frees_parts.add(pool)
+        return gone[0][2] if gone else None
+
+    def _free(self, address, size, thread):
+        if self._changes_places(address, size, thread):
+            size = 0
+        block, owed = self._free_late(address, size, thread)
+        block = block or self._free_live(address, size)
+        if not self._awaiting(address) and not self._newest(address):
+            self._unsized[self.event.first, address].clear()
+        elif block and not size:
+            self._unsized[self.event.first, address].append((self.event.time_ns, block.size))
+        for part in owed:
+            self._free(part.address, part.size, None)
+        return block
 
     def _custom_free(self, event):
-        if self._free_late(event.address, event.size, event.thread):
-            return
-        if event.size:
-            gone = self._cut(event.first, event.address, event.address + event.size)
-        else:
-            there = [made for _, _, made in self._pieces[event.first] if made.address == event.address]
-            gone = there and self._cut(event.first, 0, NEVER, only=max(there, key=lambda made: made.id))
-        self.counts["unmatched_free_count"] += not gone
+        self.counts["unmatched_free_count"] += not self._free(event.address, event.size, event.thread)
 
     def _custom_free_all(self, event):
         self._cut(event.first, 0, NEVER)

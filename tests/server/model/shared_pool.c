@@ -1,5 +1,6 @@
-/* shared_pool SEED fixed|mixed sized|unsized: 8 threads share a pool, and each releases memory before it records the
- * free, as PIX's documentation does. Prints the true totals: allocations, their bytes, unfreed ones, their bytes. */
+/* shared_pool SEED fixed|mixed sized|unsized|either: 8 threads share a pool, and each releases memory before it records
+ * the free, as PIX's documentation does. Prints the true totals: allocations, their bytes, unfreed ones, their bytes.
+ */
 #include <heapwire.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -19,7 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t start;
 static char used[UNIT_COUNT];
 static uint64_t allocation_count, allocated_bytes, live_count, live_bytes;
-static bool is_mixed, is_sized;
+static bool is_mixed, is_sized, is_either;
 
 /* First fit, so that what was just released is soon used again. */
 static struct block take(size_t unit_count)
@@ -65,7 +66,7 @@ static void *work(void *seed)
             release(block);
             if (rand_r(seed) % 8 == 0) sched_yield(); /* Loses the race on purpose, however few cores there are. */
             heapwire_free(POOL_ID, (void *)(block.first_unit * UNIT_BYTES),
-                          is_sized ? block.unit_count * UNIT_BYTES : 0, 0);
+                          is_sized || (is_either && rand_r(seed) % 2) ? block.unit_count * UNIT_BYTES : 0, 0);
         }
     }
     return NULL;
@@ -76,6 +77,7 @@ int main(int argc, char **argv)
     if (argc != 4) return 2;
     is_mixed = strcmp(argv[2], "mixed") == 0;
     is_sized = strcmp(argv[3], "sized") == 0;
+    is_either = strcmp(argv[3], "either") == 0;
     pthread_t threads[THREAD_COUNT];
     unsigned seeds[THREAD_COUNT];
     pthread_barrier_init(&start, NULL, THREAD_COUNT);

@@ -1,4 +1,6 @@
 """Custom allocators: what a free takes, and which frees count as late."""
+import itertools
+import os
 import random
 
 import pytest
@@ -7,6 +9,7 @@ from harness.wire import pb
 
 FREE, SUPERSEDED, LATE = pb.Free.KIND_FREE, pb.Free.KIND_SUPERSEDED, pb.Free.KIND_LATE
 WINDOW_NS = 10 * 10**9
+SEED_COUNT = int(os.environ.get("HEAPWIRE_TEST_RUNS", 3))
 
 
 def race(title, *blocks):
@@ -90,34 +93,95 @@ def test_a_block_that_was_freed_in_parts_takes_no_later_free(title):
     assert title.frees(3) == [(14, 0, 64, FREE)] and title.counts() == (0, 0, 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("is_sized", [True, False])
-def test_totals_are_exact_when_most_frees_of_a_crowded_pool_are_late(title, is_sized, seed):
-    """Threads step in random order, as on many more cores than a test has. A thread records one step after it acts."""
+@pytest.mark.parametrize("seed", range(SEED_COUNT))
+@pytest.mark.parametrize("sized_share", [1, 0, 0.1, 0.5, 0.9])
+def test_totals_are_exact_when_most_frees_of_a_crowded_pool_are_late(title, sized_share, seed):
+    """Threads step in random order, as on many more cores than a test has. A thread records one step after it acts.
+    Each pool stops after a few steps, since later frees can undo an error."""
     choose = random.Random(seed)
-    used, live, pending, sizes = bytearray(256), [], {}, []
-    for time_ns in range(1, 8008):
-        thread = choose.randint(1, 8) if time_ns < 8000 else time_ns - 7999
-        if thread in pending:
-            is_free, address, size = pending.pop(thread)
-            if is_free:
-                title.custom_free(time_ns, 1, address, size * is_sized, thread=thread)
-            else:
-                title.custom_alloc(time_ns, 1, address, size, thread=thread)
-                live.append((address, size))
-                sizes.append(size)
-        elif time_ns < 8000:
-            if is_free := len(live) > choose.randrange(12):
-                address, size = live.pop(choose.randrange(len(live)))
-            else:
-                size = choose.randint(1, 6)
-                address = used.index(bytes(size))
-            used[address:address + size] = bytes([not is_free]) * size
-            pending[thread] = is_free, address, size
-    assert title.totals() == {"custom:1": (len(sizes), sum(sizes), len(live), sum(size for _, size in live))}
+    clock, expected, kept = itertools.count(1), {}, []
+    for pool in range(100):
+        used, live, pending, sizes = bytearray(256), [], {}, []
+        threads, most_live, largest = range(1, choose.randint(3, 12)), choose.choice((2, 12)), choose.choice((2, 6))
+        turns = choose.choices(threads, [choose.choice((1, 1, 8)) for _ in threads], k=choose.choice((20, 60, 300)))
+        for step, thread in enumerate([*turns, *threads]):
+            if thread in pending:
+                is_free, address, size = pending.pop(thread)
+                if is_free:
+                    title.custom_free(next(clock), pool, address, size * (choose.random() < sized_share), thread=thread)
+                else:
+                    title.custom_alloc(next(clock), pool, address, size, thread=thread)
+                    live.append((address, size))
+                    sizes.append(size)
+            elif step < len(turns):
+                if is_free := len(live) > choose.randrange(most_live):
+                    address, size = live.pop(choose.randrange(len(live)))
+                else:
+                    size = choose.randint(1, largest)
+                    address = used.index(bytes(size))
+                used[address:address + size] = bytes([not is_free]) * size
+                pending[thread] = is_free, address, size
+        expected[f"custom:{pool}"] = len(sizes), sum(sizes), len(live), sum(size for _, size in live)
+        kept += [(f"custom:{pool}", *block) for block in live]
+    assert title.totals() == expected
     rows = title.ask(allocations={"unfreed_only": True}).allocations
-    assert sorted((row.address, row.unfreed_bytes) for row in rows) == sorted(live)
+    assert sorted((row.allocator, row.address, row.unfreed_bytes) for row in rows) == sorted(kept)
     assert title.counts()[:2] == (0, 0) and title.counts()[2] > 300
+    assert title.info().complete and not title.info().warnings
+
+
+def free_by_address_first(title):
+    """The size-0 free was that of the second block, which only the first one's free shows."""
+    race(title, (0, 32), (0, 64), (0, 48))
+    title.custom_free(10, 1, 0, thread=4)
+    title.custom_free(11, 1, 0, 32, thread=5)
+
+
+def free_what_looks_like_a_part_first(title):
+    race(title, (0, 64), (32, 32), (64, 48))
+    title.custom_free(10, 1, 32, 32, thread=4)
+    title.custom_free(11, 1, 0, thread=5)
+
+
+both_mixed_races = pytest.mark.parametrize("mixed_race", [free_by_address_first, free_what_looks_like_a_part_first])
+
+
+@both_mixed_races
+def test_a_pool_that_frees_only_whole_blocks_may_mix_the_forms(title, mixed_race):
+    mixed_race(title)
+    title.custom_alloc(20, 2, 0, 64)
+    title.custom_free(21, 2, 0, 16)  # Another pool's habits have no bearing.
+    assert title.unfreed() == [0, 0, 48, 48] and title.counts()[:2] == (0, 0) and title.info().complete
+
+
+@both_mixed_races
+@pytest.mark.parametrize("time_ns", [0, 20])
+def test_the_session_says_so_if_such_a_pool_also_frees_parts(title, mixed_race, time_ns):
+    """Its sized free may then as well have been of a part, whether the pool shows that before or after."""
+    def free_a_part():
+        title.custom_alloc(time_ns, 1, 1000, 64, thread=9)
+        title.custom_free(time_ns, 1, 1000, 16, thread=9)
+
+    for step in (mixed_race, lambda _: free_a_part())[::1 if time_ns else -1]:
+        step(title)
+    answer = title.json("unfreed")
+    assert (answer["complete"], answer["unfreed_uncertain"], answer["caveats"]) == (False, True, ["frees_ambiguous"])
+
+
+def test_a_late_part_that_no_newer_block_resembles_leaves_no_doubt(title):
+    race(title, (0, 64), (32, 48))
+    title.custom_free(10, 1, 32, 32)
+    title.custom_free(11, 1, 0)
+    assert title.unfreed() == [0, 48] and title.info().complete
+
+
+def test_a_part_is_a_part_once_every_block_at_its_address_has_been_freed(title):
+    race(title, (0, 32), (0, 64))
+    title.custom_free(10, 1, 0)
+    title.custom_free(11, 1, 0, thread=2)
+    title.custom_alloc(12, 1, 0, 64)
+    title.custom_free(13, 1, 0, 32)
+    assert title.unfreed() == [0, 0, 32] and title.info().complete
 
 
 def test_size_0_frees_the_newest_allocation_of_which_something_is_left(title):

@@ -26,6 +26,11 @@ def no_garbage_collection():
     gc.enable()
 
 
+def is_whole(status):
+    """The capture is started by hand, and the pools' random frees have more than one reading."""
+    return not status.live and set(status.caveats) <= {"began_late", "frees_ambiguous"}
+
+
 class Trial:
     def __init__(self, title):
         self.title, self.model = title, Model()
@@ -54,7 +59,7 @@ def test_calls_of_every_kind_match_the_model_live_and_ended(server, trial):
     trial.title.exit()
     server.cli("wait")
     status = trial.examine(server, 40)
-    assert status.complete and status.block_count >= 4
+    assert is_whole(status) and status.block_count >= 4
 
 
 @pytest.mark.slow
@@ -64,7 +69,7 @@ def test_a_session_of_several_checkpoints_matches_the_model(server, trial):
     trial.title.exit()
     server.cli("wait")
     status = trial.examine(server, 8)
-    assert status.complete and status.block_count > 2 * BLOCKS_PER_CHECKPOINT
+    assert is_whole(status) and status.block_count > 2 * BLOCKS_PER_CHECKPOINT
 
     # The collector sorts 512 Ki rows in one pass, so these rows come from the end of one and the start of the next.
     offset, by_size = (1 << 19) - 50, sorted(trial.model.allocations, key=lambda made: made.size)

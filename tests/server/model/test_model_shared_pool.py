@@ -10,7 +10,7 @@ from harness.wire import Client
 RUN_COUNT = int(os.environ.get("HEAPWIRE_TEST_RUNS", 10))
 
 
-@pytest.mark.parametrize("frees", ["sized", "unsized"])
+@pytest.mark.parametrize("frees", ["sized", "unsized", "either"])
 @pytest.mark.parametrize("sizes", ["fixed", "mixed"])
 def test_totals_are_exact_in_every_run(server, program, sizes, frees):
     late_count = 0
