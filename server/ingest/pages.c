@@ -6,22 +6,6 @@
 #include "server/ingest/model.h"
 #include "server/store/vm_call.h"
 
-/* What an mremap carries from its old range to its new one. The first three are also the allocators' numbers. */
-enum layer {
-    LAYER_VIRTUAL = ALLOCATOR_VIRTUAL,
-    LAYER_RESERVED = ALLOCATOR_RESERVED,
-    LAYER_MAPPED = ALLOCATOR_MAPPED,
-    LAYER_NO_ACCESS = ALLOCATOR_FIXED_COUNT,
-    LAYER_DISCARDED,
-    LAYER_HUGE,
-    LAYER_END
-};
-
-struct remap {
-    uint64_t page_bytes;
-    ARRAY(struct range) layers[LAYER_END]; /* In order, and counted from the start of the range. */
-};
-
 /* One call as it is being applied. */
 struct call {
     struct model *m;
@@ -36,22 +20,12 @@ struct call {
 
 static struct range_map *ranges_of(const struct call *c, uint32_t layer)
 {
-    switch (layer) {
-    case LAYER_NO_ACCESS: return &c->m->pages.no_access;
-    case LAYER_DISCARDED: return &c->m->pages.discarded;
-    case LAYER_HUGE: return &c->m->pages.huge;
-    default: return &c->m->spans.items[layer].ranges;
-    }
-}
-
-static const struct range *range_at(const struct call *c, uint32_t layer, uint64_t address)
-{
-    return range_map_find(ranges_of(c, layer), address, add_capped(address, 1));
+    return page_state_layer(&c->m->pages, c->m->spans.items, layer);
 }
 
 static uint64_t page_bytes_at(const struct call *c, uint64_t address)
 {
-    const struct range *huge = range_at(c, LAYER_HUGE, address);
+    const struct range *huge = range_map_find(&c->m->pages.huge, address, add_capped(address, 1));
     return huge ? huge->id : c->m->page_bytes;
 }
 
@@ -272,68 +246,11 @@ static int linux_madvise(struct call *c)
     return linux_discard(c);
 }
 
-static uint64_t remap_memory_bytes(const struct remap *remap)
-{
-    uint64_t size_bytes = sizeof *remap;
-    for (int i = 0; i < LAYER_END; i++) size_bytes += remap->layers[i].count * sizeof(struct range);
-    return size_bytes;
-}
-
-static void remap_free(struct remap *remap)
-{
-    for (int i = 0; remap && i < LAYER_END; i++) free(remap->layers[i].items);
-    free(remap);
-}
-
-/* The caller frees the result, which is NULL if the thread has no mremap under way. */
-static struct remap *take_remap(const struct call *c)
-{
-    struct page_state *p = &c->m->pages;
-    struct remap *remap = (struct remap *)(uintptr_t)map_get(&p->remapping, c->origin->thread);
-    map_remove(&p->remapping, c->origin->thread);
-    if (remap) p->remapping_bytes -= remap_memory_bytes(remap);
-    return remap;
-}
-
-static int describe_old_range(const struct call *c, struct remap *remap)
-{
-    static const uint32_t layers[] = {LAYER_MAPPED,    LAYER_RESERVED,  LAYER_VIRTUAL,
-                                      LAYER_NO_ACCESS, LAYER_DISCARDED, LAYER_HUGE};
-    uint64_t last = c->start; /* The last byte that is known. An old size of 0 asks for a second view of the first. */
-    remap->page_bytes = c->page_bytes;
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        const struct range *held;
-        for (uint64_t start = c->start; (held = range_map_find(ranges_of(c, layers[i]), start, c->end));) {
-            struct range part = {.start = max_u64(start, held->start) - c->start, .id = held->id};
-            start = min_u64(c->end, held->end);
-            part.end = start - c->start;
-            last = max_u64(last, start - 1);
-            TRY(array_push(&remap->layers[layers[i]], c->err, part));
-        }
-    }
-    /* Only a single mapping can grow. What it gains is like the rest, but nothing can have been put in it yet. */
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        if (layers[i] == LAYER_NO_ACCESS || layers[i] == LAYER_DISCARDED) continue;
-        if (layers[i] == LAYER_VIRTUAL && range_at(c, LAYER_NO_ACCESS, last)) continue;
-        const struct range *held = range_at(c, layers[i], last);
-        struct range growth = {.start = c->end - c->start, .end = UINT64_MAX, .id = held ? held->id : 0};
-        if (held) TRY(array_push(&remap->layers[layers[i]], c->err, growth));
-    }
-    return 0;
-}
-
 static int linux_mremap_from(struct call *c)
 {
     round_up_to(c, page_bytes_at(c, c->start));
-    remap_free(take_remap(c));
-    struct remap *remap = calloc(1, sizeof *remap);
-    int rc = remap ? describe_old_range(c, remap) : error_no_memory(c->err);
-    if (rc == 0) rc = map_put(&c->m->pages.remapping, c->origin->thread, (uintptr_t)remap, c->err);
-    if (rc != 0) {
-        remap_free(remap);
-        return rc;
-    }
-    c->m->pages.remapping_bytes += remap_memory_bytes(remap);
+    struct range old = {.start = c->start, .end = c->end, .id = c->page_bytes};
+    TRY(page_state_begin_remap(&c->m->pages, c->m->spans.items, c->origin->thread, old, c->err));
     if (c->start == c->end) return 0;
     /* MREMAP_DONTUNMAP leaves the old range mapped, but empty. */
     return c->vm.flags & LINUX_MREMAP_DONTUNMAP ? linux_discard(c) : release_or_count(c);
@@ -358,7 +275,7 @@ static int fill_new_range(struct call *c)
 
 static int linux_mremap_to(struct call *c)
 {
-    struct remap *remap = take_remap(c);
+    struct remap *remap = page_state_end_remap(&c->m->pages, c->origin->thread);
     c->remap = remap;
     int rc = fill_new_range(c);
     c->remap = NULL;
@@ -451,22 +368,4 @@ int pages_apply(struct model *m, const struct event *e, struct heapwire_error *e
     uint64_t position = recorder_now(&m->recorder, 0).position;
     TRY(apply(&c, e));
     return recorder_now(&m->recorder, 0).position > position ? save_call(&c) : 0;
-}
-
-uint64_t page_state_memory_bytes(const struct page_state *p)
-{
-    return range_map_memory_bytes(&p->no_access) + range_map_memory_bytes(&p->discarded) +
-           range_map_memory_bytes(&p->huge) + p->remapping.capacity * sizeof(struct map_slot) + p->remapping_bytes;
-}
-
-void page_state_free(struct page_state *p)
-{
-    range_map_free(&p->no_access);
-    range_map_free(&p->discarded);
-    range_map_free(&p->huge);
-    for (size_t i = 0; i < p->remapping.capacity; i++)
-        remap_free((struct remap *)(uintptr_t)p->remapping.slots[i].value);
-    map_free(&p->remapping);
-    free(p->fresh.items);
-    *p = (struct page_state){0};
 }

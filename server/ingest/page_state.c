@@ -1,0 +1,94 @@
+#include "server/ingest/page_state.h"
+
+#include "server/base/numbers.h"
+
+struct range_map *page_state_layer(struct page_state *p, struct spans *spans, enum layer layer)
+{
+    switch (layer) {
+    case LAYER_NO_ACCESS: return &p->no_access;
+    case LAYER_DISCARDED: return &p->discarded;
+    case LAYER_HUGE: return &p->huge;
+    default: return &spans[layer].ranges;
+    }
+}
+
+static int describe(struct page_state *p, struct spans *spans, struct range old, struct remap *out,
+                    struct heapwire_error *err)
+{
+    uint64_t last = old.start; /* The last byte that is known. An old size of 0 asks for a second view of the first. */
+    out->page_bytes = old.id;
+    for (enum layer layer = LAYER_VIRTUAL; layer < LAYER_END; layer++) {
+        const struct range *held;
+        for (uint64_t start = old.start; (held = range_map_find(page_state_layer(p, spans, layer), start, old.end));) {
+            struct range part = {.start = max_u64(start, held->start) - old.start, .id = held->id};
+            start = min_u64(old.end, held->end);
+            part.end = start - old.start;
+            last = max_u64(last, start - 1);
+            TRY(array_push(&out->layers[layer], err, part));
+        }
+    }
+    /* Only a single mapping can grow. What it gains is like the rest, but nothing can have been put in it yet. */
+    bool is_closed = range_map_find(&p->no_access, last, last + 1);
+    for (enum layer layer = LAYER_VIRTUAL; layer < LAYER_END; layer++) {
+        if (layer == LAYER_NO_ACCESS || layer == LAYER_DISCARDED || (layer == LAYER_VIRTUAL && is_closed)) continue;
+        const struct range *held = range_map_find(page_state_layer(p, spans, layer), last, last + 1);
+        if (!held) continue;
+        struct range growth = {.start = old.end - old.start, .end = UINT64_MAX, .id = held->id};
+        TRY(array_push(&out->layers[layer], err, growth));
+    }
+    return 0;
+}
+
+static uint64_t remap_memory_bytes(const struct remap *remap)
+{
+    uint64_t size_bytes = sizeof *remap;
+    for (int i = 0; i < LAYER_END; i++) size_bytes += remap->layers[i].count * sizeof(struct range);
+    return size_bytes;
+}
+
+int page_state_begin_remap(struct page_state *p, struct spans *spans, uint32_t thread, struct range old,
+                           struct heapwire_error *err)
+{
+    remap_free(page_state_end_remap(p, thread));
+    struct remap *remap = calloc(1, sizeof *remap);
+    if (!remap) return error_no_memory(err);
+    int rc = describe(p, spans, old, remap, err);
+    if (rc == 0) rc = map_put(&p->remapping, thread, (uintptr_t)remap, err);
+    if (rc == 0)
+        p->remapping_bytes += remap_memory_bytes(remap);
+    else
+        remap_free(remap);
+    return rc;
+}
+
+struct remap *page_state_end_remap(struct page_state *p, uint32_t thread)
+{
+    struct remap *remap = (struct remap *)(uintptr_t)map_get(&p->remapping, thread);
+    map_remove(&p->remapping, thread);
+    if (remap) p->remapping_bytes -= remap_memory_bytes(remap);
+    return remap;
+}
+
+void remap_free(struct remap *remap)
+{
+    for (int i = 0; remap && i < LAYER_END; i++) free(remap->layers[i].items);
+    free(remap);
+}
+
+uint64_t page_state_memory_bytes(const struct page_state *p)
+{
+    return range_map_memory_bytes(&p->no_access) + range_map_memory_bytes(&p->discarded) +
+           range_map_memory_bytes(&p->huge) + p->remapping.capacity * sizeof(struct map_slot) + p->remapping_bytes;
+}
+
+void page_state_free(struct page_state *p)
+{
+    range_map_free(&p->no_access);
+    range_map_free(&p->discarded);
+    range_map_free(&p->huge);
+    for (size_t i = 0; i < p->remapping.capacity; i++)
+        remap_free((struct remap *)(uintptr_t)p->remapping.slots[i].value);
+    map_free(&p->remapping);
+    free(p->fresh.items);
+    *p = (struct page_state){0};
+}
