@@ -120,7 +120,9 @@ static int start(struct capture *c, const struct capture_options *options, struc
     TRY(model_init(&c->model, c->store, page_bytes, err));
     c->model.unmatched.began_late = options->begin->late;
     c->committed_at_ns = uv_hrtime();
-    return resolver_open(c->store, c->symbol_dirs, &c->resolver, err);
+    TRY(resolver_open(c->store, c->symbol_dirs, &c->resolver, err));
+    resolver_follow_process(c->resolver, options->process->process_id);
+    return 0;
 }
 
 int capture_open(const struct capture_options *options, struct capture **out, struct heapwire_error *err)
@@ -296,6 +298,29 @@ static int wait_for_symbols(struct capture *c, struct heapwire_error *err)
     if (!c->failure.code) c->failure = *err;
     unlock(c);
     return rc;
+}
+
+int capture_await_symbols(struct capture *c, capture_waiting_fn *waiting, void *context, struct heapwire_error *err)
+{
+    uv_rwlock_rdlock(&c->resolver_use);
+    int rc = c->resolver ? resolver_await(c->resolver, waiting, context, err) : 0;
+    uv_rwlock_rdunlock(&c->resolver_use);
+    return rc;
+}
+
+bool capture_describe_download(struct capture *c, char activity[SYMBOLS_ACTIVITY_BYTES])
+{
+    if (uv_rwlock_tryrdlock(&c->resolver_use) < 0) return false;
+    bool downloads = c->resolver && resolver_describe_download(c->resolver, activity);
+    uv_rwlock_rdunlock(&c->resolver_use);
+    return downloads;
+}
+
+void capture_stop_downloads(struct capture *c)
+{
+    if (uv_rwlock_tryrdlock(&c->resolver_use) < 0) return;
+    if (c->resolver) resolver_stop_downloads(c->resolver);
+    uv_rwlock_rdunlock(&c->resolver_use);
 }
 
 int capture_finish(struct capture *c, const char *cause, const char *detail, struct heapwire_error *err)

@@ -11,6 +11,7 @@
 
 #include "heapwire.pb-c.h"
 #include "proto/error.h"
+#include "server/symbols/symbols.h"
 
 struct capture;
 struct view;
@@ -51,6 +52,14 @@ int capture_snapshot(struct capture *c, struct view **out, struct heapwire_error
 /* As capture_view(), but good only for view_summary() and `info`. It does not copy the live blocks or wait for symbols.
  */
 int capture_peek(struct capture *c, struct view **out, struct heapwire_error *err);
+
+/* Waits for the symbols that a view would wait for, but calls `waiting` meanwhile, and fails if that does. */
+typedef int capture_waiting_fn(void *context, const char *activity, struct heapwire_error *err);
+int capture_await_symbols(struct capture *c, capture_waiting_fn *waiting, void *context, struct heapwire_error *err);
+
+/* As those of resolver.h. Neither waits, so the loop may call them. */
+bool capture_describe_download(struct capture *c, char activity[SYMBOLS_ACTIVITY_BYTES]);
+void capture_stop_downloads(struct capture *c);
 
 /* True once it cannot go on. Views then fail until capture_finish() has put the file in order. */
 bool capture_has_failed(struct capture *c);
