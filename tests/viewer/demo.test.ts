@@ -1,12 +1,12 @@
 // The demo's two leaks, found as a person would find them. tools/demo/game.c gives their sizes.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { Page } from "playwright-core";
 import { DEMO, dragOver, findBump, settled } from "#rig";
 import {
   becomes,
   cellsOf,
   click,
+  field,
   figuresOf,
   linkOf,
   namesInTree,
@@ -35,7 +35,6 @@ const rig = rigForFile();
 const session = await rig.record("demo", DEMO);
 const url = await rig.view("demo");
 const open = (view: string) => rig.open(`${url}#session=${session}&${view}`);
-const field = (page: Page, label: string) => page.getByLabel(label, { exact: true });
 
 function find(nodes: CliNode[], name: string): CliNode | undefined {
   return nodes.find((node) => node.name === name) ?? nodes.map((node) => find(node.children, name)).find(Boolean);

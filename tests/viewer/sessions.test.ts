@@ -1,7 +1,7 @@
 // Live, compared, incomplete, large and oddly named sessions. title.cpp gives their figures.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { settled, type Running } from "#rig";
+import { settled } from "#rig";
 import {
   becomes,
   cellsOf,
@@ -13,6 +13,7 @@ import {
   rows,
   rowWith,
   selectedRow,
+  tell,
   TITLE,
   rigForFile,
 } from "./support";
@@ -23,11 +24,6 @@ const rig = rigForFile();
 const url = await rig.view();
 const record = (name: string, ...orders: (string | number)[]) => rig.record(name, [TITLE, ...orders.map(String)]);
 const open = (session: string, view = "") => rig.open(`${url}#session=${session}&allocator=custom:1&${view}`);
-
-async function tell(title: Running, order: string): Promise<void> {
-  title.process.stdin.write(`${order}\n`);
-  await title.nextLine();
-}
 
 test("an empty store says how to record", async () => {
   const page = await rig.open(url);

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, afterEach } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import type { Locator, Page } from "playwright-core";
-import { inBuild, Rig, settled } from "#rig";
+import { inBuild, Rig, settled, type Running } from "#rig";
 
 export const TITLE = inBuild("tests/bin/viewer_title");
 const PATIENCE_MS = 90_000;
@@ -32,6 +32,13 @@ export async function becomes<T>(read: () => Promise<T> | T, expected: T): Promi
   }
 }
 
+/** Gives title.cpp an order, and waits until it has obeyed. */
+export async function tell(title: Running, order: string): Promise<void> {
+  title.process.stdin.write(`${order}\n`);
+  await title.nextLine();
+}
+
+export const field = (page: Page, label: string): Locator => page.getByLabel(label, { exact: true });
 export const rows = (page: Page): Locator => page.locator("[role=rowgroup] > [role=row]");
 export const rowWith = (page: Page, text: string): Locator =>
   rows(page).filter({ has: page.getByText(text, { exact: true }) });

@@ -1,6 +1,6 @@
 // A title that does as it is told: "WORD N" on each line of its input, or as pairs of arguments. After each it prints
 // "done". It allocates in custom allocator 1, or 2 for "pool", at made-up addresses, and a block's user data is
-// its number.
+// its number. "textures" and "audio" allocate in custom allocator N, and give it their name.
 #include <heapwire.h>
 
 #include <cinttypes>
@@ -49,6 +49,20 @@ static void DrawMarkup(size_t size_bytes)
     heapwire_pop_tag();
 }
 
+static void UsePool(uint16_t allocator, const char *name, size_t size_bytes)
+{
+    heapwire_name_allocator(allocator, name);
+    heapwire_push_tag(name);
+    heapwire_alloc(allocator, reinterpret_cast<void *>(next_address), size_bytes, 0);
+    heapwire_pop_tag();
+    next_address += size_bytes;
+}
+
+static void Starve(size_t size_bytes)
+{
+    heapwire_alloc_failed(1, size_bytes);
+}
+
 // Each way down is a stack of its own, so a depth of N makes 2^N of them.
 template <int side> static void Branch(uint64_t depth)
 {
@@ -67,6 +81,10 @@ static void Obey(const char *word, uint64_t number)
     if (!strcmp(word, "free")) heapwire_free_all(1);
     if (!strcmp(word, "pool")) heapwire_alloc(2, reinterpret_cast<void *>(0x1000), number, 0);
     if (!strcmp(word, "block")) Allocate(number);
+    if (!strcmp(word, "textures")) UsePool(static_cast<uint16_t>(number), "Textures", 4000);
+    if (!strcmp(word, "audio")) UsePool(static_cast<uint16_t>(number), "Audio", 50);
+    if (!strcmp(word, "fail")) Starve(number);
+    if (!strcmp(word, "signal")) raise(static_cast<int>(number));
     puts("done");
     fflush(stdout);
 }

@@ -75,6 +75,7 @@ add_library(heapwire_viewer OBJECT
   page.c
   ${server_dir}/comparison.c
   ${server_dir}/loopback.c
+  ${server_dir}/pairing.c
   ${server_dir}/relay.c
   ${server_dir}/server.c
   ${server_dir}/upstream.c)

@@ -20,17 +20,37 @@ static int by_id(const void *left, const void *right)
     return strcmp(((const struct allocator_entry *)left)->id, ((const struct allocator_entry *)right)->id);
 }
 
-static int list_entries(struct allocator_pairs *p, enum compare_side side, const Heapwire__Response *answer,
-                        struct heapwire_error *err)
+static int list_answer(struct allocator_pairs *p, enum compare_side side, const Heapwire__Response *answer,
+                       struct heapwire_error *err)
 {
-    bool has_heap = false;
-    for (size_t i = 0; i < answer->n_allocators; i++) has_heap |= strcmp(answer->allocators[i]->allocator, "heap") == 0;
-    for (size_t i = 0; i < answer->n_allocators; i++) {
+    for (size_t i = 0; answer && i < answer->n_allocators; i++) {
         const Heapwire__AllocatorTotals *a = answer->allocators[i];
-        if (has_heap && answer_is_windows_heap(a->allocator)) continue;
         TRY(array_push(&p->entries[side], err, (struct allocator_entry){a->allocator, a->name, UNPAIRED}));
     }
     return 0;
+}
+
+/* A session also lists those that were only given a name, which no answer has. */
+static int list_session(struct allocator_pairs *p, enum compare_side side, const Heapwire__Session *session,
+                        struct heapwire_error *err)
+{
+    for (size_t i = 0; i < session->n_allocators; i++) {
+        const Heapwire__AllocatorSummary *a = session->allocators[i];
+        if (a->allocation_count)
+            TRY(array_push(&p->entries[side], err, (struct allocator_entry){a->allocator, a->name, UNPAIRED}));
+    }
+    return 0;
+}
+
+static void drop_parts_of_heap(struct allocator_pairs *p, enum compare_side side)
+{
+    struct allocator_entry *entries = p->entries[side].items;
+    size_t count = p->entries[side].count;
+    bool has_heap = false;
+    for (size_t i = 0; i < count; i++) has_heap |= strcmp(entries[i].id, "heap") == 0;
+    p->entries[side].count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!has_heap || !answer_is_windows_heap(entries[i].id)) entries[p->entries[side].count++] = entries[i];
 }
 
 static int number_key(struct intern *keys, enum rule rule, const char *id, const char *name, uint32_t *number,
@@ -83,16 +103,29 @@ static int add_rows(struct allocator_pairs *p, enum compare_side side, struct he
     return 0;
 }
 
+static int pair_entries(struct allocator_pairs *p, struct comparison *c, struct heapwire_error *err)
+{
+    p->c = c;
+    for (int side = 0; side < COMPARE_SIDES; side++) drop_parts_of_heap(p, side);
+    TRY(add_rows(p, COMPARE_AFTER, err));
+    for (int rule = 0; rule < RULE_COUNT; rule++) TRY(pair_by(p, rule, err));
+    return add_rows(p, COMPARE_BEFORE, err);
+}
+
 int allocators_pair(struct allocator_pairs *p, struct comparison *c, const Heapwire__Response *before,
                     const Heapwire__Response *after, struct heapwire_error *err)
 {
-    p->c = c;
-    TRY(list_entries(p, COMPARE_AFTER, after, err));
-    TRY(add_rows(p, COMPARE_AFTER, err));
-    if (!before) return 0;
-    TRY(list_entries(p, COMPARE_BEFORE, before, err));
-    for (int rule = 0; rule < RULE_COUNT; rule++) TRY(pair_by(p, rule, err));
-    return add_rows(p, COMPARE_BEFORE, err);
+    TRY(list_answer(p, COMPARE_BEFORE, before, err));
+    TRY(list_answer(p, COMPARE_AFTER, after, err));
+    return pair_entries(p, c, err);
+}
+
+int allocators_pair_sessions(struct allocator_pairs *p, struct comparison *c, const Heapwire__Session *before,
+                             const Heapwire__Session *after, struct heapwire_error *err)
+{
+    TRY(list_session(p, COMPARE_BEFORE, before, err));
+    TRY(list_session(p, COMPARE_AFTER, after, err));
+    return pair_entries(p, c, err);
 }
 
 static const struct allocator_entry *find_entry(const struct allocator_pairs *p, enum compare_side side, const char *id)

@@ -15,6 +15,10 @@ struct allocator_pairs {
 int allocators_pair(struct allocator_pairs *p, struct comparison *c, const Heapwire__Response *before,
                     const Heapwire__Response *after, struct heapwire_error *err);
 
+/* The same for all the allocators that two sessions used. The list borrows from them. */
+int allocators_pair_sessions(struct allocator_pairs *p, struct comparison *c, const Heapwire__Session *before,
+                             const Heapwire__Session *after, struct heapwire_error *err);
+
 /* NULL if there is none. A Windows heap's handle differs from run to run, so it has no entry beside `heap`. With
  * `or_whole`, it then finds that. */
 struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum compare_side side, const char *id,

@@ -12,6 +12,7 @@
 #include "server/base/unfolding.h"
 #include "tools/cli/compare/merged_tree.h"
 #include "tools/cli/memory.h"
+#include "tools/cli/view/pairing.h"
 
 #define SORT(name) HEAPWIRE__TREE_QUERY__SORT__SORT_##name
 
@@ -66,33 +67,52 @@ static enum compare_value value_of(Heapwire__TreeQuery__Sort sort)
     }
 }
 
+struct sides {
+    struct client *client;
+    struct source before, after;
+};
+
+/* Release the sides with close_sides(), also after a failure. */
+static int open_sides(struct sides *s, const struct upstream *upstream, int *browser_socket,
+                      const Heapwire__ComparisonQuestion *q, struct heapwire_error *err)
+{
+    *s = (struct sides){0};
+    TRY(upstream_connect(upstream, browser_socket, &s->client, err));
+    TRY(source_open(&s->before, ask, s->client, q->before->session, err));
+    return source_open(&s->after, ask, s->client, q->after->session, err);
+}
+
+static void close_sides(struct sides *s)
+{
+    source_close(&s->after);
+    source_close(&s->before);
+    client_close(s->client);
+}
+
 static int compare(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
                    struct heapwire_error *err)
 {
     const Heapwire__TreeQuery *shape = q->after->tree;
-    struct client *client = NULL;
-    struct source before = {0}, after = {0};
-    struct compare_request request = {.sides = {{&before, q->before->selection}, {&after, q->after->selection}},
+    struct sides s;
+    struct compare_request request = {.sides = {{&s.before, q->before->selection}, {&s.after, q->after->selection}},
                                       .sort = value_of(shape->sort),
                                       .unfreed_only = shape->unfreed_only};
-    int rc = upstream_connect(c->upstream, &browser_socket, &client, err);
-    if (rc == 0) rc = source_open(&before, ask, client, q->before->session, err);
-    if (rc == 0) rc = source_open(&after, ask, client, q->after->session, err);
+    int rc = open_sides(&s, c->upstream, &browser_socket, q, err);
     if (rc == 0) rc = compare_run(&request, &c->result, err);
     if (rc == 0)
         rc = merged_tree_build(&c->result, (struct merged_tree_options){.invert = shape->invert}, &c->tree, err);
-    source_close(&after);
-    source_close(&before);
-    client_close(client);
+    close_sides(&s);
     return rc;
+}
+
+static bool can_change(const struct comparison *result)
+{
+    return result->status[COMPARE_BEFORE]->live || result->status[COMPARE_AFTER]->live;
 }
 
 static int bring_up_to_date(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
                             struct heapwire_error *err)
 {
-    if (!q) return error_set(err, HEAPWIRE_EPROTO, "the question is malformed");
-    TRY(upstream_check(c->upstream, q->before, err));
-    TRY(upstream_check(c->upstream, q->after, err));
     if (q->after->query_case != HEAPWIRE__REQUEST__QUERY_TREE)
         return error_set(err, HEAPWIRE_EINVALID, "only trees can be compared");
     Heapwire__ComparisonQuestion whole = *q;
@@ -100,7 +120,8 @@ static int bring_up_to_date(struct comparer *c, int browser_socket, const Heapwi
     uint8_t *subject;
     size_t subject_bytes;
     TRY(message_frame(&whole.base, WIRE_MAX_MESSAGE_BYTES, &subject, &subject_bytes, err));
-    if (c->subject && c->subject_bytes == subject_bytes && memcmp(c->subject, subject, subject_bytes) == 0) {
+    if (c->subject && c->subject_bytes == subject_bytes && memcmp(c->subject, subject, subject_bytes) == 0 &&
+        !can_change(&c->result)) {
         free(subject);
         return 0;
     }
@@ -173,43 +194,60 @@ static int add_node(struct reply *r, uint32_t index, uint32_t *next)
     return array_push(&r->nodes, r->err, node);
 }
 
-static uint8_t *pack(const struct reply *r, size_t *size_bytes)
+/* After a failure, it packs only the error. */
+static uint8_t *pack(int rc, struct heapwire_error *err, Heapwire__ComparisonAnswer answer, size_t *size_bytes)
 {
-    Heapwire__Response after = HEAPWIRE__RESPONSE__INIT;
-    Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
-    Heapwire__Error error = message_make_error(r->err);
-    answer.after = &after;
-    if (r->err->code) {
-        after.error = &error;
-    } else {
-        after.nodes = r->nodes.items;
-        after.frames = r->frames.items;
-        after.n_frames = r->frames.count;
-        answer.before = r->before.items;
-        answer.n_before = after.n_nodes = r->nodes.count;
-        answer.warnings = r->c->result.warnings.items;
-        answer.n_warnings = r->c->result.warnings.count;
+    err->code = rc;
+    Heapwire__Error error = message_make_error(err);
+    Heapwire__Response failure = HEAPWIRE__RESPONSE__INIT;
+    failure.error = &error;
+    if (rc < 0) {
+        heapwire__comparison_answer__init(&answer);
+        answer.after = &failure;
     }
     uint8_t *bytes = NULL;
     message_frame(&answer.base, UINT32_MAX, &bytes, size_bytes, &(struct heapwire_error){0});
     return memory_check(bytes);
 }
 
-uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *question, size_t question_bytes,
-                         size_t *answer_bytes)
+static uint8_t *answer_pairs(const struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+                             size_t *answer_bytes)
+{
+    struct heapwire_error err = {0};
+    struct arena arena = {0};
+    struct sides s;
+    Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
+    int rc = open_sides(&s, c->upstream, &browser_socket, q, &err);
+    if (rc == 0) rc = pairing_answer(s.before.session, s.after.session, &arena, &answer, &err);
+    close_sides(&s);
+    uint8_t *bytes = pack(rc, &err, answer, answer_bytes);
+    arena_free(&arena);
+    return bytes;
+}
+
+static uint8_t *answer_tree(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+                            size_t *answer_bytes)
 {
     struct heapwire_error err = {0};
     struct reply r = {.c = c, .err = &err};
-    Heapwire__ComparisonQuestion *q = heapwire__comparison_question__unpack(NULL, question_bytes, question);
     pthread_mutex_lock(&c->turn);
     int rc = bring_up_to_date(c, browser_socket, q, &err);
     if (rc == 0) rc = unfolding_init(&r.unfolding, q->unfolding, &err);
     for (uint32_t index = 0; rc == 0 && index < c->tree.count;) rc = add_node(&r, index, &index);
-    err.code = rc;
-    uint8_t *bytes = pack(&r, answer_bytes);
+
+    Heapwire__Response after = HEAPWIRE__RESPONSE__INIT;
+    Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
+    after.nodes = r.nodes.items;
+    after.frames = r.frames.items;
+    after.n_frames = r.frames.count;
+    answer.after = &after;
+    answer.before = r.before.items;
+    answer.n_before = after.n_nodes = r.nodes.count;
+    answer.warnings = c->result.warnings.items;
+    answer.n_warnings = c->result.warnings.count;
+    uint8_t *bytes = pack(rc, &err, answer, answer_bytes);
     pthread_mutex_unlock(&c->turn);
 
-    heapwire__comparison_question__free_unpacked(q, NULL);
     unfolding_free(&r.unfolding);
     map_free(&r.frame_numbers);
     arena_free(&r.arena);
@@ -217,6 +255,27 @@ uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *
     free(r.before.items);
     free(r.frames.items);
     free(r.levels.items);
+    return bytes;
+}
+
+static int check(const struct comparer *c, const Heapwire__ComparisonQuestion *q, struct heapwire_error *err)
+{
+    if (!q) return error_set(err, HEAPWIRE_EPROTO, "the question is malformed");
+    TRY(upstream_check(c->upstream, q->before, err));
+    return upstream_check(c->upstream, q->after, err);
+}
+
+uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *question, size_t question_bytes,
+                         size_t *answer_bytes)
+{
+    struct heapwire_error err = {0};
+    Heapwire__ComparisonQuestion *q = heapwire__comparison_question__unpack(NULL, question_bytes, question);
+    int rc = check(c, q, &err);
+    uint8_t *bytes = rc < 0 || !q
+                         ? pack(rc, &err, (Heapwire__ComparisonAnswer)HEAPWIRE__COMPARISON_ANSWER__INIT, answer_bytes)
+                     : q->pairs_only ? answer_pairs(c, browser_socket, q, answer_bytes)
+                                     : answer_tree(c, browser_socket, q, answer_bytes);
+    heapwire__comparison_question__free_unpacked(q, NULL);
     return bytes;
 }
 

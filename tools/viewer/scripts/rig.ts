@@ -41,9 +41,9 @@ export class Rig {
   }
 
   /** Returns the session's id. */
-  async record(name: string, program: string[]): Promise<string> {
+  async record(name: string, program: string[], flags: string[] = []): Promise<string> {
     if (program === GODOT) copyFileSync(inSource("tools/workloads/waves.gd"), join(this.folder, "waves.gd"));
-    await this.heapwire("run", "--name", name, "--", ...program);
+    await this.heapwire("run", "--name", name, ...flags, "--", ...program);
     return String((await this.json<{ id: number }>("info")).id);
   }
 

@@ -70,6 +70,10 @@ export function printable(text: string): string {
   });
 }
 
+export function sentence(text: string): string {
+  return printable(text.charAt(0).toUpperCase() + text.slice(1)) + (/[.?]$/.test(text) ? "" : ".");
+}
+
 export const allocatorLabel = (allocator: string, name: string): string =>
   name && name !== allocator ? `${printable(name)} (${allocator})` : allocator;
 

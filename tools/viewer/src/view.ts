@@ -38,6 +38,10 @@ const DEFAULTS = {
   free: "",
 };
 
+/** The changes that select the whole session, and those that leave nothing of a range out. */
+export const NO_RANGE = { from: "", to: "", at: "" };
+export const NO_FILTERS = { allocator: "", filter: "", tag: "" };
+
 export type View = typeof DEFAULTS;
 export type Change = (change: Partial<View>) => void;
 export interface ViewProps {
@@ -65,13 +69,24 @@ const STEPS_OF_HISTORY: (keyof View)[] = [
 ];
 const URL_PERIOD_MS = 120; // Browsers ignore a page that rewrites its URL more often.
 
+const TIMES = ["from", "to", "at", "beforeFrom", "beforeTo"] as const;
+
+/** The view with each of its times rewritten. */
+export function withTimes(view: View, rewrite: (time: string) => string): View {
+  return { ...view, ...Object.fromEntries(TIMES.map((name) => [name, rewrite(view[name])])) };
+}
+
+/** A plain “peak” is that of the chosen allocator. Once it says whose it is, choosing another cannot move it. */
+const withPeaksNamed = (view: View): View =>
+  withTimes(view, (time) => (/^\s*peak\s*$/i.test(time) ? `peak:${view.allocator || "heap"}` : time));
+
 function parse(fragment: string): View {
   const given = new URLSearchParams(fragment.slice(1));
   const entries = NAMES.map((name) => {
     const text = given.get(name);
     return [name, typeof DEFAULTS[name] === "boolean" ? text === "1" : (text ?? DEFAULTS[name])];
   });
-  return Object.fromEntries(entries) as View;
+  return withPeaksNamed(Object.fromEntries(entries) as View);
 }
 
 /** The link to a view. What is left out has its default. */
@@ -108,7 +123,7 @@ export function useView(): ViewProps {
   }, []);
   const [change] = useState<Change>(() => (changed: Partial<View>) => {
     const previous = current;
-    current = { ...current, ...changed };
+    current = withPeaksNamed({ ...current, ...changed });
     if (location.hash && STEPS_OF_HISTORY.some((name) => current[name] !== previous[name])) {
       history.replaceState(null, "", linkTo(previous));
       history.pushState(null, "", linkTo(current));

@@ -1,8 +1,10 @@
 // Asks the collector, through `heapwire view`. proto/heapwire.proto describes the questions and the answers.
-import { create, mergeFromBinary, toBinary, type MessageInitShape } from "@bufbuild/protobuf";
+import { create, fromBinary, mergeFromBinary, toBinary, type MessageInitShape } from "@bufbuild/protobuf";
+import { ComparisonAnswerSchema, ComparisonQuestionSchema, type ComparisonAnswer } from "#comparison";
 import { RequestSchema, ResponseSchema, type Progress, type Response, type SelectionSchema } from "#messages";
 
 export type Question = MessageInitShape<typeof RequestSchema>;
+export type ComparisonQuestion = MessageInitShape<typeof ComparisonQuestionSchema>;
 export type Selection = Omit<MessageInitShape<typeof SelectionSchema>, "$typeName" | "$unknown">;
 export interface Watcher {
   signal?: AbortSignal;
@@ -12,7 +14,7 @@ export interface Watcher {
 const HEADER_BYTES = 4;
 const GONE = "the viewer does not answer: is “heapwire view” still running?";
 
-export function lost(): never {
+function lost(): never {
   throw new Error(GONE);
 }
 
@@ -42,7 +44,7 @@ async function* messages(stream: ReadableStream<Uint8Array>): AsyncGenerator<Uin
 }
 
 /** The messages that answer a POST. */
-export async function post(path: string, body: Uint8Array, signal?: AbortSignal): Promise<AsyncGenerator<Uint8Array>> {
+async function post(path: string, body: Uint8Array, signal?: AbortSignal): Promise<AsyncGenerator<Uint8Array>> {
   const headers = { "Content-Type": "application/x-protobuf" };
   const reply = await request(path, { method: "POST", headers, body: body as BodyInit, signal });
   return messages(reply.body ?? lost());
@@ -62,6 +64,17 @@ export async function ask(question: Question, watcher: Watcher = {}): Promise<Re
     answer.progress = undefined;
   }
   return answer.last ? answer : lost();
+}
+
+/** `heapwire view` answers these by itself, with the code of `diff`. */
+export async function askComparison(question: ComparisonQuestion, watcher: Watcher): Promise<ComparisonAnswer> {
+  const body = toBinary(ComparisonQuestionSchema, create(ComparisonQuestionSchema, question));
+  for await (const message of await post("api/compare", body, watcher.signal)) {
+    const answer = fromBinary(ComparisonAnswerSchema, message);
+    if (answer.after?.error) throw new Error(answer.after.error.message);
+    return answer;
+  }
+  return lost();
 }
 
 /** What `heapwire view` was asked to show: an id, a file's path, or nothing. */

@@ -9,17 +9,22 @@ export interface Loaded<T> {
   busy: boolean;
   error?: string;
   progress?: Progress;
+  /** A question that is repeated has had no answer for some seconds, so `value` is old. */
+  isOverdue?: boolean;
   reload: () => void;
 }
 
 interface Outcome<T> {
   key?: string;
+  wasRepeated?: boolean;
+  isOverdue?: boolean;
   value?: T;
   error?: string;
   progress?: Progress;
 }
 
 const REPEAT_MS = 500;
+const OVERDUE_MS = 5000;
 const REST_FACTOR = 3; // A live query holds up ingest for a moment, so a slow one is repeated less often.
 
 export const keyOf = (question: unknown): string =>
@@ -54,20 +59,30 @@ export function useLoaded<Q, T>(
     const onProgress = (progress: Progress) => {
       update((before) => ({ ...before, progress }));
     };
+    const onOverdue = () => {
+      update((before) => ({ ...before, isOverdue: true }));
+    };
     void (async () => {
+      let lastMs = Infinity;
       do {
         const started = performance.now();
+        const timer = repeat ? setTimeout(onOverdue, OVERDUE_MS) : undefined;
         try {
           const value = await run(asked, { signal, onProgress });
-          update(() => ({ key, value }));
+          update(() => ({ key, wasRepeated: repeat, value }));
         } catch (problem) {
           update((before) => ({
             key,
+            wasRepeated: repeat,
             value: before.key === key ? before.value : undefined,
             error: messageOf(problem),
           }));
         }
-        if (repeat) await rest(Math.max(REPEAT_MS, REST_FACTOR * (performance.now() - started)));
+        clearTimeout(timer);
+        // One slow answer may come of a collector that hung, and is no reason to leave the page old for long.
+        const tookMs = performance.now() - started;
+        if (repeat) await rest(Math.max(REPEAT_MS, REST_FACTOR * Math.min(tookMs, lastMs)));
+        lastMs = tookMs;
       } while (repeat && !signal.aborted);
     })();
     return () => {
@@ -79,8 +94,10 @@ export function useLoaded<Q, T>(
     setAttempt((before) => before + 1);
   };
   if (question === undefined) return { busy: false, reload };
-  const busy = outcome.key !== key;
-  return { value: outcome.value, busy, error: busy ? undefined : outcome.error, progress: outcome.progress, reload };
+  // What was answered while a session was live does not hold for it once it has ended.
+  const busy = outcome.key !== key || (!!outcome.wasRepeated && !repeat);
+  const { value, progress, isOverdue } = outcome;
+  return { value, busy, error: busy ? undefined : outcome.error, progress, isOverdue, reload };
 }
 
 export const useAnswer = (question: Question | undefined, repeat = false): Loaded<Response> =>

@@ -1,7 +1,6 @@
 // One allocation: its facts, its story from the call that made it to each free, and the stack of one of those.
 import { useState } from "preact/hooks";
 import { Free_Kind, type Allocation, type Free, type Response } from "#messages";
-import { rangeOf } from "../data/selection";
 import { useAnswer } from "../data/use_answer";
 import { allocatorLabel, counted, exactTime, fullSize, hex, printable, size, time } from "../format";
 import type { SubjectProps } from "../session/subject";
@@ -54,6 +53,8 @@ function Story({ view, subject, answer }: SubjectProps & { answer: Response }) {
   const allocation = answer.allocations[0];
   if (!allocation) return null;
   const free = frees[Number(view.free) - 1];
+  const soFar = view.at || subject.session.live ? "not yet freed" : "never freed";
+  const fate = answer.status?.unfreedUncertain ? "not seen to be freed" : soFar;
   const step = (event: Allocation | Free, verb: string, number: string) => (
     <li key={number}>
       <a
@@ -86,7 +87,7 @@ function Story({ view, subject, answer }: SubjectProps & { answer: Response }) {
         )}
         {allocation.unfreedBytes > 0n && (
           <li class="unfreed">
-            {fullSize(allocation.unfreedBytes)} {view.at || subject.session.live ? "not yet" : "never"} freed
+            {fullSize(allocation.unfreedBytes)} {fate}
           </li>
         )}
       </ol>
@@ -109,11 +110,7 @@ export function AllocationDetails(props: SubjectProps) {
   const query = /^\d{1,19}$/.test(view.id)
     ? ({ case: "show", value: { allocationId: BigInt(view.id) } } as const)
     : undefined;
-  // The collector reads "peak" here as the heap's, so another allocator's is given as a time.
-  const peakNs = subject.session.allocators.find(({ allocator }) => allocator === view.allocator)?.peakNs;
-  const selection = {
-    atTime: view.at === "peak" && peakNs !== undefined ? exactTime(peakNs + 1n) : rangeOf(view).atTime,
-  };
+  const selection = { atTime: view.at };
   const loaded = useAnswer(query && { session: subject.word, selection, query }, subject.session.live);
   const shown = loaded.value?.allocations[0];
   return (

@@ -1,11 +1,16 @@
-// The tab with the allocations that failed, in the whole session.
+// The tab with the allocations that failed.
+import type { Response } from "#messages";
+import { selectionOf } from "../data/selection";
+import { useAnswer } from "../data/use_answer";
 import { allocatorLabel, count, exactSize, exactTime, fullSize, printable, size, time } from "../format";
+import { Filters, NothingSelected } from "../session/filters";
 import { colourOf, type SubjectProps } from "../session/subject";
-import { linkTo } from "../view";
+import { linkTo, NO_FILTERS, NO_RANGE } from "../view";
 import { Swatch } from "../widgets/controls";
 import { FunctionName } from "../widgets/function_name";
 import { Cell, FigureCell, Grid, type GridColumn } from "../widgets/grid";
 import { Stack } from "../widgets/stack";
+import { Answer } from "../widgets/states";
 import { threadLabel } from "./columns";
 import { Facts } from "./details";
 
@@ -16,7 +21,11 @@ const COLUMNS: GridColumn[] = [
   { id: "function", title: "Function", width: "minmax(200px, 3fr)" },
 ];
 
-export function FailureList({ view, change, subject: { session, failures, frames } }: SubjectProps) {
+function Failures({
+  view,
+  change,
+  answer: { failedAllocations: failures, frames },
+}: SubjectProps & { answer: Response }) {
   const cursor = Number(view.row) in failures ? Number(view.row) : 0;
   const chosen = failures[cursor];
   const draw = (first: number, end: number) =>
@@ -53,18 +62,22 @@ export function FailureList({ view, change, subject: { session, failures, frames
             change({ row: String(index) });
           }}
         />
-        <footer class="facts faint">
-          These are of the whole session, whatever is selected.
-          {session.failedAllocationCount > failures.length &&
-            ` Of ${count(session.failedAllocationCount)} failures, ${count(failures.length)} are listed.`}
-        </footer>
       </div>
       {chosen && (
         <aside class="details" aria-label="Details">
           <h3>
             Failed allocation
             <span class="spring" />
-            <a href={linkTo({ ...view, tab: "tree", from: "", to: "", at: `failure:${chosen.number}`, row: "" })}>
+            <a
+              href={linkTo({
+                ...view,
+                ...NO_RANGE,
+                ...NO_FILTERS,
+                tab: "tree",
+                at: `failure:${chosen.number}`,
+                row: "",
+              })}
+            >
               What was live then?
             </a>
           </h3>
@@ -86,5 +99,34 @@ export function FailureList({ view, change, subject: { session, failures, frames
         </aside>
       )}
     </div>
+  );
+}
+
+export function FailureList(props: SubjectProps) {
+  const { view, subject } = props;
+  const { live, failedAllocationCount } = subject.session;
+  const loaded = useAnswer(
+    { session: subject.word, selection: selectionOf(view), query: { case: "failures", value: {} } },
+    live,
+  );
+  const listed = loaded.busy || loaded.error ? undefined : loaded.value?.failedAllocations.length;
+  return (
+    <>
+      <Filters {...props} offersUnfreed={false}>
+        <span class="spring" />
+        <span class="faint">
+          {!!listed && `${count(listed)} listed, of ${count(failedAllocationCount)} in the session`}
+        </span>
+      </Filters>
+      <Answer loaded={loaded}>
+        {(answer) =>
+          answer.failedAllocations.length ? (
+            <Failures {...props} answer={answer} />
+          ) : (
+            <NothingSelected {...props} view={{ ...view, unfreed: false }} answer={answer} what="failed allocations" />
+          )
+        }
+      </Answer>
+    </>
   );
 }

@@ -67,7 +67,7 @@ export function AllocationList(props: SubjectProps) {
     subject.session.live,
   );
   const counting = useAnswer(question({ limit: 1n, count: true }, held), subject.session.live);
-  const total = counting.busy ? undefined : counting.value?.status?.totalCount;
+  const total = counting.busy || counting.error ? undefined : counting.value?.status?.totalCount;
 
   const stretch = loaded.value;
   const rowAt = (index: number) => stretch?.rows[index - stretch.offset];
@@ -114,7 +114,7 @@ export function AllocationList(props: SubjectProps) {
       <Filters {...props}>
         <span class="spring" />
         <span class="faint">
-          {total === undefined ? counting.busy && "Counting…" : counted(total, virtualCalls ? "call" : "allocation")}
+          {total ? counted(total, virtualCalls ? "call" : "allocation") : counting.busy && "Counting…"}
           {held && `, up to ${time(held.toNs)} while one is selected`}
         </span>
       </Filters>
@@ -138,7 +138,7 @@ export function AllocationList(props: SubjectProps) {
                 onScroll={onScroll}
               />
             ) : (
-              <NothingSelected {...props} what={virtualCalls ? "virtual memory calls" : "allocations"} />
+              <NothingSelected {...props} answer={shown} what={virtualCalls ? "virtual memory calls" : "allocations"} />
             )
           }
         </Answer>

@@ -1,14 +1,29 @@
 // The choices that narrow every tab, and what a tab shows when they leave nothing.
 import type { ComponentChildren } from "preact";
-import { allocatorLabel, printable } from "../format";
-import type { ViewProps } from "../view";
+import { allocatorLabel, printable, sentence } from "../format";
+import { NO_FILTERS, NO_RANGE } from "../view";
 import { Choice, SearchField, Switch } from "../widgets/controls";
 import { Empty } from "../widgets/states";
-import { usedAllocators, withThoseOf, type SubjectProps } from "./subject";
+import { useOwnWarnings, type Qualified } from "../widgets/warnings";
+import { goneAllocators } from "./before";
+import { describeKinds, usedAllocators, type SubjectProps } from "./subject";
 
-export function Filters({ view, change, subject, before, children }: SubjectProps & { children?: ComponentChildren }) {
-  const used = withThoseOf(usedAllocators(subject.session), usedAllocators(before?.session));
-  const allocators = used.map(({ allocator, name }): [string, string] => [allocator, allocatorLabel(allocator, name)]);
+type Option = [value: string, text: string];
+
+interface Props extends SubjectProps {
+  offersUnfreed?: boolean;
+  children?: ComponentChildren;
+}
+
+export function Filters({ view, change, subject, before, offersUnfreed = true, children }: Props) {
+  const allocators = [
+    ...usedAllocators(subject.session).map(
+      ({ allocator, name }): Option => [allocator, allocatorLabel(allocator, name)],
+    ),
+    ...goneAllocators(before).map(
+      (pair): Option => [pair.after, `${allocatorLabel(pair.before, pair.name)}, only before`],
+    ),
+  ];
   return (
     <div class="bar wraps">
       <Choice
@@ -37,31 +52,48 @@ export function Filters({ view, change, subject, before, children }: SubjectProp
           Tag {printable(view.tag)} ×
         </button>
       )}
-      <Switch
-        label="Unfreed only"
-        on={view.unfreed}
-        onChange={(unfreed) => {
-          change({ unfreed });
-        }}
-      />
+      {offersUnfreed && (
+        <Switch
+          label="Unfreed only"
+          on={view.unfreed}
+          onChange={(unfreed) => {
+            change({ unfreed });
+          }}
+        />
+      )}
       {children}
     </div>
   );
 }
 
-export function NothingSelected({ view, change, what = "allocations" }: ViewProps & { what?: string }) {
+const NOTHING = "Nothing to show";
+
+/** An answer may be empty for the reason that its warnings give, and then that is no fact about the title. */
+export function useEmptyTitle(title: string, { status }: Qualified): string {
+  return useOwnWarnings(status?.warnings).length ? NOTHING : title;
+}
+
+export function NothingSelected({
+  view,
+  change,
+  subject,
+  answer,
+  what = "allocations",
+}: SubjectProps & { answer: Qualified; what?: string }) {
   const hasRange = !!(view.from || view.to || view.at);
   const hasFilters = !!(view.filter || view.allocator || view.tag || view.unfreed);
   const where = hasRange ? "this range" : "this session";
+  const match = view.filter || view.allocator || view.tag ? " match" : "";
+  const title = useEmptyTitle(`No ${view.unfreed ? "unfreed " : ""}${what} in ${where}${match}`, answer);
+  const kinds = view.allocator ? "" : describeKinds(subject.session);
   return (
-    <Empty
-      title={`No ${view.unfreed ? "unfreed " : ""}${what} in ${where}${view.filter || view.allocator || view.tag ? " match" : ""}`}
-    >
+    <Empty title={kinds ? NOTHING : title}>
+      {kinds && <p>{sentence(`this session ${kinds}`)}</p>}
       <div class="group">
         {hasRange && (
           <button
             onClick={() => {
-              change({ from: "", to: "", at: "" });
+              change(NO_RANGE);
             }}
           >
             Select the whole session
@@ -70,7 +102,7 @@ export function NothingSelected({ view, change, what = "allocations" }: ViewProp
         {hasFilters && (
           <button
             onClick={() => {
-              change({ filter: "", allocator: "", tag: "", unfreed: false });
+              change({ ...NO_FILTERS, unfreed: false });
             }}
           >
             Clear the filters

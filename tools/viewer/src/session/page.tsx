@@ -1,7 +1,7 @@
 // One session: the timeline above, and below it a tab about the selected range.
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { printable } from "../format";
+import { printable, sentence } from "../format";
 import { FailureList } from "../list/failures";
 import { AllocationList } from "../list/list";
 import { Timeline } from "../timeline/timeline";
@@ -12,9 +12,11 @@ import { TagTotals } from "../tree/tags";
 import { linkTo, type ViewProps } from "../view";
 import { StopButton } from "../widgets/query_button";
 import { Splitter } from "../widgets/splitter";
-import { Pending, sentence } from "../widgets/states";
+import { Pending } from "../widgets/states";
+import { ShownWarnings } from "../widgets/warnings";
+import { useBefore } from "./before";
 import { useSubject, type SubjectProps } from "./subject";
-import { Banner, Summary } from "./summary";
+import { Banner, Overdue, Summary } from "./summary";
 
 interface Tab {
   id: string;
@@ -41,7 +43,7 @@ const TABS: Tab[] = [
 
 export function SessionPage({ view, change }: ViewProps) {
   const loaded = useSubject(view.session);
-  const before = useSubject(view.before);
+  const before = useBefore(view.before, loaded.value);
   const [timelinePx, setTimelinePx] = useState<number>();
   const subject = loaded.value;
   const name = subject?.session.name;
@@ -54,40 +56,51 @@ export function SessionPage({ view, change }: ViewProps) {
   const tabs = TABS.filter((tab) => tab.isOffered?.(props) ?? true);
   const current = tabs.find((tab) => tab.id === view.tab) ?? TREE_TAB;
   const problem = loaded.error ?? before.error;
+  const isUnanswered = !!loaded.error || !!loaded.isOverdue;
+  const other = view.before === view.session ? undefined : before.value?.session;
+  // A comparison's warnings say which side they are of.
+  const shownWarnings = [
+    ...subject.session.warnings.flatMap((warning) => [warning, `after: ${warning}`]),
+    ...(other?.warnings ?? []).map((warning) => `before: ${warning}`),
+  ];
   return (
-    <main class="session">
+    <main class="session" aria-busy={before.busy}>
+      {loaded.isOverdue && <Overdue />}
       {problem && (
         <div class="banner failed" role="alert">
           {sentence(problem)}
         </div>
       )}
       <Banner session={subject.session} subject="This session" />
-      {before.value && view.before !== view.session && !before.value.session.complete && (
-        <Banner session={before.value.session} subject="The session that it is compared with" />
-      )}
-      <div class="upper" style={{ height: timelinePx }}>
-        <Timeline {...props} />
-      </div>
-      <Splitter onMove={setTimelinePx} />
-      <div class="bar tabs">
-        <nav aria-label="Tabs">
-          {tabs.map((tab) => (
-            <a
-              key={tab.id}
-              href={linkTo({ ...view, tab: tab.id, ...(tab === current ? {} : { row: "", id: "", free: "" }) })}
-              aria-current={tab === current ? "page" : undefined}
-            >
-              {tab.title}
-            </a>
-          ))}
-        </nav>
-        <span class="spring" />
-        <Summary session={subject.session} />
-        {subject.session.live && <StopButton session={subject.word} onDone={loaded.reload} />}
-      </div>
-      <section class="lower" aria-label={current.title}>
-        <current.content key={current.id} {...props} />
-      </section>
+      {other && <Banner session={other} subject="The session that it is compared with" label="on the session before" />}
+      <ShownWarnings.Provider value={shownWarnings}>
+        <div class="upper" style={{ height: timelinePx }}>
+          <Timeline {...props} />
+        </div>
+        <Splitter onMove={setTimelinePx} />
+        <div class="bar tabs">
+          <nav aria-label="Tabs">
+            {tabs.map((tab) => (
+              <a
+                key={tab.id}
+                href={linkTo({ ...view, tab: tab.id, ...(tab === current ? {} : { row: "", id: "", free: "" }) })}
+                aria-current={tab === current ? "page" : undefined}
+              >
+                {tab.title}
+              </a>
+            ))}
+          </nav>
+          <Summary session={subject.session} isUnanswered={isUnanswered} />
+          {subject.session.live && !isUnanswered && <StopButton session={subject.word} onDone={loaded.reload} />}
+        </div>
+        <section class="lower" aria-label={current.title}>
+          {current.id === "compare" && !before.value ? (
+            <Pending loaded={before} />
+          ) : (
+            <current.content key={current.id} {...props} />
+          )}
+        </section>
+      </ShownWarnings.Provider>
     </main>
   );
 }

@@ -2,16 +2,16 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Response, Session } from "#messages";
 import { useAnswer, type Loaded } from "../data/use_answer";
-import { count, date, duration, printable, size } from "../format";
-import { StateBadge } from "../session/summary";
+import { count, date, duration, printable, sentence, size } from "../format";
+import { Overdue, State } from "../session/summary";
 import { linkTo } from "../view";
 import { SearchField } from "../widgets/controls";
-import { Answer, Empty, Pending, sentence } from "../widgets/states";
+import { Answer, Empty, Pending } from "../widgets/states";
 import { Titles } from "./titles";
 
 const SHOWN_AT_FIRST = 200;
 
-function SessionRow({ session }: { session: Session }) {
+function SessionRow({ session, isUnanswered }: { session: Session; isUnanswered: boolean }) {
   if (session.problem) {
     return (
       <tr>
@@ -34,7 +34,7 @@ function SessionRow({ session }: { session: Session }) {
         ))}
       </td>
       <td>
-        <StateBadge session={session} />
+        <State session={session} isUnanswered={isUnanswered} />
       </td>
       <td>
         {printable(session.program)} <span class="faint">on {printable(session.host)}</span>
@@ -47,7 +47,7 @@ function SessionRow({ session }: { session: Session }) {
   );
 }
 
-function Sessions({ sessions, filter }: { sessions: Session[]; filter: string }) {
+function Sessions({ sessions, filter, isUnanswered }: { sessions: Session[]; filter: string; isUnanswered: boolean }) {
   const [limit, setLimit] = useState(SHOWN_AT_FIRST);
   const matching = sessions
     .filter((s) => [s.name, s.program, s.host, ...s.labels].join("\n").toLowerCase().includes(filter.toLowerCase()))
@@ -80,7 +80,7 @@ function Sessions({ sessions, filter }: { sessions: Session[]; filter: string })
         </thead>
         <tbody>
           {matching.slice(0, limit).map((session) => (
-            <SessionRow key={session.id} session={session} />
+            <SessionRow key={session.id} session={session} isUnanswered={isUnanswered} />
           ))}
         </tbody>
       </table>
@@ -106,6 +106,7 @@ export function SessionsPage({ list }: { list: Loaded<Response> }) {
   if (!list.value || list.error) return <Pending loaded={list} />;
   return (
     <main class="sessions">
+      {list.isOverdue && <Overdue />}
       <section>
         <h2>Connected titles</h2>
         <Answer loaded={titles}>{(answer) => <Titles titles={answer.titles} onChange={titles.reload} />}</Answer>
@@ -116,7 +117,7 @@ export function SessionsPage({ list }: { list: Loaded<Response> }) {
           <SearchField value={filter} placeholder="Filter by name, program, host or label" onChange={setFilter} />
         </h2>
         <div class="answer">
-          <Sessions sessions={list.value.sessions} filter={filter} />
+          <Sessions sessions={list.value.sessions} filter={filter} isUnanswered={!!list.isOverdue} />
         </div>
       </section>
     </main>

@@ -1,16 +1,11 @@
 // The connected titles, each with what it takes to start or stop a capture.
 import { useState } from "preact/hooks";
-import { CaptureKind, type Title } from "#messages";
+import type { Title } from "#messages";
 import { printable } from "../format";
+import { KINDS } from "../session/subject";
 import { linkTo } from "../view";
 import { QueryButton, StopButton } from "../widgets/query_button";
 import { Empty } from "../widgets/states";
-
-const KINDS: [number, string][] = [
-  [CaptureKind.CAPTURE_HEAP, "Heap"],
-  [CaptureKind.CAPTURE_VIRTUAL, "Virtual memory"],
-  [CaptureKind.CAPTURE_CUSTOM, "Custom allocators"],
-];
 
 function TitleRow({ title, onChange }: { title: Title; onChange: () => void }) {
   const [chosen, setChosen] = useState(KINDS.reduce((all, [bit]) => all | bit, 0));

@@ -2,6 +2,7 @@
 import type { Gap, Mark } from "#messages";
 import { counted, exactTime, printable, size, time } from "../format";
 import type { SubjectProps } from "../session/subject";
+import { NO_FILTERS, NO_RANGE } from "../view";
 import { lengthOf, placeOf, roundStep, type Span } from "./window";
 
 interface Place {
@@ -96,7 +97,7 @@ export function Failures({ subject: { failures }, change, ...place }: SubjectPro
               title={text}
               aria-label={text}
               onClick={() => {
-                change({ tab: "failures", row: String(index) });
+                change({ ...NO_RANGE, ...NO_FILTERS, tab: "failures", row: String(index) });
               }}
             >
               !

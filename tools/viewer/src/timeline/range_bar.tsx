@@ -1,6 +1,7 @@
 // The toolbar above the timeline: the selected range as text, and the zoom.
 import { duration, size } from "../format";
 import type { SubjectProps } from "../session/subject";
+import { NO_RANGE } from "../view";
 import { Switch, TimeField } from "../widgets/controls";
 import { graphedAllocators, type Source } from "./series";
 import { follows, lengthOf, scaled, shifted, zoomOf, type Span } from "./window";
@@ -22,7 +23,7 @@ export function RangeBar({ view, change, subject, shown, endNs, selected, source
   const jumpToPeak = () => {
     if (!highest) return;
     const centred = shifted(shown, Number(highest.peakNs) - (shown.from + shown.to) / 2);
-    change({ from: "", to: "", at: "peak", allocator: highest.allocator, zoom: zoomOf(centred, endNs) });
+    change({ from: "", to: "", at: `peak:${highest.allocator}`, zoom: zoomOf(centred, endNs) });
   };
   const follow = (on: boolean) => {
     change({ zoom: on ? `-${lengthOf(shown)}` : `${shown.from}-${shown.to}` });
@@ -56,7 +57,7 @@ export function RangeBar({ view, change, subject, shown, endNs, selected, source
       {view.from || view.to || view.at ? (
         <button
           onClick={() => {
-            change({ from: "", to: "", at: "" });
+            change(NO_RANGE);
           }}
         >
           Clear

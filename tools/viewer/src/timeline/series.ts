@@ -1,15 +1,16 @@
 // Turns counters into the lines of the timeline's three graphs.
 import type { Response, Session } from "#messages";
 import { ask, type Watcher } from "../data/api";
-import { allocatorLabel, count, fullSize, printable } from "../format";
-import { colourOf, twinOf, usedAllocators, withThoseOf, type Subject } from "../session/subject";
+import { count, fullSize, printable } from "../format";
+import { idBefore, type Before } from "../session/before";
+import { colourOf, usedAllocators, type Subject } from "../session/subject";
 import { splitList, type View } from "../view";
 import { lengthOf, timeText, type Span } from "./window";
 
 /** An entry of the legend: an allocator, or one of the OS's totals. */
 export interface Source {
   id: string;
-  name: string;
+  idBefore: string; // In the session that this one is compared with.
   label: string;
   colour: string;
   isHidden: boolean;
@@ -45,44 +46,54 @@ const MAX_BUCKETS = 240;
 const MAX_ALLOCATORS = 8;
 const OS_LABELS: Record<string, string> = { resident: "OS resident", private: "OS private" };
 
+/** A link may give an allocator as the commands take it. */
+const isChosen = (chosen: string, id: string, name: string): boolean =>
+  [id, name, id.replace(/^custom:.*/, "custom")].some((word) => word.toLowerCase() === chosen.toLowerCase());
+
 /** The allocators to graph: the chosen one, or else those with the highest peaks, in the session's order. */
-export function graphedAllocators(session: Session, view: Pick<View, "allocator" | "hide">): Session["allocators"] {
+export function graphedAllocators(session: Session, view: Pick<View, "allocator">): Session["allocators"] {
   const used = usedAllocators(session);
-  if (view.allocator) return used.filter(({ allocator }) => allocator === view.allocator);
+  if (view.allocator) return used.filter(({ allocator, name }) => isChosen(view.allocator, allocator, name));
   const candidates = used.filter(({ allocator }) => !allocator.startsWith("heap:"));
   const highest = [...candidates].sort((a, b) => Number(b.peakBytes - a.peakBytes)).slice(0, MAX_ALLOCATORS);
   return candidates.filter((allocator) => highest.includes(allocator));
 }
 
-export function sourcesOf(
-  session: Session,
-  view: Pick<View, "allocator" | "hide">,
-  counters?: Response,
-  before?: Session,
-): Source[] {
+/** In a comparison, what either session would graph. */
+export function allocatorSources(session: Session, view: Pick<View, "allocator" | "hide">, before?: Before): Source[] {
   const hidden = splitList(view.hide);
-  const graphed = withThoseOf(graphedAllocators(session, view), before ? graphedAllocators(before, view) : []);
-  const allocators = graphed.map(({ allocator, name }) => ({
-    id: allocator,
-    name,
-    label: name ? printable(name) : allocatorLabel(allocator, name),
-    colour: colourOf(allocator),
-    isHidden: allocator !== view.allocator && hidden.includes(allocator),
-  }));
-  const totals = (view.allocator ? [] : (counters?.processCounters ?? [])).map(({ name }) => ({
+  const source = (id: string, name: string, shownId = id): Source => ({
+    id,
+    idBefore: before ? idBefore(before, id) : id,
+    label: printable(name) || shownId,
+    colour: colourOf(shownId),
+    isHidden: id !== view.allocator && hidden.includes(id),
+  });
+  const own = graphedAllocators(session, view).map(({ allocator, name }) => source(allocator, name));
+  if (!before) return own;
+  const earlier = graphedAllocators(before.session, { allocator: idBefore(before, view.allocator) });
+  const others = before.pairs
+    .filter(
+      (pair) => earlier.some(({ allocator }) => allocator === pair.before) && !own.some(({ id }) => id === pair.after),
+    )
+    .map((pair) => source(pair.after, pair.name, pair.isGone ? pair.before : pair.after));
+  return [...own, ...others];
+}
+
+export function processSources(view: Pick<View, "allocator" | "hide">, counters?: Response): Source[] {
+  return (view.allocator ? [] : (counters?.processCounters ?? [])).map(({ name }) => ({
     id: name,
-    name,
+    idBefore: name,
     label: OS_LABELS[name] ?? name,
     colour: name === "resident" ? "--os-resident" : "--os-private",
-    isHidden: hidden.includes(name),
+    isHidden: splitList(view.hide).includes(name),
   }));
-  return [...allocators, ...totals];
 }
 
 /** Nothing, if the session ends before the window starts. */
 export function countersQuestion(
   subject: Subject,
-  view: View,
+  allocators: string[],
   shown: Span,
   following: boolean,
 ): CountersQuestion | undefined {
@@ -92,7 +103,7 @@ export function countersQuestion(
     session: subject.word,
     fromTime: following && shown.from ? `-${shown.to - shown.from}ns` : timeText(shown.from),
     toTime: following || shown.to >= endNs ? "" : timeText(shown.to),
-    allocators: graphedAllocators(subject.session, view).map(({ allocator }) => allocator),
+    allocators,
     bucketCount: MAX_BUCKETS,
   };
 }
@@ -100,15 +111,14 @@ export function countersQuestion(
 /** For the unfreed graph, which alone depends on “As of”. Its buckets are about as wide as those of the others. */
 export function asOfQuestion(
   subject: Subject,
-  view: View,
+  allocators: string[],
+  atTime: string,
   shown: Span,
   horizonNs?: number,
 ): CountersQuestion | undefined {
-  const whole = countersQuestion(subject, view, shown, false);
-  if (!whole || !view.at || horizonNs === undefined || horizonNs <= shown.from) return undefined;
+  const whole = countersQuestion(subject, allocators, shown, false);
+  if (!whole || !atTime || horizonNs === undefined || horizonNs <= shown.from) return undefined;
   const part = Math.min((horizonNs - shown.from) / lengthOf(shown), 1);
-  // Which peak “peak” is depends on the allocators that are asked for.
-  const atTime = view.at === "peak" && !view.allocator ? timeText(horizonNs) : view.at;
   return { ...whole, atTime, bucketCount: Math.ceil(part * MAX_BUCKETS) };
 }
 
@@ -127,7 +137,7 @@ export function lanesOf(sources: Source[], byCount: boolean, after?: Response, b
     if (!answer?.status) continue;
     const { fromNs, toNs, bucketNs } = answer.status;
     const isBefore = answer === before;
-    for (const { id, name, label, colour } of sources.filter((source) => !source.isHidden)) {
+    for (const { id, idBefore, label, colour } of sources.filter((source) => !source.isHidden)) {
       const add = (lane: Lane, values: bigint[] | undefined, style: Line["style"], suffix = "") => {
         if (!values) return;
         const span = { from: Number(fromNs), to: Number(toNs) };
@@ -141,7 +151,7 @@ export function lanesOf(sources: Source[], byCount: boolean, after?: Response, b
           values,
         });
       };
-      const counters = twinOf({ allocator: id, name }, answer.counters);
+      const counters = answer.counters.find(({ allocator }) => allocator === (isBefore ? idBefore : id));
       add(usage, counters?.memoryUsage, "filled");
       add(usage, answer.processCounters.find((total) => total.name === id)?.usage, "plain");
       add(unfreed, byCount ? counters?.unfreedCount : counters?.unfreedBytes, "filled");

@@ -1,19 +1,31 @@
 // The counters over time, on which the user selects a range.
 import { useMemo, useRef } from "preact/hooks";
+import type { Response } from "#messages";
 import type { Selection } from "../data/api";
 import { rangeOf } from "../data/selection";
-import { useAnswer, useLoaded } from "../data/use_answer";
+import { useAnswer, useLoaded, type Loaded } from "../data/use_answer";
 import { printable } from "../format";
+import { viewBefore } from "../session/before";
 import type { Subject, SubjectProps } from "../session/subject";
-import { toggled, type View, type ViewProps } from "../view";
+import { toggled, type ViewProps } from "../view";
 import { Swatch } from "../widgets/controls";
 import { Pending } from "../widgets/states";
 import { useSize } from "../widgets/use_size";
+import { Warnings } from "../widgets/warnings";
 import { Failures, Gaps, Marks, TimeAxis } from "./events";
 import { frameAt, FrameBars, framesQuestion } from "./frames";
 import { Graph, GUTTER_PX } from "./graph";
 import { RangeBar } from "./range_bar";
-import { askCounters, asOfQuestion, countersQuestion, lanesOf, sourcesOf, type Lane, type Source } from "./series";
+import {
+  allocatorSources,
+  askCounters,
+  asOfQuestion,
+  countersQuestion,
+  lanesOf,
+  processSources,
+  type Lane,
+  type Source,
+} from "./series";
 import { Tooltip } from "./tooltip";
 import { usePointer } from "./use_pointer";
 import { follows, lengthOf, placeOf, timeText, windowOf, zoomOf, type Span } from "./window";
@@ -21,23 +33,37 @@ import { follows, lengthOf, placeOf, timeText, windowOf, zoomOf, type Span } fro
 const PLAIN_TIME = /^\d+(\.\d+)?s$/;
 
 /** Where a selection lies. The collector knows marks and frames, and the cheapest query about a range says it. */
-function useSpan({ word, session }: Subject, selection: Selection, isWanted: boolean): Span | undefined {
+function useSpan({ word, session }: Subject, selection: Selection, isWanted: boolean): { span?: Span; error?: string } {
   const { fromTime = "", toTime = "", atTime } = selection;
   const isPlain = !atTime && PLAIN_TIME.test(fromTime) && PLAIN_TIME.test(toTime);
   const query = { case: "frames", value: { timesOnly: true, limit: 1n } } as const;
-  const status = useAnswer(isWanted && !isPlain ? { session: word, selection, query } : undefined, session.live).value
-    ?.status;
-  if (!isWanted) return undefined;
-  if (!isPlain) return status && { from: Number(status.fromNs), to: Number(status.toNs) };
+  const { value, error } = useAnswer(
+    isWanted && !isPlain ? { session: word, selection, query } : undefined,
+    session.live,
+  );
+  if (!isWanted) return {};
+  if (!isPlain)
+    return { span: value?.status && { from: Number(value.status.fromNs), to: Number(value.status.toNs) }, error };
   const [from, to] = [Math.round(parseFloat(fromTime) * 1e9), Math.round(parseFloat(toTime) * 1e9)];
-  return from <= to && Number.isSafeInteger(to) ? { from, to } : undefined;
+  return from <= to && Number.isSafeInteger(to) ? { span: { from, to } } : {};
 }
 
 /** Where “As of” lies in a session, and its counters up to there. */
-function useAsOf(subject: Subject, view: View, shown: Span) {
-  const horizonNs = useSpan(subject, { ...rangeOf(view), fromTime: "", toTime: "" }, !!view.at)?.to;
-  return { horizonNs, ...useLoaded(asOfQuestion(subject, view, shown, horizonNs), askCounters, subject.session.live) };
+function useAsOf(subject: Subject, allocators: string[], atTime: string, shown: Span) {
+  const { span, error } = useSpan(subject, { atTime }, !!atTime);
+  const loaded = useLoaded(
+    asOfQuestion(subject, allocators, atTime, shown, span?.to),
+    askCounters,
+    subject.session.live,
+  );
+  return { ...loaded, horizonNs: span?.to, error: error ?? loaded.error };
 }
+
+const warningsOf = (loaded: Loaded<Response>): string[] => loaded.value?.status?.warnings ?? [];
+
+/** A failure too: no tab may tell of it, and the dashed lines would just be missing. */
+const warningsBefore = (loaded: Loaded<Response>, label: string): string[] =>
+  (loaded.error ? [loaded.error] : warningsOf(loaded)).map((warning) => label + warning);
 
 const isUnfreed = (lane: Lane): boolean => lane.id === "unfreed";
 
@@ -72,7 +98,7 @@ function LaneNote({ view, change, lane }: ViewProps & { lane: Lane }) {
     return (
       <span class="faint">allocations{lane.lines.some((line) => line.style === "dotted") && ", and frees dotted"}</span>
     );
-  if (lane.id === "usage") return view.filter || view.tag ? <span class="faint">unfiltered</span> : null;
+  if (lane.id === "usage") return null;
   return (
     <>
       <span class="faint">by when they were made{view.at && `, as of ${printable(view.at)}`}</span>
@@ -107,23 +133,35 @@ export function Timeline(props: SubjectProps) {
   const following = session.live && follows(view.zoom);
   const knownEndNs = Math.max(Number(session.durationNs), Number(before?.session.durationNs ?? 0), 1);
   const asked = windowOf(view.zoom, knownEndNs);
-  const counters = useLoaded(countersQuestion(subject, view, asked, following), askCounters, session.live);
-  const earlier = useLoaded(before && countersQuestion(before, view, asked, false), askCounters, before?.session.live);
+  const { hide, allocator, counts, at } = view;
+  const earlierView = before && viewBefore(view, before);
+  const allocators = useMemo(
+    () => allocatorSources(session, { hide, allocator }, before),
+    [session, hide, allocator, before],
+  );
+  // An allocator that the session never used is asked for all the same, so that the collector can say why.
+  const ids = allocators.length || !allocator ? allocators.map(({ id }) => id) : [allocator];
+  const idsBefore = allocators.length ? allocators.map(({ idBefore }) => idBefore) : ids;
+  const counters = useLoaded(countersQuestion(subject, ids, asked, following), askCounters, session.live);
+  const earlier = useLoaded(
+    before && countersQuestion(before, idsBefore, asked, false),
+    askCounters,
+    before?.session.live,
+  );
   const frames = useAnswer(framesQuestion(subject, asked, following), session.live).value?.frameTotals ?? [];
   // A live session's window moves with its counters, so that the graphs always reach the edge.
   const endNs =
     following && counters.value?.status && !before ? Math.max(Number(counters.value.status.durationNs), 1) : knownEndNs;
   const shown = windowOf(view.zoom, endNs);
 
-  const selected = useSpan(subject, rangeOf(view), !!(view.from || view.to));
-  const beforeRange = { fromTime: view.beforeFrom, toTime: view.beforeTo };
-  const selectedBefore = useSpan(before ?? subject, beforeRange, !!before && !!(view.beforeFrom || view.beforeTo));
-  const { horizonNs, ...countersAsOf } = useAsOf(subject, view, asked);
-  const earlierAsOf = useAsOf(before ?? subject, before ? view : { ...view, at: "" }, asked);
-  const { hide, allocator, counts, at } = view;
+  const selected = useSpan(subject, rangeOf(view), !!(view.from || view.to)).span;
+  const beforeRange = { fromTime: earlierView?.beforeFrom, toTime: earlierView?.beforeTo };
+  const selectedBefore = useSpan(before ?? subject, beforeRange, !!before && !!(view.beforeFrom || view.beforeTo)).span;
+  const { horizonNs, ...countersAsOf } = useAsOf(subject, ids, at, asked);
+  const earlierAsOf = useAsOf(before ?? subject, idsBefore, earlierView?.at ?? "", asked);
   const sources = useMemo(
-    () => sourcesOf(session, { hide, allocator }, counters.value, before?.session),
-    [session, hide, allocator, counters.value, before?.session],
+    () => [...allocators, ...processSources({ hide, allocator }, counters.value)],
+    [allocators, hide, allocator, counters.value],
   );
   const lanes = useMemo(() => {
     const asOf = at && lanesOf(sources, counts, countersAsOf.value, earlierAsOf.value).find(isUnfreed);
@@ -154,9 +192,15 @@ export function Timeline(props: SubjectProps) {
   const isInSight = (span?: Span): span is Span => !!span && span.to >= shown.from && span.from <= shown.to;
   const hasFlags = session.marks.length + subject.failures.length > 0;
   const isPending = counters.error !== undefined || (counters.busy && !counters.value);
+  const labelBefore = view.before === view.session ? "" : "before: ";
+  const warnings = [
+    ...[counters, countersAsOf].flatMap(warningsOf),
+    ...[earlier, earlierAsOf].flatMap((loaded) => warningsBefore(loaded, labelBefore)),
+  ];
   return (
     <>
       <RangeBar {...props} shown={shown} endNs={endNs} selected={highlighted} sources={sources} show={show} />
+      <Warnings warnings={warnings} />
       <div
         class={isOnEdge ? "timeline on-edge" : "timeline"}
         aria-busy={counters.busy || earlier.busy || countersAsOf.busy || earlierAsOf.busy}
@@ -177,6 +221,7 @@ export function Timeline(props: SubjectProps) {
             <div key={lane.id} class={`lane ${lane.id}`} data-lane={lane.id}>
               <h3>
                 {lane.title}
+                {(view.filter || view.tag) && <span class="faint">unfiltered</span>}
                 <LaneNote view={view} change={change} lane={lane} />
                 {lane.id === "usage" && <Legend view={view} change={change} sources={sources} before={before} />}
               </h3>

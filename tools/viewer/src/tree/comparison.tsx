@@ -1,47 +1,38 @@
 // The tab with what changed from another session to this one, as a tree coloured by growth.
-import { create, fromBinary, toBinary, type MessageInitShape } from "@bufbuild/protobuf";
 import { useCallback, useState } from "preact/hooks";
-import { ComparisonAnswerSchema, ComparisonQuestionSchema } from "#comparison";
-import { lost, post, type Watcher } from "../data/api";
+import { askComparison, type ComparisonQuestion, type Watcher } from "../data/api";
 import { selectionOf } from "../data/selection";
 import { useLoaded } from "../data/use_answer";
 import { share, signed } from "../format";
-import { Filters } from "../session/filters";
+import { viewBefore, type Before } from "../session/before";
+import { Filters, useEmptyTitle } from "../session/filters";
 import type { SubjectProps } from "../session/subject";
-import { Notes } from "../session/summary";
 import { splitList, type View } from "../view";
 import { Menu, TimeField } from "../widgets/controls";
 import { FigureCell } from "../widgets/grid";
 import { Answer, Empty } from "../widgets/states";
 import { InvertSwitch, TreeButtons } from "./controls";
-import { FIGURES, NO_TOTALS, rootsOf, weightOf, type Figure, type Node } from "./model";
+import { FIGURES, NO_TOTALS, rootsOf, weightOf, type Figure, type Node, type TreeAnswer } from "./model";
 import { unfoldingOf } from "./opening";
 import { TotalCell } from "./stack_tree";
 import { PLACE_CHOICES, TreeGrid, useTree, type TreeColumn } from "./tree_grid";
 
-type Question = MessageInitShape<typeof ComparisonQuestionSchema>;
-
-async function askComparison(question: Question, watcher: Watcher): Promise<{ roots: Node[]; warnings: string[] }> {
-  const body = toBinary(ComparisonQuestionSchema, create(ComparisonQuestionSchema, question));
-  for await (const message of await post("api/compare", body, watcher.signal)) {
-    const { after, before, warnings } = fromBinary(ComparisonAnswerSchema, message);
-    if (after?.error) throw new Error(after.error.message);
-    if (after) return { roots: rootsOf(after, before), warnings };
-  }
-  return lost();
+async function askChanges(question: ComparisonQuestion, watcher: Watcher): Promise<TreeAnswer> {
+  const { after, before, warnings } = await askComparison(question, watcher);
+  return { roots: after ? rootsOf(after, before) : [], status: { warnings } };
 }
 
-function questionOf(view: View, generation: number): Question {
+function questionOf(view: View, before: Before, generation: number): ComparisonQuestion {
   const query = {
     case: "tree",
     value: { invert: view.invert, unfreedOnly: view.unfreed, sort: weightOf(view).sort },
   } as const;
-  const selection = selectionOf(view);
+  const earlier = viewBefore(view, before);
   // As in the CLI, a range of its own replaces the other as a whole.
-  const ownRange = view.beforeFrom || view.beforeTo ? { fromTime: view.beforeFrom, toTime: view.beforeTo } : {};
+  const ownRange = view.beforeFrom || view.beforeTo ? { from: earlier.beforeFrom, to: earlier.beforeTo } : {};
   return {
-    before: { session: view.before, selection: { ...selection, ...ownRange }, query },
-    after: { session: view.session, selection, query },
+    before: { session: before.word, selection: selectionOf({ ...earlier, ...ownRange }), query },
+    after: { session: view.session, selection: selectionOf(view), query },
     generation: BigInt(generation),
     unfolding: unfoldingOf(view.open),
   };
@@ -89,12 +80,17 @@ function columnsOf(view: View): TreeColumn[] {
 }
 
 export function Comparison(props: SubjectProps) {
-  const { view, change } = props;
-  const [generation, setGeneration] = useState(Date.now);
+  const { view, change, subject, before } = props;
+  const [generation] = useState(Date.now);
   const weight = weightOf(view);
-  const loaded = useLoaded(questionOf(view, generation), askComparison);
+  const loaded = useLoaded(
+    before && questionOf(view, before, generation),
+    askChanges,
+    subject.session.live || before?.session.live,
+  );
+  const emptyTitle = useEmptyTitle("No stack differs", loaded.value ?? {});
   const weigh = useCallback((node: Node) => magnitude(changeOf(weight, node)), [weight]);
-  const tree = useTree(props, { ...loaded, value: loaded.value?.roots }, weigh);
+  const tree = useTree(props, loaded, weigh);
   const hasOwnRange = !!(view.beforeFrom || view.beforeTo);
   const describe = (node: Node) => (
     <span>
@@ -124,17 +120,8 @@ export function Comparison(props: SubjectProps) {
             }}
           />
         </Menu>
-        <button
-          title="A comparison does not follow a live session by itself"
-          onClick={() => {
-            setGeneration(Date.now());
-          }}
-        >
-          Refresh
-        </button>
         <TreeButtons {...props} tree={tree} columns={[...FIGURES, ...PLACE_CHOICES]} />
       </Filters>
-      <Notes notes={loaded.value?.warnings ?? []} />
       <Answer loaded={loaded}>
         {({ roots }) =>
           roots.length ? (
@@ -147,7 +134,7 @@ export function Comparison(props: SubjectProps) {
               describe={describe}
             />
           ) : (
-            <Empty title="No stack differs" />
+            <Empty title={emptyTitle} />
           )
         }
       </Answer>

@@ -192,7 +192,13 @@ export function FlameGraph(props: SubjectProps) {
         </button>
       </Filters>
       <Answer loaded={loaded}>
-        {(roots) => (roots.length ? <Flames {...props} roots={roots} /> : <NothingSelected {...props} />)}
+        {(answer) =>
+          answer.roots.length ? (
+            <Flames {...props} roots={answer.roots} />
+          ) : (
+            <NothingSelected {...props} answer={answer} />
+          )
+        }
       </Answer>
     </>
   );

@@ -6,6 +6,7 @@ import { selectionOf } from "../data/selection";
 import { allocatorLabel, count, exactSize, printable, size } from "../format";
 import type { Subject } from "../session/subject";
 import type { View } from "../view";
+import type { Qualified } from "../widgets/warnings";
 
 export interface Node {
   key: string;
@@ -109,8 +110,14 @@ export function rootsOf(answer: Response, before: Totals[] = []): Node[] {
   return nodes.filter((node) => !node.parent);
 }
 
-export const askTree = async (question: Question, watcher: Watcher): Promise<Node[]> =>
-  rootsOf(await ask(question, watcher));
+export interface TreeAnswer extends Qualified {
+  roots: Node[];
+}
+
+export async function askTree(question: Question, watcher: Watcher): Promise<TreeAnswer> {
+  const answer = await ask(question, watcher);
+  return { roots: rootsOf(answer), status: answer.status };
+}
 
 /** From its root down to the node. */
 export function pathTo(node: Node): Node[] {

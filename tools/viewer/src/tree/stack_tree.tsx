@@ -76,8 +76,8 @@ export function StackTree(props: SubjectProps) {
         <TreeButtons {...props} tree={tree} columns={[...FIGURES, ...PLACE_CHOICES]} />
       </Filters>
       <Answer loaded={loaded}>
-        {(roots) =>
-          roots.length ? (
+        {(answer) =>
+          answer.roots.length ? (
             <TreeGrid
               {...props}
               label="Stack tree"
@@ -87,7 +87,7 @@ export function StackTree(props: SubjectProps) {
               describe={(node) => <ExactTotals totals={node.totals} />}
             />
           ) : (
-            <NothingSelected {...props} />
+            <NothingSelected {...props} answer={answer} />
           )
         }
       </Answer>

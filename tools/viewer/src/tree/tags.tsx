@@ -4,7 +4,7 @@ import type { AllocatorTotals, Response, TagTotals as Entry, Totals } from "#mes
 import { selectionOf } from "../data/selection";
 import { useAnswer } from "../data/use_answer";
 import { allocatorLabel, printable } from "../format";
-import { Filters } from "../session/filters";
+import { Filters, useEmptyTitle } from "../session/filters";
 import { colourOf, type SubjectProps } from "../session/subject";
 import { linkTo } from "../view";
 import { Swatch } from "../widgets/controls";
@@ -76,9 +76,10 @@ function TagGrid({ view, change, answer }: SubjectProps & { answer: Response }) 
     () => rowsOf(answer, weight, view.reverse).filter((row) => !view.unfreed || row.totals.unfreedBytes),
     [answer, weight, view.unfreed, view.reverse],
   );
+  const emptyTitle = useEmptyTitle(`Nothing ${view.unfreed ? "unfreed " : ""}here was allocated under a tag`, answer);
   if (!rows.length) {
     return (
-      <Empty title={`Nothing ${view.unfreed ? "unfreed " : ""}here was allocated under a tag`}>
+      <Empty title={emptyTitle}>
         <p>
           A title says what it allocates for with <code>heapwire_push_tag("level1")</code> and{" "}
           <code>heapwire_pop_tag()</code>.

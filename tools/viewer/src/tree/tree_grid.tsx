@@ -8,7 +8,7 @@ import { splitList, type ViewProps } from "../view";
 import { Swatch } from "../widgets/controls";
 import { FunctionName } from "../widgets/function_name";
 import { Cell, Grid, type GridColumn } from "../widgets/grid";
-import { pathTo, type Node } from "./model";
+import { pathTo, type Node, type TreeAnswer } from "./model";
 import { hasChildren, rowsOf, Wish, withWish, type Row } from "./opening";
 
 export interface TreeColumn extends GridColumn {
@@ -23,8 +23,8 @@ const SELDOM_THE_CULPRIT = ["reserved", "mapped"];
 
 export type Tree = ReturnType<typeof useTree>;
 
-export function useTree({ view, change }: ViewProps, loaded: Loaded<Node[]>, weigh: (node: Node) => bigint) {
-  const roots = loaded.value;
+export function useTree({ view, change }: ViewProps, loaded: Loaded<TreeAnswer>, weigh: (node: Node) => bigint) {
+  const roots = loaded.value?.roots;
   const rows = useMemo(() => {
     const sorted = [...(roots ?? [])].sort((a, b) => (view.sort === "name" ? 0 : Number(weigh(b) - weigh(a))));
     return rowsOf(view.reverse ? sorted.reverse() : sorted, view.open, view.reverse);

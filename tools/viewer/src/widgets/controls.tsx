@@ -60,7 +60,7 @@ interface TextProps {
   onChange: (value: string) => void;
 }
 
-const TIME_HINT = "1.5s, 250ms, -5s, frame:N, mark:NAME, mark:NAME#3 or peak";
+const TIME_HINT = "1.5s, 250ms, -5s, frame:N, mark:NAME, mark:NAME#3, failure:N, peak or peak:ALLOCATOR";
 
 /** Takes effect on Enter, or when it is left. */
 export function TimeField({ label, value, placeholder, onChange }: TextProps & { label: string }) {
@@ -81,6 +81,7 @@ export function TimeField({ label, value, placeholder, onChange }: TextProps & {
         }}
         onChange={(event) => {
           onChange(event.currentTarget.value.trim());
+          setDraft(value); // For a text that comes to the same value, as “peak” can.
         }}
       />
     </label>

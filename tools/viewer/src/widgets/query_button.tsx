@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import type { Response } from "#messages";
 import { ask, messageOf, type Question } from "../data/api";
-import { sentence } from "./states";
+import { sentence } from "../format";
 
 interface Props {
   label: string;

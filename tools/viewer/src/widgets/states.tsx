@@ -2,11 +2,8 @@
 import type { ComponentChildren } from "preact";
 import type { Progress } from "#messages";
 import type { Loaded } from "../data/use_answer";
-import { printable, share } from "../format";
-
-export function sentence(text: string): string {
-  return printable(text.charAt(0).toUpperCase() + text.slice(1)) + (/[.?]$/.test(text) ? "" : ".");
-}
+import { sentence, share } from "../format";
+import { Warnings, type Qualified } from "./warnings";
 
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
   return (
@@ -44,11 +41,18 @@ export function Pending({ loaded }: { loaded: Loaded<unknown> }) {
   );
 }
 
-/** Shows an answer. While the next is on its way, it fades and says so. */
-export function Answer<T>({ loaded, children }: { loaded: Loaded<T>; children: (value: T) => ComponentChildren }) {
+/** Shows an answer under its warnings. While the next is on its way, it fades and says so. */
+export function Answer<T extends Qualified>({
+  loaded,
+  children,
+}: {
+  loaded: Loaded<T>;
+  children: (value: T) => ComponentChildren;
+}) {
   if (loaded.value === undefined || loaded.error) return <Pending loaded={loaded} />;
   return (
     <div class="answer" aria-busy={loaded.busy}>
+      <Warnings warnings={loaded.value.status?.warnings} />
       {children(loaded.value)}
       {loaded.busy && (
         <span class="working" role="status">

@@ -1,0 +1,13 @@
+/* pairing.h: tells the page which allocators of two sessions are the same, by the rules of `diff`.
+ * Threads: any. */
+#ifndef HEAPWIRE_TOOLS_CLI_VIEW_PAIRING_H
+#define HEAPWIRE_TOOLS_CLI_VIEW_PAIRING_H
+
+#include "comparison.pb-c.h"
+#include "server/base/arena.h"
+
+/* Sets answer->pairs, which then live in the arena. */
+int pairing_answer(const Heapwire__Session *before, const Heapwire__Session *after, struct arena *arena,
+                   Heapwire__ComparisonAnswer *answer, struct heapwire_error *err);
+
+#endif
