@@ -61,5 +61,6 @@ def test_recording_goes_on_in_a_new_session_when_a_killed_collector_comes_back(s
     second.cli("wait")
 
     before, after = sessions(second)
-    assert (before["complete"], after["complete"], after["previous_session_id"]) == (False, True, before["id"])
+    assert (before["complete"], after["complete"], after["previous_session_id"]) == (False, False, before["id"])
+    assert (before["caveats"], after["caveats"]) == (["cut_short"], ["continued", "began_late"])
     assert under(second.cli, "churn")["allocated_bytes"] == 5 * 7901

@@ -74,7 +74,7 @@ def test_a_locale_without_unicode_gets_ascii(command):
 
 @pytest.mark.parametrize("arguments", QUERIES, ids=" ".join)
 def test_every_answer_warns_of_an_incomplete_session(arguments):
-    command = everything("f", complete=False, warnings=["12 events were lost"], unfreed_uncertain=True)
+    command = everything("f", complete=False, warnings=["12 events were lost", "figures may be too high"])
     output = command(*arguments).stdout
     assert "incomplete" in output.splitlines()[0]
     assert "warning: 12 events were lost\n" in output and "may be too high" in output

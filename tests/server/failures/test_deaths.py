@@ -85,7 +85,7 @@ def test_terminated_collector_closes_every_session_and_the_next_one_goes_on(spaw
         await_events(server.cli, sequel)
         title.finish()
         info = server.cli.json("wait", sequel)
-        assert (info["previous_session_id"], info["complete"]) == (title.session, True)
+        assert (info["previous_session_id"], info["caveats"]) == (title.session, ["continued", "began_late"])
 
 
 def test_killed_title_leaves_a_session_that_says_so(spawn, server):

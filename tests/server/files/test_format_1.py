@@ -23,7 +23,7 @@ def level_totals(first, end):
 
 @pytest.fixture(scope="module", params=["kept", "recorded now"])
 def session(request, tmp_path_factory):
-    """The kept file shows that old files are read, and a fresh one that the same format is still written."""
+    """The kept file shows that old files are read, and a fresh one that the same answers are still stored."""
     path = tmp_path_factory.mktemp("format") / "level2.heapwire"
     if request.param == "kept":
         shutil.copyfile(fmt.FIXTURE, path)

@@ -108,8 +108,8 @@ def test_a_foreign_file_is_refused(heapwire, path, make, cause):
 
 
 def test_a_file_from_a_newer_version_is_refused(heapwire, path):
-    edit(path, "PRAGMA user_version = 2")
-    assert_refused(heapwire, path, "is from a newer heapwire: its format version is 2")
+    edit(path, "PRAGMA user_version = 3")
+    assert_refused(heapwire, path, "is from a newer heapwire: its format version is 3")
 
 
 @pytest.mark.parametrize("name", ["a?mode=rw#b%41.heapwire", "file:a.heapwire", "it's \"\u00e9\" .heapwire"])
