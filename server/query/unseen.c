@@ -1,6 +1,8 @@
 #include "server/query/unseen.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <strings.h>
 
 #include "proto/units.h"
 #include "server/base/numbers.h"
@@ -9,6 +11,7 @@
 
 enum {
     SHOWN_FRAMES = 8,
+    SEARCHED_FRAMES = 32,
     /* Private memory is to be this many times what is explained, and at least this much, before the heap is doubted. */
     LEAST_FACTOR = 16,
     LEAST_MAPPED_BYTES = 2 << 20,
@@ -85,19 +88,29 @@ bool unseen_has_too_little_heap(const struct view *v)
     return grown_bytes / LEAST_FACTOR > explained_bytes;
 }
 
+/* PoolAlloc hands out blocks, while AllocTexture only names what it wants for itself. */
+static bool is_allocator_name(const char *name)
+{
+    if (strcasestr(name, "malloc") || strcasestr(name, "arena")) return true;
+    for (const char *at = name; (at = strcasestr(at, "alloc"));) {
+        at += strlen("alloc");
+        if (strncasecmp(at, "ate", 3) == 0) at += 3;
+        if (!isalpha((unsigned char)*at) && *at != '_' && *at != ':') return true;
+    }
+    return false;
+}
+
 /* A title may well map memory for itself, such as for a texture, and then nothing is missing. Only the names of the
  * functions tell that from an allocator, so a caller without a name may be one. */
 static int is_allocator_stack(struct view *v, uint64_t stack, bool *out, struct heapwire_error *err)
 {
-    static const char *const words[] = {"alloc", "arena", "heap", "pool"};
     struct frame_walk walk;
     TRY(walk_from(v, stack, &walk, err));
     *out = false;
     uint32_t index;
-    for (int count = 0; !*out && count < SHOWN_FRAMES && frame_walk_next(&walk, &index); count++) {
+    for (int count = 0; !*out && count < SEARCHED_FRAMES && frame_walk_next(&walk, &index); count++) {
         const char *name = v->names->frames.items[index].name;
-        *out = !name && !count;
-        for (size_t i = 0; name && i < COUNT_OF(words); i++) *out |= strcasestr(name, words[i]) != NULL;
+        *out = name ? is_allocator_name(name) : count == 0;
     }
     return 0;
 }

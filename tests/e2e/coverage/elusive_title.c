@@ -39,7 +39,7 @@ __attribute__((noinline)) static int grow_arena(void)
     return fill(mmap(NULL, LARGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
-__attribute__((noinline)) static int load_texture(void)
+__attribute__((noinline)) static int allocate_texture(void)
 {
     return fill(mmap(NULL, LARGE_BYTES + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
@@ -107,7 +107,7 @@ int main(int argc, char **argv)
                   {"unseen-malloc", drop_foreign},
                   {"arena", grow_arena},
                   {"sbrk", move_break},
-                  {"texture", load_texture},
+                  {"texture", allocate_texture},
                   {"table", fill_table},
                   {"leak", leak},
                   {"read-to-end", read_to_end},
