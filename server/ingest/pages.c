@@ -145,10 +145,6 @@ static int reserve(struct call *c, bool commits)
     TRY(gain(c, ALLOCATOR_RESERVED));
     c->vm.paired = commits && c->allocation_id;
     if (commits) TRY(gain(c, ALLOCATOR_VIRTUAL));
-
-    /* No point in time may fall between the two. */
-    struct cut *peak = &c->m->recorder.allocators.items[ALLOCATOR_RESERVED].row.peak;
-    if (c->vm.paired && peak->next_id == c->allocation_id) *peak = recorder_now(&c->m->recorder, peak->time_ns);
     return 0;
 }
 
@@ -365,7 +361,14 @@ int pages_apply(struct model *m, const struct event *e, struct heapwire_error *e
     c.end = e->size ? add_capped(e->address, e->size) : c.start;
     round_up_to(&c, m->page_bytes);
 
-    uint64_t position = recorder_now(&m->recorder, 0).position;
+    struct cut before = recorder_now(&m->recorder, 0);
     TRY(apply(&c, e));
-    return recorder_now(&m->recorder, 0).position > position ? save_call(&c) : 0;
+    if (recorder_now(&m->recorder, 0).position == before.position) return 0;
+
+    /* No point in time may fall between the allocations of one call. */
+    for (uint32_t allocator = ALLOCATOR_VIRTUAL; allocator <= ALLOCATOR_MAPPED; allocator++) {
+        struct cut *peak = &m->recorder.allocators.items[allocator].row.peak;
+        if (peak->next_id > before.next_id) *peak = recorder_now(&m->recorder, peak->time_ns);
+    }
+    return save_call(&c);
 }

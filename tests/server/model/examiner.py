@@ -276,7 +276,8 @@ class Examiner:
         self.select()
         only = self.chance(0.4)
         names = set(self.allocators if self.selection["allocators"] else ("virtual", "reserved")) & set(ORDER[1:4])
-        calls = {made.place: made for made in self.selected(ORDER[1:4])}  # A call's `virtual` allocation comes last.
+        # A call's `virtual` allocation comes last. The file pages that an mremap moves have a row of their own.
+        calls = {(made.place, made.allocator == "mapped"): made for made in self.selected(ORDER[1:4])}
         following = self.model.allocations
         rows = [made for made in calls.values()
                 if not (made.id < len(following) and following[made.id].reservation is made) and

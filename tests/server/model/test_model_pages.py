@@ -141,6 +141,15 @@ def test_one_call_that_decommits_scattered_pages_is_one_free(title):
     assert title.frees(2) == [(3, BASE, 2 * PAGE, pb.Free.KIND_FREE)]
 
 
+def test_a_shrink_over_a_file_and_other_pages_keeps_each(title):
+    title.mmap(1, BASE, PAGE, flags=0x2)
+    title.mmap(2, BASE + PAGE, 3 * PAGE)
+    title.event(pb.EVENT_MREMAP_FROM, 3, BASE, 4 * PAGE, (0,))
+    title.event(pb.EVENT_MREMAP_TO, 3, BASE, 3 * PAGE, (0,))
+    assert {name: totals[3] for name, totals in title.totals().items()} == \
+        {"mapped": PAGE, "virtual": 2 * PAGE, "reserved": 2 * PAGE}
+
+
 def test_mremap_can_leave_the_old_pages_mapped(title):
     title.mmap(1, BASE, PAGE)
     title.event(pb.EVENT_MREMAP_FROM, 2, BASE, PAGE, (5,))
