@@ -1,5 +1,6 @@
 #include "server/symbols/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -15,6 +16,8 @@ enum {
     BASE_STACK_BYTES = 4 << 20,
     MAX_EXPANDED_NODES = 200000,
     MAX_DOUBLINGS = 18, /* Each reference to an earlier part at most doubles the tree. */
+    MAX_RUST_COUNT_DIGITS = 2,
+    MAX_D_EXPANDED_BYTES = 16 << 20,
     MAX_TEMPLATES_TIMES_REFERENCES = 16384,
 };
 
@@ -23,6 +26,7 @@ struct job {
     size_t mangled_bytes;
     char *text; /* NULL if the name stays mangled. */
     size_t length, capacity;
+    char *trial; /* A changed copy of the name. */
     jmp_buf abandon;
 };
 
@@ -34,9 +38,24 @@ struct census {
     uint64_t template_count, reference_count;
 };
 
-bool demangle_is_mangled(const char *name)
+static bool is_itanium(const char *name)
 {
     return name[0] == '_' && name[1] == 'Z';
+}
+
+static bool is_rust_v0(const char *name)
+{
+    return name[0] == '_' && name[1] == 'R' && isupper((unsigned char)name[2]);
+}
+
+static bool is_d(const char *name)
+{
+    return name[0] == '_' && name[1] == 'D' && (isdigit((unsigned char)name[2]) || strcmp(name, "_Dmain") == 0);
+}
+
+bool demangle_is_mangled(const char *name)
+{
+    return is_itanium(name) || is_rust_v0(name) || is_d(name);
 }
 
 static bool is_clone_word(const char *word, size_t length)
@@ -135,16 +154,68 @@ static void append(const char *piece, size_t length, void *context)
     job->length += length;
 }
 
+/* The printer counts up to the number after a G, that of the lifetimes in a for<...>, even where it prints nothing. The
+ * same letters occur in hashes and identifiers. There, and only there, the name also reads with another letter. */
+static bool is_safe_as_rust(struct job *job)
+{
+    if (!is_rust_v0(job->mangled)) return true;
+    if (!(job->trial = strdup(job->mangled))) return false;
+    size_t digit_count = 0;
+    for (char *at = job->trial + job->mangled_bytes; --at > job->trial;) {
+        if (*at == 'G' && strchr("FD", at[-1]) && digit_count > MAX_RUST_COUNT_DIGITS) *at = 'H';
+        digit_count = isalnum((unsigned char)*at) ? digit_count + 1 : 0;
+    }
+    bool safe = strcmp(job->trial, job->mangled) == 0 || rust_demangle_callback(job->trial, 0, append, job);
+    job->length = 0;
+    return safe;
+}
+
+/* How far back a reference of D's points: a number in base 26, whose last digit is in lower case. 0 if it is none. */
+static size_t d_reference_distance(const char *digits)
+{
+    size_t distance = 0;
+    for (; isupper((unsigned char)*digits) && distance <= DEMANGLE_MAX_BYTES; digits++)
+        distance = distance * 26 + (size_t)(*digits - 'A');
+    return islower((unsigned char)*digits) ? distance * 26 + (size_t)(*digits - 'a') : 0;
+}
+
+/* D's printer cannot be stopped at all. A reference to a type stands for no more than all that lies between the two. */
+static bool is_safe_as_d(const struct job *job)
+{
+    const char *name = job->mangled;
+    uint64_t *expanded_before = calloc(job->mangled_bytes + 1, sizeof *expanded_before);
+    size_t at = 0;
+    for (; expanded_before && at < job->mangled_bytes && expanded_before[at] < MAX_D_EXPANDED_BYTES; at++) {
+        size_t distance = name[at] == 'Q' ? d_reference_distance(name + at + 1) : 0;
+        uint64_t added = 1;
+        if (distance && distance <= at)
+            added += isdigit((unsigned char)name[at - distance]) ? distance
+                                                                 : expanded_before[at] - expanded_before[at - distance];
+        expanded_before[at + 1] = expanded_before[at] + added;
+    }
+    free(expanded_before);
+    return at == job->mangled_bytes;
+}
+
 static bool print(struct job *job)
 {
+    if (is_d(job->mangled)) {
+        job->text = is_safe_as_d(job) ? dlang_demangle(job->mangled, OPTIONS) : NULL;
+        job->length = job->text ? strlen(job->text) : 0;
+        return job->text && job->length <= DEMANGLE_MAX_BYTES;
+    }
     if (setjmp(job->abandon)) return false;
-    return cplus_demangle_v3_callback(job->mangled, OPTIONS, append, job) != 0;
+    /* Rust's older names pass for C++ too. Without DMGL_VERBOSE, they lose their hash. */
+    if (is_safe_as_rust(job) && rust_demangle_callback(job->mangled, 0, append, job)) return true;
+    job->length = 0;
+    return is_itanium(job->mangled) && is_safe_to_print(job) &&
+           cplus_demangle_v3_callback(job->mangled, OPTIONS, append, job);
 }
 
 static void *run(void *context)
 {
     struct job *job = context;
-    if (!is_safe_to_print(job) || !print(job)) {
+    if (!print(job)) {
         free(job->text);
         job->text = NULL;
     }
@@ -177,5 +248,6 @@ const char *demangle(struct memo *memo, const char *name)
         run_on_large_stack(&job);
     const char *text = job.text ? memo_copy_text(memo, job.text, job.length) : NULL;
     free(job.text);
+    free(job.trial);
     return memo_put(memo, MEMO_DEMANGLED, name, text ? text : stem);
 }

@@ -14,8 +14,8 @@ bool demangle_is_mangled(const char *name);
 /* The length of name without its version (@GLIBC_2.2.5) and the suffixes of a compiler's clones (.isra.0, .cold). */
 size_t demangle_stem_length(const char *name);
 
-/* Demangles name's stem, with parameters and without a return type. Time and stack are bounded for any name. name must
- * outlive memo, and the result lives as long as both. Never NULL. */
+/* Demangles name's stem as C++, Rust or D, with any parameters and without a return type or hash. Time and stack are
+ * bounded for any name. name must outlive memo, and the result lives as long as both. Never NULL. */
 const char *demangle(struct memo *memo, const char *name);
 
 #endif

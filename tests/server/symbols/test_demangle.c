@@ -109,6 +109,45 @@ START_TEST(a_name_with_thousands_of_templates_and_references_stays_mangled)
 }
 END_TEST
 
+START_TEST(rust_names_have_no_escapes_and_no_hash)
+{
+    assert_reads_as("_ZN4game5Level4load17h0123456789abcdefE.llvm.42", "game::Level::load");
+    assert_reads_as("_ZN4game13Pool$LT$T$GT$4take17h0123456789abcdefE", "game::Pool<T>::take");
+    assert_reads_as("_RINvCs1234_4game4takehEB2_", "game::take::<u8>");
+    /* The hash and the name have the letters of a for<...>. */
+    assert_reads_as("_RNvCs1xDGV85I1S7_4game10CFGFILE_xy", "game::CFGFILE_xy");
+    assert_reads_as("_Read", "_Read");
+}
+END_TEST
+
+START_TEST(a_rust_name_with_countless_lifetimes_stays_mangled)
+{
+    const char *hidden = "_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1f", *printed = "_RINvC1a1bFGzzzzzzzzzz_EuE";
+    assert_reads_as("_RINvC1a1bFG_EuE", "a::b::<for<'a> fn()>");
+    assert_reads_as(hidden, hidden);
+    assert_reads_as(printed, printed);
+}
+END_TEST
+
+START_TEST(d_names_have_their_modules_and_parameters)
+{
+    assert_reads_as("_D4game5Level4loadMFiAyaZv", "game.Level.load(int, immutable(char)[])");
+    assert_reads_as("_D4game4swapFPiQcZv", "game.swap(int*, int*)");
+    assert_reads_as("_Dmain", "D main");
+    assert_reads_as("_DYNAMIC", "_DYNAMIC");
+}
+END_TEST
+
+/* Each parameter is a map from the one before to itself. */
+START_TEST(a_short_d_name_for_an_immense_type_stays_mangled)
+{
+    append(name, "_D1fFHPiPi", 1);
+    append(name, "HQgQi", _i ? 60 : 1);
+    append(name, "Zv", 1);
+    assert_reads_as(name, _i ? name : "f(int*[int*], int*[int*][int*[int*]])");
+}
+END_TEST
+
 static void clear_texts(void)
 {
     name[0] = expected[0] = '\0';
@@ -127,5 +166,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_name_of_100000_pointers_stays_mangled);
     tcase_add_loop_test(tests, a_short_name_for_an_immense_type_stays_mangled, 0, 2);
     tcase_add_test(tests, a_name_with_thousands_of_templates_and_references_stays_mangled);
+    tcase_add_test(tests, rust_names_have_no_escapes_and_no_hash);
+    tcase_add_test(tests, a_rust_name_with_countless_lifetimes_stays_mangled);
+    tcase_add_test(tests, d_names_have_their_modules_and_parameters);
+    tcase_add_loop_test(tests, a_short_d_name_for_an_immense_type_stays_mangled, 0, 2);
     return suite;
 }

@@ -1,5 +1,6 @@
 #include "tools/cli/output/names.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +17,8 @@ static size_t opaque_length(const char *at)
                                          "operator>>",
                                          "operator->",
                                          "operator<",
-                                         "operator>"};
+                                         "operator>",
+                                         "->"};
     for (size_t i = 0; i < sizeof tokens / sizeof *tokens; i++)
         if (text_starts_with(at, tokens[i])) return strlen(tokens[i]);
     return 0;
@@ -27,6 +29,8 @@ static char *collapse(const char *name, char open, char close, const char *ellip
 {
     char *result = memory_zeroed(strlen(name) + 1, 1), *end = result, *inside = NULL;
     size_t depth = 0;
+    /* In Rust's <Type as Trait>::method, the first brackets hold the name itself. */
+    while (*name == '<') *end++ = *name++;
     while (*name) {
         size_t length = opaque_length(name);
         if (length) {
@@ -69,8 +73,59 @@ static const char *skip_return_type(const char *name)
     return start;
 }
 
-bool names_is_plumbing(const char *name)
+static bool starts_with_any(const char *text, const char *const *prefixes)
 {
+    while (*prefixes && !text_starts_with(text, *prefixes)) prefixes++;
+    return *prefixes != NULL;
+}
+
+static bool starts_with_rust_crate(const char *path)
+{
+    static const char *const crates[] = {"std::", "core::", "alloc::", "hashbrown::", "__rustc::", NULL};
+    return starts_with_any(path, crates);
+}
+
+/* A method reads <Type as Trait>::name or <Type>::name. It is the title's if its type or its trait is. */
+static bool is_rust_library_method(const char *name)
+{
+    const char *part = name + 1;
+    size_t depth = 0;
+    for (const char *at = part; *at; at++) {
+        bool is_end = *at == '>' && at[-1] != '-';
+        if (!depth && (is_end || text_starts_with(at, " as "))) {
+            /* A type without a path, such as str or T, is the language's. */
+            size_t length = strcspn(part, "<>:");
+            const char *path = part + length;
+            while (path > part && (isalnum((unsigned char)path[-1]) || path[-1] == '_')) path--;
+            if (part + length < at && part[length] == ':' && !starts_with_rust_crate(path)) return false;
+            if (is_end) return true;
+            part = at + strlen(" as ");
+        }
+        depth += (size_t)(*at == '<') - is_end;
+    }
+    return false;
+}
+
+static bool is_rust_library(const Heapwire__Frame *frame)
+{
+    static const char *const folders[] = {"/library/std/src/", "/library/core/src/", "/library/alloc/src/"};
+    static const char *const shims[] = {"__rust_", "__rdl_", "__rg_", NULL};
+    const char *name = frame->name, *ending = strrchr(frame->file, '.');
+    if (starts_with_any(name, shims)) return true;
+    /* A C++ engine may well have a namespace called core. Its functions have parameters, or a file that tells. */
+    const char *parameters = strrchr(name, ')');
+    bool is_rust = *frame->file ? ending && strcmp(ending, ".rs") == 0 : !parameters || strchr(parameters, '>');
+    if (!is_rust) return false;
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        if (strstr(frame->file, folders[i])) return true;
+    return name[0] == '<' ? is_rust_library_method(name) : starts_with_rust_crate(name);
+}
+
+bool names_is_plumbing(const Heapwire__Frame *frame)
+{
+    static const char *const d_prefixes[] = {"core.", "std.", "rt.", "object.", "_d_", NULL};
+    static const char *const prefixes[] = {"std::",        "__gnu_cxx::", "__libc_start_", "__GI___clone", "__scrt_",
+                                           "operator new", NULL};
     static const char *const starters[] = {
         "_start",
         "start_thread",
@@ -87,10 +142,9 @@ bool names_is_plumbing(const char *name)
         "wWinMainCRTStartup",
         "__tmainCRTStartup",
     };
+    const char *name = frame->name;
     for (size_t i = 0; i < sizeof starters / sizeof *starters; i++)
         if (strcmp(name, starters[i]) == 0) return true;
-    name = skip_return_type(name);
-    return text_starts_with(name, "std::") || text_starts_with(name, "__gnu_cxx::") ||
-           text_starts_with(name, "__libc_start_") || text_starts_with(name, "__GI___clone") ||
-           text_starts_with(name, "__scrt_") || text_starts_with(name, "operator new");
+    if (starts_with_any(name, d_prefixes)) return !strstr(name, "+0x"); /* Not a module such as core.dll. */
+    return is_rust_library(frame) || starts_with_any(skip_return_type(name), prefixes);
 }

@@ -2,13 +2,15 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_NAMES_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_NAMES_H
 
+#include "heapwire.pb-c.h"
 #include "tools/cli/output/terminal.h"
 
 /* A printable copy. Template arguments and then parameters give way until it has at most `wanted` columns. Only past
  * `limit` does the name itself lose its middle. The caller frees it. */
 char *names_shorten(const struct terminal *t, const char *name, size_t wanted, size_t limit);
 
-/* Whether the function is of the C++ standard library, or of the C library's code that starts a program or thread. */
-bool names_is_plumbing(const char *name);
+/* Whether the function is of the standard library of C++, Rust or D, or of the C library's code that starts a program
+ * or thread. */
+bool names_is_plumbing(const Heapwire__Frame *frame);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 #include "tools/cli/output/names.h"
@@ -95,13 +96,22 @@ struct line {
     const char *skipped_noun;
 };
 
+static bool is_plumbing_at(const struct frames *frames, struct stack stack, size_t at)
+{
+    const Heapwire__Frame *frame = frames_get(frames, stack.indexes[at]);
+    /* The main that Rust's compiler writes only starts the library, which calls the title's own. */
+    return names_is_plumbing(frame) ||
+           (at > 0 && strcmp(frame->name, "main") == 0 &&
+            text_starts_with(frames_get(frames, stack.indexes[at - 1])->name, "std::rt::lang_start"));
+}
+
 static size_t choose_lines(const struct frames *frames, struct stack stack, size_t max_frames, bool brief,
                            struct line *lines)
 {
     size_t count = 0, shown = 0;
     for (size_t at = 0; at < stack.count;) {
         size_t run = 0, left = stack.count - at;
-        while (brief && run < left && names_is_plumbing(frames_get(frames, stack.indexes[at + run])->name)) run++;
+        while (brief && run < left && is_plumbing_at(frames, stack, at + run)) run++;
         if (run == left && at > 0) break; /* How a program or thread starts tells nothing. */
         if (max_frames && shown == max_frames) {
             lines[count++] = (struct line){NULL, left, "more frame"};

@@ -91,7 +91,7 @@ bool *fold_find_closed(const struct tree *tree, bool inverted)
     bool *closed = memory_zeroed(tree->node_count, sizeof *closed);
     if (inverted) return closed;
     bool *plumbing = memory_zeroed(tree->frames.count, sizeof *plumbing);
-    for (size_t i = 0; i < tree->frames.count; i++) plumbing[i] = names_is_plumbing(tree->frames.items[i].name);
+    for (size_t i = 0; i < tree->frames.count; i++) plumbing[i] = names_is_plumbing(&tree->frames.items[i]);
     size_t next_own = tree->node_count;
     for (size_t i = tree->node_count; i-- > 0;) {
         const struct tree_node *node = &tree->nodes[i];

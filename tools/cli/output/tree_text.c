@@ -162,7 +162,7 @@ static size_t choose_pieces(const struct drawing *d, const struct fold_row *row,
     } *steps = memory_zeroed(length, sizeof *steps);
     uint32_t at = row->tail;
     for (size_t i = length; i-- > 0; at = nodes[at].parent) {
-        bool plumbing = !nodes[at].label && names_is_plumbing(frame_of(d, at)->name);
+        bool plumbing = !nodes[at].label && names_is_plumbing(frame_of(d, at));
         steps[i] = (struct step){at, plumbing, nodes[at].label || (!plumbing && !frame_is_unnamed(frame_of(d, at)))};
         own_count += steps[i].own;
     }
