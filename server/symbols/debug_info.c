@@ -3,8 +3,8 @@
 #include "server/symbols/debug_names.h"
 #include "server/symbols/demangle.h"
 
+#include <ctype.h>
 #include <dwarf.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +14,7 @@ enum { MAX_NESTING = 1024, NO_CALLER = INT32_MAX };
 struct function {
     const char *name; /* Or NULL. */
     const char *file;
-    const char *public_name; /* Of an alias in the symbol table, or NULL. */
-    bool name_is_partial;    /* It lacks scopes or parameters that the symbol table may have. */
+    bool name_is_partial; /* It lacks scopes or parameters that the symbol table may have. */
     const void *declaration;
     uint32_t line, column;
 };
@@ -102,6 +101,11 @@ static struct unit *indexed_unit(struct debug_info *d, Dwarf_Die *root)
     return unit;
 }
 
+static bool is_reserved(const char *name)
+{
+    return name && name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]));
+}
+
 static void name_function(struct debug_info *d, Dwarf_Die *die, struct function *f)
 {
     const char *linkage = debug_names_linkage(&d->tree, die);
@@ -114,10 +118,10 @@ static void name_function(struct debug_info *d, Dwarf_Die *die, struct function 
     if (!name) name = linkage;
     if (!name) return;
     f->name_is_partial = true;
-    f->public_name = symbol_table_public_name(d->table, linkage ? linkage : name);
-    /* A linker that folds identical functions makes aliases too, so only reserved names give way everywhere. */
-    bool reserved = name[0] == '_' || (linkage && linkage[0] == '_');
-    f->name = demangle(d->tree.memo, f->public_name && reserved ? f->public_name : name);
+    /* Folding identical functions makes aliases too, so only the C library's reserved names give way to theirs. */
+    const char *public_name =
+        is_reserved(name) || is_reserved(linkage) ? symbol_table_public_name(d->table, linkage ? linkage : name) : NULL;
+    f->name = demangle(d->tree.memo, public_name ? public_name : name);
 }
 
 static const struct function *function_of(struct debug_info *d, Dwarf_Die *copy)
@@ -165,13 +169,40 @@ static bool is_part_of(struct scope *scope, const struct scope *caller)
            debug_number(&scope->die, DW_AT_call_column) == f->column;
 }
 
+static bool is_word_part(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* Whether the whole name is that of a function with this bare one, less its template arguments. */
+static bool has_bare_name(const char *whole, const char *bare)
+{
+    size_t length = strcspn(bare, "<");
+    const char *end = strchr(whole, '\0');
+    for (const char *at = whole; length && (at = memmem(at, (size_t)(end - at), bare, length)); at++)
+        if ((at == whole || !is_word_part(at[-1])) && !is_word_part(at[length]) && at[length] != ':') return true;
+    return false;
+}
+
+/* The address has several symbols if functions were folded, and the entry and its lines are those of only one. */
+static const char *whole_name(struct debug_info *d, const char *bare, uint64_t address)
+{
+    const char *symbol, *first = NULL;
+    bool all_alike = true;
+    for (size_t i = 0; (symbol = symbol_table_name_at(d->table, address, i)); i++) {
+        const char *whole = demangle(d->tree.memo, symbol);
+        if (has_bare_name(whole, bare)) return demangle_is_mangled(symbol) ? whole : bare;
+        if (!first) first = whole;
+        all_alike &= demangle_is_mangled(symbol) && strcmp(whole, first) == 0;
+    }
+    return first && all_alike ? first : bare;
+}
+
 static const char *outermost_name(struct debug_info *d, const struct function *f, uint64_t address)
 {
-    if (f && f->name && !f->name_is_partial) return f->name;
+    if (f && f->name) return f->name_is_partial ? whole_name(d, f->name, address) : f->name;
     const char *symbol = symbol_table_find(d->table, address);
-    if (symbol && (!f || !f->name || symbol == f->public_name || demangle_is_mangled(symbol)))
-        return demangle(d->tree.memo, symbol);
-    return f ? f->name : NULL;
+    return symbol ? demangle(d->tree.memo, symbol) : NULL;
 }
 
 static uint32_t innermost_scope(const struct unit *unit, uint64_t address)

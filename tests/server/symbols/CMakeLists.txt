@@ -29,6 +29,7 @@ symbols_fixture(gcc5 ${SYMBOLS_GCC} -gdwarf-5)
 symbols_fixture(gcc4 ${SYMBOLS_GCC} -gdwarf-4)
 symbols_fixture(gcc-lto ${SYMBOLS_GCC} -flto)
 symbols_fixture(gcc-zlib ${SYMBOLS_GCC} -gz)
+symbols_fixture(gcc-zdebug ${SYMBOLS_GCC} -gz=zlib-gnu)
 symbols_fixture(gcc-split5 ${SYMBOLS_GCC} -gsplit-dwarf -gdwarf-5)
 symbols_fixture(gcc-split4 ${SYMBOLS_GCC} -gsplit-dwarf -gdwarf-4)
 symbols_fixture(gcc-no-id ${SYMBOLS_GCC} -Wl,--build-id=none)
@@ -54,7 +55,7 @@ add_custom_command(
   VERBATIM)
 add_custom_target(symbols_fixtures DEPENDS ${fixtures} ${built}/gcc-dwz.so)
 
-foreach(suite lookup search damage demangle)
+foreach(suite lookup search damage demangle split folded)
   heapwire_suite(test_symbols_${suite} SOURCES test_${suite}.c module.c LIBRARIES heapwire_symbols)
   add_dependencies(test_symbols_${suite} symbols_fixtures)
   target_compile_definitions(

@@ -73,6 +73,31 @@ bool module_has_stack(const struct module *m, struct symbols *s, const char *sta
     return found;
 }
 
+size_t module_check_frames(const struct module *m, struct symbols *s)
+{
+    size_t text_bytes = 0;
+    for (size_t i = 0; i < m->address_count; i += 3) {
+        struct symbol frames[SYMBOLS_MAX_INLINE_DEPTH];
+        size_t count = symbols_lookup(s, m->addresses[i], frames);
+        for (size_t j = 0; j < count; j++) {
+            if (frames[j].inlined != (j + 1 < count)) ck_abort_msg("a frame is marked wrongly");
+            text_bytes += strlen(frames[j].name) + (frames[j].file ? strlen(frames[j].file) : 0);
+        }
+    }
+    return text_bytes;
+}
+
+void module_write_damaged(FILE *file, const uint8_t *bytes, size_t size_bytes, int max_count, unsigned *seed)
+{
+    rewind(file);
+    fwrite(bytes, 1, size_bytes, file);
+    for (int left = 1 + rand_r(seed) % max_count; left > 0; left--) {
+        fseek(file, (long)((size_t)rand_r(seed) % size_bytes), SEEK_SET);
+        fputc(rand_r(seed) % 4 ? rand_r(seed) : 0xff, file);
+    }
+    ck_assert_int_eq(fflush(file), 0);
+}
+
 static void enter_scratch(void)
 {
     const char *parent = getenv("TMPDIR");

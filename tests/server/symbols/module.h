@@ -5,6 +5,8 @@
 #include "server/symbols/symbols.h"
 #include "tests/suite.h"
 
+#include <stdio.h>
+
 enum { MODULE_MAX_ADDRESSES = 4096 };
 
 /* A build of a module, as an agent would describe it. */
@@ -30,6 +32,12 @@ struct symbols *module_open(const struct module *m, const char *path, const char
 
 /* Whether some address reads as stack: NAME:LINE for each frame, innermost first, with + before an inlined one. */
 bool module_has_stack(const struct module *m, struct symbols *s, const char *stack);
+
+/* Looks up addresses all over the module, whose frames must be well formed. Returns the size of their texts. */
+size_t module_check_frames(const struct module *m, struct symbols *s);
+
+/* Writes the bytes over the file, with up to max_count of them changed at random. */
+void module_write_damaged(FILE *file, const uint8_t *bytes, size_t size_bytes, int max_count, unsigned *seed);
 
 /* Runs a shell command that must succeed, and returns its output, which is valid until the next call. */
 char *shell(const char *format, ...) __attribute__((format(printf, 1, 2)));

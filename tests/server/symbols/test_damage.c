@@ -87,41 +87,22 @@ END_TEST
 
 static const char *const damaged_builds[] = {"gcc5", "gcc4", "gcc-lto", "gcc-zlib", "gcc-zstd", "clang5"};
 
-static void write_damaged(const uint8_t *bytes, size_t size_bytes, unsigned *seed)
-{
-    FILE *file = fopen("lib.so", "w");
-    ck_assert_ptr_nonnull(file);
-    fwrite(bytes, 1, size_bytes, file);
-    for (int left = 1 + rand_r(seed) % 64; left > 0; left--) {
-        fseek(file, (long)((size_t)rand_r(seed) % size_bytes), SEEK_SET);
-        fputc(rand_r(seed) % 4 ? rand_r(seed) : 0xff, file);
-    }
-    ck_assert_int_eq(fclose(file), 0);
-}
-
 START_TEST(random_damage_gives_well_formed_frames_or_none)
 {
     static uint8_t bytes[1 << 18];
     const struct module *m = module_describe(damaged_builds[_i]);
     shell("cp \"$BUILT/%s.so\" lib.so", damaged_builds[_i]);
-    FILE *file = fopen("lib.so", "r");
+    FILE *file = fopen("lib.so", "r+");
     ck_assert_ptr_nonnull(file);
     size_t size_bytes = fread(bytes, 1, sizeof bytes, file), text_bytes = 0;
-    fclose(file);
     unsigned seed = (unsigned)_i;
     for (int round = 0; round < 300; round++) {
-        write_damaged(bytes, size_bytes, &seed);
+        module_write_damaged(file, bytes, size_bytes, 64, &seed);
         struct symbols *s = module_open(m, "./lib.so", NULL);
-        for (size_t i = 0; i < m->address_count; i += 3) {
-            struct symbol frames[SYMBOLS_MAX_INLINE_DEPTH];
-            size_t count = symbols_lookup(s, m->addresses[i], frames);
-            for (size_t j = 0; j < count; j++) {
-                if (frames[j].inlined != (j + 1 < count)) ck_abort_msg("round %d: a frame is marked wrongly", round);
-                text_bytes += strlen(frames[j].name) + (frames[j].file ? strlen(frames[j].file) : 0);
-            }
-        }
+        text_bytes += module_check_frames(m, s);
         symbols_close(s);
     }
+    fclose(file);
     ck_assert_uint_gt(text_bytes, 0);
 }
 END_TEST

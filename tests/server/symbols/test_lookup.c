@@ -14,10 +14,10 @@
 static const struct {
     const char *name;
     const char *twin; /* The same code in a form that llvm-symbolizer reads, where it cannot read this one. */
-} builds[] = {{"gcc5", NULL},       {"gcc4", NULL},         {"gcc-lto", NULL},      {"gcc-zlib", NULL},
-              {"gcc-zstd", "gcc5"}, {"gcc-split5", "gcc5"}, {"gcc-split4", "gcc4"}, {"gcc-dwz", "gcc4"},
-              {"gcc-no-id", NULL},  {"mixed", NULL},        {"clang5", NULL},       {"clang4", NULL},
-              {"clang-lto", NULL},  {"clang-split", NULL},  {"clang-aarch64", NULL}};
+} builds[] = {{"gcc5", NULL},       {"gcc4", NULL},         {"gcc-lto", NULL},       {"gcc-zlib", NULL},
+              {"gcc-zstd", "gcc5"}, {"gcc-split5", "gcc5"}, {"gcc-split4", "gcc4"},  {"gcc-dwz", "gcc4"},
+              {"gcc-no-id", NULL},  {"mixed", NULL},        {"clang5", NULL},        {"clang4", NULL},
+              {"clang-lto", NULL},  {"clang-split", NULL},  {"clang-aarch64", NULL}, {"gcc-zdebug", "gcc5"}};
 
 static char path[PATH_MAX];
 static const struct module *m;

@@ -145,6 +145,22 @@ START_TEST(the_shared_file_of_dwz_is_missed_by_name_and_found_in_a_folder)
 }
 END_TEST
 
+/* As Fedora and Android strip: the packed table has only the functions that the module does not export. */
+START_TEST(the_table_in_gnu_debugdata_adds_to_the_exports)
+{
+    const struct module *m = strip("gcc5");
+    shell("objcopy -S --wildcard --keep-symbol='*cloned*' debug mini && xz mini");
+    if (_i) shell("truncate -s -20 mini.xz");
+    shell("objcopy --add-section .gnu_debugdata=mini.xz bin/lib.so");
+    struct symbols *s = module_open(m, "bin/lib.so", NULL);
+    ck_assert(module_has_stack(m, s, "from_c:0"));
+    ck_assert(module_has_stack(m, s, "game::cloned(long, long):0") == !_i);
+    ck_assert_str_eq(symbols_source(s), _i ? "exports" : "symbol table");
+    ck_assert_pstr_eq(symbols_problem(s), _i ? "bin/lib.so has a .gnu_debugdata section that cannot be read" : NULL);
+    symbols_close(s);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("symbols");
@@ -160,5 +176,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_path_that_is_no_elf_file_is_refused_with_the_cause);
     tcase_add_test(tests, a_module_that_is_not_a_file_is_no_problem);
     tcase_add_test(tests, the_shared_file_of_dwz_is_missed_by_name_and_found_in_a_folder);
+    tcase_add_loop_test(tests, the_table_in_gnu_debugdata_adds_to_the_exports, 0, 2);
     return suite;
 }
