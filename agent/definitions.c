@@ -69,19 +69,27 @@ static void add_tags(uint32_t count)
     }
 }
 
+static void add_module(struct stack_module module)
+{
+    size_t i = add_entry(&pending.n_modules, MAX_RECORDS);
+    Heapwire__ModuleLoad *load = space.module_list[i] = &space.modules[i];
+    heapwire__module_load__init(load);
+    load->path = link_text(module.path);
+    load->build_id = (ProtobufCBinaryData){module.build_id_bytes, (uint8_t *)module.build_id};
+    load->load_address = module.load_address;
+    load->inode = module.inode;
+    if (!module.symbols) return;
+    load->symbols = (ProtobufCBinaryData){module.symbols->entries_bytes, module.symbols->entries};
+    load->symbol_names = (ProtobufCBinaryData){module.symbols->names_bytes, module.symbols->names};
+    load->only_exports = module.symbols->only_exports;
+    send_pending(); /* Several tables could be too much for one message. */
+}
+
 static void add_stacks(void)
 {
     struct stack_counts defined = stack_defined();
     add_tags(defined.tags);
-    while (sent.modules < defined.modules) {
-        struct stack_module module = stack_module_at(++sent.modules);
-        size_t i = add_entry(&pending.n_modules, MAX_RECORDS);
-        Heapwire__ModuleLoad *load = space.module_list[i] = &space.modules[i];
-        heapwire__module_load__init(load);
-        load->path = link_text(module.path);
-        load->build_id = (ProtobufCBinaryData){module.build_id_bytes, (uint8_t *)module.build_id};
-        load->load_address = module.load_address;
-    }
+    while (sent.modules < defined.modules) add_module(stack_module_at(++sent.modules));
     while (sent.codes < defined.codes) {
         struct stack_code code = stack_code_at(++sent.codes);
         size_t i = add_entry(&pending.n_code_modules, MAX_ROWS);

@@ -38,6 +38,7 @@ static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t l
         uintptr_t address = load_bias + segment->p_vaddr;
         if (segment->p_type == PT_GNU_EH_FRAME && os_is_readable(address))
             image->unwind_table = (const uint8_t *)address;
+        if (segment->p_type == PT_DYNAMIC && os_is_readable(address)) image->dynamic = (const void *)address;
         if (segment->p_type == PT_NOTE) find_build_id(segment, image);
         if (segment->p_type != PT_LOAD) continue;
         if (address < image->start) image->start = address;

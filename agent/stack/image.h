@@ -10,6 +10,7 @@ struct image {
     uintptr_t start, end, load_bias;
     uintptr_t code_end;          /* Of the last executable segment. */
     const uint8_t *unwind_table; /* .eh_frame_hdr, or NULL. */
+    const void *dynamic;         /* .dynamic, or NULL. */
     const uint8_t *build_id;
     size_t build_id_bytes;
 };

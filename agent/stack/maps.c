@@ -24,13 +24,14 @@ static uint64_t parse_number(const char *text, unsigned base)
     return value;
 }
 
-/* The kernel marks a file that is gone, and writes a newline in a name as an octal escape. */
-static void restore_path(char *path)
+/* The kernel marks a file that is gone, and writes a newline in a name as an octal escape. Returns whether it is
+ * gone. */
+static bool restore_path(char *path)
 {
     static const char deleted[] = " (deleted)", newline[] = "\\012";
     size_t length = strlen(path);
-    if (length >= sizeof deleted && strcmp(path + length - strlen(deleted), deleted) == 0)
-        path[length - strlen(deleted)] = '\0';
+    bool is_deleted = length >= sizeof deleted && strcmp(path + length - strlen(deleted), deleted) == 0;
+    if (is_deleted) path[length - strlen(deleted)] = '\0';
     char *to = path;
     for (const char *from = path; *from; to++) {
         bool is_newline = *from == '\\' && text_starts_with(from, newline);
@@ -38,6 +39,7 @@ static void restore_path(char *path)
         from += is_newline ? strlen(newline) : 1;
     }
     *to = '\0';
+    return is_deleted;
 }
 
 /* A line reads "start-end permissions offset device inode path". */
@@ -47,9 +49,13 @@ static struct mapping parse_line(char *line)
     char *offset = skip_field(skip_field(line));
     char *inode = skip_field(skip_field(offset));
     char *path = skip_field(inode);
-    restore_path(path);
-    return (struct mapping){parse_number(line, 16), dash ? parse_number(dash + 1, 16) : 0, parse_number(offset, 16),
-                            parse_number(inode, 10), path};
+    bool is_deleted = restore_path(path);
+    return (struct mapping){parse_number(line, 16),
+                            dash ? parse_number(dash + 1, 16) : 0,
+                            parse_number(offset, 16),
+                            parse_number(inode, 10),
+                            path,
+                            is_deleted};
 }
 
 static bool visit_lines(long file, bool (*visit)(const struct mapping *, void *), void *context)

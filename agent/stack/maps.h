@@ -10,6 +10,7 @@ struct mapping {
     uintptr_t start, end;
     uint64_t offset_bytes, inode;
     const char *path; /* Empty if there is none. Valid until the next line is read. */
+    bool is_deleted;  /* The path leads to the file no more, or never did, as with a memfd. */
 };
 
 /* Visits the mappings in order of address until visit returns false. Fails if the list could not be read. */

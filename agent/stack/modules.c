@@ -3,6 +3,7 @@
 #include "agent/stack/intern.h"
 #include "agent/stack/list.h"
 #include "agent/stack/maps.h"
+#include "agent/stack/symbol_copy.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -59,18 +60,22 @@ void modules_hide(uintptr_t begin, uintptr_t end)
     own.image.end = end;
 }
 
+static bool names_a_descriptor(const char *name)
+{
+    return text_starts_with(name, "/proc/") || text_starts_with(name, "/dev/fd/");
+}
+
 /* Returns the module's path, or NULL if the address is in no module. */
-static const char *describe(uintptr_t address, struct module *module)
+static const char *describe(uintptr_t address, struct module *module, struct mapping *mapping)
 {
     struct found_object found = {0};
     if (find_object && find_object((void *)address, &found) != 0) return NULL;
-    struct mapping mapping = {.path = ""};
     uintptr_t file_start = 0;
-    maps_find(address, &mapping, &file_start);
-    *module = (struct module){.known_address = address, .inode = mapping.inode, .next_loaded = loaded};
-    uint64_t offset_bytes = mapping.offset_bytes + (address - mapping.start);
+    maps_find(address, mapping, &file_start);
+    *module = (struct module){.known_address = address, .inode = mapping->inode, .next_loaded = loaded};
+    uint64_t offset_bytes = mapping->offset_bytes + (address - mapping->start);
     if (!found.link_map)
-        return image_read_by_code(file_start, address, offset_bytes, &module->image) ? mapping.path : NULL;
+        return image_read_by_code(file_start, address, offset_bytes, &module->image) ? mapping->path : NULL;
 
     module->link_map = found.link_map;
     const char *name = found.link_map->l_name;
@@ -80,11 +85,18 @@ static const char *describe(uintptr_t address, struct module *module)
     } else if (!image_read((uintptr_t)found.map_start, &module->image) &&
                !image_read_by_code(file_start, address, offset_bytes, &module->image)) {
         return NULL;
-    } else if (name[0] == '/' && !text_starts_with(name, "/proc/")) {
+    } else if (name[0] == '/' && !names_a_descriptor(name)) {
         return name;
     }
     /* The kernel's path is absolute, whatever the working directory has become since the load. */
-    return mapping.path[0] ? mapping.path : name;
+    return mapping->path[0] ? mapping->path : name;
+}
+
+/* Another name by which the module's file may open, even if it has no path. */
+static const char *loaded_as(const struct module *module)
+{
+    const struct link_map *map = module->link_map;
+    return map && map->l_name[0] ? map->l_name : "/proc/self/exe";
 }
 
 bool modules_find(uintptr_t address, const struct module **out)
@@ -95,13 +107,15 @@ bool modules_find(uintptr_t address, const struct module **out)
         if (holds(*out, address)) return true;
 
     struct module module;
-    const char *path = describe(address, &module);
+    struct mapping mapping = {.path = ""};
+    const char *path = describe(address, &module, &mapping);
     if (path && module.image.start == modules_loader.start) module.image = modules_loader;
     if (!path || !holds(&module, address)) return true;
     module.entry = getauxval(AT_ENTRY);
     const struct image *image = &module.image;
-    module.number =
-        intern_module((struct stack_module){path, image->build_id, image->build_id_bytes, image->load_bias});
+    const struct stack_symbols *symbols = symbol_copy_take(image, &mapping, path, loaded_as(&module));
+    module.number = intern_module(
+        (struct stack_module){path, image->build_id, image->build_id_bytes, image->load_bias, mapping.inode, symbols});
     if (!module.number) return false;
     /* An addition that was cut short has left a number without an entry. */
     static const struct module never_loaded;

@@ -68,11 +68,19 @@ void stack_fork_child(void);
 struct stack_counts {
     uint32_t modules, codes, tags, nodes;
 };
+/* A copy of an ELF module's symbol table, as in heapwire.proto's ModuleLoad. */
+struct stack_symbols {
+    uint8_t *entries, *names;
+    size_t entries_bytes, names_bytes;
+    bool only_exports;
+};
 struct stack_module {
     const char *path;
     const uint8_t *build_id;
     size_t build_id_bytes;
     uint64_t load_address;
+    uint64_t inode;                      /* Or 0. */
+    const struct stack_symbols *symbols; /* Or NULL. */
 };
 struct stack_code {
     uint32_t module;

@@ -1,0 +1,17 @@
+/* symbol_copy.h: copies a module's symbol table, for a collector that will not be able to open its file: a memfd, one
+ * that is deleted before long, or one in another mount namespace or on another machine.
+ * Threads: hold the lock. */
+#ifndef HEAPWIRE_AGENT_STACK_SYMBOL_COPY_H
+#define HEAPWIRE_AGENT_STACK_SYMBOL_COPY_H
+
+#include "agent/stack/image.h"
+#include "agent/stack/maps.h"
+#include "agent/stack/stack.h"
+
+/* The module's .symtab if its file can still be opened, and else its .dynsym. path is what the collector is told, and
+ * loaded_as the loader's name for it. The result lasts as long as the process. NULL for a library of the system, for a
+ * file that an earlier load has told of, and past the limits of size. */
+const struct stack_symbols *symbol_copy_take(const struct image *image, const struct mapping *mapping, const char *path,
+                                             const char *loaded_as);
+
+#endif
