@@ -17,10 +17,12 @@ function(heapwire_agent_objects name)
 endfunction()
 
 heapwire_agent_objects(heapwire_agent_core
-  ${core_sources} linux/family.c linux/handover.c linux/keeper.c linux/platform.c linux/process.c linux/signals.c linux/socket.c)
+  ${core_sources} linux/bpf.c linux/connection.c linux/family.c linux/gate.c linux/handover.c linux/keeper.c
+  linux/needs.c linux/own_thread.c linux/pages.c linux/platform.c linux/process.c linux/sender_thread.c linux/signals.c
+  linux/socket.c)
 heapwire_agent_objects(heapwire_agent_hooks
-  linux/environment.c linux/exec_hooks.c linux/malloc_hooks.c linux/new_hooks.c linux/next.c linux/page_hooks.c
-  linux/preload.c linux/program.c linux/shared.c linux/signal_hooks.c)
+  linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/malloc_hooks.c linux/memory_lock.c
+  linux/new_hooks.c linux/next.c linux/page_hooks.c linux/preload.c linux/program.c linux/shared.c linux/signal_hooks.c)
 heapwire_agent_objects(heapwire_agent_hookless linux/static.c)
 # The C library declares that some arguments are never NULL, and titles pass NULL for them all the same.
 target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-null-pointer-checks)
@@ -29,14 +31,16 @@ target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-nul
 add_library(heapwire_agent SHARED $<TARGET_OBJECTS:heapwire_agent_core> $<TARGET_OBJECTS:heapwire_agent_hooks>)
 target_link_libraries(heapwire_agent PRIVATE heapwire_stack heapwire_messages heapwire_protobuf_c)
 target_link_options(heapwire_agent PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,-Bsymbolic-functions)
+# The agent's own system calls pass linux/gate.c.
+target_link_options(heapwire_agent PRIVATE LINKER:--wrap=syscall)
 
 # libheapwire.a. It is a single object in which only the API is global, so that none of its names can meet the title's.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/heapwire.o)
 set(parts $<TARGET_OBJECTS:heapwire_agent_core> $<TARGET_OBJECTS:heapwire_agent_hookless>)
 add_custom_command(
   OUTPUT ${whole}
-  COMMAND ${CMAKE_LINKER} -r -o ${whole} ${parts} $<TARGET_FILE:heapwire_stack> $<TARGET_FILE:heapwire_messages>
-          $<TARGET_FILE:heapwire_protobuf_c>
+  COMMAND ${CMAKE_LINKER} -r --wrap=syscall -o ${whole} ${parts} $<TARGET_FILE:heapwire_stack>
+          $<TARGET_FILE:heapwire_messages> $<TARGET_FILE:heapwire_protobuf_c>
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=heapwire_[a-z]* ${whole}
   DEPENDS heapwire_agent_core heapwire_agent_hookless heapwire_stack heapwire_messages heapwire_protobuf_c ${parts}
   COMMAND_EXPAND_LISTS VERBATIM)

@@ -4,13 +4,16 @@
 
 #include "agent/clock.h"
 
-enum { CONNECT_MS = 2000, WELCOME_MS = 10000, POLL_MS = 100, INBOX_BYTES = 32 << 10, MIN_OUTBOX_BYTES = 1 << 20 };
+enum { CONNECT_MS = 2000, WELCOME_MS = 10000, HURRY_MS = 2000, POLL_MS = 100 };
+enum { INBOX_BYTES = 32 << 10, MIN_OUTBOX_BYTES = 1 << 20 };
 
 static struct {
     bool open;
     uint64_t last_send_os_ns;
     size_t bytes_in_flight;
     atomic_uint progress;
+    _Atomic uint64_t hurried_os_ns; /* When the hurry began or progress was last seen in it. 0 if there is none. */
+    unsigned hurried_progress;
 
     uint8_t *outbox;
     size_t outbox_capacity;
@@ -40,6 +43,7 @@ void link_forget(void)
 {
     state.open = false;
     state.inbox_bytes = state.outbox_capacity = 0;
+    link_hurry(false);
 }
 
 uint64_t link_last_send_os_ns(void)
@@ -52,12 +56,29 @@ unsigned link_progress(void)
     return atomic_load(&state.progress);
 }
 
+void link_hurry(bool is_on)
+{
+    atomic_store(&state.hurried_os_ns, is_on ? platform_now_ns() : 0);
+}
+
+static void close_if_stuck_in_hurry(void)
+{
+    uint64_t since_ns = atomic_load(&state.hurried_os_ns), now_ns = platform_now_ns();
+    if (!since_ns) return;
+    if (state.hurried_progress != link_progress())
+        atomic_compare_exchange_strong(&state.hurried_os_ns, &since_ns, now_ns);
+    else if (now_ns > since_ns + HURRY_MS * NS_PER_MS)
+        link_close();
+    state.hurried_progress = link_progress();
+}
+
 /* On a slow link, the OS can take longer to empty its buffer than anyone waits for a sign of life. */
 static void notice_slow_progress(void)
 {
     size_t bytes_in_flight = platform_bytes_in_flight();
     if (bytes_in_flight < state.bytes_in_flight) atomic_fetch_add(&state.progress, 1);
     state.bytes_in_flight = bytes_in_flight;
+    close_if_stuck_in_hurry();
 }
 
 static void fill_inbox(unsigned timeout_ms)
@@ -86,7 +107,7 @@ static void send_message(const ProtobufCMessage *message)
     wire_put_length(state.outbox, (uint32_t)size_bytes);
     protobuf_c_message_pack(message, state.outbox + WIRE_HEADER_BYTES);
 
-    for (size_t done = 0; done < total_bytes;) {
+    for (size_t done = 0; state.open && done < total_bytes;) {
         ptrdiff_t count = platform_send(state.outbox + done, total_bytes - done, POLL_MS);
         if (count < 0) {
             if (state.inbox_bytes < INBOX_BYTES) fill_inbox(0); /* The collector may have said why. */

@@ -1,4 +1,4 @@
-/* link.h: the framed connection to the collector. For the sender's thread, except for link_progress(). */
+/* link.h: the framed connection to the collector. For the sender's thread, except where it says otherwise. */
 #ifndef HEAPWIRE_AGENT_LINK_H
 #define HEAPWIRE_AGENT_LINK_H
 
@@ -28,6 +28,9 @@ uint64_t link_last_send_os_ns(void);
 
 /* Changes whenever bytes move towards the collector. Any thread may ask. */
 unsigned link_progress(void);
+
+/* While that is on, a link on which nothing has moved for 2 s is closed. Any thread may call it. */
+void link_hurry(bool is_on);
 
 ProtobufCBinaryData link_text(const char *text);
 

@@ -88,6 +88,7 @@ const struct platform_process *platform_process(void);
 /* What the whole process uses, or false if the OS will not say. Also called before there is a sender. */
 struct platform_memory {
     uint64_t resident_bytes, private_bytes;
+    uint64_t static_bytes; /* As in MemorySample. A port may leave it alone. */
 };
 bool platform_memory(struct platform_memory *out);
 

@@ -25,6 +25,7 @@ void samples_send(void)
     sample.time_ns = last.time_ns;
     sample.resident_bytes = last.memory.resident_bytes;
     sample.private_bytes = last.memory.private_bytes;
+    sample.static_bytes = last.memory.static_bytes;
     LINK_SEND(SAMPLE, sample, &sample);
 }
 

@@ -30,6 +30,7 @@ static struct {
     atomic_uint started;   /* The first attempt to connect is over. */
     atomic_uint capturing; /* There are events to deliver. */
     atomic_uint finish;
+    atomic_uint must_leave;
     enum ending ending;
     int64_t ending_value;
     _Atomic uint64_t resume_os_ns;
@@ -45,6 +46,7 @@ static struct {
     uint64_t session_id;
     unsigned goodbyes_unanswered;
     uint64_t receipt_os_ns; /* When a goodbye was last answered. */
+    uint64_t retry_os_ns;   /* No attempt to connect comes sooner. */
     bool stop_asked, said_goodbye, can_encode, is_hopeless;
 } sender;
 
@@ -234,9 +236,11 @@ static bool is_heartbeat_due(void)
     return platform_now_ns() - link_last_send_os_ns() > (is_live ? LIVE_HEARTBEAT_NS : IDLE_HEARTBEAT_NS);
 }
 
-static void serve_connection(void)
+/* Returns false if it has to leave, with the connection still open. */
+static bool serve_connection(void)
 {
     while (link_is_open()) {
+        if (atomic_load(&shared.must_leave)) return false;
         if (sender.kinds)
             serve_capture();
         else
@@ -249,12 +253,7 @@ static void serve_connection(void)
         WARN("lost the collector at ", sender.setup.settings->collector, "; the title runs on while the agent retries");
     if (sender.stop_asked) sender.kinds = 0;
     sender.goodbyes_unanswered = 0;
-}
-
-static void sleep_for(uint64_t duration_ns)
-{
-    atomic_uint never = 0;
-    platform_wait(&never, 0, duration_ns);
+    return true;
 }
 
 static void report_started(void)
@@ -294,13 +293,46 @@ void sender_run(void)
 {
     while (atomic_load(&shared.fork_grace) != GRACE_OVER) {
         buffer_sleep(FORK_GRACE_NS);
+        if (atomic_load(&shared.must_leave)) return;
         move_grace(GRACE_RUNNING, GRACE_OVER);
     }
-    for (;; sleep_for(sender.is_hopeless ? 3600 * NS_PER_S : RETRY_NS)) {
-        if (!sender_connect()) continue;
-        serve_connection();
-        end_capture();
+    /* Requests to leave come in series, and do not end the long wait for a command. */
+    if (link_is_open() && !sender.kinds) platform_wait(&shared.must_leave, false, ROUND_NS);
+    do {
+        uint64_t now_ns = platform_now_ns();
+        if (now_ns < sender.retry_os_ns) {
+            platform_wait(&shared.must_leave, false, sender.retry_os_ns - now_ns);
+            continue;
+        }
+        if (sender_connect()) {
+            if (!serve_connection()) return;
+            end_capture();
+        }
+        sender.retry_os_ns = platform_now_ns() + (sender.is_hopeless ? 3600 * NS_PER_S : RETRY_NS);
+    } while (!atomic_load(&shared.must_leave));
+}
+
+void sender_ask_to_leave(bool is_asked)
+{
+    link_hurry(is_asked);
+    atomic_store(&shared.must_leave, is_asked);
+    if (!is_asked) return;
+    platform_wake(&shared.must_leave);
+    sender_interrupt();
+}
+
+void sender_end_confined(const char *notice)
+{
+    if (link_is_open() && sender.kinds) {
+        if (sender.said_goodbye) capture_take_back_goodbye();
+        warning_add_notice(KIND_ALL, notice);
+        Heapwire__Goodbye goodbye = HEAPWIRE__GOODBYE__INIT;
+        goodbye.cause = HEAPWIRE__GOODBYE__CAUSE__CAUSE_CONFINED;
+        say_goodbye(&goodbye);
+        while (link_is_open() && sender.goodbyes_unanswered) obey_commands(BUSY_POLL_MS);
     }
+    link_close();
+    end_capture();
 }
 
 void sender_await_start(void)

@@ -14,7 +14,14 @@ struct sender_setup {
 /* Begins to record, if the settings ask for it. It makes no thread and uses no allocator. The port then gives
  * sender_run() a thread of its own, which no signal and no hook reaches. */
 void sender_init(struct sender_setup setup);
-void sender_run(void); /* Never returns. */
+void sender_run(void);
+
+/* While that is on, sender_run() returns as soon as it is between two messages, and another thread may then call it to
+ * go on. A collector that takes nothing for 2 s meanwhile loses the connection. */
+void sender_ask_to_leave(bool is_asked);
+
+/* In place of going on: ends the session with a notice, whose text must last, and closes the connection. */
+void sender_end_confined(const char *notice);
 
 /* For a thread that does the sender's work before sender_run() has begun, or after it was ended in platform_wait(). The
  * first makes one attempt unless the link is open, and returns whether it is. The second does one round. */

@@ -3,16 +3,21 @@
 #define HEAPWIRE_AGENT_LINUX_NEXT_H
 
 #include <dlfcn.h>
+#include <grp.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "agent/linux/linux.h"
+
+int capset(void *header, const void *sets); /* The C library has it, and no header for it. */
 
 /* Those that every supported C library has. Looking one up that is missing would allocate. */
 // clang-format off
@@ -21,7 +26,9 @@
     X(mmap) X(munmap) X(mprotect) X(madvise) X(mremap)                                                                 \
     X(exit) X(_exit) X(quick_exit) X(on_exit) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp)           \
     X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np)                                             \
-    X(sigaction) X(signal) X(sysv_signal) X(sigaltstack)
+    X(sigaction) X(signal) X(sysv_signal) X(sigaltstack) \
+    X(syscall) X(unshare) X(setns) X(mlockall) X(munlockall) X(capset) X(setgroups) X(setfsuid) X(setfsgid)            \
+    X(setuid) X(setgid) X(seteuid) X(setegid) X(setreuid) X(setregid) X(setresuid) X(setresgid)
 // clang-format on
 
 struct next {

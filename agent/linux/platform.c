@@ -1,4 +1,4 @@
-/* Memory, time, threads and the facts about the process. It makes system calls directly, as the C library's wrappers
+/* Time, threads and the facts about the process. It makes system calls directly, as the C library's wrappers
  * may be hooked or be cancellation points. */
 #include <errno.h>
 #include <fcntl.h>
@@ -15,24 +15,21 @@
 #include <unistd.h>
 
 #include "agent/clock.h"
+#include "agent/linux/gate.h"
 #include "agent/linux/linux.h"
+#include "agent/linux/pages.h"
 #include "agent/linux/processor.h"
-#include "agent/reserve.h"
+#include "agent/linux/socket.h"
+#include "agent/settings.h"
+#include "agent/warning.h"
 
-#define QUIET_SYSCALL(...)                                                                                             \
-    __extension__({                                                                                                    \
-        int saved_errno_ = errno;                                                                                      \
-        long result_ = syscall(__VA_ARGS__);                                                                           \
-        if (result_ == -1) result_ = -errno;                                                                           \
-        errno = saved_errno_;                                                                                          \
-        result_;                                                                                                       \
-    })
-
-enum { KERNEL_SIGSET_BYTES = 8, SIGNAL_STACK_BYTES = 1 << 20, LARGEST_PAGE_BYTES = 64 << 10 };
+enum { KERNEL_SIGSET_BYTES = 8, SIGNAL_STACK_BYTES = 1 << 20 };
 
 LINUX_THREAD_LOCAL struct platform_local linux_local;
 LINUX_THREAD_LOCAL volatile unsigned char linux_heap_state;
 static LINUX_THREAD_LOCAL void *signal_stack;
+
+static uint64_t clock_shift_ns;
 
 static struct {
     struct platform_process facts;
@@ -45,7 +42,9 @@ void linux_errand_begin(struct linux_errand *errand)
     sigset_t all;
     sigfillset(&all);
     errand->saved_errno = errno;
-    pthread_sigmask(SIG_BLOCK, &all, &errand->signals);
+    errand->has_blocked = gate_enter(
+        &(struct system_call){SYS_rt_sigprocmask, {SIG_BLOCK, (long)&all, (long)errand, KERNEL_SIGSET_BYTES}});
+    if (errand->has_blocked) pthread_sigmask(SIG_BLOCK, &all, &errand->signals);
     errand->heap_state = linux_heap_state;
     linux_heap_state = HEAP_AGENT;
 }
@@ -53,38 +52,24 @@ void linux_errand_begin(struct linux_errand *errand)
 void linux_errand_end(const struct linux_errand *errand)
 {
     linux_heap_state = errand->heap_state;
-    pthread_sigmask(SIG_SETMASK, &errand->signals, NULL);
+    if (errand->has_blocked) {
+        pthread_sigmask(SIG_SETMASK, &errand->signals, NULL);
+        gate_leave();
+    }
     errno = errand->saved_errno;
-}
-
-static void *map_from_os(size_t size_bytes)
-{
-    /* Far from where the OS puts the title's mappings, or ours would fill a hole that the title means to map again. */
-    static _Atomic uintptr_t used_bytes;
-    size_t page_bytes = (size_t)getpagesize();
-    uintptr_t hint = ((uintptr_t)0x2a5 << (processor_address_bits() - 11)) +
-                     atomic_fetch_add(&used_bytes, (size_bytes + page_bytes - 1) & ~(page_bytes - 1));
-    long result = QUIET_SYSCALL(SYS_mmap, hint, size_bytes, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
-    return result < 0 ? NULL : (void *)result;
-}
-
-void *platform_map(size_t size_bytes)
-{
-    void *pages = map_from_os(size_bytes);
-    return pages ? pages : reserve_take(size_bytes);
-}
-
-void platform_unmap(void *address, size_t size_bytes)
-{
-    if (!reserve_holds(address)) QUIET_SYSCALL(SYS_munmap, address, size_bytes);
 }
 
 uint64_t platform_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec + clock_shift_ns;
+}
+
+void linux_keep_clock_steady(uint64_t before_ns)
+{
+    uint64_t jump_ns = platform_now_ns() - before_ns;
+    if (jump_ns > NS_PER_S) clock_shift_ns -= jump_ns;
 }
 
 size_t linux_read_file(const char *path, char *text, size_t capacity)
@@ -119,9 +104,15 @@ uint64_t linux_status_number(const char *status, const char *label)
 bool platform_memory(struct platform_memory *out)
 {
     static char status[16 << 10];
+    static uint64_t first_data_bytes;
     linux_read_file("/proc/thread-self/status", status, sizeof status);
     out->resident_bytes = linux_status_number(status, "\nVmRSS:") << 10;
     out->private_bytes = (linux_status_number(status, "\nRssAnon:") + linux_status_number(status, "\nVmSwap:")) << 10;
+    if (!first_data_bytes) first_data_bytes = linux_status_number(status, "\nVmData:") << 10;
+    out->static_bytes = first_data_bytes + (linux_status_number(status, "\nVmStk:") << 10);
+    if (!out->resident_bytes && first_data_bytes)
+        warning_add_notice(KIND_ALL, "some samples of the process's size are missing, because the title gave up its "
+                                     "access to /proc");
     return out->resident_bytes != 0;
 }
 
@@ -154,11 +145,8 @@ static void lend_signal_stack(struct platform_thread *thread)
 {
     stack_t current;
     if (QUIET_SYSCALL(SYS_sigaltstack, NULL, &current) < 0 || !(current.ss_flags & SS_DISABLE)) return;
-    if (!thread->port_data) {
-        thread->port_data = map_from_os(SIGNAL_STACK_BYTES);
-        if (!thread->port_data) return;
-        QUIET_SYSCALL(SYS_mprotect, thread->port_data, (size_t)LARGEST_PAGE_BYTES, PROT_NONE);
-    }
+    if (!thread->port_data) thread->port_data = pages_map_stack(SIGNAL_STACK_BYTES);
+    if (!thread->port_data) return;
     signal_stack = thread->port_data;
     QUIET_SYSCALL(SYS_sigaltstack, &(stack_t){.ss_sp = signal_stack, .ss_size = SIGNAL_STACK_BYTES}, NULL);
 }
@@ -171,6 +159,7 @@ bool linux_is_own_signal_stack(const void *base)
 void platform_thread_adopt(struct platform_thread *thread)
 {
     thread->os_id = linux_thread_id(pthread_self());
+    thread->name[0] = '\0';
     QUIET_SYSCALL(SYS_prctl, PR_GET_NAME, thread->name);
     if (platform_is_own_process()) lend_signal_stack(thread);
 }
@@ -182,7 +171,7 @@ bool platform_thread_has_ended(const struct platform_thread *thread)
 
 bool platform_is_own_process(void)
 {
-    return (uint64_t)getpid() == process.facts.id;
+    return (uint64_t)QUIET_SYSCALL(SYS_getpid) == process.facts.id;
 }
 
 /* The title may have closed its stderr and opened something else, or nobody may be reading it. */
@@ -200,7 +189,7 @@ static void write_if_still_stderr(long file, const char *line, size_t size_bytes
 
 bool platform_print(const char *line, size_t size_bytes)
 {
-    if (!linux_local.is_agent || !linux_descriptors_are_isolated()) {
+    if (!linux_local.is_agent || !socket_is_isolated()) {
         write_if_still_stderr(STDERR_FILENO, line, size_bytes);
         return true;
     }

@@ -6,12 +6,14 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/linux/gate.h"
 #include "agent/linux/handover.h"
 #include "agent/linux/linux.h"
+#include "agent/linux/sender_thread.h"
+#include "agent/linux/socket.h"
 #include "agent/record.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
@@ -28,6 +30,12 @@ static char root_pid_variable[48], name_variable[sizeof "HEAPWIRE_NAME=" + sizeo
 static atomic_bool prepared, configured, recording, launched, exit_handler_ran, destructors_ran;
 static bool takes_root_role;
 
+/* A page that a child with a copy of the memory sees as zeros. */
+static struct {
+    atomic_uint kinds;
+    bool is_set;
+} * unforked;
+
 const struct settings *linux_settings(void)
 {
     return configured ? &settings : NULL;
@@ -36,6 +44,30 @@ const struct settings *linux_settings(void)
 bool linux_is_recording(void)
 {
     return recording && platform_is_own_process();
+}
+
+void linux_stop_recording(void)
+{
+    recording = false;
+    record_switch(0);
+    linux_unguard_signals();
+}
+
+static void forget_parents_threads(void)
+{
+    record_switch(0);
+    gate_forget_calls();
+    sender_thread_forget();
+    socket_forget();
+}
+
+bool linux_settle_into_child(void)
+{
+    if (!recording || platform_is_own_process()) return true;
+    if (!unforked || unforked->is_set) return false;
+    recording = false;
+    forget_parents_threads();
+    return true;
 }
 
 void linux_count_children(int change)
@@ -68,10 +100,11 @@ static void name_as_child(void)
 static void hide_capture_from_children(void)
 {
     size_t page_bytes = (size_t)getpagesize();
-    atomic_uint *word = platform_map(page_bytes);
-    if (!word) return;
-    syscall(SYS_madvise, word, page_bytes, MADV_WIPEONFORK);
-    record_kinds = word;
+    if (!unforked) unforked = platform_map(page_bytes);
+    if (!unforked) return;
+    syscall(SYS_madvise, unforked, page_bytes, MADV_WIPEONFORK);
+    unforked->is_set = true;
+    record_kinds = &unforked->kinds;
 }
 
 static void begin_recording(bool late)
@@ -97,7 +130,10 @@ static bool configure(const char *const *given)
     takes_root_role = !settings.root_pid && !given;
     bool is_root = !settings.root_pid || settings.root_pid == (uint64_t)getpid();
     snprintf(run_name, sizeof run_name, "%s", settings.name[0] ? settings.name : linux_program_name());
-    if (settings.only[0] ? linux_program_is(settings.only) : is_root || settings.children) {
+    bool records = settings.only[0] ? linux_program_is(settings.only) : is_root || settings.children;
+    linux_note_home_network(settings_find(environment(), "HEAPWIRE_NETWORK"));
+    linux_inherit_connection(records ? &settings : NULL);
+    if (records) {
         if (!is_root) name_as_child();
         if (!settings.token[0]) handover_read_token(settings.token);
         begin_recording(given != NULL);
@@ -136,29 +172,17 @@ static void export_root_role(void)
     linux_variant_configure(environment());
 }
 
-static void *run_sender(void *unused)
-{
-    (void)unused;
-    linux_local.is_agent = true;
-    linux_heap_state = HEAP_AGENT;
-    syscall(SYS_prctl, PR_SET_NAME, "heapwire");
-    linux_isolate_descriptors();
-    sender_run();
-    return NULL;
-}
-
-/* Call it in an errand, so that the thread is born with every signal blocked. */
+/* Call it in an errand. */
 static void start_sender(void)
 {
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, run_sender, NULL);
-    if (!error) {
-        linux_keep_process_mortal();
-        return;
+    bool has_locked = sender_thread_lock(true);
+    const char *failure = recording ? sender_thread_start() : NULL;
+    if (failure) {
+        linux_stop_recording();
+        WARN("not recording: cannot start a thread: ", failure);
     }
-    recording = false;
-    record_switch(0);
-    WARN("not recording: cannot start a thread: ", strerror(error));
+    linux_start_keeper();
+    if (has_locked) sender_thread_unlock();
 }
 
 static void before_fork(void)
@@ -177,10 +201,10 @@ static void after_fork_in_child(void)
     if (!recording) return;
     struct linux_errand errand;
     linux_errand_begin(&errand);
-    record_switch(0);
-    linux_forget_socket();
-    recording = children_may_record();
+    forget_parents_threads();
+    recording = children_may_record() && !linux_filter_bars_agent();
     if (recording) {
+        hide_capture_from_children();
         stack_fork_child();
         linux_note_process();
         name_as_child();
@@ -242,7 +266,9 @@ int platform_start(const char *const *given)
     struct linux_errand errand;
     linux_errand_begin(&errand);
     pthread_mutex_lock(&lock);
-    if (!configured && configure(given ? given : none) && !configured)
+    if (!configured && linux_filter_bars_agent())
+        WARN("not recording: the title's seccomp filter forbids system calls that the agent makes");
+    else if (!configured && configure(given ? given : none) && !configured)
         WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT");
     pthread_mutex_unlock(&lock);
     linux_errand_end(&errand);

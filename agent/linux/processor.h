@@ -2,8 +2,10 @@
 #ifndef HEAPWIRE_AGENT_LINUX_PROCESSOR_H
 #define HEAPWIRE_AGENT_LINUX_PROCESSOR_H
 
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 
 #if defined(__x86_64__)
 
@@ -11,6 +13,20 @@
 
 #define PROCESSOR_NAME "x86_64"
 #define PROCESSOR_CLOCK_SOURCE "tsc" /* The kernel's name for what platform_counter() reads. */
+#define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_X86_64
+#define PROCESSOR_POLL_CALL SYS_poll
+
+/* Returns the kernel's own result, which is a negated errno value on failure. */
+static inline long processor_system_call(long number, const long arguments[6])
+{
+    register long fourth __asm__("r10") = arguments[3], fifth __asm__("r8") = arguments[4],
+                         sixth __asm__("r9") = arguments[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth), "r"(fifth), "r"(sixth)
+                     : "rcx", "r11", "memory");
+    return number;
+}
 
 static inline bool processor_has_counter(void)
 {
@@ -28,6 +44,17 @@ static inline int processor_address_bits(void)
 
 #define PROCESSOR_NAME "aarch64"
 #define PROCESSOR_CLOCK_SOURCE "arch_sys_counter"
+#define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#define PROCESSOR_POLL_CALL SYS_ppoll
+
+static inline long processor_system_call(long number, const long arguments[6])
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = arguments[0], x1 __asm__("x1") = arguments[1],
+                     x2 __asm__("x2") = arguments[2], x3 __asm__("x3") = arguments[3], x4 __asm__("x4") = arguments[4],
+                     x5 __asm__("x5") = arguments[5];
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+    return x0;
+}
 
 static inline bool processor_has_counter(void)
 {

@@ -1,6 +1,4 @@
 /* What only libheapwire.so has: its part in the life cycle, and the hooks for exits, unloads and thread names. */
-#include <stdarg.h>
-
 #include "agent/api.h"
 #include "agent/linux/environment.h"
 #include "agent/linux/heap.h"
@@ -101,19 +99,4 @@ LINUX_EXPORT int pthread_setname_np(pthread_t thread, const char *name)
     int error = next()->pthread_setname_np(thread, name);
     if (!error) threads_rename(linux_thread_id(thread), name);
     return error;
-}
-
-LINUX_EXPORT int prctl(int option, ...)
-{
-    unsigned long values[4];
-    va_list more;
-    va_start(more, option);
-    for (int i = 0; i < 4; i++) values[i] = va_arg(more, unsigned long);
-    va_end(more);
-
-    int result = next()->prctl(option, values[0], values[1], values[2], values[3]);
-    char name[PLATFORM_THREAD_NAME_BYTES];
-    if (option == PR_SET_NAME && result == 0 && linux_is_recording() && next()->prctl(PR_GET_NAME, name) == 0)
-        threads_rename(linux_thread_id(pthread_self()), name);
-    return result;
 }

@@ -16,6 +16,7 @@ extern int __sigaction(int number, const struct sigaction *action, struct sigact
 #define ABORT_GRACE_NS (100 * NS_PER_MS)
 
 static struct sigaction titles_actions[NSIG]; /* Of the signals that have a handler of ours. */
+static atomic_bool is_guarding;
 
 static bool is_fault(int number)
 {
@@ -109,12 +110,22 @@ static void guard(int number, bool may_relay)
 
 void linux_guard_signal(int number)
 {
-    if (linux_is_recording()) guard(number, true);
+    if (is_guarding && linux_is_recording()) guard(number, true);
 }
 
 void linux_guard_signals(void)
 {
+    is_guarding = true;
     for (int number = 1; number < NSIG; number++) guard(number, linux_variant_kinds == KIND_ALL);
+}
+
+void linux_unguard_signals(void)
+{
+    if (!atomic_exchange(&is_guarding, false)) return;
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (__sigaction(number, NULL, &action) == 0 && is_ours(&action))
+            __sigaction(number, &titles_actions[number], NULL);
 }
 
 void linux_disguise_action(int number, struct sigaction *action)

@@ -1,142 +1,202 @@
-/* The connection to the collector.
- *
- * The sender's thread has a table of descriptors of its own. The title then cannot close or replace the socket, its
- * children do not inherit it, and the title's own descriptors are numbered as they are without the agent. Before Linux
- * 5.9 the table is shared, so the socket moves to a high number and is identified anew before each use. */
-#include <arpa/inet.h>
-#include <errno.h>
+#include "agent/linux/socket.h"
+
 #include <fcntl.h>
-#include <linux/sockios.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "agent/linux/linux.h"
 
-enum { CLOSE_AFTER_UNSHARING = 2, HIGH_DESCRIPTOR = 900 };
+enum {
+    CLOSE_AFTER_UNSHARING = 2,
+    HIGH_DESCRIPTOR = 900,
+    /* A socket for the next program has the number before that, this process as its owner and this signal, which is
+     * never sent. */
+    INHERITED_DESCRIPTOR = HIGH_DESCRIPTOR - 1,
+    INHERITED_SIGNAL = SIGSTKFLT,
+};
 
 static bool isolated;
+static atomic_bool irreplaceable;
 static int connection = -1;
 static struct stat identity;
 
-void linux_isolate_descriptors(void)
+/* The two tables have no descriptor in common, so the socket is sent to an abstract address. */
+static struct {
+    int receiver, spare; /* The second keeps a place free in the title's table. */
+    struct sockaddr_un address;
+    socklen_t address_bytes;
+} transfer = {.receiver = -1, .spare = -1};
+
+static void discard(int *descriptor)
 {
-    isolated = syscall(SYS_close_range, 0U, ~0U, CLOSE_AFTER_UNSHARING) == 0;
+    if (*descriptor >= 0) syscall(SYS_close, *descriptor);
+    *descriptor = -1;
 }
 
-bool linux_descriptors_are_isolated(void)
+static int move_high(int descriptor)
+{
+    int high = descriptor < 0 ? -1 : (int)syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+    if (high < 0) return descriptor;
+    discard(&descriptor);
+    return high;
+}
+
+static bool is_the_connection(int descriptor)
+{
+    struct stat now;
+    return syscall(SYS_fstat, descriptor, &now) == 0 && now.st_dev == identity.st_dev && now.st_ino == identity.st_ino;
+}
+
+int socket_descriptor(void)
+{
+    if (connection >= 0 && !isolated && !is_the_connection(connection)) connection = -1;
+    return connection;
+}
+
+void socket_isolate(void)
+{
+    unsigned first_after = (unsigned)(socket_descriptor() + 1);
+    isolated = syscall(SYS_close_range, first_after, ~0U, CLOSE_AFTER_UNSHARING) == 0;
+    if (isolated && connection > 0) syscall(SYS_close_range, 0U, connection - 1, 0U);
+}
+
+bool socket_is_isolated(void)
 {
     return isolated;
 }
 
-static bool is_still_ours(void)
+int socket_open(int family)
 {
-    struct stat now;
-    if (connection < 0 || isolated) return connection >= 0;
-    if (fstat(connection, &now) < 0 || now.st_dev != identity.st_dev || now.st_ino != identity.st_ino) connection = -1;
-    return connection >= 0;
-}
-
-void platform_disconnect(void)
-{
-    if (is_still_ours()) syscall(SYS_close, connection);
-    connection = -1;
-}
-
-void linux_forget_socket(void)
-{
-    if (!isolated) platform_disconnect();
-    connection = -1;
-}
-
-static bool await(short event, unsigned timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = connection, .events = event}, 1, (int)timeout_ms) > 0;
-}
-
-/* A port that nothing listens on can be picked as the local one too, and TCP then joins the socket to itself. */
-static bool is_talking_to_itself(void)
-{
-    struct sockaddr_storage near = {0}, far = {0};
-    getsockname(connection, (struct sockaddr *)&near, &(socklen_t){sizeof near});
-    getpeername(connection, (struct sockaddr *)&far, &(socklen_t){sizeof far});
-    return memcmp(&near, &far, sizeof near) == 0;
-}
-
-/* Returns 0 or an errno value. */
-static int connect_to(const struct sockaddr *address, socklen_t address_bytes, unsigned timeout_ms)
-{
-    connection = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    connection = (int)syscall(SYS_socket, family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0L);
     if (connection < 0) return errno;
-    int high = isolated ? -1 : fcntl(connection, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
-    if (high >= 0) {
-        close(connection);
-        connection = high;
-    }
-    fstat(connection, &identity);
-    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-
-    int error = connect(connection, address, address_bytes) == 0 ? 0 : errno;
-    if (error == EINPROGRESS) {
-        error = ETIMEDOUT;
-        if (await(POLLOUT, timeout_ms))
-            getsockopt(connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    }
-    if (!error && is_talking_to_itself()) error = ECONNREFUSED;
-    if (error) platform_disconnect();
-    return error;
-}
-
-const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
-{
-    /* getaddrinfo() would give this thread an arena in the title's allocator, so plain addresses go around it. */
-    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
-    int error = EHOSTUNREACH;
-    if (inet_pton(AF_INET, host, &v4.sin_addr) == 1) {
-        error = connect_to((struct sockaddr *)&v4, sizeof v4, timeout_ms);
-    } else if (inet_pton(AF_INET6, host, &v6.sin6_addr) == 1) {
-        error = connect_to((struct sockaddr *)&v6, sizeof v6, timeout_ms);
-    } else {
-        struct addrinfo *found;
-        int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-        if (status != 0) return gai_strerror(status);
-        for (struct addrinfo *each = found; each && error; each = each->ai_next) {
-            if (each->ai_family == AF_INET) ((struct sockaddr_in *)each->ai_addr)->sin_port = htons(port);
-            if (each->ai_family == AF_INET6) ((struct sockaddr_in6 *)each->ai_addr)->sin6_port = htons(port);
-            error = connect_to(each->ai_addr, each->ai_addrlen, timeout_ms);
-        }
-        freeaddrinfo(found);
-    }
-    return error ? strerror(error) : NULL;
-}
-
-ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)
-{
-    if (!is_still_ours()) return -1;
-    ssize_t count = send(connection, bytes, size_bytes, MSG_NOSIGNAL);
-    if (count >= 0 || (errno != EAGAIN && errno != EINTR)) return count;
-    await(POLLOUT, timeout_ms);
+    if (!isolated) connection = move_high(connection);
+    syscall(SYS_fstat, connection, &identity);
     return 0;
 }
 
-ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
+void socket_close(void)
 {
-    if (timeout_ms && is_still_ours()) await(POLLIN, timeout_ms);
-    if (!is_still_ours()) return -1;
-    ssize_t count = recv(connection, bytes, size_bytes, 0);
-    if (count > 0) return count;
-    return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
+    if (socket_descriptor() >= 0) discard(&connection);
 }
 
-size_t platform_bytes_in_flight(void)
+void socket_forget(void)
 {
-    int size_bytes = 0;
-    return is_still_ours() && ioctl(connection, SIOCOUTQ, &size_bytes) == 0 ? (size_t)size_bytes : 0;
+    if (!isolated) socket_close();
+    connection = -1;
+    isolated = false;
+    discard(&transfer.receiver);
+    discard(&transfer.spare);
+}
+
+static int open_local_socket(void)
+{
+    return (int)syscall(SYS_socket, (long)AF_UNIX, (long)(SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC), 0L);
+}
+
+struct parcel {
+    char byte;
+    struct iovec data;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
+
+static void prepare_parcel(struct parcel *parcel)
+{
+    *parcel = (struct parcel){.data = {&parcel->byte, 1}};
+    parcel->message = (struct msghdr){.msg_iov = &parcel->data,
+                                      .msg_iovlen = 1,
+                                      .msg_control = parcel->control,
+                                      .msg_controllen = CMSG_LEN(sizeof(int))};
+}
+
+static int receive_descriptor(void)
+{
+    struct parcel parcel;
+    prepare_parcel(&parcel);
+    int descriptor = -1;
+    while (descriptor < 0 && syscall(SYS_recvmsg, transfer.receiver, &parcel.message, (long)MSG_CMSG_CLOEXEC) >= 0) {
+        const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+        if (header && header->cmsg_type == SCM_RIGHTS) memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
+        if (!is_the_connection(descriptor)) discard(&descriptor); /* Any process can send to the address. */
+        prepare_parcel(&parcel);
+    }
+    return descriptor;
+}
+
+void socket_expect_transfer(void)
+{
+    if (!isolated) return;
+    transfer.receiver = move_high(open_local_socket());
+    transfer.spare = move_high(open_local_socket());
+    transfer.address = (struct sockaddr_un){.sun_family = AF_UNIX}; /* With no name, the kernel picks one. */
+    transfer.address_bytes = sizeof transfer.address;
+    struct stat unused;
+    /* The last two try what taking the socket will need, while the session can still be ended in order. */
+    if (transfer.spare < 0 || syscall(SYS_bind, transfer.receiver, &transfer.address, sizeof(sa_family_t)) < 0 ||
+        syscall(SYS_getsockname, transfer.receiver, &transfer.address, &transfer.address_bytes) < 0 ||
+        syscall(SYS_fstat, transfer.receiver, &unused) < 0 || receive_descriptor() >= 0 || errno != EAGAIN)
+        discard(&transfer.receiver);
+}
+
+bool socket_transfer(void)
+{
+    if (!isolated || connection < 0) return true;
+    if (transfer.receiver < 0) return false;
+    struct parcel parcel;
+    prepare_parcel(&parcel);
+    parcel.message.msg_name = &transfer.address;
+    parcel.message.msg_namelen = transfer.address_bytes;
+    struct cmsghdr *header = (struct cmsghdr *)parcel.control;
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &connection, sizeof connection);
+    int sender = open_local_socket();
+    bool is_sent = syscall(SYS_sendmsg, sender, &parcel.message, (long)MSG_NOSIGNAL) >= 0;
+    discard(&sender);
+    return is_sent;
+}
+
+void socket_end_transfer(void)
+{
+    discard(&transfer.spare);
+    if (isolated && connection >= 0) connection = move_high(receive_descriptor());
+    isolated = false;
+    discard(&transfer.receiver);
+}
+
+void socket_note_new_network(void)
+{
+    irreplaceable = true;
+}
+
+bool socket_is_irreplaceable(void)
+{
+    return irreplaceable;
+}
+
+void socket_leave_to_next_program(bool is_left)
+{
+    if (socket_descriptor() < 0) return;
+    if (!is_left) {
+        if (connection != INHERITED_DESCRIPTOR && is_the_connection(INHERITED_DESCRIPTOR))
+            syscall(SYS_close, INHERITED_DESCRIPTOR);
+        return;
+    }
+    syscall(SYS_fcntl, connection, F_SETOWN, platform_process()->id);
+    syscall(SYS_fcntl, connection, F_SETSIG, INHERITED_SIGNAL);
+    int copy = (int)syscall(SYS_fcntl, connection, F_DUPFD, INHERITED_DESCRIPTOR);
+    if (copy != INHERITED_DESCRIPTOR) discard(&copy);
+}
+
+void socket_inherit(void)
+{
+    if (syscall(SYS_fcntl, INHERITED_DESCRIPTOR, F_GETSIG) != INHERITED_SIGNAL ||
+        (uint64_t)syscall(SYS_fcntl, INHERITED_DESCRIPTOR, F_GETOWN) != platform_process()->id)
+        return;
+    connection = move_high(INHERITED_DESCRIPTOR);
+    syscall(SYS_fstat, connection, &identity);
+    irreplaceable = true;
 }

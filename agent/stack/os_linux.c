@@ -50,8 +50,9 @@ bool os_is_readable(uintptr_t address)
 {
     /* The kernel copies the signal set in before it refuses the operation, so the error tells which failed. */
     enum { NO_SUCH_OPERATION = -1, SIGNAL_SET_BYTES = 8 };
-    return address &&
-           quiet_syscall(SYS_rt_sigprocmask, NO_SUCH_OPERATION, (long)address, 0, SIGNAL_SET_BYTES) != EFAULT;
+    int error =
+        address ? quiet_syscall(SYS_rt_sigprocmask, NO_SUCH_OPERATION, (long)address, 0, SIGNAL_SET_BYTES) : EFAULT;
+    return error != EFAULT && error != EPERM;
 }
 
 void os_sleep_briefly(void)
@@ -67,5 +68,5 @@ uintptr_t os_thread(void)
 
 long os_process(void)
 {
-    return getpid();
+    return syscall(SYS_getpid);
 }

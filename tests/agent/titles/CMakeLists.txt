@@ -28,6 +28,10 @@ agent_title(children children.c)
 agent_title(own_malloc own_malloc.c)
 # Binding a function at its first call would overflow the title's small fibers.
 agent_title(manners manners.c -Wl,-z,now)
+# pthread_exit() needs libgcc_s, which cannot be loaded after a chroot().
+agent_title(confined confined.c seccomp -Wl,--no-as-needed gcc_s)
+agent_title(bpf bpf.c)
+target_sources(agent_bpf PRIVATE ${PROJECT_SOURCE_DIR}/agent/linux/bpf.c)
 
 agent_title(operators operators.cc)
 agent_title(own_operators operators.cc)

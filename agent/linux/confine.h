@@ -1,0 +1,25 @@
+/* confine.h: makes the calls by which a title restricts itself, so that they end as they do without the agent, and
+ * the agent's threads are left with no more than the calling one. */
+#ifndef HEAPWIRE_AGENT_LINUX_CONFINE_H
+#define HEAPWIRE_AGENT_LINUX_CONFINE_H
+
+#include "agent/linux/gate.h"
+
+struct confinement {
+    const char *deed;                             /* As in sender_thread.h. */
+    long (*make)(const struct system_call *call); /* The function that the title meant to call. */
+    struct system_call call;
+};
+
+/* Each returns what `make` does, and leaves its errno. */
+long confine_thread(const struct confinement *step);  /* For what Linux changes on the calling thread alone. */
+long confine_set_ids(const struct confinement *step); /* For what the C library passes on to every thread. */
+long confine_no_new_privileges(const struct confinement *step);
+long confine_namespaces(const struct confinement *step);
+long confine_seccomp(const struct confinement *step);
+long confine_counter(const struct confinement *step); /* For making the cycle counter fault. */
+
+/* memory_lock.c */
+long confine_lock_memory(const struct confinement *step);
+
+#endif

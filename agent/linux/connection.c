@@ -1,0 +1,199 @@
+/* The connection to the collector. socket.h says whose descriptor it is. */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "agent/clock.h"
+#include "agent/linux/gate.h"
+#include "agent/linux/linux.h"
+#include "agent/linux/processor.h"
+#include "agent/linux/socket.h"
+#include "agent/warning.h"
+
+enum { MAX_ADDRESSES = 8 };
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+static struct {
+    union address addresses[MAX_ADDRESSES];
+    size_t count;
+    const char *failure; /* Why there are none. */
+    bool is_final;       /* The name is not to be looked up again. */
+} collector = {.failure = "the title's seccomp filter rules out looking up its name"};
+
+static const char *home_network;
+
+void linux_note_home_network(const char *name)
+{
+    static char copy[32];
+    if (name) home_network = strncpy(copy, name, sizeof copy - 1);
+}
+
+static void add_address(const struct sockaddr *found, socklen_t size_bytes, uint16_t port)
+{
+    if (collector.count == MAX_ADDRESSES || size_bytes > sizeof(union address)) return;
+    union address *address = memcpy(&collector.addresses[collector.count++], found, size_bytes);
+    *(found->sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port) = htons(port);
+}
+
+static void look_up(const char *host, uint16_t port)
+{
+    if (collector.is_final) return;
+    /* getaddrinfo() would give this thread an arena in the title's allocator, so plain addresses go around it. */
+    union address v4 = {.v4.sin_family = AF_INET}, v6 = {.v6.sin6_family = AF_INET6};
+    bool is_v4 = inet_pton(AF_INET, host, &v4.v4.sin_addr) == 1;
+    if (is_v4 || inet_pton(AF_INET6, host, &v6.v6.sin6_addr) == 1) {
+        add_address(is_v4 ? &v4.any : &v6.any, sizeof v4, port);
+        collector.is_final = true;
+        return;
+    }
+    /* Its system calls are not known, and another network has other names. */
+    if (!gate_enter(&(struct system_call){.number = SYS_getpid})) return;
+    if (!gate_has_filters() && !(socket_is_irreplaceable() && collector.count)) {
+        struct addrinfo *found;
+        int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+        collector.count = 0;
+        collector.failure = gai_strerror(status);
+        for (struct addrinfo *each = status ? NULL : found; each; each = each->ai_next)
+            add_address(each->ai_addr, each->ai_addrlen, port);
+        if (!status) freeaddrinfo(found);
+    }
+    gate_leave();
+}
+
+void linux_look_up_collector_once(const struct settings *settings)
+{
+    look_up(settings->host, settings->port);
+    collector.is_final = true;
+}
+
+void linux_inherit_connection(const struct settings *settings)
+{
+    socket_inherit();
+    if (socket_descriptor() < 0) return;
+    union address peer = {0};
+    syscall(SYS_getpeername, socket_descriptor(), &peer, &(socklen_t){sizeof peer});
+    if (!settings || ntohs(peer.any.sa_family == AF_INET ? peer.v4.sin_port : peer.v6.sin6_port) != settings->port) {
+        socket_close();
+        return;
+    }
+    add_address(&peer.any, sizeof peer, settings->port);
+    collector.is_final = true;
+    platform_disconnect();
+}
+
+void platform_disconnect(void)
+{
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    if (!socket_is_irreplaceable() || syscall(SYS_connect, socket_descriptor(), &nowhere, sizeof nowhere) < 0)
+        socket_close();
+}
+
+static bool await(short event, unsigned timeout_ms)
+{
+    struct pollfd wanted = {.fd = socket_descriptor(), .events = event};
+#ifdef SYS_poll
+    return syscall(SYS_poll, &wanted, 1L, (long)timeout_ms) > 0;
+#else
+    struct timespec timeout = {timeout_ms / 1000, (long)(timeout_ms % 1000 * NS_PER_MS)};
+    return syscall(SYS_ppoll, &wanted, 1L, &timeout, NULL, 0L) > 0;
+#endif
+}
+
+/* A port that nothing listens on can be picked as the local one too, and TCP then joins the socket to itself. */
+static bool is_talking_to_itself(int connection)
+{
+    union address near, far;
+    memset(&near, 0, sizeof near);
+    memset(&far, 0, sizeof far);
+    return syscall(SYS_getsockname, connection, &near, &(socklen_t){sizeof near}) == 0 &&
+           syscall(SYS_getpeername, connection, &far, &(socklen_t){sizeof far}) == 0 &&
+           memcmp((char *)&near, (char *)&far, sizeof near) == 0;
+}
+
+/* Returns 0 or an errno value. */
+static int connect_to(const union address *address, unsigned timeout_ms)
+{
+    int connection = socket_descriptor();
+    syscall(SYS_setsockopt, connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int error = syscall(SYS_connect, connection, address, sizeof *address) == 0 ? 0 : errno;
+    if (error == EINPROGRESS) {
+        error = ETIMEDOUT;
+        if (await(POLLOUT, timeout_ms))
+            syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    }
+    if (!error && is_talking_to_itself(connection)) error = ECONNREFUSED;
+    if (error) platform_disconnect();
+    return error;
+}
+
+static bool is_loopback(const union address *address)
+{
+    return address->any.sa_family == AF_INET ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                                             : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+static bool is_in_another_network(int error)
+{
+    char name[32] = "";
+    if (home_network && syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/ns/net", name, sizeof name - 1) > 0)
+        return strcmp(name, home_network) != 0;
+    /* Loopback is down only in a namespace that nobody has set up. */
+    return socket_is_irreplaceable() || (error == ENETUNREACH && is_loopback(collector.addresses));
+}
+
+const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+{
+    look_up(host, port);
+    bool has_old_socket = socket_descriptor() >= 0, has_tried = false;
+    int error = EHOSTUNREACH;
+    for (size_t i = 0; i < collector.count && error; i++) {
+        error = socket_descriptor() >= 0 ? 0 : socket_open(collector.addresses[i].any.sa_family);
+        has_tried |= !error;
+        if (!error) error = connect_to(&collector.addresses[i], timeout_ms);
+    }
+    if (!error) return NULL;
+
+    /* The first line is the only one that is printed, so these take the place of the sender's. */
+    const char *why = collector.count ? strerror(error) : collector.failure;
+    const char *address = linux_settings()->collector;
+    if (collector.count && (!has_tried || error == EPERM || error == EACCES))
+        WARN("not recording: the title is not allowed a connection to the collector at ", address, " (", why, ")");
+    else if (!has_old_socket && is_in_another_network(error))
+        WARN("not recording: the title is in a network namespace from which the collector at ", address,
+             " cannot be reached (", why, "); run heapwire inside that namespace");
+    return why;
+}
+
+ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)
+{
+    long count = syscall(SYS_sendto, socket_descriptor(), bytes, size_bytes, (long)MSG_NOSIGNAL, NULL, 0L);
+    if (count >= 0 || (errno != EAGAIN && errno != EINTR)) return count;
+    await(POLLOUT, timeout_ms);
+    return 0;
+}
+
+ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
+{
+    if (timeout_ms && socket_descriptor() >= 0) await(POLLIN, timeout_ms);
+    long count = syscall(SYS_recvfrom, socket_descriptor(), bytes, size_bytes, 0L, NULL, NULL);
+    if (count > 0) return count;
+    return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
+}
+
+size_t platform_bytes_in_flight(void)
+{
+    int size_bytes = 0;
+    return syscall(SYS_ioctl, socket_descriptor(), (long)SIOCOUTQ, &size_bytes) == 0 ? (size_t)size_bytes : 0;
+}

@@ -1,0 +1,127 @@
+#include "agent/linux/gate.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <stdarg.h>
+#include <string.h>
+#include <time.h>
+
+#include "agent/clock.h"
+#include "agent/linux/bpf.h"
+#include "agent/linux/processor.h"
+
+/* Never unmapped, as another thread may be running it. */
+struct filter {
+    const struct filter *older;
+    size_t length;
+    struct sock_filter program[];
+};
+
+static _Atomic(const struct filter *) newest;
+static atomic_bool is_closed;
+static atomic_uint calls_under_way;
+static LINUX_THREAD_LOCAL unsigned own_calls_under_way;
+
+enum verdict gate_judge(const struct filter *further, const struct system_call *call)
+{
+    if (is_closed) return VERDICT_FATAL;
+    struct seccomp_data data = {.nr = (int)call->number, .arch = PROCESSOR_AUDIT_ARCH};
+    memcpy(data.args, call->arguments, sizeof data.args);
+    enum verdict worst = VERDICT_ALLOWED;
+    for (const struct filter *filter = further ? further : newest; filter; filter = filter->older) {
+        uint32_t result = bpf_run(filter->program, filter->length, &data), action = result & SECCOMP_RET_ACTION_FULL;
+        if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG) continue;
+        /* An error number of 0 feigns success. */
+        if (action != SECCOMP_RET_ERRNO || !(result & SECCOMP_RET_DATA)) return VERDICT_FATAL;
+        worst = VERDICT_REFUSED;
+    }
+    return worst;
+}
+
+bool gate_has_filters(void)
+{
+    return is_closed || newest;
+}
+
+bool gate_is_closed(void)
+{
+    return is_closed;
+}
+
+bool gate_enter(const struct system_call *call)
+{
+    own_calls_under_way++;
+    calls_under_way++;
+    if (!gate_has_filters() || gate_judge(NULL, call) == VERDICT_ALLOWED) return true;
+    gate_leave();
+    return false;
+}
+
+void gate_leave(void)
+{
+    calls_under_way--;
+    own_calls_under_way--;
+}
+
+struct filter *gate_copy_filter(const struct sock_fprog *program)
+{
+    size_t program_bytes = program->len * sizeof *program->filter;
+    struct filter *filter = platform_map(sizeof *filter + program_bytes);
+    if (!filter) return NULL;
+    filter->older = newest;
+    filter->length = program->len;
+    memcpy(filter->program, program->filter, program_bytes);
+    return filter;
+}
+
+void gate_add_filter(struct filter *filter)
+{
+    newest = filter;
+}
+
+void gate_remove_last_filter(void)
+{
+    newest = atomic_load(&newest)->older;
+}
+
+void gate_close(void)
+{
+    is_closed = true;
+}
+
+void gate_await_calls(void)
+{
+    enum { MAX_PAUSES = 1000 };
+    struct timespec pause = {.tv_nsec = NS_PER_S / MAX_PAUSES};
+    unsigned count;
+    for (int i = 0; i < MAX_PAUSES && (count = calls_under_way) > own_calls_under_way; i++)
+        processor_system_call(SYS_futex, (long[6]){(long)&calls_under_way, FUTEX_WAIT_PRIVATE, count, (long)&pause});
+}
+
+void gate_forget_calls(void)
+{
+    calls_under_way = own_calls_under_way;
+}
+
+long __wrap_syscall(long number, ...);
+long __wrap_syscall(long number, ...)
+{
+    enum { MAX_ERRNO = 4095 };
+    struct system_call call = {.number = number};
+    va_list more;
+    va_start(more, number);
+    for (int i = 0; i < 6; i++) call.arguments[i] = va_arg(more, long);
+    va_end(more);
+
+    long result = -EPERM;
+    if (gate_enter(&call)) {
+        /* The sender sleeps for long in these, and is never left running under a filter that forbids them. */
+        bool is_sleep = linux_local.is_agent && (number == SYS_futex || number == PROCESSOR_POLL_CALL);
+        if (is_sleep) gate_leave();
+        result = processor_system_call(number, call.arguments);
+        if (!is_sleep) gate_leave();
+    }
+    if (result >= 0 || result < -MAX_ERRNO) return result;
+    errno = (int)-result;
+    return -1;
+}

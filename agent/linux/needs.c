@@ -1,0 +1,111 @@
+#include "agent/linux/needs.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "agent/clock.h"
+#include "agent/linux/linux.h"
+#include "agent/linux/processor.h"
+#include "agent/linux/socket.h"
+
+/* Descriptors, addresses and sizes vary, so any will do. Filters look at flags and operations. */
+enum {
+    ANY = 1 << 12,
+    THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS |
+                   CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
+};
+
+// clang-format off
+#define NEED(jobs, name, ...) {jobs, VERDICT_ALLOWED, #name, {SYS_##name, {__VA_ARGS__}}}
+#define MAY_FAIL(jobs, name, ...) {jobs, VERDICT_REFUSED, #name, {SYS_##name, {__VA_ARGS__}}}
+// clang-format on
+
+static const struct {
+    unsigned jobs;
+    enum verdict worst;
+    const char *name;
+    struct system_call call;
+} needs[] = {
+    NEED(JOB_RECORD, sendto, ANY, ANY, ANY, MSG_NOSIGNAL),
+    NEED(JOB_RECORD, recvfrom, ANY, ANY, ANY),
+    {JOB_RECORD, VERDICT_ALLOWED, "poll", {PROCESSOR_POLL_CALL, {ANY, 1, ANY}}},
+    NEED(JOB_RECORD, close, ANY),
+    NEED(JOB_RECORD, mmap, ANY, ANY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1),
+    NEED(JOB_RECORD, futex, ANY, FUTEX_WAIT_PRIVATE, 0, ANY),
+    NEED(JOB_RECORD, futex, ANY, FUTEX_WAKE_PRIVATE, ANY),
+    NEED(JOB_RECORD, futex, ANY, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, ANY), /* pthread_join() */
+    NEED(JOB_RECORD, futex, ANY, FUTEX_WAIT, ANY),                               /* That of an older glibc. */
+    NEED(JOB_RECORD, getpid, 0),
+    NEED(JOB_RECORD, rt_sigprocmask, SIG_BLOCK, ANY, ANY, 8),
+    NEED(JOB_RECORD, rt_sigprocmask, SIG_SETMASK, ANY, 0, 8),
+    NEED(JOB_RECORD, rt_sigprocmask, -1, ANY, 0, 8), /* os_is_readable() */
+    NEED(JOB_RECORD, exit, 0),
+
+    NEED(JOB_SIGNALS, rt_sigaction, SIGSEGV, ANY, ANY, 8),
+    NEED(JOB_SIGNALS, gettid, 0),
+    NEED(JOB_SIGNALS | JOB_SET_IDS, tgkill, ANY, ANY, SIGSEGV),
+    NEED(JOB_SIGNALS | JOB_SET_IDS, rt_sigreturn, 0),
+
+    NEED(JOB_THREAD, clone, THREAD_FLAGS, ANY, ANY, ANY, ANY),
+    MAY_FAIL(JOB_THREAD, clone3, ANY, ANY),
+    MAY_FAIL(JOB_THREAD, set_robust_list, ANY, 24),
+    NEED(JOB_THREAD, rseq, ANY, 32),
+    NEED(JOB_SHARED_SOCKET, fstat, ANY, ANY),
+
+    MAY_FAIL(JOB_START, socket, AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC),
+    MAY_FAIL(JOB_START, socket, AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC),
+    MAY_FAIL(JOB_START, connect, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, setsockopt, ANY, SOL_TCP, TCP_NODELAY, ANY, sizeof(int)),
+    MAY_FAIL(JOB_START, getsockopt, ANY, SOL_SOCKET, SO_ERROR, ANY, ANY),
+    MAY_FAIL(JOB_START, getsockname, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, getpeername, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, ioctl, ANY, SIOCOUTQ, ANY),
+    MAY_FAIL(JOB_START, fcntl, ANY, F_GETSIG),
+    MAY_FAIL(JOB_START, close_range, 0, ~0U, 2),
+    MAY_FAIL(JOB_START, openat, AT_FDCWD, ANY, O_RDONLY | O_CLOEXEC),
+    MAY_FAIL(JOB_START, read, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, pread64, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, getdents64, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, newfstatat, AT_FDCWD, ANY, ANY),
+    MAY_FAIL(JOB_START, readlinkat, AT_FDCWD, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, fstatfs, ANY, ANY),
+    MAY_FAIL(JOB_START, uname, ANY),
+    MAY_FAIL(JOB_START, mprotect, ANY, ANY, PROT_NONE),
+    MAY_FAIL(JOB_START, munmap, ANY, ANY),
+    MAY_FAIL(JOB_START, madvise, ANY, ANY, MADV_WIPEONFORK),
+    MAY_FAIL(JOB_START, msync, ANY, ANY, MS_ASYNC),
+    MAY_FAIL(JOB_START, nanosleep, ANY),
+    MAY_FAIL(JOB_START, sigaltstack, ANY, ANY),
+    MAY_FAIL(JOB_START, prctl, PR_SET_NAME, ANY),
+    MAY_FAIL(JOB_START, prctl, PR_GET_NAME, ANY),
+    MAY_FAIL(JOB_START, rt_tgsigqueueinfo, ANY, ANY, SIGSEGV, ANY),
+    MAY_FAIL(JOB_START, pidfd_open, ANY),
+    MAY_FAIL(JOB_START, pidfd_getfd, ANY, 2),
+    MAY_FAIL(JOB_START, getrusage, ANY, ANY),
+    MAY_FAIL(JOB_START, waitid, 0, 0, ANY, ANY),
+};
+
+const char *needs_forbidden_call(const struct filter *further, unsigned jobs)
+{
+    if (!further && !gate_has_filters()) return NULL;
+    if ((jobs & JOB_RECORD) && !socket_is_isolated()) jobs |= JOB_SHARED_SOCKET;
+    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
+        if ((needs[i].jobs & jobs) && gate_judge(further, &needs[i].call) > needs[i].worst) return needs[i].name;
+    /* The vDSO asks the kernel for the time where it cannot use the cycle counter. */
+    bool may_ask_time = (jobs & JOB_RECORD) && atomic_load(&clock_os_offset);
+    struct system_call get_time = {SYS_clock_gettime, {CLOCK_MONOTONIC, ANY}};
+    return may_ask_time && gate_judge(further, &get_time) != VERDICT_ALLOWED ? "clock_gettime" : NULL;
+}
+
+bool linux_filter_bars_agent(void)
+{
+    return needs_forbidden_call(NULL, ~0U) != NULL;
+}

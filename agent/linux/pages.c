@@ -1,0 +1,67 @@
+#include "agent/linux/pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "agent/linux/linux.h"
+#include "agent/linux/processor.h"
+#include "agent/reserve.h"
+
+enum { LARGEST_PAGE_BYTES = 64 << 10, PRIVATE_PAGES = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+
+static _Atomic uintptr_t used_bytes;
+static atomic_bool expects_locking;
+
+/* Far from where the OS puts the title's mappings, or ours would fill a hole that the title means to map again. */
+static uintptr_t first_address(void)
+{
+    return (uintptr_t)0x2a5 << (processor_address_bits() - 11);
+}
+
+struct range pages_own_range(void)
+{
+    return (struct range){first_address(), first_address() + used_bytes};
+}
+
+bool pages_expect_locking(bool is_expected)
+{
+    return atomic_exchange(&expects_locking, is_expected);
+}
+
+/* A new mapping is locked whole, and counts against the title's limit. One that grows stays as it was. */
+static long map_unlocked(uintptr_t hint, size_t size_bytes, size_t page_bytes)
+{
+    long page = QUIET_SYSCALL(SYS_mmap, hint, page_bytes, PROT_READ | PROT_WRITE, PRIVATE_PAGES, -1, 0L);
+    if (page < 0) return page;
+    QUIET_SYSCALL(SYS_munlock, page, page_bytes);
+    long result = QUIET_SYSCALL(SYS_mremap, page, page_bytes, size_bytes, MREMAP_MAYMOVE, 0L);
+    if (result < 0) QUIET_SYSCALL(SYS_munmap, page, page_bytes);
+    return result;
+}
+
+static void *map_from_os(size_t size_bytes)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    uintptr_t hint = first_address() + atomic_fetch_add(&used_bytes, (size_bytes + page_bytes - 1) & ~(page_bytes - 1));
+    long result = expects_locking ? map_unlocked(hint, size_bytes, page_bytes) : -1;
+    if (result < 0) result = QUIET_SYSCALL(SYS_mmap, hint, size_bytes, PROT_READ | PROT_WRITE, PRIVATE_PAGES, -1, 0L);
+    return result < 0 ? NULL : (void *)result;
+}
+
+void *pages_map_stack(size_t size_bytes)
+{
+    void *pages = map_from_os(size_bytes);
+    if (pages) QUIET_SYSCALL(SYS_mprotect, pages, (size_t)LARGEST_PAGE_BYTES, PROT_NONE);
+    return pages;
+}
+
+void *platform_map(size_t size_bytes)
+{
+    void *pages = map_from_os(size_bytes);
+    return pages ? pages : reserve_take(size_bytes);
+}
+
+void platform_unmap(void *address, size_t size_bytes)
+{
+    if (!reserve_holds(address)) QUIET_SYSCALL(SYS_munmap, address, size_bytes);
+}

@@ -1,0 +1,133 @@
+#include "agent/linux/sender_thread.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/clock.h"
+#include "agent/linux/linux.h"
+#include "agent/linux/own_thread.h"
+#include "agent/linux/socket.h"
+#include "agent/sender.h"
+
+static atomic_uint is_locked;
+static LINUX_THREAD_LOCAL bool holds_lock;
+
+static struct own_thread thread;
+static atomic_uint has_own_descriptors;
+static bool must_end; /* Set before the thread is asked to leave, or by the thread. */
+static char reason[256];
+
+bool sender_thread_lock(bool may_wait)
+{
+    if (holds_lock) return false;
+    while (atomic_exchange(&is_locked, true)) {
+        if (!may_wait) return false;
+        platform_wait(&is_locked, true, NS_PER_MS);
+    }
+    return holds_lock = true;
+}
+
+void sender_thread_unlock(void)
+{
+    holds_lock = false;
+    atomic_store(&is_locked, false);
+}
+
+static void end_session(void)
+{
+    sender_end_confined(reason);
+    socket_close();
+}
+
+static void *run(void *unused)
+{
+    (void)unused;
+    linux_local.is_agent = true;
+    linux_heap_state = HEAP_AGENT;
+    syscall(SYS_prctl, PR_SET_NAME, "heapwire");
+    uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0)); /* In any other, strerror() may allocate. */
+    socket_isolate();
+    atomic_store(&has_own_descriptors, true);
+    platform_wake(&has_own_descriptors);
+    sender_run();
+    must_end = must_end || !socket_transfer();
+    if (must_end) end_session();
+    return NULL;
+}
+
+const char *sender_thread_start(void)
+{
+    if (thread.os_id) return NULL;
+    int shared_socket = socket_descriptor();
+    atomic_store(&has_own_descriptors, false);
+    const char *failure = own_thread_start(&thread, run);
+    if (failure) return failure;
+    if (shared_socket >= 0) {
+        while (!atomic_load(&has_own_descriptors)) platform_wait(&has_own_descriptors, false, NS_PER_S);
+        if (socket_is_isolated()) syscall(SYS_close, shared_socket);
+    }
+    return NULL;
+}
+
+static void make_leave(void)
+{
+    linux_stop_keeper();
+    sender_ask_to_leave(true);
+    own_thread_join(&thread);
+    sender_ask_to_leave(false);
+}
+
+void sender_thread_end(const char *deed)
+{
+    if (!linux_is_recording()) return;
+    snprintf(reason, sizeof reason, "the title ran on unrecorded from here, because it %s", deed);
+    must_end = true;
+    if (thread.os_id) {
+        make_leave();
+    } else {
+        linux_local.is_agent = true;
+        sender_ask_to_leave(true);
+        end_session();
+        linux_local.is_agent = false;
+    }
+    linux_stop_recording();
+}
+
+void sender_thread_pause(const char *deed)
+{
+    if (!linux_is_recording() || !thread.os_id) return;
+    snprintf(reason, sizeof reason,
+             "the title ran on unrecorded from here, because it %s, and the agent could not pass its connection to a "
+             "new thread",
+             deed);
+    while (!atomic_load(&has_own_descriptors)) platform_wait(&has_own_descriptors, false, NS_PER_S);
+    socket_expect_transfer();
+    make_leave();
+    socket_end_transfer();
+    if (must_end) linux_stop_recording();
+}
+
+void sender_thread_resume(const char *deed)
+{
+    const char *failure = linux_is_recording() ? sender_thread_start() : NULL;
+    if (!failure && linux_start_keeper()) return;
+    char whole[192];
+    snprintf(whole, sizeof whole, "%s, after which the agent could not start a thread%s%s", deed, failure ? ": " : "",
+             failure ? failure : "");
+    sender_thread_end(whole);
+}
+
+uint64_t sender_thread_os_id(void)
+{
+    return thread.os_id;
+}
+
+void sender_thread_forget(void)
+{
+    thread.os_id = 0;
+    must_end = false;
+    atomic_store(&is_locked, holds_lock);
+}
