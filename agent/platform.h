@@ -78,6 +78,7 @@ bool platform_print(const char *line, size_t size_bytes);
 enum { PLATFORM_MAX_ARGUMENTS = 256 };
 struct platform_process {
     const char *path, *host, *os, *architecture;
+    const char *started_as; /* The name that it was started by, as of a link. NULL if that is the file's own. */
     const char *arguments[PLATFORM_MAX_ARGUMENTS]; /* No more than 16 KiB in all. */
     size_t argument_count;
     uint64_t id;

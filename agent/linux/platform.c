@@ -22,6 +22,7 @@
 #include "agent/linux/socket.h"
 #include "agent/settings.h"
 #include "agent/warning.h"
+#include "proto/text.h"
 
 enum { KERNEL_SIGSET_BYTES = 8, SIGNAL_STACK_BYTES = 1 << 20 };
 
@@ -217,6 +218,9 @@ void linux_note_process(void)
         facts->arguments[facts->argument_count++] = process.command_line + at;
     bool has_path = readlink("/proc/self/exe", process.path, sizeof process.path - 1) > 0;
     facts->path = has_path ? process.path : program_invocation_name;
+    /* A program that runs itself again as /proc/self/exe is not called "exe". */
+    const char *name = text_starts_with(process.command_line, "/proc/") ? "" : basename(process.command_line);
+    if (*name && strcmp(name, basename(facts->path)) != 0) facts->started_as = name;
     facts->host = process.host;
     facts->os = "linux";
     facts->architecture = PROCESSOR_NAME;
@@ -230,11 +234,10 @@ const struct platform_process *platform_process(void)
 
 const char *linux_program_name(void)
 {
-    return basename(process.facts.path);
+    return process.facts.started_as ? process.facts.started_as : basename(process.facts.path);
 }
 
-/* It may have been started through a link of another name. */
 bool linux_program_is(const char *name)
 {
-    return strcmp(linux_program_name(), name) == 0 || strcmp(basename(process.command_line), name) == 0;
+    return strcmp(linux_program_name(), name) == 0 || strcmp(basename(process.facts.path), name) == 0;
 }
