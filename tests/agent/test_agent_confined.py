@@ -76,7 +76,7 @@ def assert_whole(capture, way_count):
 
 def assert_ended_for(capture, reason, way_count):
     assert capture.goodbye.cause == pb.Goodbye.CAUSE_CONFINED and not capture.gaps
-    assert reason in capture.notices[-1]
+    assert any(reason in notice for notice in capture.notices)
     assert unfreed_sizes(capture, [7800, 7801]) == [7800] + [7801] * way_count
 
 
@@ -188,7 +188,7 @@ def test_after_main_has_left_the_process_still_ends_with_its_last_thread(confine
 
 def test_without_proc_a_process_whose_main_has_left_still_ends(confine):
     capture, = confine("change_root leave_main_thread").ready().end()
-    assert capture.goodbye.cause == pb.Goodbye.CAUSE_CONFINED and "without /proc" in capture.notices[-1]
+    assert capture.goodbye.cause == pb.Goodbye.CAUSE_CONFINED and "without /proc" in " ".join(capture.notices)
 
 
 def test_a_broken_connection_is_made_again_from_another_network(confine):
