@@ -225,6 +225,17 @@ def test_group_shares_live_abandoned_and_ended_sessions(serve, command, heapwire
     assert "permission denied" in heapwire_of(OUTSIDER)("sessions", status=3).stderr
 
 
+def test_group_that_may_only_read_gets_ended_sessions_and_changes_nothing(serve, command, heapwire_of, store):
+    make_store(store, 0o2750)
+    server, member = serve(command=command(OWNER)), heapwire_of(MEMBER)
+    record(server)
+    assert member.json("info")["complete"]
+    assert "permission denied" in member("delete", 1, status=3).stderr
+    with FakeAgent(server.address) as agent:
+        agent.begin("level")
+        assert "still being recorded" in member("stop", 2, status=3).stderr
+
+
 def test_forwarding_gives_a_group_no_file_that_it_cannot_read(serve, command, store):
     make_store(store, 0o2770)
     server = serve(command=command(OWNER))

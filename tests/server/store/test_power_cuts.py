@@ -8,6 +8,7 @@ import shutil
 import signal
 import sqlite3
 import struct
+import subprocess
 
 import pytest
 from harness import cli, paths, wait_until
@@ -153,7 +154,6 @@ def test_how_run_saw_the_title_end_is_kept(disk):
     assert disk.after_cut().json("info")["end_cause"] == "killed"
 
 
-@pytest.mark.no_sanitizer
 def test_new_symbols_are_kept(disk, server, tmp_path):
     title = paths.program("steady_title")
     with FakeAgent(server.address) as agent:
@@ -170,11 +170,12 @@ def test_new_symbols_are_kept(disk, server, tmp_path):
 
 
 def build_id(path):
-    return bytes.fromhex(cli.Heapwire(["readelf"])("-n", path).stdout.split("Build ID:")[1].split()[0])
+    notes = subprocess.check_output(["readelf", "-n", path], text=True)
+    return bytes.fromhex(notes.split("Build ID:")[1].split()[0])
 
 
 def address_of(path, function):
-    return next(int(line.split()[0], 16) for line in cli.Heapwire(["nm"])(path).stdout.splitlines()
+    return next(int(line.split()[0], 16) for line in subprocess.check_output(["nm", path], text=True).splitlines()
                 if line.endswith(f" {function}"))
 
 
