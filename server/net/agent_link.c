@@ -15,7 +15,9 @@ enum {
     ALLOCATION_OVERHEAD_BYTES = 16,
     MAX_GOODBYE_BYTES = 1024, /* The loop unpacks no larger message. */
     BEGIN_TAG = 0x0a,         /* The first byte of an AgentMessage that holds a CaptureBegin. */
-    HELD_UP_MS = 90,          /* Far longer than a message usually takes to store. */
+    DEFINITIONS_TAG = 0x12,
+    MODULES_TAG = 0x0a, /* The first byte of Definitions that have modules. */
+    HELD_UP_MS = 90,    /* Far longer than a message usually takes to store. */
     IDLE_NS = CAPTURE_TICK_MS * 1000000 / 2,
 };
 
@@ -32,7 +34,7 @@ struct agent_link {
     size_t backlog_bytes; /* The part of that which came while the thread was held up, and counts for no limit. */
     bool paused;
     uint64_t busy_since_ms;       /* When the thread last came for a message. 0 while it waits for one. */
-    const struct frame *opening;  /* The newest CaptureBegin, until its session exists. */
+    const struct frame *opening;  /* The newest CaptureBegin or ModuleLoad, until it is taken in. */
     size_t owed_receipts;         /* For the goodbyes that came meanwhile. */
     const char *end_cause;        /* Set once nothing more will be queued. */
     struct heapwire_error detail; /* Of that cause, or empty. */
@@ -181,11 +183,21 @@ static void ingest(void *argument)
         recorder_finish(link->recorder, link->end_cause, *link->detail.message ? link->detail.message : NULL);
 }
 
+static bool must_precede_exit(const struct frame *frame)
+{
+    if (!frame->size_bytes) return false;
+    if (frame->bytes[0] != DEFINITIONS_TAG) return frame->bytes[0] == BEGIN_TAG;
+    size_t at = 1;
+    while (at < frame->size_bytes && frame->bytes[at++] & 0x80) continue; /* Their length. */
+    return at < frame->size_bytes && frame->bytes[at] == MODULES_TAG;
+}
+
 static void on_frame(void *state, struct frame *frame)
 {
     struct agent_link *link = state;
     /* The title is waiting to exit, and need not wait for its events to be stored. Its session must exist,
-     * though, or a script that goes on to ask for `latest` would get the one before. */
+     * though, or a script that goes on to ask for `latest` would get the one before. And some of its
+     * modules can be reached only through its /proc folder. */
     bool goodbye = false;
     if (frame->size_bytes <= MAX_GOODBYE_BYTES) {
         Heapwire__AgentMessage *message = heapwire__agent_message__unpack(NULL, frame->size_bytes, frame->bytes);
@@ -193,7 +205,7 @@ static void on_frame(void *state, struct frame *frame)
         if (message) heapwire__agent_message__free_unpacked(message, NULL);
     }
     uv_mutex_lock(&link->mutex);
-    if (frame->size_bytes && frame->bytes[0] == BEGIN_TAG) link->opening = frame;
+    if (must_precede_exit(frame)) link->opening = frame;
     bool receipt_waits = goodbye && link->opening;
     link->owed_receipts += receipt_waits;
     *link->queue_end = frame;

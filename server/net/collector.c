@@ -57,6 +57,7 @@ static void on_stop(uv_async_t *stop)
     struct hub *hub = stop->loop->data;
     hub->refuses_titles = true;
     uv_close((uv_handle_t *)stop, NULL);
+    registry_stop_downloads(hub->registry);
     for (struct connection *peer = hub->connections; peer; peer = peer->next)
         if (peer->role->peer == PEER_AGENT) connection_stop(peer);
     go_on_stopping(hub);

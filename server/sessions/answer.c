@@ -1,4 +1,5 @@
 #include "server/sessions/answer.h"
+#include "server/ingest/capture.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -91,6 +92,16 @@ static int note_exit(struct job *job, uint64_t first_id, const Heapwire__Request
     return rc;
 }
 
+static const char *describe_draining(const struct registry *registry, const Heapwire__RunEndedQuery *run,
+                                     char download[SYMBOLS_ACTIVITY_BYTES])
+{
+    for (const struct title *title = registry->titles; title; title = title->next)
+        if (title->capture && strcmp(title->process->run_id, run->run_id) == 0 &&
+            capture_describe_download(title->capture, download))
+            return download;
+    return "storing the last events";
+}
+
 static int run_ended(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)
 {
     struct registry *registry = job->registry;
@@ -98,10 +109,11 @@ static int run_ended(struct job *job, const Heapwire__Request *request, struct h
     if (!*run->run_id) return error_set(err, HEAPWIRE_EINVALID, "run_ended needs a run id");
     int rc = 0;
     uint64_t since_ms = clock_now_ms();
+    char download[SYMBOLS_ACTIVITY_BYTES];
     registry_lock(registry);
     while (rc == 0 && (run_is_draining(registry, run) ||
                        (registry->stranger_count && clock_now_ms() - since_ms < STRANGER_PATIENCE_MS)))
-        rc = job_await_change(job, "storing the last events", err);
+        rc = job_await_change(job, describe_draining(registry, run, download), err);
     uint64_t first_id = registry->first_run_session_id == UINT64_MAX ? 0 : registry->first_run_session_id;
     registry_unlock(registry);
     if (rc == 0) rc = note_exit(job, first_id, request, err);

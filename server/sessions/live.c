@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proto/clock.h"
+#include "server/base/try.h"
 #include "server/ingest/capture.h"
 #include "server/sessions/titles.h"
 #include "server/sessions/visit.h"
@@ -12,10 +13,13 @@
 static int await_end(struct job *job, uint64_t id, struct heapwire_error *err)
 {
     int rc = 0;
-    while (rc == 0 && registry_title_of_session(job->registry, id))
+    for (struct title *title; rc == 0 && (title = registry_title_of_session(job->registry, id));) {
+        char download[SYMBOLS_ACTIVITY_BYTES];
+        bool downloads = title->capture && capture_describe_download(title->capture, download);
         rc = job->deadline_ms && clock_now_ms() >= job->deadline_ms
                  ? error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " has not ended within the timeout", id)
-                 : job_await_change(job, "waiting for the session to end", err);
+                 : job_await_change(job, downloads ? download : "waiting for the session to end", err);
+    }
     return registry_title_of_session(job->registry, id) ? rc : VISIT_AGAIN;
 }
 
@@ -50,9 +54,11 @@ static bool reads_events(const Heapwire__Request *request)
 }
 
 /* A description that has failed allocations needs their stacks, and so the whole view. */
-static int view_for(const Heapwire__Request *request, struct capture *capture, struct view **out,
-                    struct heapwire_error *err)
+static int view_for(const struct visit *visit, struct capture *capture, struct view **out, struct heapwire_error *err)
 {
+    const Heapwire__Request *request = visit->request;
+    const struct job *job = visit->job;
+    if (reads_events(request)) TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
     if (request->query_case == HEAPWIRE__REQUEST__QUERY_SQL || request->query_case == HEAPWIRE__REQUEST__QUERY_COPY)
         return capture_snapshot(capture, out, err);
     if (reads_events(request)) return capture_view(capture, out, err);
@@ -62,6 +68,7 @@ static int view_for(const Heapwire__Request *request, struct capture *capture, s
         return rc;
     view_close(*out);
     *out = NULL;
+    TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
     return capture_view(capture, out, err);
 }
 
@@ -123,7 +130,7 @@ static int answer(struct visit *visit, uint64_t id, struct heapwire_error *err)
     int rc = 0;
     if (visit->request->query_case == HEAPWIRE__REQUEST__QUERY_RENAME)
         rc = capture_rename(capture, visit->request->rename->name, err);
-    if (rc == 0) rc = view_for(visit->request, capture, &view, err);
+    if (rc == 0) rc = view_for(visit, capture, &view, err);
     bool file_will_answer = rc < 0 && capture_has_failed(capture);
     registry_lock(registry);
     title->borrower_count--;

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #endif
 
+#include "server/ingest/capture.h"
 #include "server/sessions/directory.h"
 
 /* Sessions report their paths to clients, whose working directory is another. */
@@ -86,6 +87,14 @@ void registry_unlock_changed(struct registry *r)
 {
     uv_cond_broadcast(&r->changed);
     uv_mutex_unlock(&r->mutex);
+}
+
+void registry_stop_downloads(struct registry *r)
+{
+    registry_lock(r);
+    for (const struct title *title = r->titles; title; title = title->next)
+        if (title->capture) capture_stop_downloads(title->capture);
+    registry_unlock(r);
 }
 
 void registry_count_strangers(struct registry *r, int change)

@@ -75,6 +75,9 @@ void registry_lock(struct registry *r);
 void registry_unlock(struct registry *r);
 void registry_unlock_changed(struct registry *r); /* Also wakes all who wait. */
 
+/* So that a slow debuginfod server does not hold up the end of the collector. */
+void registry_stop_downloads(struct registry *r);
+
 void registry_count_strangers(struct registry *r, int change);
 
 /* These need the mutex. The first two return NULL if there is none. */
