@@ -146,8 +146,8 @@ void capture_say_goodbye(Heapwire__Goodbye *goodbye)
     drain_survey(now.ticks, now.os_ns);
     if (atomic_load(&clock_os_offset) != offset) send_events_up_to_now();
 
-    send_notices();
     samples_take(since_start_ns(now.os_ns));
+    send_notices();
     samples_send();
     uint64_t gap_end_ns = send_gap(), end_ns = (uint64_t)capture.line.floor_ns;
     goodbye->time_ns = gap_end_ns > end_ns ? gap_end_ns : end_ns;
