@@ -69,7 +69,7 @@ def test_check_knows_whether_the_baseline_is_of_the_same_program(heapwire, folde
     heapwire.record(folder / "server", flags=["--name", "old"])
     heapwire.record(folder / other, flags=["--name", "new"])
     done = heapwire("check", "new", "--baseline", "old", "--max-growth", "heap=0")
-    assert ("of the program server, and the session of" in " ".join((done.stdout + done.stderr).split())) == differs
+    assert ("the baseline is of the program" in " ".join((done.stdout + done.stderr).split())) == differs
 
 
 def test_check_knows_a_wrapper_by_its_link(heapwire, tmp_path):

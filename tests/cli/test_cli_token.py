@@ -61,14 +61,16 @@ def test_the_title_records_on_through_exec(server, folder):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_with_children_each_one_records(server, folder, way):
-    assert_reports_no_token(server.cli.record(folder / "starter", way, folder / "reporter", flags=["--children"]).stdout)
+    done = server.cli.record(folder / "starter", way, folder / "reporter", flags=["--children"])
+    assert_reports_no_token(done.stdout)
     assert "reporter" in recorded(server.cli)
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash"])
 def test_with_only_neither_the_wrapper_nor_its_helpers_see_it(server, folder, tmp_path, shell):
     shutil.copy(folder / "reporter", tmp_path / "game")
-    wrapper = script(tmp_path / "start", f"#!/bin/{shell}\nset\n$1/reporter\n$1/static_reporter\nenv -i {shell} -c $2\n")
+    wrapper = script(tmp_path / "start",
+                     f"#!/bin/{shell}\nset\n$1/reporter\n$1/static_reporter\nenv -i {shell} -c $2\n")
     done = server.cli.record(wrapper, folder, tmp_path / "game", flags=["--only", "game"])
     assert_reports_no_token(done.stdout, 3)
     assert recorded(server.cli) == ["game"]
@@ -93,7 +95,8 @@ def test_a_title_of_another_user_records(server, folder, way):
 
 def test_a_title_that_starts_after_the_launcher_has_gone_records(server, folder, spawn):
     process = spawn(LAUNCHER, "sh", "-c", 'exec 3<&0; (read go <&3; "$0") &', folder / "reporter", text=True,
-                    env={**server.agent_env, "HEAPWIRE_ONLY": "reporter"}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                    env={**server.agent_env, "HEAPWIRE_ONLY": "reporter"}, stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE)
     assert process.wait(60) == 0
     assert_reports_no_token(process.communicate("go\n", 60)[0])
     assert recorded(server.cli) == ["reporter"]
