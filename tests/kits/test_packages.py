@@ -96,6 +96,12 @@ def test_a_kit_has_its_notices_and_each_file_that_its_readme_names(unpack, archi
     assert (docs / "docs" / page).exists()
 
 
+@pytest.mark.parametrize("name, platform", [("linux-x86_64", "haswell"), ("linux-aarch64", "aarch64")])
+def test_a_linux_kit_has_its_agent_under_the_processors_name(unpack, name, platform):
+    lib = unpack(f"heapwire-kit-{name}.tar.gz") / "lib"
+    assert (lib / "heapwire" / platform / "libheapwire.so").samefile(lib / "libheapwire.so")
+
+
 @pytest.mark.parametrize("name", LINUX_KITS)
 def test_a_linux_kit_needs_only_the_glibc_that_it_states(unpack, name):
     kit = unpack(f"heapwire-kit-{name}.tar.gz")
@@ -118,11 +124,17 @@ def test_the_x86_64_kit_records(unpack, server):
 
 
 def test_the_aarch64_kit_records(unpack, server, tmp_path):
-    """The launcher's exec leaves QEMU, so a script enters it again. This machine's loader complains of the preload."""
+    """The launcher's exec leaves QEMU, so a script enters it again. This machine's loader complains of the preload.
+
+    The launcher would give a script no agent for Arm, so QEMU shows it an Arm program in the script's place.
+    """
     kit, machine = unpack("heapwire-kit-linux-aarch64.tar.gz"), qemu.machine(tmp_path / "arm")
     script = tmp_path / "emulate"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command_line(*machine))} "$@"\n')
     script.chmod(0o755)
+    disguise = tmp_path / "arm" / script.relative_to("/")
+    disguise.parent.mkdir(parents=True)
+    disguise.symlink_to(kit / "bin/heapwire-demo")
     launch = (*machine, kit / "bin/heapwire-run", "--collector", server.address, "--name")
     run(*launch, "unmodified", "--", script, qemu.kit_file("tests/bin/agent_endings"), "exit", status=3)
     assert server.cli.json("wait", "unmodified")["event_count"] >= 2000
