@@ -37,11 +37,12 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "${1%%|*}" 2>/dev/null) == installed* ]]
 }
 
-# Prints the first of A|B that apt can install.
+# Prints the first of A|B that apt can install. Ubuntu has some that are mere stubs for a snap.
 first_available() {
     local package
     for package in ${1//|/ }; do
-        [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [0-9] ]] && echo "$package" && return
+        [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [0-9] ]] || continue
+        [[ $(LC_ALL=C apt-cache depends "$package") =~ Depends:\ snapd ]] || { echo "$package" && return; }
     done
     false
 }
@@ -87,7 +88,8 @@ build() {
     local folder=$1 generator=(-G Ninja) log
     shift
     [[ ! -e $folder/CMakeCache.txt ]] || generator=() # It may have been made by hand, for make.
-    log=$(cmake -S . -B "$folder" "${generator[@]}" "$@" 2>&1) || { echo "$log" >&2 && return 1; }
+    # -U: a newer Node.js may have come since the last time.
+    log=$(cmake -S . -B "$folder" "${generator[@]}" -UNODE -UNPM "$@" 2>&1) || { echo "$log" >&2 && return 1; }
     grep '^Building without' <<<"$log" >&2 || true
     if [[ -t 1 ]]; then
         cmake --build "$folder" -j "$jobs"

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # $results is the caller's.
-# How tools/check runs its steps. $results is an empty folder, whose file `failed` comes to list those that failed.
+# How tools/check runs its steps. $results is an empty folder, whose files `failed` and `skipped` come to list steps.
 
 : >"$results/failed"
+: >"$results/skipped"
 declare -A spare_work=()
 
 # step NAME COMMAND...: a failure is noted and the run goes on, so that one run shows them all. $report is where the
@@ -13,6 +14,14 @@ step() {
     heading "$name"
     "$@" || { outcome=FAILED && echo "$name" >>"$results/failed"; }
     echo "$name: $outcome in $((SECONDS - started)) s"
+}
+
+# skip_step NAME WHY: it counts as one skipped test.
+skip_step() {
+    heading "$1"
+    echo "$1: SKIPPED, because $2"
+    echo "$1" >>"$results/skipped"
+    echo '<testsuite><testcase><skipped/></testcase></testsuite>' >"$results/$1.xml"
 }
 
 # has_passed NAME...: none of them has failed.
