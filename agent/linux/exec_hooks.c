@@ -9,6 +9,7 @@
 #include "agent/linux/environment.h"
 #include "agent/linux/handover.h"
 #include "agent/linux/next.h"
+#include "agent/linux/socket.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
 
@@ -28,7 +29,7 @@ static bool children_need_the_agent(void)
 static bool is_the_title(void)
 {
     const struct settings *settings = linux_settings();
-    return linux_is_recording() || (settings && settings->root_pid == (uint64_t)getpid());
+    return linux_is_recording() || (settings && settings->root_pid == (uint64_t)QUIET_SYSCALL(SYS_getpid));
 }
 
 static bool is_named(const char *path, const char *name)
@@ -67,6 +68,12 @@ static char *const *prepare_environment(const struct exec *call, bool replaces_t
     bool restores = replaces_title || children_need_the_agent();
     if (!restores && !(linux_settings() && environment_asks_to_record(call->environment)))
         return environment_without_agent(call->environment, space);
+    if (linux_filter_bars_agent()) {
+        if (restores && is_to_be_recorded(call))
+            WARN("the next program is not recorded, because the seccomp filter that it inherits forbids the agent's "
+                 "calls");
+        return environment_without_agent(call->environment, space);
+    }
 
     int saved_errno = errno;
     struct program program = examine(call);
@@ -84,7 +91,8 @@ static int exec_now(const struct exec *call, char *const *environment)
     case EXEC_PATH: return next()->execve(call->path, call->arguments, environment);
     case EXEC_SEARCH: return next()->execvpe(call->path, call->arguments, environment);
     case EXEC_FILE: return next()->fexecve(call->file, call->arguments, environment);
-    default: return (int)syscall(SYS_execveat, call->file, call->path, call->arguments, environment, call->flags);
+    default:
+        return (int)next()->syscall(SYS_execveat, call->file, call->path, call->arguments, environment, call->flags);
     }
 }
 
@@ -100,7 +108,10 @@ static int exec(struct exec call)
         sender_finish(ENDING_EXEC, 0);
     else
         linux_count_children(1);
+    if (ends_session && socket_is_irreplaceable() && environment_loads_agent(environment, examine(&call).kind))
+        linux_before_exec();
     int result = exec_now(&call, environment);
+    linux_after_failed_exec();
     if (ends_session)
         sender_resume(0);
     else
@@ -191,7 +202,7 @@ static bool prepare_for_shell(void)
 {
     if (environment_is_left_alone(environ)) return false;
     int saved_errno = errno;
-    enum program_kind kind = program_examine("/bin/sh").kind;
+    enum program_kind kind = linux_filter_bars_agent() ? PROGRAM_FOREIGN : program_examine("/bin/sh").kind;
     environment_make_harmless(environ, kind);
     bool needs_token = children_need_the_agent() && environment_loads_agent(environ, kind);
     errno = saved_errno;
@@ -215,9 +226,9 @@ LINUX_EXPORT int daemon(int keep_folder, int keep_streams)
     linux_count_children(1);
     linux_finish_exit(0);
     linux_count_children(-1);
-    pid_t caller = getpid();
+    long caller = QUIET_SYSCALL(SYS_getpid);
     int result = next()->daemon(keep_folder, keep_streams);
-    if (getpid() == caller && linux_is_recording()) sender_resume(0);
+    if (QUIET_SYSCALL(SYS_getpid) == caller && linux_is_recording()) sender_resume(0);
     return result;
 }
 

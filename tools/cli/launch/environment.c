@@ -123,6 +123,9 @@ int launch_environment_make(const struct launch_settings *settings, const struct
         has_token ? make_handover(settings->token, program->kind == PROGRAM_LOADS_AGENT, &out->token_fd) : NULL;
     char pid_room[LAUNCH_PID_BYTES] = "";
     memset(pid_room, '0', sizeof pid_room - 1);
+    /* So that an agent that finds itself in another network namespace can say so. */
+    char network[32] = "";
+    bool has_network = readlink("/proc/self/ns/net", network, sizeof network - 1) > 0;
     const struct change changes[] = {
         {"LD_PRELOAD", *preload ? preload : NULL, false},
         {"HEAPWIRE_COLLECTOR", settings->collector, false},
@@ -134,6 +137,7 @@ int launch_environment_make(const struct launch_settings *settings, const struct
         {"HEAPWIRE_FREE_STACKS", settings->no_free_stacks ? "0" : NULL, true},
         {"HEAPWIRE_CHILDREN", settings->children ? "1" : NULL, false},
         {"HEAPWIRE_ONLY", settings->only, false},
+        {"HEAPWIRE_NETWORK", has_network ? network : NULL, false},
         {"HEAPWIRE_RUN_ID", settings->run_id, false},
         {"HEAPWIRE_ROOT_PID", pid_room, false}, /* Last, to be found below. */
     };
