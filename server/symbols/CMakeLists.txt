@@ -23,6 +23,9 @@ add_library(
   memo.c
   mini_debug.c
   pdb_file.c
+  pdb_folds.c
+  pdb_lines.c
+  pdb_streams.c
   pe_file.c
   pe_find.c
   pe_stand_in.c

@@ -169,21 +169,6 @@ static bool is_part_of(struct scope *scope, const struct scope *caller)
            debug_number(&scope->die, DW_AT_call_column) == f->column;
 }
 
-static bool is_word_part(char c)
-{
-    return isalnum((unsigned char)c) || c == '_';
-}
-
-/* Whether the whole name is that of a function with this bare one, less its template arguments. */
-static bool has_bare_name(const char *whole, const char *bare)
-{
-    size_t length = strcspn(bare, "<");
-    const char *end = strchr(whole, '\0');
-    for (const char *at = whole; length && (at = memmem(at, (size_t)(end - at), bare, length)); at++)
-        if ((at == whole || !is_word_part(at[-1])) && !is_word_part(at[length]) && at[length] != ':') return true;
-    return false;
-}
-
 /* The address has several symbols if functions were folded, and the entry and its lines are those of only one. */
 static const char *whole_name(struct debug_info *d, const char *bare, uint64_t address)
 {
@@ -191,7 +176,7 @@ static const char *whole_name(struct debug_info *d, const char *bare, uint64_t a
     bool all_alike = true;
     for (size_t i = 0; (symbol = symbol_table_name_at(d->table, address, i)); i++) {
         const char *whole = demangle(d->tree.memo, symbol);
-        if (has_bare_name(whole, bare)) return demangle_is_mangled(symbol) ? whole : bare;
+        if (demangle_has_bare_name(whole, bare)) return demangle_is_mangled(symbol) ? whole : bare;
         if (!first) first = whole;
         all_alike &= demangle_is_mangled(symbol) && strcmp(whole, first) == 0;
     }

@@ -1,5 +1,7 @@
 #include "server/symbols/demangle.h"
 
+#include "proto/text.h"
+
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <pthread.h>
@@ -250,4 +252,20 @@ const char *demangle(struct memo *memo, const char *name)
     free(job.text);
     free(job.trial);
     return memo_put(memo, MEMO_DEMANGLED, name, text ? text : stem);
+}
+
+static bool is_word_part(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+bool demangle_has_bare_name(const char *whole, const char *bare)
+{
+    size_t length = strcspn(bare, "<");
+    /* A conversion spells its type in other ways. */
+    if (text_starts_with(bare, "operator ")) return strstr(whole, "operator ") != NULL;
+    const char *end = strchr(whole, '\0');
+    for (const char *at = whole; length && (at = memmem(at, (size_t)(end - at), bare, length)); at++)
+        if ((at == whole || !is_word_part(at[-1])) && !is_word_part(at[length]) && at[length] != ':') return true;
+    return false;
 }

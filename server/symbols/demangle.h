@@ -18,4 +18,7 @@ size_t demangle_stem_length(const char *name);
  * bounded for any name. name must outlive memo, and the result lives as long as both. Never NULL. */
 const char *demangle(struct memo *memo, const char *name);
 
+/* Whether a demangled name is that of a function with this bare one, less its template arguments. */
+bool demangle_has_bare_name(const char *whole, const char *bare);
+
 #endif

@@ -1,6 +1,7 @@
 /* Names the addresses of a Windows module: from its PDB, or else its DWARF, or else its own tables. */
 #include "server/symbols/demangle.h"
 #include "server/symbols/format.h"
+#include "server/symbols/pdb_folds.h"
 #include "server/symbols/pe_find.h"
 #include "server/symbols/pe_stand_in.h"
 #include "server/symbols/pe_table.h"
@@ -13,6 +14,7 @@ struct pe_module {
     struct pe_files files;
     struct symbolizer *symbolizer;
     struct pe_table *table;
+    struct pdb_folds *folds;
     struct symbolizer_input pdb, dwarf; /* Each fd is -1 until its first use. */
 };
 
@@ -99,6 +101,8 @@ static size_t lookup_in_pdb(struct symbols *s, uint32_t rva, struct symbol out[S
     size_t count = ask(s, &m->pdb, &m->files.pdb->disk, rva, out);
     if (count == 1 && !out[0].file) return is_own_name(s, rva, out[0].name);
     for (size_t i = 0; i < count; i++) out[i].function_file = out[i].inlined ? out[i].file : origin_of(s, rva, &out[i]);
+    if (count && !m->folds) m->folds = pdb_folds_open(m->files.pdb, s->memo);
+    if (count) pdb_folds_correct(m->folds, rva, &out[count - 1]);
     return count;
 }
 
@@ -110,7 +114,9 @@ static size_t lookup_in_dwarf(struct symbols *s, uint32_t rva, struct symbol out
     size_t count = ask(s, &m->dwarf, &m->files.image->disk, rva, out);
     /* gcc's DWARF has only the last part of the name of a static function or a lambda. */
     const char *whole = count ? pe_table_name(m->table, rva) : NULL;
-    if (whole && demangle_is_mangled(whole) && !demangle_is_mangled(out[count - 1].name)) out[count - 1].name = whole;
+    if (!whole || !demangle_is_mangled(whole) || demangle_is_mangled(out[count - 1].name)) return count;
+    /* The symbol may also be that of a function which gcc folded into this one. */
+    if (demangle_has_bare_name(demangle(s->memo, whole), out[count - 1].name)) out[count - 1].name = whole;
     return count;
 }
 
@@ -153,6 +159,7 @@ static void close_module(struct symbols *s)
     struct pe_module *m = s->state;
     if (m->pdb.fd >= 0) close(m->pdb.fd);
     if (m->dwarf.fd >= 0) close(m->dwarf.fd);
+    pdb_folds_close(m->folds);
     pe_table_close(m->table);
     pe_files_close(&m->files);
 }

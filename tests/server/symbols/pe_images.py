@@ -38,9 +38,9 @@ def line_of(text):
 class Image:
     """`dll` and `pdb` are its files, `calls` has an RVA within each probe's call, and `id` is what an agent sends."""
 
-    def __init__(self, folder, recipe, *flags):
+    def __init__(self, folder, recipe, *flags, source=SOURCE):
         self.dll, self.pdb = folder / "Game.dll", folder / "Game.pdb"
-        output(*RECIPES[recipe], "-O1", "-fno-exceptions", "-funwind-tables", "-shared", "-nostdlib", *flags, SOURCE,
+        output(*RECIPES[recipe], "-O1", "-fno-exceptions", "-funwind-tables", "-shared", "-nostdlib", *flags, source,
                "-o", self.dll)
         headers = output("llvm-readobj", "--file-headers", "--coff-debug-directory", self.dll)
 
@@ -54,8 +54,11 @@ class Image:
             self.id = guid.bytes_le + struct.pack("<I", field("PDBAge"))
             self.guid_key = f"{guid.hex.upper()}{field('PDBAge'):X}"
         code = output("llvm-objdump", "-d", "--print-imm-hex", self.dll)
-        self.calls = {probe: int(re.search(rf"\${probe:#x}\b.*\n(?:.*\n)*?\s*(\w+):.*call", code)[1], 16)
-                      - field("ImageBase") + 4 for probe in PROBES}
+        base = field("ImageBase")
+        self.all_calls = [int(address, 16) - base + 4 for address in re.findall(r"^\s*(\w+):.*\scall", code, re.M)]
+        if source == SOURCE:
+            self.calls = {probe: int(re.search(rf"\${probe:#x}\b.*\n(?:.*\n)*?\s*(\w+):.*call", code)[1], 16) - base + 4
+                          for probe in PROBES}
 
 
 def put(file, path):
