@@ -185,7 +185,7 @@ static void finish_as_asked(void)
     } else {
         goodbye.cause = HEAPWIRE__GOODBYE__CAUSE__CAUSE_EXEC;
     }
-    if (shared.ending != ENDING_EXEC) goodbye.status = &status;
+    if (shared.ending != ENDING_EXEC && shared.ending_value != SENDER_UNKNOWN_CODE) goodbye.status = &status;
 
     /* From here on, the request is either this one or has been withdrawn. */
     unsigned expected = FINISH_ASKED;

@@ -33,6 +33,7 @@ void sender_serve_once(void);
 /* Waits a short while at most for the first attempt to connect, so that a title that is killed early has a session. */
 void sender_await_start(void);
 
+enum { SENDER_UNKNOWN_CODE = -1 };
 enum ending { ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_CRASH };
 
 /* Delivers everything with a goodbye, and gives up after 2 s without progress. `value` is the exit code, the

@@ -65,6 +65,7 @@ void linux_after_failed_exec(void);
 /* process.c */
 const struct settings *linux_settings(void); /* NULL unless they name a collector. */
 bool linux_is_recording(void);               /* This process has a sender, with or without a capture. */
+const char **linux_first_environment(void);  /* The list that the kernel made. */
 void linux_stop_recording(void);             /* Once the sender has ended for good. */
 /* False in a child of vfork(), which must change nothing. One of a bare clone() stops acting as its parent. */
 bool linux_settle_into_child(void);
@@ -85,9 +86,11 @@ void linux_disguise_action(int number, struct sigaction *action); /* Gives the t
 
 /* shared.c for libheapwire.so, which has the hooks, or static.c for libheapwire.a, which has none. */
 extern const unsigned linux_variant_kinds;
-bool linux_variant_defers(void); /* True if another copy of the agent takes over. */
+bool linux_variant_is_ready(void); /* False while it is too early in the process to begin. */
+bool linux_variant_defers(void);   /* True if another copy of the agent takes over. */
 void linux_variant_configure(const char *const *environment);
 void linux_variant_begin(const struct settings *settings); /* This process records. */
+void linux_variant_before_sender(void);
 void linux_variant_launch(void);
 
 #endif

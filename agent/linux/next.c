@@ -1,6 +1,7 @@
 #include "agent/linux/next.h"
 
-#include <link.h>
+#include "agent/linux/processor.h"
+#include "agent/linux/sanitizer.h"
 
 /* Older C libraries allocate inside dlsym(), and make do without. */
 static void *no_malloc(size_t size_bytes)
@@ -22,6 +23,7 @@ static void no_free(void *block)
 struct next next_table = {.malloc = no_malloc, .calloc = no_calloc, .free = no_free};
 atomic_bool next_is_ready;
 struct module next_own_module, next_threads_module, next_allocator_module;
+__typeof__(&dl_iterate_phdr) next_list_modules;
 unsigned next_hooked_heap_kind = KIND_HEAP;
 
 struct search {
@@ -48,7 +50,7 @@ static int check_module(struct dl_phdr_info *info, size_t info_bytes, void *argu
 struct module next_module_at(const void *address)
 {
     struct search search = {(uintptr_t)address, {.path = ""}};
-    dl_iterate_phdr(check_module, &search);
+    next_list_modules(check_module, &search);
     return search.found;
 }
 
@@ -72,6 +74,11 @@ void next_resolve(void)
     static LINUX_THREAD_LOCAL bool resolving;
     if (resolving) return;
     resolving = true;
+    unsigned char heap_state = linux_heap_state;
+    linux_heap_state = HEAP_AGENT;
+    sanitizer_prepare();
+    linux_heap_state = heap_state;
+
     struct linux_errand errand;
     linux_errand_begin(&errand);
     struct next table;
@@ -79,6 +86,8 @@ void next_resolve(void)
     NEXT_FUNCTIONS(NEXT_RESOLVE)
 #undef NEXT_RESOLVE
     next_table = table;
+    next_list_modules = dlvsym(RTLD_NEXT, "dl_iterate_phdr", PROCESSOR_FIRST_GLIBC);
+    if (!next_list_modules) next_list_modules = table.dl_iterate_phdr;
     next_own_module = next_module_at(&next_table);
     next_threads_module = next_module_at((void *)table.pthread_setname_np);
     struct module allocator = next_module_at((void *)table.malloc);

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <grp.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
@@ -25,7 +26,7 @@ int capset(void *header, const void *sets); /* The C library has it, and no head
     X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(posix_memalign) X(aligned_alloc) X(valloc) X(pvalloc)         \
     X(mmap) X(munmap) X(mprotect) X(madvise) X(mremap)                                                                 \
     X(exit) X(_exit) X(quick_exit) X(on_exit) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp)           \
-    X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np)                                             \
+    X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np) X(dl_iterate_phdr)                           \
     X(sigaction) X(signal) X(sysv_signal) X(sigaltstack) \
     X(syscall) X(unshare) X(setns) X(mlockall) X(munlockall) X(capset) X(setgroups) X(setfsuid) X(setfsgid)            \
     X(setuid) X(setgid) X(seteuid) X(setegid) X(setreuid) X(setregid) X(setresuid) X(setresgid)
@@ -47,6 +48,7 @@ extern atomic_bool next_is_ready;
 extern struct module next_own_module, next_threads_module;
 extern struct module next_allocator_module; /* Empty if it is the C library, whose allocator never calls a hook. */
 extern unsigned next_hooked_heap_kind;      /* KIND_HEAP, or 0 if the allocator reports its blocks itself. */
+extern __typeof__(&dl_iterate_phdr) next_list_modules; /* The C library's own, which no sanitizer wraps. */
 
 PLATFORM_COLD void next_resolve(void);
 

@@ -75,14 +75,19 @@ void linux_count_children(int change)
     if (recording && !settings.children) sender_count_unrecorded_children(change);
 }
 
+const char **linux_first_environment(void)
+{
+    uintptr_t *argument_count = __libc_stack_end;
+    return (const char **)argument_count + 1 + *argument_count + 1;
+}
+
 /* The first hooked call can come before the C library has set `environ`. A set-user-ID title must not let its caller
  * choose where its addresses are sent. */
 static const char *const *environment(void)
 {
     if (getauxval(AT_SECURE)) return NULL;
     if (environ || program_invocation_name[0]) return (const char *const *)environ;
-    const uintptr_t *argument_count = __libc_stack_end;
-    return (const char *const *)argument_count + 1 + *argument_count + 1;
+    return linux_first_environment();
 }
 
 static bool children_may_record(void)
@@ -143,7 +148,12 @@ static bool configure(const char *const *given)
 
 void platform_prepare(void)
 {
-    if (atomic_load_explicit(&prepared, memory_order_relaxed) || atomic_exchange(&prepared, true)) return;
+    if (atomic_load_explicit(&prepared, memory_order_relaxed)) return;
+    if (!linux_variant_is_ready()) {
+        record_switch(0);
+        return;
+    }
+    if (atomic_exchange(&prepared, true)) return;
     struct linux_errand errand;
     linux_errand_begin(&errand);
     record_switch(0);
@@ -249,7 +259,10 @@ void platform_launch(void)
     struct linux_errand errand;
     linux_errand_begin(&errand);
     if (takes_root_role) export_root_role();
-    if (recording) start_sender();
+    if (recording) {
+        linux_variant_before_sender();
+        start_sender();
+    }
     if (recording) {
         on_exit(at_exit, NULL);
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);

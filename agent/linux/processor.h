@@ -15,6 +15,7 @@
 #define PROCESSOR_CLOCK_SOURCE "tsc" /* The kernel's name for what platform_counter() reads. */
 #define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define PROCESSOR_POLL_CALL SYS_poll
+#define PROCESSOR_FIRST_GLIBC "GLIBC_2.2.5"
 
 /* Returns the kernel's own result, which is a negated errno value on failure. */
 static inline long processor_system_call(long number, const long arguments[6])
@@ -46,6 +47,7 @@ static inline int processor_address_bits(void)
 #define PROCESSOR_CLOCK_SOURCE "arch_sys_counter"
 #define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #define PROCESSOR_POLL_CALL SYS_ppoll
+#define PROCESSOR_FIRST_GLIBC "GLIBC_2.17"
 
 static inline long processor_system_call(long number, const long arguments[6])
 {

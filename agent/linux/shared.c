@@ -2,6 +2,7 @@
 #include "agent/api.h"
 #include "agent/linux/environment.h"
 #include "agent/linux/heap.h"
+#include "agent/linux/sanitizer.h"
 #include "agent/warning.h"
 
 const unsigned linux_variant_kinds = KIND_ALL;
@@ -11,9 +12,14 @@ LINUX_EXPORT const struct api *const heapwire_shared_agent = &api_own;
 
 static int quick_exit_status;
 
-bool linux_variant_defers(void)
+bool linux_variant_is_ready(void)
 {
     next();
+    return !sanitizer_is_starting();
+}
+
+bool linux_variant_defers(void)
+{
     return false;
 }
 
@@ -26,13 +32,12 @@ void linux_variant_begin(const struct settings *settings)
 {
     (void)settings;
     stack_hide(next_own_module.begin, next_own_module.begin + next_own_module.size_bytes);
-    if (!next_hook_is_first("malloc"))
-        warning_add_unseen_calls("heap calls are not recorded, because the executable, or a library that is "
-                                 "loaded ahead of the agent, defines malloc itself: link that allocator as a "
-                                 "shared library and use heapwire run, or report its blocks with heapwire_alloc");
-    if (!next_hook_is_first("mmap"))
-        warning_add_notice(KIND_VIRTUAL, "virtual memory calls are not recorded, because another mmap comes ahead of "
-                                         "the agent's: use heapwire run, or link libheapwire.so into the executable");
+}
+
+/* A sanitizer cannot serve a thread that it does not know. */
+void linux_variant_before_sender(void)
+{
+    if (sanitizer_is_present()) linux_look_up_collector_once(linux_settings());
 }
 
 static void at_quick_exit_last(void)
@@ -43,6 +48,14 @@ static void at_quick_exit_last(void)
 void linux_variant_launch(void)
 {
     at_quick_exit(at_quick_exit_last);
+    if (sanitizer_launch()) return; /* It passes calls of mmap on. */
+    if (!next_hook_is_first("malloc"))
+        warning_add_unseen_calls("heap calls are not recorded, because the executable, or a library that is "
+                                 "loaded ahead of the agent, defines malloc itself: link that allocator as a "
+                                 "shared library and use heapwire run, or report its blocks with heapwire_alloc");
+    if (!next_hook_is_first("mmap"))
+        warning_add_notice(KIND_VIRTUAL, "virtual memory calls are not recorded, because another mmap comes ahead of "
+                                         "the agent's: use heapwire run, or link libheapwire.so into the executable");
 }
 
 __attribute__((constructor)) static void at_load(void)

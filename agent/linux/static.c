@@ -16,6 +16,11 @@ static void *look_up(const char *name)
     return address;
 }
 
+bool linux_variant_is_ready(void)
+{
+    return true;
+}
+
 bool linux_variant_defers(void)
 {
     const struct api *const *shared = look_up("heapwire_shared_agent");
@@ -35,6 +40,10 @@ void linux_variant_begin(const struct settings *settings)
     /* A capture of only such kinds has a notice. One of all kinds just leaves them out, unless they were asked for. */
     bool asked = settings->kinds_given && (settings->kinds & ~linux_variant_kinds);
     warning_add_notice(asked ? KIND_ALL : KIND_HEAP | KIND_VIRTUAL, text);
+}
+
+void linux_variant_before_sender(void)
+{
 }
 
 /* If this copy is in a plugin, the sender's code must outlast the plugin's dlclose(). dlopen() is looked up, as naming

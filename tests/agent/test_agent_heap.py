@@ -163,5 +163,6 @@ def test_the_agent_needs_only_the_c_library_and_exports_only_its_api_and_hooks()
     api = set(re.findall(r"HEAPWIRE_API .*\b(heapwire_\w+)\(", (paths.SOURCE / "agent/include/heapwire.h").read_text()))
     system = exports("-D", *(run("c++", f"-print-file-name={name}").stdout.strip()
                              for name in ("libc.so.6", "libstdc++.so.6")))
-    assert exports("-D", paths.AGENT) - system == api | {"heapwire_shared_agent"}
+    assert exports("-D", paths.AGENT) - system == api | {"heapwire_shared_agent", "__sanitizer_malloc_hook",
+                                                         "__sanitizer_free_hook"}
     assert exports("-g", paths.AGENT.with_suffix(".a")) == api

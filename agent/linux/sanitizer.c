@@ -1,0 +1,199 @@
+#include "agent/linux/sanitizer.h"
+
+#include <link.h>
+
+#include "agent/linux/heap.h"
+#include "agent/linux/imports.h"
+#include "agent/sender.h"
+#include "agent/warning.h"
+#include "proto/text.h"
+
+typedef void alloc_hook(const volatile void *block, size_t size_bytes);
+typedef void free_hook(const volatile void *block);
+typedef int module_visitor(struct dl_phdr_info *info, size_t info_bytes, void *context);
+
+/* From the runtimes' public headers. GCC's static runtimes do not export them. */
+__attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(alloc_hook *, free_hook *);
+__attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
+
+static bool is_present, has_installed_hooks;
+static atomic_bool has_told_of_a_block;
+static LINUX_THREAD_LOCAL const volatile void *last_agent_block;
+
+static bool is_recorded(const volatile void *block)
+{
+    if (!PLATFORM_LIKELY(atomic_load_explicit(&has_told_of_a_block, memory_order_relaxed))) has_told_of_a_block = true;
+    if (linux_heap_state == HEAP_AGENT) {
+        last_agent_block = block;
+        return false;
+    }
+    platform_prepare();
+    return block && record_wants(KIND_HEAP);
+}
+
+static void on_alloc(const volatile void *block, size_t size_bytes)
+{
+    if (is_recorded(block)) heap_record_alloc((const void *)block, size_bytes, CALLER);
+}
+
+static void on_free(const volatile void *block)
+{
+    if (is_recorded(block))
+        record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
+}
+
+/* A runtime also calls the functions of these names, unless the title has its own. */
+LINUX_EXPORT alloc_hook __sanitizer_malloc_hook;
+void __sanitizer_malloc_hook(const volatile void *block, size_t size_bytes)
+{
+    if (!has_installed_hooks) on_alloc(block, size_bytes);
+}
+
+LINUX_EXPORT free_hook __sanitizer_free_hook;
+void __sanitizer_free_hook(const volatile void *block)
+{
+    if (!has_installed_hooks) on_free(block);
+}
+
+/* After a report, the runtime ends the process by a bare system call, with a status of its own choice. */
+static void on_death(void)
+{
+    if (!linux_is_recording()) return;
+    sender_resume(0);
+    sender_finish(ENDING_EXIT, SENDER_UNKNOWN_CODE);
+}
+
+void sanitizer_prepare(void)
+{
+    is_present =
+        __sanitizer_install_malloc_and_free_hooks || dlsym(RTLD_NEXT, "pthread_create") != (void *)pthread_create;
+    if (!is_present) return;
+    imports_bind_to_c_library();
+    if (!__sanitizer_install_malloc_and_free_hooks) return;
+    has_installed_hooks = __sanitizer_install_malloc_and_free_hooks(on_alloc, on_free);
+    if (has_installed_hooks) next_hooked_heap_kind = 0;
+    if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(on_death);
+}
+
+bool sanitizer_is_present(void)
+{
+    return is_present;
+}
+
+/* A runtime starts before the C library's constructor sets that name. */
+bool sanitizer_is_starting(void)
+{
+    return has_installed_hooks && !has_told_of_a_block && !program_invocation_name[0];
+}
+
+static struct next untold;
+
+static void warn_of_aligned_blocks(void)
+{
+    warning_add_unseen_calls("blocks from posix_memalign, aligned_alloc and the like are not recorded, because the "
+                             "title's sanitizer does not tell of them");
+}
+
+#define DEFINE_WARNING(type, name, parameters, arguments)                                                              \
+    static type warn_and_##name parameters                                                                             \
+    {                                                                                                                  \
+        warn_of_aligned_blocks();                                                                                      \
+        return untold.name arguments;                                                                                  \
+    }
+DEFINE_WARNING(int, posix_memalign, (void **out, size_t alignment, size_t size), (out, alignment, size))
+DEFINE_WARNING(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+DEFINE_WARNING(void *, memalign, (size_t alignment, size_t size), (alignment, size))
+DEFINE_WARNING(void *, valloc, (size_t size), (size))
+DEFINE_WARNING(void *, pvalloc, (size_t size), (size))
+
+static void cover_aligned_blocks(void)
+{
+    if (!next_hook_is_first("memalign")) warn_of_aligned_blocks();
+    next_table.posix_memalign = warn_and_posix_memalign;
+    next_table.aligned_alloc = warn_and_aligned_alloc;
+    next_table.memalign = warn_and_memalign;
+    next_table.valloc = warn_and_valloc;
+    next_table.pvalloc = warn_and_pvalloc;
+}
+
+/* This is a frame in the report of such a block, which is the lesser evil, as hardly a title does without realloc. */
+static void *realloc_and_record(void *old, size_t size_bytes)
+{
+    if (linux_heap_state == HEAP_AGENT || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
+    struct attempt attempt = {0};
+    if (old)
+        attempt = record_begin_attempt(KIND_HEAP, CALLER,
+                                       (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)old});
+    linux_heap_state = HEAP_AGENT;
+    void *block = untold.realloc(old, size_bytes);
+    linux_heap_state = HEAP_TITLE;
+    record_end_attempt(KIND_HEAP, &attempt, old && (block || !size_bytes));
+    heap_record_alloc(block, size_bytes, CALLER);
+    return block;
+}
+
+static void cover_realloc(void)
+{
+    next_table.realloc = realloc_and_record;
+    if (!next_hook_is_first("realloc"))
+        warning_add_unseen_calls("some calls of realloc are not recorded, because the title's sanitizer does not tell "
+                                 "of them");
+}
+
+#define TITLES(name) ((__typeof__(&name))next_look_up(RTLD_DEFAULT, #name))
+
+/* ThreadSanitizer is silent on aligned blocks, and LeakSanitizer and MemorySanitizer on realloc. */
+static void cover_what_is_untold(void)
+{
+    enum { PROBE_BYTES = 64 };
+    untold = next_table;
+    last_agent_block = NULL;
+    void *block = TITLES(memalign)(sizeof block, PROBE_BYTES);
+    if (last_agent_block != block) cover_aligned_blocks();
+    last_agent_block = NULL;
+    block = TITLES(realloc)(block, PROBE_BYTES - 1);
+    if (!last_agent_block) cover_realloc();
+    TITLES(free)(block);
+}
+
+/* A runtime starts its symbolizer past the hooks, with the environment that the process began with. If `environ` has
+ * replaced that to say which process is the title, the symbolizer would take itself for another. */
+static void keep_symbolizer_unrecorded(void)
+{
+    static const char unset[] = "HEAPWIRE_COLLECTOR=";
+    const char **first = linux_first_environment();
+    for (const char **each = first; first != (const char **)environ && *each; each++)
+        if (text_starts_with(*each, unset)) *each = unset;
+}
+
+bool sanitizer_launch(void)
+{
+    /* Starting the sender has allocated. */
+    if (!has_told_of_a_block) return false;
+    cover_what_is_untold();
+    keep_symbolizer_unrecorded();
+    return true;
+}
+
+struct listing {
+    module_visitor *visit;
+    void *context;
+};
+
+static int visit_unless_own(struct dl_phdr_info *info, size_t info_bytes, void *argument)
+{
+    const struct listing *listing = argument;
+    return info->dlpi_name == next_own_module.path ? 0 : listing->visit(info, info_bytes, listing->context);
+}
+
+static PLATFORM_COLD int list_other_modules(module_visitor *visit, void *context)
+{
+    return next_list_modules(visit_unless_own, &(struct listing){visit, context});
+}
+
+/* AddressSanitizer refuses to start unless it is the first library, in case one ahead of it takes malloc away. */
+LINUX_EXPORT int dl_iterate_phdr(module_visitor *visit, void *context)
+{
+    const struct next *real = next();
+    return sanitizer_is_starting() ? list_other_modules(visit, context) : real->dl_iterate_phdr(visit, context);
+}
