@@ -21,6 +21,22 @@ static const char *find(char *const *environment, const char *name)
     return settings_find((const char *const *)environment, name);
 }
 
+static bool has_same_name(const char *variable, const char *other)
+{
+    return strncmp(variable, other, strcspn(variable, "=") + 1) == 0;
+}
+
+/* Go starts programs by direct system calls, so the form that it finds in its environment must suit any of them. */
+static void preload_by_platform(const char *const *environment, const char *list)
+{
+    if (preload_choose(agent, PROGRAM_MUSL) != PRELOAD_BY_PLATFORM) return;
+    char *variable = platform_map(sizeof PRELOAD + preload_space_bytes(list, agent));
+    if (!variable) return;
+    preload_write(stpcpy(variable, PRELOAD "="), list, agent, PRELOAD_BY_PLATFORM);
+    while (!has_same_name(variable, *environment)) environment++;
+    *(const char **)environment = variable;
+}
+
 void environment_save(const char *const *environment, const char *own_path)
 {
     size_t count = 0, size_bytes = 0;
@@ -37,7 +53,15 @@ void environment_save(const char *const *environment, const char *own_path)
         text += each_bytes;
     }
     const char *list = settings_find(environment, PRELOAD);
-    if (preload_lists(list, own_path)) preload_direct_path(list, own_path, agent);
+    if (agent[0] || !preload_lists(list, own_path)) return;
+    preload_direct_path(list, own_path, agent);
+    /* Without it there was no launcher, and LD_PRELOAD is the user's own. */
+    if (settings_find(saved, PREFIX "ROOT_PID")) preload_by_platform(environment, list);
+}
+
+const char *environment_unreadable_agent(void)
+{
+    return agent[0] && preload_choose(agent, PROGRAM_LOADS_AGENT) == PRELOAD_NONE ? agent : NULL;
 }
 
 /* Whether it has the variable, with another value than this process started with. A token's part does not count. */
@@ -92,11 +116,6 @@ size_t environment_space(char *const *environment)
 {
     size_t text_bytes = sizeof PRELOAD + preload_space_bytes(find(environment, PRELOAD), agent);
     return list_space(environment) + text_bytes / sizeof(char *) + 1;
-}
-
-static bool has_same_name(const char *variable, const char *other)
-{
-    return strncmp(variable, other, strcspn(variable, "=") + 1) == 0;
 }
 
 /* Copies it without the handover, and with the agent in that form. Returns the number of variables. */

@@ -11,6 +11,9 @@
 /* Remembers the HEAPWIRE_* variables, and whether the library at that path was preloaded. */
 void environment_save(const char *const *environment, const char *own_path);
 
+/* The preloaded agent's path if that can no longer be read, as after a chroot or a change of user. Otherwise NULL. */
+const char *environment_unreadable_agent(void);
+
 /* True if nothing was saved, or if a launcher other than this process's has made it. */
 bool environment_is_left_alone(char *const *environment);
 

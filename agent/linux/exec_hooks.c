@@ -78,8 +78,13 @@ static char *const *prepare_environment(const struct exec *call, bool replaces_t
     int saved_errno = errno;
     struct program program = examine(call);
     struct program_obstacle obstacle = program_obstacle(program);
-    if (obstacle.rest && restores && is_to_be_recorded(call))
-        WARN(call->path && call->path[0] ? basename(call->path) : "the next program", obstacle.start, obstacle.rest);
+    const char *name = call->path && call->path[0] ? basename(call->path) : "the next program";
+    if (restores && is_to_be_recorded(call)) {
+        if (obstacle.rest)
+            WARN(name, obstacle.start, obstacle.rest);
+        else if (program.kind == PROGRAM_LOADS_AGENT && environment_unreadable_agent())
+            WARN(name, " is not recorded, because it cannot read the agent, ", environment_unreadable_agent());
+    }
     char *const *environment = environment_with_agent(call->environment, program.kind, restores, space);
     errno = saved_errno;
     return environment;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define PLATFORMS "heapwire/"
@@ -16,9 +17,12 @@ static int folder_length(const char *path)
 /* Someone may have copied the agent alone. */
 static bool has_platforms(const char *agent)
 {
-    char folder[PATH_MAX];
-    return snprintf(folder, sizeof folder, "%.*s" PLATFORMS, folder_length(agent), agent) < PATH_MAX &&
-           program_may_access(folder, X_OK);
+    char link[PATH_MAX];
+    const char *platform = (const char *)getauxval(AT_PLATFORM);
+    return platform &&
+           snprintf(link, sizeof link, "%.*s" PLATFORMS "%s/%s", folder_length(agent), agent, platform,
+                    basename(agent)) < PATH_MAX &&
+           program_may_access(link, R_OK);
 }
 
 enum preload_form preload_choose(const char *agent, enum program_kind kind)

@@ -105,6 +105,12 @@ def test_the_title_is_recorded_behind_a_wrapper_of_that_kind(server, folder, tmp
     assert recorded(server.cli) == ["reporter"] * len(commands)
 
 
+@pytest.mark.parametrize("kind", ["musl", "i386"])
+def test_it_runs_in_silence_when_it_is_started_past_the_hooks(server, folder, tmp_path, kind):
+    done = launcher(server)(folder / "starter", "directly", build(kind, tmp_path / "helper"), status=7)
+    assert (done.stdout, done.stderr) == ("ran\n", "")
+
+
 def test_a_kit_of_only_two_files_does_no_harm_either(server, unfit, tmp_path):
     for source in LAUNCHER, paths.AGENT:
         (tmp_path / source.parent.name).mkdir()
@@ -127,7 +133,9 @@ def test_the_loader_stays_silent_when_the_agents_file_is_out_of_reach(server, fo
     agent = shutil.copy(paths.AGENT, tmp_path)
     done = subprocess.run([folder / "starter", "unlinked", way, folder / "reporter"], capture_output=True, text=True,
                           env={"LD_PRELOAD": agent, "HEAPWIRE_COLLECTOR": server.address})
-    assert done.stdout.endswith("reported\n") and done.stderr == ""
+    assert done.stdout.endswith("reported\n")
+    cause = f"heapwire: reporter is not recorded, because it cannot read the agent, {agent}\n"
+    assert done.stderr == (cause if way == "exec" else "")
 
 
 def test_a_title_that_brings_glibc_2_17_is_recorded(heapwire, tmp_path):
