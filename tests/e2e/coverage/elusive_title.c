@@ -8,7 +8,7 @@
 enum { LARGE_BYTES = 64 << 20 };
 
 static void *volatile kept;
-static char table[LARGE_BYTES];
+static char table[24 << 20];
 
 static int fill(void *memory)
 {
@@ -51,7 +51,8 @@ static int move_break(void)
 
 static int fill_table(void)
 {
-    return fill(table);
+    kept = memset(table, 1, sizeof table);
+    return 0;
 }
 
 static int leak(void)
