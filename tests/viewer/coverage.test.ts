@@ -5,13 +5,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { settled } from "#rig";
-import { becomes, click, rigForFile, rows, tell, TITLE } from "./support";
+import { awaitSession, becomes, click, rigForFile, rows, tell, TITLE } from "./support";
 
 const rig = rigForFile();
 const url = await rig.view();
 const record = (kinds: string) => rig.record(kinds, [TITLE, "level", "2", "fail", "64"], ["--capture", kinds]);
 const open = (session: string, view = "") => rig.open(`${url}#session=${session}&${view}`);
-const idOf = async (name: string) => String((await rig.json<{ id: number }>("info", name)).id);
+const idOf = (name: string) => awaitSession(rig, name);
 const tabOf = (page: Page) => page.locator(".lower");
 
 const [customOnly, heapOnly] = [await record("custom"), await record("heap")];
@@ -71,6 +71,7 @@ test("a capture that began late says so in sight, though it is complete", async 
   const remote = ["--collector", collector.address];
   const title = rig.start("run", ...remote, "--capture", "none", "--", TITLE);
   await tell(title, "level 2");
+  await becomes(async () => (await rig.heapwire("titles", ...remote)).includes("viewer_title"), true);
   await rig.heapwire("start", "viewer_title", ...remote);
   await rig.heapwire("stop", ...remote);
   const page = await rig.open(await rig.view(...remote));
@@ -100,6 +101,7 @@ test("a session is not called live while its collector is silent or dead", async
   const remote = ["--collector", collector.address];
   const title = rig.start("run", ...remote, "--", TITLE);
   await tell(title, "level 1");
+  await awaitSession(rig, "latest", ...remote);
   const viewer = await rig.view(...remote);
   const [page, list] = [await rig.open(viewer), await rig.open(`${viewer}#sessions`)];
   const states = () => Promise.all([page, list].map((each) => each.locator("main .badge").allInnerTexts()));

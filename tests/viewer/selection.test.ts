@@ -3,7 +3,19 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { settled } from "#rig";
-import { becomes, click, field, figuresOf, press, rigForFile, rows, rowWith, tell, TITLE } from "./support";
+import {
+  awaitSession,
+  becomes,
+  click,
+  field,
+  figuresOf,
+  press,
+  rigForFile,
+  rows,
+  rowWith,
+  tell,
+  TITLE,
+} from "./support";
 
 const rig = rigForFile();
 const url = await rig.view();
@@ -57,8 +69,7 @@ test("a comparison follows a live session, and is final once that is stopped", a
   const before = await record("level 2");
   const title = rig.start("run", "--name", "stopped", "--capture", "custom", "--", TITLE);
   await tell(title, "level 3");
-  const { id } = await rig.json<{ id: number }>("info", "stopped");
-  const page = await open(String(id), `before=${before}&tab=compare&invert=1`);
+  const page = await open(await awaitSession(rig, "stopped"), `before=${before}&tab=compare&invert=1`);
   await becomes(() => firstChange(page), [1000n, 2000n, 3000n]);
   await tell(title, "level 1");
   await becomes(() => firstChange(page), [2000n, 2000n, 4000n]);

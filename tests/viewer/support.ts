@@ -38,6 +38,13 @@ export async function tell(title: Running, order: string): Promise<void> {
   await title.nextLine();
 }
 
+/** A running title's session begins in its own time. */
+export async function awaitSession(rig: Rig, name: string, ...flags: string[]): Promise<string> {
+  const read = async () => (await rig.json<{ id: number }>("info", name, ...flags)).id;
+  await becomes(async () => (await read()) > 0, true);
+  return String(await read());
+}
+
 export const field = (page: Page, label: string): Locator => page.getByLabel(label, { exact: true });
 export const rows = (page: Page): Locator => page.locator("[role=rowgroup] > [role=row]");
 export const rowWith = (page: Page, text: string): Locator =>
