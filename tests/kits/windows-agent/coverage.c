@@ -21,7 +21,7 @@ static void ordinary(char **arguments)
     }
     setlocale(LC_ALL, "");
     _putenv("GROWS=the environment, which the C runtime copied before the agent came");
-    CoInitialize(NULL);
+    CoInitializeEx(NULL, COINIT_MULTITHREADED);
     SHGetFolderPathW(NULL, CSIDL_APPDATA, NULL, 0, (WCHAR[MAX_PATH]){0});
     CoUninitialize();
 }
