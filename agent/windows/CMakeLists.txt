@@ -17,7 +17,7 @@ target_link_libraries(heapwire_agent PRIVATE heapwire_agent_objects)
 target_include_directories(heapwire_agent INTERFACE ${PROJECT_SOURCE_DIR}/agent/include)
 set_target_properties(heapwire_agent PROPERTIES OUTPUT_NAME heapwire PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
 
-# GNU ld writes import libraries in a form of its own, which Microsoft's linker mishandles. All linkers read this one.
+# GNU ld writes import libraries in a form of its own, and Microsoft's linker expects this one. mingw's reads both.
 if(MINGW)
   find_program(LLVM_DLLTOOL llvm-dlltool REQUIRED)
   set(api_header ${PROJECT_SOURCE_DIR}/agent/include/heapwire.h)

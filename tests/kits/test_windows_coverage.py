@@ -8,7 +8,7 @@ from agent.listener import Listener
 from harness import wait_until
 from harness.wine import kit_file, windows_path
 from harness.wire import pb
-from windows_rig import exact_info, launched, program, sized
+from windows_rig import FINDS_THE_DLL, exact_info, launched, program, sized
 from windows_rig import record_fixture, server_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
@@ -39,9 +39,14 @@ def child_line(*words):
 
 
 class TestUnseenCalls:
-    def test_blocks_of_the_system_and_from_before_the_agent_leave_a_session_complete(self, record):
+    def test_blocks_of_the_system_leave_a_session_complete(self, record):
         _, info = record("coverage", "ordinary")
         assert info["caveats"] == [] and info["unmatched_free_count"] >= 20
+
+    def test_so_do_those_from_before_the_agent_and_from_its_thread(self, wine, server):
+        wine(program("early_title"), env={**FINDS_THE_DLL, **server.agent_env, "ENGINE_BLOCKS": 0})
+        info = exact_info(server)
+        assert info["caveats"] == [] and info["unmatched_free_count"] >= 101
 
     @pytest.mark.parametrize("scene", ["allocates_past_the_hooks", "frees_past_the_hooks"])
     def test_a_title_that_gets_past_the_hooks_is_found_out(self, wine, server, scene):

@@ -27,6 +27,10 @@ target_link_libraries(agent_engine PRIVATE heapwire_agent)
 add_executable(agent_engine_title engine_title.c)
 target_link_libraries(agent_engine_title PRIVATE agent_engine)
 
+add_library(agent_early SHARED early.c)
+add_executable(agent_early_title early_title.c)
+target_link_libraries(agent_early_title PRIVATE agent_early agent_engine)
+
 add_executable(agent_operators operators.cc)
 
 # One source for both C runtimes. With no start-up code, it calls no other.
