@@ -6,7 +6,7 @@
 #define POLL_NS NS_PER_MS
 enum { TIME_SHARE = 100 }; /* One part in this many is all that a title which fails again and again loses. */
 
-static atomic_uint round_count;
+static atomic_uint round_count, never;
 
 /* When the waits so far will have been paid for. */
 static _Atomic uint64_t paid_os_ns;
@@ -30,7 +30,6 @@ static void await_delivery(void)
     if (paid_ns - start_ns >= MAX_WAIT_NS * TIME_SHARE || !windows_sender_runs()) return;
 
     /* The round that reads an event also sends it. */
-    atomic_uint never = 0;
     bool is_read = false;
     unsigned last_round = 0;
     while (record_wants(KIND_ALL) && platform_now_ns() - start_ns < MAX_WAIT_NS) {
@@ -47,7 +46,7 @@ void windows_record_failure(Heapwire__FailedAllocator allocator, uint64_t key, u
 {
     record_failure(allocator, key, size_bytes, caller);
     if (windows_is_starting())
-        windows_stand_in(&(atomic_uint){0}, 0);
+        windows_stand_in(&never, 0);
     else
         await_delivery();
 }

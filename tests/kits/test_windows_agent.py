@@ -12,7 +12,8 @@ import pytest
 
 from harness.cli import allocator, names, totals
 from harness.wine import kit_file, windows_path
-from windows_rig import EXIT_CODE, FINDS_THE_DLL, await_first, exact_info, launched, program, rows, shown, sized
+from windows_rig import EXIT_CODE, FINDS_THE_DLL, await_failed_sizes, await_first, exact_info, launched, program
+from windows_rig import rows, shown, sized
 from windows_rig import record_fixture, server_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
@@ -209,7 +210,7 @@ class TestEndings:
 
     def test_a_failed_allocation_arrives_though_nothing_announces_the_end(self, wine, server):
         wine.record(server, program("endings"), "fails_fast_for_memory", status=0xC0000409 & 0xff)
-        assert [failure["size"] for failure in server.cli.json("wait")["failed_allocations"]] == [1 << 60]
+        assert await_failed_sizes(server) == [1 << 60]
         assert sized(server, 7001) == LEAK
 
     def test_every_event_arrives_at_ctrl_c(self, wine, server):

@@ -62,7 +62,8 @@ def test_frees_carry_their_sizes_in_a_late_capture(start, listener):
     wait_until(lambda: listener.captures, "the capture")
     title.communicate(b"\n", 120)
     (capture,) = listener.settle()
-    *sizes, aligned = [size for event in capture.of_kind(pb.EVENT_HEAP_FREE) for size in event.extras[:1] if size > 7000]
+    frees = capture.of_kind(pb.EVENT_HEAP_FREE)
+    *sizes, aligned = [size for event in frees for size in event.extras[:1] if size > 7000]
     assert sizes == list(range(7001, 7007)) and 7200 <= aligned < 7200 + 64 + 8
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.cli import allocator, totals
 from harness.wine import kit_file
-from windows_rig import EXIT_CODE, FINDS_THE_DLL, exact_info, program, rows, sized
+from windows_rig import EXIT_CODE, FINDS_THE_DLL, await_failed_sizes, await_first, exact_info, program, rows, sized
 from windows_rig import record_fixture, server_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
@@ -67,11 +67,11 @@ class TestInitialisingDlls:
 
     def test_the_failure_for_which_a_dll_refuses_to_start_arrives(self, wine, server):
         run_engine(wine, server, "imported", {"ENGINE_END": "want of memory", "ENGINE_BLOCKS": 10}, status=None)
-        assert [failure["size"] for failure in server.cli.json("wait")["failed_allocations"]] == [1 << 60]
+        assert await_failed_sizes(server) == [1 << 60]
 
     def test_a_title_that_dies_at_once_in_main_has_a_session(self, wine, server):
         run_engine(wine, server, "imported", {"ENGINE_END": "fast fail in main", "ENGINE_BLOCKS": 10}, status=9)
-        assert server.cli.json("wait")["end_cause"] == "disconnected"
+        assert await_first(server, "sessions")["name"] == "agent_engine_title.exe"
 
     def test_the_launcher_looks_the_host_up_for_an_exit_there(self, wine, server):
         wine(kit_file("bin/heapwire-run.exe"), "--collector", by_name(server), "--", program("engine_title"),

@@ -1,8 +1,7 @@
 """What the tests of heapwire.dll share. Their titles are in windows-agent/."""
-import time
-
 import pytest
 
+from harness import wait_until
 from harness.cli import TIMEOUT_S, allocator, totals
 from harness.wine import KIT, kit_file, windows_path
 
@@ -55,8 +54,11 @@ def shown(server, row):
 
 
 def await_first(server, listing):
-    deadline = time.monotonic() + TIMEOUT_S
-    while time.monotonic() < deadline:
-        for entry in server.cli.json(listing)[listing]:
-            return entry
-    raise AssertionError(f"there are no {listing}")
+    return wait_until(lambda: server.cli.json(listing)[listing], listing, TIMEOUT_S)[0]
+
+
+def await_failed_sizes(server):
+    """For a title that ends without a goodbye. Wine may keep its socket open, so the session need not end."""
+    await_first(server, "sessions")
+    failures = wait_until(lambda: server.cli.json("info")["failed_allocations"], "a failed allocation")
+    return [failure["size"] for failure in failures]
