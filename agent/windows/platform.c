@@ -54,7 +54,9 @@ bool platform_memory(struct platform_memory *out)
     DWORD saved_error = GetLastError();
     PROCESS_MEMORY_COUNTERS counters;
     bool known = K32GetProcessMemoryInfo(NT_OWN_PROCESS, &counters, sizeof counters);
-    if (known) *out = (struct platform_memory){counters.WorkingSetSize, counters.PagefileUsage};
+    if (known)
+        *out = (struct platform_memory){.resident_bytes = counters.WorkingSetSize,
+                                        .private_bytes = counters.PagefileUsage};
     SetLastError(saved_error);
     return known;
 }
