@@ -240,6 +240,7 @@ static bool is_heartbeat_due(void)
 static bool serve_connection(void)
 {
     while (link_is_open()) {
+        if (sender.setup.between_rounds) sender.setup.between_rounds();
         if (atomic_load(&shared.must_leave)) return false;
         if (sender.kinds)
             serve_capture();
@@ -299,16 +300,16 @@ void sender_run(void)
     /* Requests to leave come in series, and do not end the long wait for a command. */
     if (link_is_open() && !sender.kinds) platform_wait(&shared.must_leave, false, ROUND_NS);
     do {
-        uint64_t now_ns = platform_now_ns();
-        if (now_ns < sender.retry_os_ns) {
-            platform_wait(&shared.must_leave, false, sender.retry_os_ns - now_ns);
+        if (sender.setup.between_rounds) sender.setup.between_rounds();
+        if (sender.is_hopeless || platform_now_ns() < sender.retry_os_ns) {
+            platform_wait(&shared.must_leave, false, RETRY_NS);
             continue;
         }
         if (sender_connect()) {
             if (!serve_connection()) return;
             end_capture();
         }
-        sender.retry_os_ns = platform_now_ns() + (sender.is_hopeless ? 3600 * NS_PER_S : RETRY_NS);
+        sender.retry_os_ns = platform_now_ns() + RETRY_NS;
     } while (!atomic_load(&shared.must_leave));
 }
 

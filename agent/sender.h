@@ -8,7 +8,8 @@ struct sender_setup {
     const struct settings *settings; /* Must last. */
     unsigned possible_kinds;         /* Those that this build of the agent can see. */
     bool late;                       /* The title has run for a while. */
-    bool forked; /* A forked child, which gets a session only if it does not go straight on to exec. */
+    bool forked;                  /* A forked child, which gets a session only if it does not go straight on to exec. */
+    void (*between_rounds)(void); /* A chore of the port's for the sender's thread, or NULL. */
 };
 
 /* Begins to record, if the settings ask for it. It makes no thread and uses no allocator. The port then gives

@@ -146,7 +146,7 @@ void linux_after_failed_exec(void)
 }
 
 struct seccomp_request {
-    bool is_strict;
+    bool is_strict, is_prctl;
     unsigned flags;
     const struct sock_fprog *program;
 };
@@ -163,7 +163,7 @@ static bool read_request(const struct system_call *call, struct seccomp_request 
     const struct sock_fprog *program = (const struct sock_fprog *)call->arguments[2];
     bool is_prctl = call->number == SYS_prctl;
     unsigned mode = (unsigned)call->arguments[is_prctl], flags = is_prctl ? 0 : (unsigned)call->arguments[1];
-    *out = (struct seccomp_request){.flags = flags, .program = program};
+    *out = (struct seccomp_request){.is_prctl = is_prctl, .flags = flags, .program = program};
     out->is_strict = is_prctl ? mode == SECCOMP_MODE_STRICT : mode == SECCOMP_SET_MODE_STRICT && !flags && !program;
     if (out->is_strict) return true;
     return mode == (is_prctl ? SECCOMP_MODE_FILTER : SECCOMP_SET_MODE_FILTER) &&
@@ -188,6 +188,8 @@ static struct system_call call_for_all_threads(const struct seccomp_request *req
 static enum way choose_way(const struct seccomp_request *request)
 {
     if (!linux_is_recording() || (request->flags & SECCOMP_FILTER_FLAG_TSYNC)) return WAY_AS_ASKED;
+    /* A filter from before this program is not known, and may allow prctl() but not seccomp(). */
+    if (request->is_prctl && syscall(SYS_prctl, (long)PR_GET_SECCOMP) != 0) return WAY_RESTART;
     struct system_call call = call_for_all_threads(request);
     enum { CALLER_AND_SENDER = 2 };
     bool is_possible = !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER) &&

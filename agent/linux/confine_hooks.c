@@ -1,4 +1,5 @@
-/* The calls by which a title restricts itself, whether by the C library's function or by syscall(). */
+/* The calls by which a title restricts itself, whether by the C library's function or by syscall(). The hooks on
+ * syscall() and prctl() also see it end, and name a thread. */
 #include <grp.h>
 #include <linux/keyctl.h>
 #include <string.h>
@@ -30,6 +31,12 @@ static long unlock_memory(const struct confinement *step)
     return step->make(&step->call);
 }
 
+static long end_process(const struct confinement *step)
+{
+    linux_finish_exit((int)step->call.arguments[0]);
+    return step->make(&step->call);
+}
+
 static handler *handler_of_prctl(int option, long value)
 {
     switch (option) {
@@ -49,6 +56,7 @@ static inline handler *handler_of(long number, long first, long second)
 {
     switch (number) {
     case SYS_prctl: return handler_of_prctl((int)first, second);
+    case SYS_exit_group: return end_process;
     case SYS_seccomp: return confine_seccomp;
     case SYS_unshare:
     case SYS_setns: return confine_namespaces;

@@ -77,6 +77,7 @@ static const struct {
     MAY_FAIL(JOB_START, newfstatat, AT_FDCWD, ANY, ANY),
     MAY_FAIL(JOB_START, readlinkat, AT_FDCWD, ANY, ANY, ANY),
     MAY_FAIL(JOB_START, fstatfs, ANY, ANY),
+    MAY_FAIL(JOB_START, capget, ANY, ANY),
     MAY_FAIL(JOB_START, uname, ANY),
     MAY_FAIL(JOB_START, mprotect, ANY, ANY, PROT_NONE),
     MAY_FAIL(JOB_START, munmap, ANY, ANY),

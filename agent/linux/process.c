@@ -119,7 +119,8 @@ static void begin_recording(bool late)
     linux_variant_begin(&settings);
     recording = true;
     linux_guard_signals();
-    sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = late});
+    sender_init(
+        (struct sender_setup){&settings, linux_variant_kinds, .late = late, .between_rounds = sender_thread_follow});
 }
 
 /* Returns false if a setting is wrong. */
@@ -218,7 +219,8 @@ static void after_fork_in_child(void)
         stack_fork_child();
         linux_note_process();
         name_as_child();
-        sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = true, .forked = true});
+        sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = true, .forked = true,
+                                          .between_rounds = sender_thread_follow});
         linux_watch_main_thread();
         start_sender();
     }

@@ -7,12 +7,17 @@
 #include <unistd.h>
 
 #include "agent/clock.h"
+#include "agent/linux/follow.h"
+#include "agent/linux/gate.h"
 #include "agent/linux/linux.h"
 #include "agent/linux/own_thread.h"
 #include "agent/linux/socket.h"
 #include "agent/sender.h"
 
-static atomic_uint is_locked;
+#define FOLLOW_NS (100 * NS_PER_MS)
+#define RAN_ON "the title ran on unrecorded from here, because it "
+
+static atomic_uint locking_process; /* A forked child takes over a lock that has its parent's id. */
 static LINUX_THREAD_LOCAL bool holds_lock;
 
 static struct own_thread thread;
@@ -23,9 +28,10 @@ static char reason[256];
 bool sender_thread_lock(bool may_wait)
 {
     if (holds_lock) return false;
-    while (atomic_exchange(&is_locked, true)) {
+    unsigned own = (unsigned)QUIET_SYSCALL(SYS_getpid);
+    while (atomic_exchange(&locking_process, own) == own) {
         if (!may_wait) return false;
-        platform_wait(&is_locked, true, NS_PER_MS);
+        platform_wait(&locking_process, own, NS_PER_MS);
     }
     return holds_lock = true;
 }
@@ -33,13 +39,28 @@ bool sender_thread_lock(bool may_wait)
 void sender_thread_unlock(void)
 {
     holds_lock = false;
-    atomic_store(&is_locked, false);
+    atomic_store(&locking_process, 0);
 }
 
 static void end_session(void)
 {
     sender_end_confined(reason);
     socket_close();
+}
+
+void sender_thread_follow(void)
+{
+    static uint64_t due_ns;
+    if (platform_now_ns() < due_ns || !sender_thread_lock(false)) return;
+    due_ns = platform_now_ns() + FOLLOW_NS;
+    follow_capabilities();
+    if (!follow_finds_unseen_filter()) {
+        sender_thread_unlock();
+        return;
+    }
+    snprintf(reason, sizeof reason, RAN_ON "installed a seccomp filter that the agent did not see");
+    must_end = true;
+    sender_ask_to_leave(true);
 }
 
 static void *run(void *unused)
@@ -55,6 +76,12 @@ static void *run(void *unused)
     sender_run();
     must_end = must_end || !socket_transfer();
     if (must_end) end_session();
+    if (holds_lock) { /* It has found a filter, which may forbid any call. */
+        linux_stop_keeper();
+        linux_stop_recording();
+        gate_close();
+        sender_thread_unlock();
+    }
     return NULL;
 }
 
@@ -83,7 +110,7 @@ static void make_leave(void)
 void sender_thread_end(const char *deed)
 {
     if (!linux_is_recording()) return;
-    snprintf(reason, sizeof reason, "the title ran on unrecorded from here, because it %s", deed);
+    snprintf(reason, sizeof reason, RAN_ON "%s", deed);
     must_end = true;
     if (thread.os_id) {
         make_leave();
@@ -100,8 +127,8 @@ void sender_thread_pause(const char *deed)
 {
     if (!linux_is_recording() || !thread.os_id) return;
     snprintf(reason, sizeof reason,
-             "the title ran on unrecorded from here, because it %s, and the agent could not pass its connection to a "
-             "new thread",
+             RAN_ON "%s, and the agent could not pass its connection to a "
+                    "new thread",
              deed);
     while (!atomic_load(&has_own_descriptors)) platform_wait(&has_own_descriptors, false, NS_PER_S);
     socket_expect_transfer();
@@ -129,5 +156,4 @@ void sender_thread_forget(void)
 {
     thread.os_id = 0;
     must_end = false;
-    atomic_store(&is_locked, holds_lock);
 }

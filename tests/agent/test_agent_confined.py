@@ -36,9 +36,9 @@ def threads(process):
 class Confined:
     """The title, which has been through `ways` once ready() has returned."""
 
-    def __init__(self, rig, spawn, ways, wrapper=(), **settings):
+    def __init__(self, rig, spawn, ways, wrapper=(), name="confined", **settings):
         self.listener = rig.listener
-        self.process = spawn(*wrapper, title("confined"), *ways.split(), env=rig.settings(**settings), text=True,
+        self.process = spawn(*wrapper, title(name), *ways.split(), env=rig.settings(**settings), text=True,
                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=1)
 
     def ready(self, word="ok"):
@@ -235,6 +235,24 @@ def test_the_user_is_told_why_a_session_ended(heapwire):
     heapwire.record(title("confined"), "allow", env={"CALLS": TITLES_CALLS})
     info = heapwire.json("info")
     assert info["end_cause"] == "confined" and any("seccomp filter" in warning for warning in info["warnings"])
+
+
+def test_without_hooks_the_sender_gives_up_capabilities_soon_after_the_title(confine):
+    confined = confine("ambient", name="confined_static", LD_PRELOAD=None).ready()
+    wait_until(lambda: len({privileges(task)["CapPrm"] for _, task in threads(confined.process)}) == 1, "it to follow")
+    capture, = confined.end()
+    assert capture.goodbye.cause == pb.Goodbye.CAUSE_EXIT
+
+
+def test_without_hooks_a_filter_ends_the_session_and_the_sender_soon_after(confine):
+    confined = confine("allow", name="confined_static", LD_PRELOAD=None, CALLS=TITLES_CALLS).ready()
+    wait_until(lambda: len(os.listdir(f"/proc/{confined.process.pid}/task")) == 1, "the sender to end")
+    capture, = confined.end()
+    assert capture.goodbye.cause == pb.Goodbye.CAUSE_CONFINED and "did not see" in capture.notices[-1]
+
+
+def test_an_exit_through_syscall_has_its_goodbye(rig):
+    assert rig.record("confined", "bare_exit", status=5).goodbye.status.exit_code == 5
 
 
 def test_random_filters_give_the_results_that_the_kernel_does():

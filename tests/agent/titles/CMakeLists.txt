@@ -30,6 +30,7 @@ agent_title(own_malloc own_malloc.c)
 agent_title(manners manners.c -Wl,-z,now)
 # pthread_exit() needs libgcc_s, which cannot be loaded after a chroot().
 agent_title(confined confined.c seccomp -Wl,--no-as-needed gcc_s)
+agent_title(confined_static confined.c seccomp heapwire_agent_static -Wl,--undefined=heapwire_start)
 agent_title(bpf bpf.c)
 target_sources(agent_bpf PRIVATE ${PROJECT_SOURCE_DIR}/agent/linux/bpf.c)
 

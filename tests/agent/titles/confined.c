@@ -222,6 +222,11 @@ WAY(pause_for_a_line)
     REQUIRE(read(STDIN_FILENO, (char[1]){0}, 1) == 1);
 }
 
+WAY(bare_exit)
+{
+    syscall(SYS_exit_group, 5);
+}
+
 WAY(terminate)
 {
     kill(getpid(), SIGTERM);
@@ -271,6 +276,7 @@ static void follow(char **ways)
                                        SCENE(busy_thread),
                                        SCENE(exec),
                                        SCENE(pause_for_a_line),
+                                       SCENE(bare_exit),
                                        SCENE(terminate),
                                        SCENE(leave_main_thread)};
     for (; *ways; ways++) {
