@@ -20,10 +20,11 @@ const char *own_thread_start(struct own_thread *thread, void *(*run)(void *))
         pthread_attr_getstacksize(&attributes, &thread->stack_bytes);
         thread->stack = pages_map_stack(thread->stack_bytes);
     }
-    int error = thread->stack ? pthread_attr_setstack(&attributes, thread->stack, thread->stack_bytes) : ENOMEM;
-    if (!error) error = pthread_create(&thread->handle, &attributes, run, NULL);
+    bool has_stack = thread->stack && pthread_attr_setstack(&attributes, thread->stack, thread->stack_bytes) == 0;
+    int error = has_stack ? pthread_create(&thread->handle, &attributes, run, NULL) : ENOMEM;
     pthread_attr_destroy(&attributes);
     thread->os_id = error ? 0 : linux_thread_id(thread->handle);
+    if (error == EINVAL) return "Linux allows none while new processes are to be in another PID or time namespace";
     return error ? strerror(error) : NULL;
 }
 
