@@ -216,7 +216,8 @@ void linux_note_process(void)
     for (size_t at = strlen(process.command_line) + 1; at < length && facts->argument_count < PLATFORM_MAX_ARGUMENTS;
          at += strlen(process.command_line + at) + 1)
         facts->arguments[facts->argument_count++] = process.command_line + at;
-    bool has_path = QUIET_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", process.path, sizeof process.path - 1) > 0;
+    bool has_path =
+        QUIET_SYSCALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", process.path, sizeof process.path - 1) > 0;
     facts->path = has_path ? process.path : program_invocation_name;
     /* A program that runs itself again as /proc/self/exe is not called "exe". */
     const char *name = text_starts_with(process.command_line, "/proc/") ? "" : basename(process.command_line);

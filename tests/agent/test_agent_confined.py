@@ -97,6 +97,13 @@ def test_the_session_goes_on_and_the_sender_has_only_what_the_title_has(confine,
     assert_whole(capture, len(ways.split()))
 
 
+def test_on_an_old_kernel_the_session_goes_on_too(rig):
+    run(title("manners"), "old_kernel", "/usr/bin/env", *(f"{key}={value}" for key, value in rig.settings().items()),
+        "CALLS=ptrace", title("confined"), "new_network", "keepcaps", "deny")
+    capture, = rig.listener.settle()
+    assert_whole(capture, 3)
+
+
 def test_the_descriptors_are_numbered_as_before(confine):
     confined = confine("new_network keepcaps").ready()
     assert sorted(os.listdir(f"/proc/{confined.process.pid}/fd")) == ["0", "1", "2"]
@@ -122,7 +129,8 @@ def test_the_sender_loses_the_files_that_the_title_does_and_says_what_that_costs
     assert ["samples of the process's size are missing" in notice for notice in capture.notices] == [True]
 
 
-@pytest.mark.parametrize("ways", ["lock_memory", "lock_too_much", "change_root lock_memory", "change_root lock_too_much"])
+@pytest.mark.parametrize("ways", ["lock_memory", "lock_too_much", "change_root lock_memory",
+                                  "change_root lock_too_much"])
 def test_mlockall_counts_only_the_titles_memory(confine, ways):
     run(title("confined"), *ways.split())
     capture, = confine(ways).ready().end()
@@ -207,7 +215,8 @@ def test_the_programs_that_follow_in_another_network_are_recorded(confine):
     assert_whole(second, 1)
 
 
-@pytest.mark.parametrize("wrapper", [["unshare", "--net", "--fork"], ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]])
+@pytest.mark.parametrize("wrapper", [["unshare", "--net", "--fork"],
+                                     ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]])
 def test_a_child_in_another_network_names_that_as_the_cause(heapwire, wrapper):
     done = heapwire.record(*wrapper, title("confined"), flags=["--children"])
     assert done.stdout == "ok\n"

@@ -77,6 +77,13 @@ def test_a_report_is_as_without_the_agent_and_the_session_has_its_last_block(rig
     assert capture.goodbye.cause == pb.Goodbye.CAUSE_EXIT and not capture.goodbye.HasField("status")
 
 
+@pytest.mark.parametrize("name", ["gcc_address", "gcc_thread"])
+def test_a_forked_child_that_is_recorded_can_start_threads(rig, build, name):
+    rig.record_all(build(name), "forks", HEAPWIRE_CHILDREN=1, **QUICK)
+    assert (rig.done.stdout, rig.done.stderr) == ("ok\n", "")
+    assert sum(len(allocations(capture, 7910)) for capture in rig.listener.captures) == 1000
+
+
 @pytest.mark.parametrize("name, scene", LACKING)
 def test_a_session_that_lacks_blocks_says_so(heapwire, build, name, scene):
     assert "Sanitizer:" not in heapwire.record(build(name), scene, env=QUICK).stderr

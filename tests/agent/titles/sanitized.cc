@@ -1,5 +1,7 @@
 // Built with each sanitizer by test_agent_sanitizers.py.
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "tests/agent/titles/title.h"
 
@@ -20,7 +22,15 @@ KEEP_FRAME static void clean(char **)
     delete[] static_cast<char *>(keep(new char[7912]));
     free(keep(strdup("text")));
     blocks[3] = mmap(nullptr, 79 << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0); // The sender ends and starts again.
     puts("ok");
+}
+
+static void forks(char **)
+{
+    int status = 0;
+    if (fork() == 0) return clean(nullptr);
+    REQUIRE(wait(&status) > 0 && status == 0);
 }
 
 static void aligned(char **)
@@ -77,4 +87,5 @@ extern "C" const char *__asan_default_options()
 }
 #endif
 
-PLAY_SCENES(SCENE(clean), SCENE(aligned), SCENE(overflow), SCENE(use_after_delete), SCENE(leak), SCENE(race))
+PLAY_SCENES(SCENE(clean), SCENE(forks), SCENE(aligned), SCENE(overflow), SCENE(use_after_delete), SCENE(leak),
+            SCENE(race))
