@@ -22,7 +22,7 @@ struct debug_image {
     Dwarf *dwarf;
 };
 
-/* Every section is empty here, and gets its bytes through libelf's descriptor of its data. */
+/* Every section is empty here, and gets its bytes through libelf's descriptors of its data. */
 static void lay_out(struct headers *h)
 {
     memcpy(h->names, debug_kind_names, sizeof h->names);
@@ -52,10 +52,12 @@ struct debug_image *debug_image_open(const struct debug_bytes sections[DEBUG_KIN
     lay_out(&image->headers);
     image->elf = elf_memory((char *)&image->headers, sizeof image->headers);
     for (size_t i = 0; i < DEBUG_KIND_COUNT; i++) {
-        Elf_Data *data = elf_getdata(elf_getscn(image->elf, FIRST_SECTION + i), NULL);
-        if (!data) goto fail;
-        data->d_buf = sections[i].start;
-        data->d_size = sections[i].size_bytes;
+        /* Older versions of libdw read the first descriptor, and newer ones the second. */
+        Elf_Scn *section = elf_getscn(image->elf, FIRST_SECTION + i);
+        Elf_Data *data = elf_getdata(section, NULL), *raw = elf_rawdata(section, NULL);
+        if (!data || !raw) goto fail;
+        data->d_buf = raw->d_buf = sections[i].start;
+        data->d_size = raw->d_size = sections[i].size_bytes;
     }
     image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
     if (image->dwarf) return image;

@@ -1,6 +1,6 @@
 /* split_file.h: reads the units of split DWARF from a .dwo file, or from a .dwp package of many.
  *
- * libdw would open such a file itself and map it, finds it only where it was compiled, and before 0.191 reads no
+ * libdw would open such a file itself and map it, finds it only where it was compiled, and in version 0.188 reads no
  * package. So each unit becomes an image of its own, with what it needs from its skeleton. */
 #ifndef HEAPWIRE_SERVER_SYMBOLS_SPLIT_FILE_H
 #define HEAPWIRE_SERVER_SYMBOLS_SPLIT_FILE_H
