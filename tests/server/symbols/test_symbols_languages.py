@@ -37,6 +37,7 @@ def test_a_rust_leak_shows_the_titles_function_right_after_its_call_into_the_lib
     ("_RNvYhNtC4game5Asset4load", False),  # <u8 as game::Asset>::load
     ("_RNvYRNtC4game5LevelNtNtC4core5clone5Clone5clone", False),  # <&game::Level as core::clone::Clone>::clone
     ("_ZN4core4Pool4takeEi", False),  # C++: core::Pool::take(int)
+    ("_ZN6__asan9Allocator8AllocateEm", True),
     ("_D3std5array6appendFiZv", True),
     ("_D4game5Level4loadFiZv", False),
 ])

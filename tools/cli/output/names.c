@@ -121,6 +121,15 @@ static bool is_rust_library(const Heapwire__Frame *frame)
     return name[0] == '<' ? is_rust_library_method(name) : starts_with_rust_crate(name);
 }
 
+/* In a sanitized title, every heap stack begins there. */
+static bool is_sanitizer(const Heapwire__Frame *frame)
+{
+    static const char *const prefixes[] = {
+        "__sanitizer::", "__asan::", "__lsan::", "__tsan::", "__msan::", "__interceptor_", NULL};
+    return starts_with_any(skip_return_type(frame->name), prefixes) || strstr(frame->file, "/libsanitizer/") ||
+           strstr(frame->file, "/compiler-rt/lib/");
+}
+
 bool names_is_plumbing(const Heapwire__Frame *frame)
 {
     static const char *const d_prefixes[] = {"core.", "std.", "rt.", "object.", "_d_", NULL};
@@ -146,5 +155,5 @@ bool names_is_plumbing(const Heapwire__Frame *frame)
     for (size_t i = 0; i < sizeof starters / sizeof *starters; i++)
         if (strcmp(name, starters[i]) == 0) return true;
     if (starts_with_any(name, d_prefixes)) return !strstr(name, "+0x"); /* Not a module such as core.dll. */
-    return is_rust_library(frame) || starts_with_any(skip_return_type(name), prefixes);
+    return is_rust_library(frame) || is_sanitizer(frame) || starts_with_any(skip_return_type(name), prefixes);
 }

@@ -9,8 +9,8 @@
  * `limit` does the name itself lose its middle. The caller frees it. */
 char *names_shorten(const struct terminal *t, const char *name, size_t wanted, size_t limit);
 
-/* Whether the function is of the standard library of C++, Rust or D, or of the C library's code that starts a program
- * or thread. */
+/* Whether the function is of the standard library of C++, Rust or D, of a sanitizer, or of the C library's code that
+ * starts a program or thread. */
 bool names_is_plumbing(const Heapwire__Frame *frame);
 
 #endif
