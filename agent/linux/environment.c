@@ -53,7 +53,7 @@ void environment_save(const char *const *environment, const char *own_path)
         text += each_bytes;
     }
     const char *list = settings_find(environment, PRELOAD);
-    if (agent[0] || !preload_lists(list, own_path)) return;
+    if (!environment || agent[0] || !preload_lists(list, own_path)) return;
     preload_direct_path(list, own_path, agent);
     /* Without it there was no launcher, and LD_PRELOAD is the user's own. */
     if (settings_find(saved, PREFIX "ROOT_PID")) preload_by_platform(environment, list);
