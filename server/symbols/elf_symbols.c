@@ -92,6 +92,13 @@ static void ask_servers(struct symbols *s, struct elf_module *m)
     report_search(s, m);
 }
 
+static void check_mini_debug(struct symbols *s, const struct elf_file *f, const struct symbol_table *table)
+{
+    if (!elf_file_needs_mini_debug(f) || symbol_table_has_mini_debug(table)) return;
+    s->source = SYMBOLS_EXPORTS;
+    symbols_complain(s, "%s has a .gnu_debugdata section that cannot be read", f->disk.path);
+}
+
 static void load(struct symbols *s, struct elf_module *m)
 {
     struct elf_files *files = &m->files;
@@ -109,10 +116,8 @@ static void load(struct symbols *s, struct elf_module *m)
         symbols_complain(s, "%s has debug info that cannot be read", files->debug->disk.path);
     else if (files->table && !m->table)
         symbols_complain(s, "%s has a symbol table that cannot be read", files->table->disk.path);
-    if (m->uses_copy || !m->table || !elf_file_needs_mini_debug(files->table) || symbol_table_has_mini_debug(m->table))
-        return;
-    if (!m->debug) s->source = SYMBOLS_EXPORTS;
-    symbols_complain(s, "%s has a .gnu_debugdata section that cannot be read", files->table->disk.path);
+    else if (files->table && !m->debug && !m->uses_copy)
+        check_mini_debug(s, files->table, m->table);
 }
 
 static size_t lookup(struct symbols *s, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH])

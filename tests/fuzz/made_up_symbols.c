@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "server/symbols/symbols.h"
+#include "server/symbols/title_files.h"
 
 struct symbols {
     bool found;
@@ -15,6 +16,12 @@ struct symbolizer *symbolizer_open(void)
 void symbolizer_close(struct symbolizer *s)
 {
     free(s);
+}
+
+int title_files_hold(struct title_files *t, const char *path, uint64_t inode)
+{
+    (void)t, (void)path, (void)inode;
+    return -1;
 }
 
 struct symbols *symbols_open(const struct symbols_request *request)

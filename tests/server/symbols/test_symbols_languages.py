@@ -26,7 +26,8 @@ def test_a_rust_leak_shows_the_titles_function_right_after_its_call_into_the_lib
     assert names(stack_of(answer, 5000)).index("leaky::index_names") > 2, "the JSON has every frame"
 
     stacks = brief_stacks(heapwire("unfreed", "latest").stdout)
-    own = sorted(re.sub("<(T|u8)>", "", stack[2]) for stack in stacks if stack[0] is None and stack[3:] == ["leaky::main"])
+    own = sorted(re.sub("<(T|u8)>", "", stack[2]) for stack in stacks
+                 if stack[0] is None and stack[3:] == ["leaky::main"])
     assert own == ["<leaky::Level as core::clone::Clone>::clone", "leaky::index_names", "leaky::index_names",
                    "leaky::load_level"]
 
@@ -44,7 +45,8 @@ def test_a_rust_leak_shows_the_titles_function_right_after_its_call_into_the_lib
 def test_only_the_standard_library_is_folded_away(server, tmp_path, symbol, is_library):
     source = f'void f(void) __asm__("{symbol}"); void f(void) {{}} void own(void) {{}}'
     library = tmp_path / "lib.so"
-    subprocess.run(["cc", "-shared", "-Wl,--build-id=none", "-xc", "-", "-o", library], input=source.encode(), check=True)
+    subprocess.run(["cc", "-shared", "-Wl,--build-id=none", "-xc", "-", "-o", library],
+                   input=source.encode(), check=True)
     listed = subprocess.run(["nm", "--defined-only", library], check=True, capture_output=True, text=True).stdout
     addresses = {line.split()[2]: int(line.split()[0], 16) for line in listed.splitlines()}
     with FakeAgent(server.address) as agent:

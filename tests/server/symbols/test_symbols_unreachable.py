@@ -56,7 +56,8 @@ def test_a_library_from_a_memfd_has_names_and_lines(heapwire, built, plugin, ste
 def test_a_program_that_deletes_itself_has_names_and_lines(heapwire, built, tmp_path):
     title = shutil.copy(built / "loader", tmp_path)
     answer = leaks(heapwire, title, title, "unlink", "own")
-    assert [(frame["name"], "line" in frame) for frame in stack_of(answer, 5432)[:2]] == [("take", True), ("main", True)]
+    frames = stack_of(answer, 5432)[:2]
+    assert [(frame["name"], "line" in frame) for frame in frames] == [("take", True), ("main", True)]
 
 
 @pytest.mark.parametrize("steps", ["load unlink call", "memfd load close call"])
