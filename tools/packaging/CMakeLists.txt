@@ -44,8 +44,8 @@ else()
   set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The heapwire authors")
   set(CPACK_DEBIAN_PACKAGE_SECTION devel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  # For the symbols of Windows titles.
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "llvm (>= 1:15) | llvm-15")
+  # For the symbols of Windows titles, and for DEBUGINFOD_URLS. That library is loaded only when it is needed.
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "llvm (>= 1:15) | llvm-15, libdebuginfod1")
   string(JOIN "\n" CPACK_DEBIAN_PACKAGE_DESCRIPTION
          "heapwire records every allocation and free with its time, thread and call"
          "stack, and tells for any range of time who allocated and what was never freed."
