@@ -44,7 +44,9 @@ static bool is_fatal(int number)
 static void finish_by_signal(int number)
 {
     platform_launch();
-    if (linux_is_recording()) sender_finish(ENDING_SIGNAL, number);
+    /* When threads fare differently in setuid(), the C library may abort on the sender, which cannot wait for itself.
+     */
+    if (linux_is_recording() && !linux_local.is_agent) sender_finish(ENDING_SIGNAL, number);
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context)

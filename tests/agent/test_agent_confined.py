@@ -166,6 +166,13 @@ def test_a_title_under_a_filter_dies_of_its_own_signal(rig, calls):
     run(title("confined"), "allow", "terminate", status=-signal.SIGTERM, **rig.settings(CALLS=calls))
 
 
+def test_a_title_whose_own_threads_make_setgid_abort_does_not_blame_the_collector(rig):
+    command = title("confined"), "busy_thread", "busy_thread", "keepcaps"
+    run(*command, status=-signal.SIGABRT)
+    for _ in range(5):  # Any thread may be the one that aborts.
+        assert run(*command, status=-signal.SIGABRT, **rig.settings()).stderr == ""
+
+
 def test_an_agent_that_does_not_record_makes_no_forbidden_call_either(rig):
     done = run(title("confined"), "allow", **rig.settings(CALLS=TITLES_CALLS, HEAPWIRE_ONLY="other"))
     assert done.stdout == "ok\n"
