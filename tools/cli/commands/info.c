@@ -57,8 +57,9 @@ static void print_facts(struct invocation *call, const Heapwire__Session *s)
     if (s->frame_count) field(t, "Frames", "%s", format_count(s->frame_count).text);
     if (s->wait_ns) field(t, "Waited", "%s for room in the agent's buffer", format_duration(s->wait_ns).text);
     if (s->unrecorded_child_count)
-        field(t, "Children", "%s ran unrecorded (see run's --children and --only)",
-              format_count(s->unrecorded_child_count).text);
+        field(t, "Children", "%s ran unrecorded (%s)", format_count(s->unrecorded_child_count).text,
+              strcmp(s->os, "windows") == 0 ? "give heapwire-run the title's own program"
+                                            : "see run's --children and --only");
     field(t, "File", "%s (%s)", s->path, format_size(s->file_bytes).text);
 }
 
