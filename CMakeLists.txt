@@ -46,7 +46,7 @@ else()
   target_compile_options(heapwire_options INTERFACE -Wall -Wextra -Wshadow $<$<BOOL:${HEAPWIRE_WERROR}>:-Werror>)
 endif()
 
-# The same for code on the workstation. The agent replaces malloc, so it cannot share a process with a sanitizer.
+# The same for code on the workstation. The agent replaces malloc, so it cannot be built with a sanitizer.
 add_library(heapwire_host_options INTERFACE)
 target_link_libraries(heapwire_host_options INTERFACE heapwire_options Threads::Threads)
 if(HEAPWIRE_SANITIZE)

@@ -181,6 +181,7 @@ static void send_hello(const struct settings *settings)
 
     Heapwire__Process process = HEAPWIRE__PROCESS__INIT;
     process.path = link_text(own->path);
+    process.has_other_malloc = own->has_other_malloc;
     if (own->started_as) process.started_as = link_text(own->started_as);
     process.arguments = arguments;
     process.n_arguments = own->argument_count;

@@ -83,6 +83,7 @@ struct platform_process {
     size_t argument_count;
     uint64_t id;
     uint32_t page_bytes;
+    bool has_other_malloc; /* As in the protocol's Process. */
 };
 const struct platform_process *platform_process(void);
 

@@ -57,7 +57,8 @@ CREATE TABLE evidence (
     older_heap_bytes          INTEGER NOT NULL DEFAULT 0, -- freed, of blocks from before the capture
     ambiguous_free_count      INTEGER NOT NULL DEFAULT 0, -- of custom allocators
     private_growth_bytes      INTEGER NOT NULL DEFAULT 0, -- from the first sample to the highest
-    static_bytes              INTEGER NOT NULL DEFAULT 0, -- how much of that static data and the main stack can be
+    static_bytes              INTEGER NOT NULL DEFAULT 0, -- how much of that static data and stacks can be
+    has_other_malloc          INTEGER NOT NULL DEFAULT 0, -- the recorded heap is not the C library's
     peak_resident_bytes       INTEGER NOT NULL DEFAULT 0, -- these three are 0 unless children ran unrecorded
     child_peak_resident_bytes INTEGER NOT NULL DEFAULT 0,
     running_child_count       INTEGER NOT NULL DEFAULT 0

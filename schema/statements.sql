@@ -113,7 +113,7 @@ SELECT id, name, program, program_path, host, os, architecture, process_id, run_
 FROM session LIMIT 1;
 
 -- name: INSERT_EVIDENCE
-INSERT INTO evidence DEFAULT VALUES;
+INSERT INTO evidence (has_other_malloc) VALUES (?);
 
 -- name: SET_UNMATCHED
 UPDATE evidence
@@ -129,7 +129,7 @@ UPDATE evidence SET peak_resident_bytes = ?, child_peak_resident_bytes = ?, runn
 -- name: SELECT_EVIDENCE
 SELECT unmatched_heap_free_count, unmatched_heap_free_stack, superseded_heap_count, superseded_heap_stack,
        older_heap_bytes, ambiguous_free_count, private_growth_bytes, static_bytes, peak_resident_bytes,
-       child_peak_resident_bytes, running_child_count
+       child_peak_resident_bytes, running_child_count, has_other_malloc
 FROM evidence LIMIT 1;
 
 -- name: INSERT_NOTE

@@ -92,5 +92,6 @@ void linux_variant_configure(const char *const *environment);
 void linux_variant_begin(const struct settings *settings); /* This process records. */
 void linux_variant_before_sender(void);
 void linux_variant_launch(void);
+bool linux_variant_hooks_other_malloc(void);
 
 #endif

@@ -106,11 +106,13 @@ bool platform_memory(struct platform_memory *out)
 {
     static char status[16 << 10];
     static uint64_t first_data_bytes;
+    enum { USUAL_STACK_BYTES = 8 << 20 };
     linux_read_file("/proc/thread-self/status", status, sizeof status);
     out->resident_bytes = linux_status_number(status, "\nVmRSS:") << 10;
     out->private_bytes = (linux_status_number(status, "\nRssAnon:") + linux_status_number(status, "\nVmSwap:")) << 10;
     if (!first_data_bytes) first_data_bytes = linux_status_number(status, "\nVmData:") << 10;
-    out->static_bytes = first_data_bytes + (linux_status_number(status, "\nVmStk:") << 10);
+    out->static_bytes = first_data_bytes + (linux_status_number(status, "\nVmStk:") << 10) +
+                        linux_status_number(status, "\nThreads:") * USUAL_STACK_BYTES;
     if (!out->resident_bytes && first_data_bytes)
         warning_add_notice(KIND_ALL, "some samples of the process's size are missing, because the title gave up its "
                                      "access to /proc");
@@ -230,6 +232,7 @@ void linux_note_process(void)
 
 const struct platform_process *platform_process(void)
 {
+    process.facts.has_other_malloc = linux_variant_hooks_other_malloc();
     return &process.facts;
 }
 

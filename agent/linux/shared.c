@@ -40,6 +40,11 @@ void linux_variant_before_sender(void)
     if (sanitizer_is_present()) linux_look_up_collector_once(linux_settings());
 }
 
+bool linux_variant_hooks_other_malloc(void)
+{
+    return next_allocator_module.size_bytes || sanitizer_is_present();
+}
+
 static void at_quick_exit_last(void)
 {
     linux_finish_exit(quick_exit_status);

@@ -46,6 +46,11 @@ void linux_variant_before_sender(void)
 {
 }
 
+bool linux_variant_hooks_other_malloc(void)
+{
+    return false;
+}
+
 /* If this copy is in a plugin, the sender's code must outlast the plugin's dlclose(). dlopen() is looked up, as naming
  * it would make the linker warn about static executables. */
 void linux_variant_launch(void)

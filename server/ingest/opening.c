@@ -52,7 +52,7 @@ int opening_create(const struct capture_options *options, struct store **out, st
     TRY(store_open(options->path, STORE_CREATE, out, err));
     struct store *s = *out;
     TRY(insert_session(s, options, err));
-    TRY(store_run(s, STMT_INSERT_EVIDENCE, err, NO_VALUES));
+    TRY(store_run(s, STMT_INSERT_EVIDENCE, err, VALUES(value_number(options->process->has_other_malloc != 0))));
     if (options->process->started_as.len) TRY(opening_add_note(s, "started_as", options->process->started_as, err));
     for (size_t i = 0; i < options->process->n_arguments; i++)
         TRY(opening_add_note(s, "argument", options->process->arguments[i], err));

@@ -15,7 +15,7 @@ enum {
     /* Private memory is to be this many times what is explained, and at least this much, before the heap is doubted. */
     LEAST_FACTOR = 16,
     LEAST_MAPPED_BYTES = 2 << 20,
-    LEAST_UNSEEN_BYTES = 16 << 20,
+    LEAST_UNSEEN_BYTES = 4 << 20,
     /* The most that an event costs in the agent's buffer and in the allocator's headers. */
     EVENT_BYTES = 96,
 };
@@ -79,7 +79,8 @@ int unseen_warn_of_mismatches(struct view *v, struct heapwire_error *err)
 bool unseen_has_too_little_heap(const struct view *v)
 {
     uint64_t grown_bytes = v->evidence.private_growth_bytes;
-    if (v->began_late || !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) || grown_bytes < LEAST_MAPPED_BYTES)
+    if (v->began_late || v->evidence.has_other_malloc || !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) ||
+        grown_bytes < LEAST_MAPPED_BYTES)
         return false;
     uint64_t explained_bytes = min_u64(v->session.event_count, UINT32_MAX) * EVENT_BYTES;
     for (const struct allocator *a = v->allocators.items; a < v->allocators.items + v->allocators.count; a++)

@@ -106,7 +106,7 @@ static int read_evidence(struct view *v, struct heapwire_error *err)
                            &e->older_heap_bytes,          &e->ambiguous_free_count,
                            &e->private_growth_bytes,      &e->static_bytes,
                            &e->peak_resident_bytes,       &e->child_peak_resident_bytes,
-                           &e->running_child_count};
+                           &e->running_child_count,       &e->has_other_malloc};
     struct cursor c = store_query(v->store, STMT_SELECT_EVIDENCE, err, NO_VALUES);
     if (cursor_next(&c))
         for (size_t i = 0; i < COUNT_OF(columns); i++) *columns[i] = cursor_number(&c, (int)i);

@@ -25,7 +25,7 @@ struct tag {
 struct evidence {
     uint64_t unmatched_heap_free_count, unmatched_heap_free_stack, superseded_heap_count, superseded_heap_stack;
     uint64_t older_heap_bytes, ambiguous_free_count, private_growth_bytes, static_bytes;
-    uint64_t peak_resident_bytes, child_peak_resident_bytes, running_child_count;
+    uint64_t peak_resident_bytes, child_peak_resident_bytes, running_child_count, has_other_malloc;
 };
 
 struct view {

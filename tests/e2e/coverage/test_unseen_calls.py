@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from harness import paths
+from harness.fake_agent import FakeAgent
 
 
 @pytest.fixture
@@ -57,6 +58,24 @@ def test_memory_that_is_accounted_for_raises_no_doubt(play, heapwire, scene):
     info = play(scene)
     assert (info["complete"], info["caveats"], info["warnings"]) == (True, [], [])
     heapwire("check", "--max-peak", "heap=100MiB")
+
+
+@pytest.mark.parametrize("has_other_malloc", [False, True])
+def test_hooked_allocator_may_keep_more_than_its_blocks_need(server, has_other_malloc):
+    with FakeAgent(server.address, has_other_malloc=has_other_malloc) as agent:
+        agent.begin()
+        agent.sample(0, 1 << 20, 1 << 20)
+        agent.mmap(10, 0x7f0000000000, 8 << 20, stack=agent.stack(0x20))
+        agent.heap_alloc(20, 0x7f0000000000, 1000)
+        agent.sample(30, 9 << 20, 9 << 20)
+        agent.end()
+    assert server.cli.json("wait")["complete"] == has_other_malloc
+
+
+@pytest.mark.parametrize("preload", [None, "libjemalloc.so.2"])
+def test_agent_tells_whose_malloc_it_hooks(heapwire, program, preload):
+    heapwire.record(program("elusive_title"), env={"LD_PRELOAD": preload})
+    assert heapwire.json("sql", "select has_other_malloc from evidence")["rows"] == [[bool(preload)]]
 
 
 @pytest.fixture
