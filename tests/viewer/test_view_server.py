@@ -15,6 +15,8 @@ from harness import cli, paths
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
+pytestmark = pytest.mark.viewer
+
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 SESSIONS = pb.Request(sessions=pb.SessionsQuery()).SerializeToString()
 

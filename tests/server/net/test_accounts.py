@@ -149,6 +149,7 @@ def test_private_collector_of_run_answers_its_owner_but_not_the_titles_token(spa
     run.communicate("\n", timeout=60)
 
 
+@pytest.mark.viewer
 @pytest.mark.parametrize("listen, host", ROUTES)
 def test_viewer_answers_only_its_owner_and_root(spawn, command, store, listen, host):
     viewer = spawn(*command(OWNER), "view", "--store", store, "--no-browser", "--listen", listen,

@@ -94,6 +94,7 @@ def spoil_tables(path):
     path.write_bytes(data[:8192] + b"\xff" * (len(data) - 8192))
 
 
+@pytest.mark.viewer
 @pytest.mark.parametrize("damage, cause", [(cut_short, "cut short"), (overwrite, "not a heapwire session"),
                                            (spoil_tables, "damaged"), (lambda path: os.truncate(path, 0), "empty")])
 def test_damaged_newest_file_is_named_by_latest_and_does_not_stop_the_viewer(server, heapwire, store, spawn, damage,

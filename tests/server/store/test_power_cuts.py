@@ -251,11 +251,15 @@ def test_log_starts_over_and_a_cut_just_then_loses_nothing_older(disk, server):
                 assert listed(after) == [(1, "level", False)] and block_count(after) >= 2500
 
 
+def begin_and_commit(agent, client):
+    agent.begin("level")
+    allocate(agent, 1)
+    wait_until(lambda: client.sql("SELECT event_count FROM session") == [(1,)], "the first commit")
+
+
 def test_ingest_and_queries_go_on_while_a_sync_takes_for_ever(disk, server):
     with FakeAgent(server.address) as agent, Client(server.address) as client:
-        agent.begin("level")
-        allocate(agent, 1)
-        wait_until(lambda: client.sql("SELECT event_count FROM session") == [(1,)], "the first commit")
+        begin_and_commit(agent, client)
         with disk.being("slow"):
             wait_until(lambda: agent.heartbeat(agent.time_ns + 1) or disk.waiting(), "a sync")
             for count in (2501, 5001):  # Each would make SQLite wait for a checkpoint of its own.
@@ -279,9 +283,7 @@ def test_title_is_not_held_up_while_ingest_itself_waits_for_the_disk(disk, serve
 
 def test_sync_that_fails_ends_the_session_with_that_cause(disk, server):
     with FakeAgent(server.address) as agent, Client(server.address) as client:
-        agent.begin("level")
-        allocate(agent, 1)
-        wait_until(lambda: client.sql("SELECT event_count FROM session") == [(1,)], "the first commit")
+        begin_and_commit(agent, client)
         with disk.being("broken"):
             wait_until(lambda: agent.heartbeat(agent.time_ns + 1) or "dropped" in server.log(), "the failure")
             assert "Input/output error" in agent.command("error").message
