@@ -2,6 +2,7 @@
 import contextlib
 import http.client
 import os
+import re
 import signal
 import socket
 import stat
@@ -106,6 +107,8 @@ def test_peer_that_has_already_closed_its_socket_is_not_taken_for_root(serve, co
     try:
         with accounts.connect(OUTSIDER, server.address) as peer:
             peer.sendall(frame(pb.Hello(version=1, role=pb.ROLE_CLIENT)) + frame(pb.Request(id=1, remove={})))
+            port = peer.getsockname()[1]
+        wait_until(lambda: re.search(f":{port:04X} \\S+ 05 ", Path("/proc/net/tcp").read_text()), "FIN_WAIT2")
     finally:
         os.kill(server.pid, signal.SIGCONT)
     wait_until(lambda: "lets in only its owner" in server.log(), "the refusal")
