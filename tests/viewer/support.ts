@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, afterEach } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import type { Locator, Page } from "playwright-core";
-import { inBuild, Rig, settled, type Running } from "#rig";
+import { inBuild, isFirefox, Rig, settled, type Running } from "#rig";
 
 export const TITLE = inBuild("tests/bin/viewer_title");
 const PATIENCE_MS = 90_000;
@@ -75,7 +75,7 @@ export async function press(page: Page, ...keys: string[]): Promise<void> {
 
 /** What "Copy link" would give, once the address bar has caught up with the page. */
 export async function linkOf(page: Page): Promise<string> {
-  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  if (!isFirefox) await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
   await page.getByRole("button", { name: "Copy link" }).click();
   await page.getByRole("button", { name: "Copied" }).waitFor();
   const link = await page.evaluate(() => navigator.clipboard.readText());

@@ -3,11 +3,11 @@ import { execFile, execFileSync, spawn, type ChildProcessByStdio } from "node:ch
 import { once } from "node:events";
 import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { promisify } from "node:util";
-import { chromium, type Browser, type BrowserContextOptions, type Page } from "playwright-core";
+import { chromium, firefox, type Browser, type BrowserContextOptions, type Page } from "playwright-core";
 
 export const inBuild = (path: string): string => join(process.env.HEAPWIRE_BUILD ?? "", path);
 export const inSource = (path: string): string => join(process.env.HEAPWIRE_SOURCE ?? "", path);
@@ -17,6 +17,19 @@ export const GODOT = ["godot3-server", "--fixed-fps", "60", "-s", "waves.gd"];
 const HEAPWIRE = inBuild("bin/heapwire");
 const PATIENCE_MS = 90_000;
 const QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
+
+/** Playwright drives a stock Firefox through WebDriver BiDi, which can neither emulate a dark system nor grant these. */
+const FIREFOX_PREFERENCES = { "ui.systemUsesDarkTheme": 1, "dom.events.testing.asyncClipboard": true };
+
+export const isFirefox = basename(process.env.CHROMIUM ?? "").startsWith("firefox");
+
+function launchBrowser(): Promise<Browser> {
+  const executablePath =
+    process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  return isFirefox
+    ? firefox.launch({ executablePath, channel: "moz-firefox", firefoxUserPrefs: FIREFOX_PREFERENCES })
+    : chromium.launch({ executablePath, args: QUIET_BROWSER });
+}
 
 export interface Running {
   process: ChildProcessByStdio<Writable, Readable, null>;
@@ -72,9 +85,7 @@ export class Rig {
   }
 
   async open(url: string, options: BrowserContextOptions = {}): Promise<Page> {
-    const executablePath =
-      process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-    this.browser ??= await chromium.launch({ executablePath, args: QUIET_BROWSER });
+    this.browser ??= await launchBrowser();
     const page = await this.browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
     page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => this.complaints.push(error.stack ?? error.message));
