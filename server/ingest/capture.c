@@ -1,6 +1,7 @@
 #include "server/ingest/capture.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <uv.h>
 
@@ -288,6 +289,21 @@ static int end_from_memory(struct capture *c, const char *cause, const char *det
     return rc < 0 ? rc : store_commit(c->store, false, err);
 }
 
+/* Sessions on a full disk fail together. They end one at a time, each giving up its reserve at the last moment, or one
+ * would take the space that another has just freed. */
+static int end_after_failure(struct capture *c, struct heapwire_error failure, struct heapwire_error *err)
+{
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    store_rollback(c->store);
+    store_stop_recording(c->store, err); /* The ending is worth trying on a disk that has failed. */
+    pthread_mutex_lock(&one_at_a_time);
+    reserve_release(&c->reserve);
+    int rc = ending_from_store(c->store, c->symbol_dirs, failure.code == HEAPWIRE_ELIMIT ? "limit" : "storage_error",
+                               failure.message, err);
+    pthread_mutex_unlock(&one_at_a_time);
+    return rc;
+}
+
 static int wait_for_symbols(struct capture *c, struct heapwire_error *err)
 {
     uv_rwlock_rdlock(&c->resolver_use);
@@ -340,15 +356,11 @@ int capture_finish(struct capture *c, const char *cause, const char *detail, str
     model_free(&c->model);
     catalog_free(&c->catalog);
     batch_free(&c->batch);
-    reserve_release(&c->reserve);
     if (rc == 0) {
+        reserve_release(&c->reserve);
         store_seal(c->store);
     } else {
-        struct heapwire_error first = *err;
-        store_rollback(c->store);
-        store_stop_recording(c->store, err); /* The ending is worth trying on a disk that has failed. */
-        rc = ending_from_store(c->store, c->symbol_dirs, first.code == HEAPWIRE_ELIMIT ? "limit" : "storage_error",
-                               first.message, err);
+        rc = end_after_failure(c, *err, err);
     }
     c->ended = true;
     unlock(c);
