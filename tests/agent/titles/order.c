@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "tests/agent/titles/title.h"
@@ -33,15 +34,23 @@ static void alone(char **unused)
 #ifdef __x86_64__
 static int64_t skew_ticks;
 
+/* Past the agent's hooks, which would end the session before the counter is turned off. */
+static void set_counter(long mode)
+{
+    long result = SYS_prctl;
+    __asm__ volatile("syscall" : "+a"(result) : "D"((long)PR_SET_TSC), "S"(mode) : "rcx", "r11", "memory");
+    REQUIRE(result == 0);
+}
+
 static void read_counter_wrongly(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     const uint8_t *code = (const uint8_t *)registers[REG_RIP];
     REQUIRE(code[0] == 0x0f && (code[1] == 0x31 || code[1] == 0x01)); /* rdtsc or rdtscp */
-    prctl(PR_SET_TSC, PR_TSC_ENABLE);
+    set_counter(PR_TSC_ENABLE);
     uint64_t ticks = __builtin_ia32_rdtsc() + (uint64_t)skew_ticks;
-    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    set_counter(PR_TSC_SIGSEGV);
     registers[REG_RAX] = (uint32_t)ticks;
     registers[REG_RDX] = (greg_t)(ticks >> 32);
     registers[REG_RIP] += code[1] == 0x31 ? 2 : 3;
@@ -53,9 +62,9 @@ static void skew(char **arguments)
     skew_ticks = atoll(arguments[0]);
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = read_counter_wrongly, .sa_flags = SA_SIGINFO}, NULL);
     churn(7360, 9);
-    REQUIRE(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    set_counter(PR_TSC_SIGSEGV);
     churn(7361, 9);
-    prctl(PR_SET_TSC, PR_TSC_ENABLE);
+    set_counter(PR_TSC_ENABLE);
     churn(7362, 9);
 }
 
