@@ -23,7 +23,7 @@ heapwire_agent_objects(heapwire_agent_core
 heapwire_agent_objects(heapwire_agent_hooks
   linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/imports.c linux/malloc_hooks.c
   linux/memory_lock.c linux/new_hooks.c linux/next.c linux/page_hooks.c linux/preload.c linux/program.c
-  linux/sanitizer.c linux/shared.c linux/signal_hooks.c)
+  linux/sanitizer.c linux/shared.c linux/signal_hooks.c linux/withdraw.c)
 heapwire_agent_objects(heapwire_agent_hookless linux/static.c)
 # The C library declares that some arguments are never NULL, and titles pass NULL for them all the same.
 target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-null-pointer-checks)

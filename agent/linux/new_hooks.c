@@ -1,11 +1,12 @@
 /* C++'s new and delete, in C, so that the agent needs no C++ runtime.
  *
  * The operators of the C++ runtimes, jemalloc, mimalloc and tcmalloc amount to malloc and free. In their place, ours
- * call those directly and record the title's function as the innermost frame. If the title replaces any operator, all
- * of ours step aside, and what its own take from malloc is recorded. */
+ * call those directly and record the title's function as the innermost frame. If the title or a plugin replaces any
+ * operator, all of ours step aside, and what its own take from malloc is recorded. */
 #include <string.h>
 
 #include "agent/linux/heap.h"
+#include "agent/linux/withdraw.h"
 #include "agent/warning.h"
 
 /* Each has its symbol, its parameters and its arguments. Those of new also have the alignment and whether it throws. */
@@ -33,10 +34,16 @@ static const char *const names[] = {OPERATORS(NAME, NAME)};
 static void *next_operators[OPERATOR_COUNT];
 static _Atomic enum { UNDECIDED, DIRECT, STEP_ASIDE } mode;
 
+static bool is_runtime(const char *path)
+{
+    const char *file = basename(path);
+    return strstr(file, "libstdc++.so") || strstr(file, "libc++.so") || strstr(file, "libc++abi.so");
+}
+
 static bool amounts_to_malloc(const void *function)
 {
     const char *file = basename(next_module_at(function).path);
-    if (strstr(file, "libstdc++.so") || strstr(file, "libc++.so") || strstr(file, "libc++abi.so")) return true;
+    if (is_runtime(file)) return true;
     return module_holds(&next_allocator_module, (uintptr_t)function) &&
            (strstr(file, "jemalloc") || strstr(file, "mimalloc") || strstr(file, "tcmalloc"));
 }
@@ -52,6 +59,8 @@ void heap_prepare_operators(void)
         next_operators[i] = has_runtime ? next_look_up(RTLD_NEXT, names[i]) : NULL;
         direct = direct && next_hook_is_first(names[i]) && (!next_operators[i] || amounts_to_malloc(next_operators[i]));
     }
+    static const struct optional_hooks operators = {names, OPERATOR_COUNT, is_runtime};
+    if (!has_runtime) withdraw_when_replaced(&operators);
     mode = direct ? DIRECT : STEP_ASIDE;
     linux_errand_end(&errand);
 }

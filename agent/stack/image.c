@@ -47,6 +47,11 @@ static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t l
     }
 }
 
+void image_read_listed(const struct dl_phdr_info *module, struct image *image)
+{
+    read_segments(module->dlpi_phdr, module->dlpi_phnum, module->dlpi_addr, image);
+}
+
 /* NULL if no ELF header is at that address. */
 static const ElfW(Phdr) * find_segments(uintptr_t header_address, size_t *count)
 {

@@ -15,6 +15,10 @@ struct image {
     size_t build_id_bytes;
 };
 
+/* Reads a module as dl_iterate_phdr() lists it. */
+struct dl_phdr_info;
+void image_read_listed(const struct dl_phdr_info *module, struct image *image);
+
 /* Fails if no ELF header is at that address. */
 bool image_read(uintptr_t header_address, struct image *image);
 

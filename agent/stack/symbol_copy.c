@@ -1,5 +1,6 @@
 #include "agent/stack/symbol_copy.h"
 
+#include "agent/stack/dynamic.h"
 #include "agent/stack/os.h"
 #include "proto/text.h"
 #include "proto/wire.h"
@@ -113,50 +114,16 @@ static struct copy *copy_from_file(const struct job *job, const char *loaded_as)
     return copy;
 }
 
-static uintptr_t dynamic_value(const struct image *image, long tag)
-{
-    for (const ElfW(Dyn) *entry = image->dynamic; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
-}
-
-/* The loader has added the bias, unless the section is read-only. */
-static const void *dynamic_table(const struct image *image, long tag)
-{
-    uintptr_t address = dynamic_value(image, tag);
-    if (address && address < image->start) address += image->load_bias;
-    return address < image->end && os_is_readable(address) ? (const void *)address : NULL;
-}
-
-/* Only a hash table tells it. In GNU's, the last symbol ends the chain that begins last. */
-static size_t count_dynamic_symbols(const struct image *image)
-{
-    const uint32_t *table = dynamic_table(image, DT_HASH);
-    if (table) return table[1];
-    if (!(table = dynamic_table(image, DT_GNU_HASH))) return 0;
-    uint32_t bucket_count = table[0], first = table[1], last = 0;
-    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table),
-                   *chains = buckets + bucket_count;
-    for (uint32_t i = 0; i < bucket_count; i++)
-        if (buckets[i] > last) last = buckets[i];
-    if (!last || last < first) return 0;
-    while (!(chains[last - first] & 1)) last++;
-    return last + 1;
-}
-
 static struct copy *copy_from_memory(const struct job *job)
 {
-    const ElfW(Sym) *entries = dynamic_table(job->image, DT_SYMTAB);
-    const char *names = dynamic_table(job->image, DT_STRTAB);
-    size_t count = entries && names ? count_dynamic_symbols(job->image) : 0;
+    struct dynamic_symbols table = dynamic_symbols_of(job->image);
     bool has_function = false;
-    for (size_t i = 0; i < count && !has_function; i++)
-        has_function = ELF64_ST_TYPE(entries[i].st_info) == STT_FUNC && entries[i].st_shndx != SHN_UNDEF;
-    struct copy *copy =
-        has_function ? make_copy(job, count * sizeof *entries, dynamic_value(job->image, DT_STRSZ)) : NULL;
+    for (const ElfW(Sym) *entry = table.entries; entry < table.entries + table.count && !has_function; entry++)
+        has_function = ELF64_ST_TYPE(entry->st_info) == STT_FUNC && entry->st_shndx != SHN_UNDEF;
+    struct copy *copy = has_function ? make_copy(job, table.count * sizeof *table.entries, table.names_bytes) : NULL;
     if (!copy) return NULL;
-    memcpy(copy->symbols.entries, entries, copy->symbols.entries_bytes);
-    memcpy(copy->symbols.names, names, copy->symbols.names_bytes);
+    memcpy(copy->symbols.entries, table.entries, copy->symbols.entries_bytes);
+    memcpy(copy->symbols.names, table.names, copy->symbols.names_bytes);
     copy->symbols.only_exports = true;
     return copy;
 }

@@ -90,6 +90,20 @@ def test_operators_that_the_title_replaces_are_seen_through_their_malloc(rig):
     assert story(rig.record("own_operators", "forms"), 8801) == made_and_freed(range(8801, 8807))
 
 
+@pytest.mark.parametrize("plugin", ["libagent_own_operators_plugin.so", "libagent_own_operators_sysv_plugin.so"])
+def test_plugin_of_a_c_program_keeps_its_own_operators(rig, plugin):
+    assert story(rig.record("host", "load", plugin, "forms"), 8801) == made_and_freed(range(8801, 8807))
+
+
+def test_plugins_around_one_with_its_own_operators_keep_the_runtimes(rig):
+    plain, own = ("libagent_operators_plugin.so", "basic"), ("libagent_own_operators_plugin.so", "basic")
+    capture = rig.record("host", "load", *plain, *own, *plain)
+    blocks = allocations(capture, 7201, 8801)
+    assert [block.size for block in blocks] == [7201, 8801, 7201]
+    assert functions(capture, blocks[0])[0] == "basic"
+    assert unfreed_sizes(capture, [7201, 8801]) == []
+
+
 def test_frees_in_static_thread_local_and_unwinding_destructors_count(rig):
     capture = rig.record("operators", "destructors")
     assert len(allocations(capture, *OURS)) == 4

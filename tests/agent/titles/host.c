@@ -17,10 +17,11 @@ static void *call(const char *library, const char *name)
     return (void *)function;
 }
 
+/* Takes pairs of a library and a function. */
 static void load(char **arguments)
 {
     REQUIRE(!dlerror());
-    call(arguments[0], arguments[1]);
+    for (; arguments[0]; arguments += 2) call(arguments[0], arguments[1]);
 }
 
 /* Prints how often the second plugin got the first one's address. */

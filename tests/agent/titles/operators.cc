@@ -41,6 +41,11 @@ extern "C" KEEP_FRAME void forms(char **)
     keep(const_cast<std::align_val_t *>(&align));
 }
 
+extern "C" KEEP_FRAME void basic(char **)
+{
+    operator delete(keep(operator new(7201)));
+}
+
 static void *reserve;
 static int handler_calls;
 
