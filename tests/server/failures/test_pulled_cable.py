@@ -23,4 +23,5 @@ def test_pulled_cable_ends_the_session_and_recording_goes_on_when_it_is_back(spa
     sequel = title.await_session(server.cli, after=title.session)
     assert title.finish().count("\n") == 1
     info = server.cli.json("wait", sequel)
-    assert (info["previous_session_id"], info["complete"]) == (title.session, True)
+    assert (info["previous_session_id"], info["complete"]) == (title.session, False)
+    assert set(info["caveats"]) == {"began_late", "continued"}

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum { NO_KEY = -1 }; /* Which a processor without protection keys takes too. */
 enum { UNSUPPORTED = 77, OPEN = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
 static char *start;
@@ -54,8 +55,8 @@ static bool take_step(const char *name, size_t size_bytes)
     if (!strcmp(name, "gigabyte_file")) return map_huge_file(size_bytes, MFD_HUGE_1GB);
     if (!strcmp(name, "open")) return mprotect(start, size_bytes, OPEN) == 0;
     if (!strcmp(name, "close")) return mprotect(start, size_bytes, PROT_NONE) == 0;
-    if (!strcmp(name, "open_with_key")) return supported(pkey_mprotect(start, size_bytes, OPEN, 0) == 0);
-    if (!strcmp(name, "close_with_key")) return supported(pkey_mprotect(start, size_bytes, PROT_NONE, 0) == 0);
+    if (!strcmp(name, "open_with_key")) return pkey_mprotect(start, size_bytes, OPEN, NO_KEY) == 0;
+    if (!strcmp(name, "close_with_key")) return pkey_mprotect(start, size_bytes, PROT_NONE, NO_KEY) == 0;
     if (!strcmp(name, "dontneed")) return madvise(start, size_bytes, MADV_DONTNEED) == 0;
     if (!strcmp(name, "locked")) return supported(madvise(start, size_bytes, MADV_DONTNEED_LOCKED) == 0);
     if (!strcmp(name, "free")) return madvise(start, size_bytes, MADV_FREE) == 0;
