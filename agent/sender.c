@@ -17,7 +17,7 @@
 #define START_WAIT_NS (500 * NS_PER_MS)
 #define FORK_GRACE_NS (50 * NS_PER_MS)
 #define PATIENCE_NS (2 * NS_PER_S)
-enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50 };
+enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50, START_POLL_MS = 2 };
 
 /* How far a thread's request to finish has come. */
 enum finish { FINISH_NONE, FINISH_CLAIMED, FINISH_ASKED, FINISH_TAKEN, FINISH_DONE };
@@ -27,7 +27,7 @@ enum grace { GRACE_OVER, GRACE_RUNNING, GRACE_IN_EXEC };
 
 /* Shared with the title's threads. */
 static struct {
-    atomic_uint started;   /* The first attempt to connect is over. */
+    atomic_uint started;   /* The session exists, or the title is not to wait for one. */
     atomic_uint capturing; /* There are events to deliver. */
     atomic_uint finish;
     atomic_uint must_leave;
@@ -127,10 +127,18 @@ static void start_on_command(const Heapwire__StartCapture *start)
     announce_capture();
 }
 
+static void report_started(void)
+{
+    if (!atomic_exchange(&shared.started, true)) platform_wake(&shared.started);
+}
+
 static void obey(const Heapwire__AgentCommand *command)
 {
     switch (command->command_case) {
-    case HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID: sender.session_id = command->session_id; break;
+    case HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID:
+        sender.session_id = command->session_id;
+        report_started();
+        break;
     case HEAPWIRE__AGENT_COMMAND__COMMAND_GOODBYE_RECEIVED:
         if (sender.goodbyes_unanswered) sender.goodbyes_unanswered--;
         sender.receipt_os_ns = platform_now_ns();
@@ -215,7 +223,10 @@ static void serve_capture(void)
     } else if (sender.stop_asked) {
         stop_on_command();
     } else if (!capture_pump()) {
-        buffer_sleep(ROUND_NS);
+        if (atomic_load(&shared.started))
+            buffer_sleep(ROUND_NS);
+        else
+            obey_commands(START_POLL_MS);
     }
 }
 
@@ -254,12 +265,8 @@ static bool serve_connection(void)
         WARN("lost the collector at ", sender.setup.settings->collector, "; the title runs on while the agent retries");
     if (sender.stop_asked) sender.kinds = 0;
     sender.goodbyes_unanswered = 0;
+    report_started();
     return true;
-}
-
-static void report_started(void)
-{
-    if (!atomic_exchange(&shared.started, true)) platform_wake(&shared.started);
 }
 
 static bool move_grace(enum grace from, enum grace to)
@@ -286,7 +293,7 @@ bool sender_connect(void)
         WARN("not recording: out of memory");
     }
     if (result != LINK_OPENED) end_capture();
-    report_started();
+    if (result != LINK_OPENED || !sender.kinds) report_started();
     return result == LINK_OPENED;
 }
 
@@ -341,6 +348,7 @@ void sender_await_start(void)
     uint64_t deadline_ns = platform_now_ns() + START_WAIT_NS;
     for (uint64_t now_ns; !atomic_load(&shared.started) && (now_ns = platform_now_ns()) < deadline_ns;)
         platform_wait(&shared.started, false, deadline_ns - now_ns);
+    report_started();
     warning_flush();
 }
 

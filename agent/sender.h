@@ -31,7 +31,8 @@ void sender_serve_once(void);
 
 /* The rest is for the title's threads, also in signal handlers. */
 
-/* Waits a short while at most for the first attempt to connect, so that a title that is killed early has a session. */
+/* Waits a short while at most for the session to exist, so that the title, or a script that it runs, can ask for it at
+ * once, and one that is killed early has a session. */
 void sender_await_start(void);
 
 enum { SENDER_UNKNOWN_CODE = -1 };

@@ -132,12 +132,13 @@ class Capture:
 
 
 class Listener:
-    """Clear `reading` to stall, or set `pause_s` to dawdle. `peers` has one entry per welcomed agent."""
+    """Clear `reading` to stall, or set `pause_s` to dawdle, or `opening_s` to be slow to begin a session. `peers` has
+    one entry per welcomed agent."""
 
     def __init__(self, port=0, token=""):
         self.token = token
         self.peers, self._captures_by_connection = [], []
-        self.heartbeat_count = self.pause_s = 0
+        self.heartbeat_count = self.pause_s = self.opening_s = 0
         self.reading = threading.Event()
         self.reading.set()
         self._failures, self._workers = [], []
@@ -228,6 +229,7 @@ class Listener:
         if which == "begin":
             capture = Capture(process, message.begin)
             captures.append(capture)
+            time.sleep(self.opening_s)
             peer.send(pb.AgentCommand(session_id=100 + len(self.captures)))
         elif which == "definitions":
             capture.define(message.definitions)

@@ -43,6 +43,12 @@ def test_a_collector_that_never_answers_does_not_keep_the_title():
     assert "gave up" in line
 
 
+def test_main_waits_for_the_session_to_exist(rig):
+    rig.listener.opening_s = 0.3
+    first, *_ = allocations(rig.record("operators", "forms"), 7201)
+    assert first.time_ns >= 0.25e9
+
+
 def test_a_refusal_is_shown_without_the_token(rig):
     assert rig.record_all(title("endings"), "exit", status=3, HEAPWIRE_TOKEN="secret") == []
     line, = rig.done.stderr.splitlines()
