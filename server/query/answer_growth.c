@@ -109,8 +109,8 @@ static int discount_replacement(struct growth *g, struct courses *settled)
     return view_warn(q->view, q->err,
                      "%zu %s by %s while as many older blocks of the same sizes were freed, as in a cache, and so %s "
                      "not counted as growing",
-                     grower_count, grower_count == 1 ? "stack rose" : "stacks rose", units_format_size(size, total_bytes),
-                     grower_count == 1 ? "is" : "are");
+                     grower_count, grower_count == 1 ? "stack rose" : "stacks rose",
+                     units_format_size(size, total_bytes), grower_count == 1 ? "is" : "are");
 }
 
 static int find_trends(struct growth *g, bool with_groups)

@@ -124,9 +124,11 @@ static int by_site_and_moment(const void *left, const void *right)
     return a->site != b->site ? compare_u64(a->site, b->site) : compare_u64(a->moment, b->moment);
 }
 
-int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out, struct replacement *replacement)
+int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out,
+                      struct replacement *replacement)
 {
-    struct history h = {.q = q, .moments = moments, .moment_count = moment_count, .changes = out, .replacement = replacement};
+    struct history h = {
+        .q = q, .moments = moments, .moment_count = moment_count, .changes = out, .replacement = replacement};
     int rc = moment_count ? gather(&h) : 0;
     map_free(&h.site_by_hash);
     map_free(&h.change_by_key);

@@ -26,7 +26,8 @@ static uint32_t class_of(uint64_t size_bytes)
 
 static int add_to_group(struct replacement *r, struct size_group add, struct heapwire_error *err)
 {
-    uint64_t key = (((uint64_t)add.owner * MAX_ALLOCATORS + add.allocator) << CLASS_BITS | add.size_class) << 1 | add.is_free;
+    uint64_t key =
+        (((uint64_t)add.owner * MAX_ALLOCATORS + add.allocator) << CLASS_BITS | add.size_class) << 1 | add.is_free;
     uint64_t number = map_get(&r->group_by_key, key);
     if (number) {
         struct size_group *group = &r->groups.items[number - 1];
@@ -35,7 +36,8 @@ static int add_to_group(struct replacement *r, struct size_group add, struct hea
         return 0;
     }
     if (r->groups.count == MAX_GROUPS)
-        return error_set(err, HEAPWIRE_ELIMIT, "stacks and sizes make over %d combinations: narrow the selection", MAX_GROUPS);
+        return error_set(err, HEAPWIRE_ELIMIT, "stacks and sizes make over %d combinations: narrow the selection",
+                         MAX_GROUPS);
     TRY(array_push(&r->groups, err, add));
     return map_put(&r->group_by_key, key, r->groups.count, err);
 }
@@ -57,8 +59,10 @@ int replacement_add_block(struct replacement *r, const struct view *v, uint32_t 
 {
     struct site s = v->sites.items[site];
     if (!size_bytes) return 0;
-    return add_to_group(r, (struct size_group){site, allocator_of(v, s.allocator), class_of(size_bytes), s.stack, count,
-                                               count * bounded(size_bytes), false}, err);
+    return add_to_group(r,
+                        (struct size_group){site, allocator_of(v, s.allocator), class_of(size_bytes), s.stack, count,
+                                            count * bounded(size_bytes), false},
+                        err);
 }
 
 struct matcher {
@@ -73,7 +77,8 @@ struct matcher {
 
 #define RECURS UINT64_MAX
 
-static int add_older_frees(void *matcher, const struct chunk_reader *reader, size_t row_count, struct heapwire_error *err)
+static int add_older_frees(void *matcher, const struct chunk_reader *reader, size_t row_count,
+                           struct heapwire_error *err)
 {
     struct matcher *m = matcher;
     const struct view *v = m->q->view;
@@ -89,8 +94,10 @@ static int add_older_frees(void *matcher, const struct chunk_reader *reader, siz
             return store_damaged(v->store, err, "a free of an older block makes no sense");
         uint64_t first = map_get(&m->moment_by_stack, stack);
         TRY(map_put(&m->moment_by_stack, stack, first && first != m->next_moment ? RECURS : m->next_moment, err));
-        TRY(add_to_group(m->r, (struct size_group){(uint32_t)stack, allocator_of(v, allocator), class_of(size_bytes),
-                                                   (uint32_t)stack, 1, bounded(size_bytes), true}, err));
+        TRY(add_to_group(m->r,
+                         (struct size_group){(uint32_t)stack, allocator_of(v, allocator), class_of(size_bytes),
+                                             (uint32_t)stack, 1, bounded(size_bytes), true},
+                         err));
     }
     return 0;
 }
@@ -125,7 +132,8 @@ static int sift(struct matcher *m)
             r->gains[g->owner].bytes += g->bytes;
         }
         if (g->count <= 0) continue;
-        TRY(add_count(g->is_free ? &m->frees_by_class : &m->blocks_by_class, class_key(g, g->size_class), g->count, err));
+        TRY(add_count(g->is_free ? &m->frees_by_class : &m->blocks_by_class, class_key(g, g->size_class), g->count,
+                      err));
         if (!g->is_free) TRY(add_count(&m->blocks_by_class, class_key(g, UNKNOWN_CLASS), g->count, err));
     }
     size_t kept = 0;
@@ -160,7 +168,8 @@ static void pair_by_size(struct replacement *r, struct size_group *first, struct
     struct size_group *b = blocks;
     for (struct size_group *f = first; f < blocks; f++) {
         while (b < end && (!b->count || b->size_class + 1 < f->size_class)) b++;
-        for (struct size_group *fit = b; f->count && fit < end && fit->size_class <= f->size_class; fit++) pair(r, f, fit);
+        for (struct size_group *fit = b; f->count && fit < end && fit->size_class <= f->size_class; fit++)
+            pair(r, f, fit);
     }
 }
 
@@ -194,7 +203,8 @@ static void pair_at_nodes(struct replacement *r, struct size_group *first, const
     qsort(first, (size_t)(last - first), sizeof *first, by_place);
     for (struct size_group *end = first; first < last; first = end) {
         struct size_group *blocks = first;
-        for (; end < last && end->node == first->node && end->allocator == first->allocator; end++) blocks += end->is_free;
+        for (; end < last && end->node == first->node && end->allocator == first->allocator; end++)
+            blocks += end->is_free;
         pair_by_size(r, first, blocks, end);
         pair_the_rest(r, first, blocks, end);
     }

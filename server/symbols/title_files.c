@@ -17,10 +17,10 @@ struct wanted {
     uint64_t inode;
 };
 
-static int hold(int folder, const char *name, uint64_t inode)
+static int hold(const char *path, uint64_t inode)
 {
     struct stat status;
-    int fd = openat(folder, name, O_PATH | O_CLOEXEC);
+    int fd = open(path, O_PATH | O_CLOEXEC); /* ThreadSanitizer loses track of what openat() gives. */
     if (fd < 0 || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_ino == inode)) return fd;
     close(fd);
     return -1;
@@ -28,12 +28,15 @@ static int hold(int folder, const char *name, uint64_t inode)
 
 static int hold_any_in(uint64_t process_id, const char *folder, uint64_t inode)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/%s", process_id, folder);
+    char path[64 + NAME_MAX];
+    size_t length = (size_t)snprintf(path, sizeof path, "/proc/%" PRIu64 "/%s/", process_id, folder);
     DIR *links = opendir(path);
     if (!links) return -1;
     int fd = -1;
-    for (const struct dirent *entry; fd < 0 && (entry = readdir(links));) fd = hold(dirfd(links), entry->d_name, inode);
+    for (const struct dirent *entry; fd < 0 && (entry = readdir(links));) {
+        snprintf(path + length, sizeof path - length, "%s", entry->d_name);
+        fd = hold(path, inode);
+    }
     closedir(links);
     return fd;
 }
@@ -42,9 +45,9 @@ static int hold_in_process(uint64_t process_id, struct wanted w)
 {
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "/proc/%" PRIu64 "/root/%s", process_id, w.path);
-    int fd = hold(AT_FDCWD, path, w.inode);
+    int fd = hold(path, w.inode);
     snprintf(path, sizeof path, "/proc/%" PRIu64 "/exe", process_id);
-    if (fd < 0) fd = hold(AT_FDCWD, path, w.inode);
+    if (fd < 0) fd = hold(path, w.inode);
     if (fd < 0) fd = hold_any_in(process_id, "fd", w.inode);
     /* Only root may follow these. */
     if (fd < 0 && geteuid() == 0) fd = hold_any_in(process_id, "map_files", w.inode);

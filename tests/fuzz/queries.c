@@ -134,6 +134,8 @@ void queries_check_totals(struct view *v)
     Heapwire__UnfreedQuery query = HEAPWIRE__UNFREED_QUERY__INIT;
     Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
     Heapwire__Response *info, *unfreed;
+    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
+    request.info = &(Heapwire__InfoQuery)HEAPWIRE__INFO_QUERY__INIT;
     REQUIRE(ask(v, &request, &info, &err) == 0, err.message);
     request.query_case = HEAPWIRE__REQUEST__QUERY_UNFREED;
     request.unfreed = &query;
