@@ -18,6 +18,9 @@ struct growth {
     struct courses stacks, groups;
     struct replacement replacement;
     struct map replaced_by_site; /* Bytes. */
+    /* Room for one per moment. */
+    uint64_t *net_bytes;
+    struct change *net_changes;
 };
 
 static int too_many_moments(struct query *q)
@@ -80,37 +83,61 @@ static int find_times(struct growth *g, const char *every)
     return 0;
 }
 
-/* Takes what only replaced older blocks out of each stack's growth. Stacks that have none left go to `settled`, and so
- * into no group. */
+/* Judges a course by what is left of its changes without the replacement. It keeps its own for the answer. */
+static void judge_net(struct growth *g, struct course *course, uint64_t replaced_bytes)
+{
+    size_t moment_count = g->moments.count, count = 0;
+    memset(g->net_bytes, 0, moment_count * sizeof *g->net_bytes);
+    for (const struct change *c = course->changes; c < course->changes_end; c++) g->net_bytes[c->moment] = c->bytes;
+    replacement_take_out(&g->replacement, course->changes->site, replaced_bytes, g->net_bytes);
+    for (uint32_t moment = 0; moment < moment_count; moment++)
+        if (g->net_bytes[moment])
+            g->net_changes[count++] = (struct change){.moment = moment, .bytes = g->net_bytes[moment]};
+    struct course net = {.changes = g->net_changes, .changes_end = g->net_changes + count};
+    course_judge(&net, moment_count);
+    course->trend = net.trend;
+    course->growing_count = net.growing_count;
+}
+
+/* Takes what only replaced older blocks out of each stack's growth. Those that are then no growers go to `settled`, and
+ * so into no group. */
 static int discount_replacement(struct growth *g, struct courses *settled)
 {
     struct query *q = g->q;
     TRY(replacement_match(&g->replacement, q, g->moments.items, g->moments.count));
-    size_t kept = 0, grower_count = 0;
+    TRY(arena_new(&q->arena, g->net_bytes, g->moments.count, q->err));
+    TRY(arena_new(&q->arena, g->net_changes, g->moments.count, q->err));
+    size_t kept = 0, cache_count = 0;
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < g->stacks.count; i++) {
         struct course course = g->stacks.items[i];
+        bool seemed_to_grow = course.trend != TREND(NONE);
         uint64_t rise_bytes = course_growth(&course) > 0 ? (uint64_t)course_growth(&course) : 0;
         uint64_t replaced_bytes = rise_bytes ? replacement_bytes(&g->replacement, course.changes->site, rise_bytes) : 0;
-        if (replaced_bytes) TRY(map_put(&g->replaced_by_site, course.changes->site, replaced_bytes, q->err));
-        course.first_bytes += replaced_bytes;
-        if (!replaced_bytes || replaced_bytes < rise_bytes) {
+        if (replaced_bytes) {
+            TRY(query_progress(q, "taking out what replaced older blocks", i, g->stacks.count));
+            TRY(map_put(&g->replaced_by_site, course.changes->site, replaced_bytes, q->err));
+            course.first_bytes += replaced_bytes;
+            course.trend = TREND(NONE);
+            course.growing_count = 0;
+            if (replaced_bytes < rise_bytes) judge_net(g, &course, replaced_bytes);
+        }
+        if (!replaced_bytes || course.trend != TREND(NONE)) {
             g->stacks.items[kept++] = course;
             continue;
         }
-        grower_count += course.trend != TREND(NONE);
-        total_bytes += course.trend != TREND(NONE) ? replaced_bytes : 0;
-        course.trend = TREND(NONE);
+        cache_count += seemed_to_grow;
+        total_bytes += seemed_to_grow ? replaced_bytes : 0;
         TRY(array_push(settled, q->err, course));
     }
     g->stacks.count = kept;
-    if (!grower_count) return 0;
+    if (!cache_count) return 0;
     char size[UNITS_TEXT_BYTES];
     return view_warn(q->view, q->err,
-                     "%zu %s by %s while as many older blocks of the same sizes were freed, as in a cache, and so %s "
-                     "not counted as growing",
-                     grower_count, grower_count == 1 ? "stack rose" : "stacks rose",
-                     units_format_size(size, total_bytes), grower_count == 1 ? "is" : "are");
+                     "%zu %s by %s while as many older blocks of the same sizes were freed; that looks like a cache, "
+                     "and so %s not counted as growing, but only a capture from the start can be sure",
+                     cache_count, cache_count == 1 ? "stack rose" : "stacks rose", units_format_size(size, total_bytes),
+                     cache_count == 1 ? "it is" : "they are");
 }
 
 static int find_trends(struct growth *g, bool with_groups)

@@ -7,12 +7,23 @@ enum {
     UNKNOWN_CLASS = 0,
     CLASS_BITS = 8,
     MAX_GROUPS = 1 << 22,
-    /* Frees that outnumber the new blocks of their size by more than this were a release, not a turnover. */
+    /* Frees of one size are a release, and no turnover, if they are over 4 for each new block of that size, or if those
+     * of one stack are over 1.5 for each and some more by chance. */
     MOST_FREES_PER_BLOCK = 4,
+    MOST_FREES_PER_TWO_BLOCKS = 3,
+    CHANCE_FREES = 8,
 };
 
 struct site_gain {
     int64_t count, bytes, replaced_bytes;
+    uint32_t size_count;   /* Exact only if it is 1. */
+    uint32_t last_pairing; /* The index plus 1. */
+};
+
+/* The bytes of a site that one group of frees stands against. */
+struct pairing {
+    uint32_t earlier_pairing, last_run;
+    int64_t bytes;
 };
 
 /* Classes end at 32, 64, 96 and 128, and then four times in each doubling. No usual allocator rounds a request up by
@@ -24,22 +35,40 @@ static uint32_t class_of(uint64_t size_bytes)
     return 4 * (shift - 5) + (uint32_t)((size_bytes - 1) >> shift) + 1;
 }
 
-static int add_to_group(struct replacement *r, struct size_group add, struct heapwire_error *err)
+static int too_many(struct heapwire_error *err)
+{
+    return error_set(err, HEAPWIRE_ELIMIT, "stacks, sizes and cycles make over %d combinations: narrow the selection",
+                     MAX_GROUPS);
+}
+
+/* *out lasts until the next call. */
+static int add_to_group(struct replacement *r, struct size_group add, struct size_group **out,
+                        struct heapwire_error *err)
 {
     uint64_t key =
         (((uint64_t)add.owner * MAX_ALLOCATORS + add.allocator) << CLASS_BITS | add.size_class) << 1 | add.is_free;
     uint64_t number = map_get(&r->group_by_key, key);
     if (number) {
-        struct size_group *group = &r->groups.items[number - 1];
-        group->count += add.count;
-        group->bytes += add.bytes;
+        *out = &r->groups.items[number - 1];
+        (*out)->count += add.count;
+        (*out)->bytes += add.bytes;
         return 0;
     }
-    if (r->groups.count == MAX_GROUPS)
-        return error_set(err, HEAPWIRE_ELIMIT, "stacks and sizes make over %d combinations: narrow the selection",
-                         MAX_GROUPS);
+    if (r->groups.count == MAX_GROUPS) return too_many(err);
     TRY(array_push(&r->groups, err, add));
+    *out = &r->groups.items[r->groups.count - 1];
     return map_put(&r->group_by_key, key, r->groups.count, err);
+}
+
+static int add_to_run(struct replacement *r, struct size_group *frees, uint32_t moment, struct heapwire_error *err)
+{
+    if (!frees->last_run || r->runs.items[frees->last_run - 1].moment != moment) {
+        if (r->runs.count == MAX_GROUPS) return too_many(err);
+        TRY(array_push(&r->runs, err, (struct free_run){.earlier_run = frees->last_run, .moment = moment}));
+        frees->last_run = (uint32_t)r->runs.count;
+    }
+    r->runs.items[frees->last_run - 1].count_so_far = (uint64_t)frees->count;
+    return 0;
 }
 
 /* So that sums of them cannot overflow, whatever a file says. */
@@ -59,10 +88,15 @@ int replacement_add_block(struct replacement *r, const struct view *v, uint32_t 
 {
     struct site s = v->sites.items[site];
     if (!size_bytes) return 0;
-    return add_to_group(r,
-                        (struct size_group){site, allocator_of(v, s.allocator), class_of(size_bytes), s.stack, count,
-                                            count * bounded(size_bytes), false},
-                        err);
+    struct size_group *group, block = {.owner = site,
+                                       .allocator = allocator_of(v, s.allocator),
+                                       .size_class = class_of(size_bytes),
+                                       .node = s.stack,
+                                       .count = count,
+                                       .bytes = count * bounded(size_bytes)};
+    TRY(add_to_group(r, block, &group, err));
+    group->has_several_sizes |= group->bytes != (__int128)group->count * bounded(size_bytes);
+    return 0;
 }
 
 struct matcher {
@@ -94,10 +128,15 @@ static int add_older_frees(void *matcher, const struct chunk_reader *reader, siz
             return store_damaged(v->store, err, "a free of an older block makes no sense");
         uint64_t first = map_get(&m->moment_by_stack, stack);
         TRY(map_put(&m->moment_by_stack, stack, first && first != m->next_moment ? RECURS : m->next_moment, err));
-        TRY(add_to_group(m->r,
-                         (struct size_group){(uint32_t)stack, allocator_of(v, allocator), class_of(size_bytes),
-                                             (uint32_t)stack, 1, bounded(size_bytes), true},
-                         err));
+        struct size_group *group, freed = {.owner = (uint32_t)stack,
+                                           .allocator = allocator_of(v, allocator),
+                                           .size_class = class_of(size_bytes),
+                                           .node = (uint32_t)stack,
+                                           .count = 1,
+                                           .bytes = bounded(size_bytes),
+                                           .is_free = true};
+        TRY(add_to_group(m->r, freed, &group, err));
+        TRY(add_to_run(m->r, group, (uint32_t)m->next_moment, err));
     }
     return 0;
 }
@@ -112,13 +151,12 @@ static int add_count(struct map *counts, uint64_t key, int64_t count, struct hea
     return map_put(counts, key, map_get(counts, key) + (uint64_t)count, err);
 }
 
-/* What is freed once, as a level is, cannot explain growth in cycle after cycle. */
-static bool is_turnover(const struct matcher *m, const struct size_group *g)
+static bool is_release(const struct matcher *m, const struct size_group *frees)
 {
-    uint64_t block_count = map_get(&m->blocks_by_class, class_key(g, g->size_class));
-    if (g->size_class > 1) block_count += map_get(&m->blocks_by_class, class_key(g, g->size_class - 1));
-    return map_get(&m->moment_by_stack, g->owner) == RECURS &&
-           map_get(&m->frees_by_class, class_key(g, g->size_class)) <= MOST_FREES_PER_BLOCK * block_count;
+    uint64_t block_count = map_get(&m->blocks_by_class, class_key(frees, frees->size_class));
+    if (frees->size_class > 1) block_count += map_get(&m->blocks_by_class, class_key(frees, frees->size_class - 1));
+    return map_get(&m->frees_by_class, class_key(frees, frees->size_class)) > MOST_FREES_PER_BLOCK * block_count ||
+           (uint64_t)frees->count > MOST_FREES_PER_TWO_BLOCKS * block_count / 2 + CHANCE_FREES;
 }
 
 /* Leaves only the groups that can be matched. */
@@ -130,6 +168,7 @@ static int sift(struct matcher *m)
         if (!g->is_free) {
             r->gains[g->owner].count += g->count;
             r->gains[g->owner].bytes += g->bytes;
+            r->gains[g->owner].size_count += 1 + g->has_several_sizes;
         }
         if (g->count <= 0) continue;
         TRY(add_count(g->is_free ? &m->frees_by_class : &m->blocks_by_class, class_key(g, g->size_class), g->count,
@@ -137,11 +176,15 @@ static int sift(struct matcher *m)
         if (!g->is_free) TRY(add_count(&m->blocks_by_class, class_key(g, UNKNOWN_CLASS), g->count, err));
     }
     size_t kept = 0;
-    for (const struct size_group *g = r->groups.items; g < r->groups.items + r->groups.count; g++)
-        if (g->is_free ? is_turnover(m, g) : g->count > 0 && g->bytes > 0 && r->gains[g->owner].bytes > 0)
+    for (struct size_group *g = r->groups.items; g < r->groups.items + r->groups.count; g++) {
+        g->is_release = g->is_free && is_release(m, g);
+        /* What is freed once, as a level is, cannot explain growth in cycle after cycle. */
+        if (g->is_free ? map_get(&m->moment_by_stack, g->owner) == RECURS
+                       : g->count > 0 && g->bytes > 0 && r->gains[g->owner].bytes > 0)
             r->groups.items[kept++] = *g;
+    }
     r->groups.count = kept;
-    return 0;
+    return arena_new(&m->q->arena, r->pairings, kept, err); /* Each uses up a group. */
 }
 
 /* Pairs as many as it can, one free to one block. */
@@ -150,7 +193,10 @@ static void pair(struct replacement *r, struct size_group *frees, struct size_gr
     int64_t count = frees->count < blocks->count ? frees->count : blocks->count;
     if (!count) return;
     int64_t bytes = (int64_t)((__int128)blocks->bytes * count / blocks->count);
-    r->gains[blocks->owner].replaced_bytes += bytes;
+    struct site_gain *gain = &r->gains[blocks->owner];
+    r->pairings[r->pairing_count++] = (struct pairing){gain->last_pairing, frees->last_run, bytes};
+    gain->last_pairing = r->pairing_count;
+    gain->replaced_bytes += bytes;
     blocks->bytes -= bytes;
     blocks->count -= count;
     frees->count -= count;
@@ -210,7 +256,8 @@ static void pair_at_nodes(struct replacement *r, struct size_group *first, const
     }
 }
 
-/* A free goes to the blocks whose stack shares the most callers with its own, so all groups move outward together. */
+/* A free goes to the blocks whose stack shares the most callers with its own, so all groups move outward together. A
+ * release moves one step, to meet the blocks made within its own function, as in a cache that shrinks. */
 static int pair_outward(struct matcher *m)
 {
     struct replacement *r = m->r;
@@ -231,8 +278,9 @@ static int pair_outward(struct matcher *m)
         pair_at_nodes(r, arrived, end);
         r->groups.count = (size_t)(arrived - groups);
         for (struct size_group *g = arrived; g < end && depth; g++) {
+            bool moves_on = g->count && (!g->is_release || g->node == g->owner);
             g->node = n->nodes.items[g->node].parent;
-            if (g->count) groups[r->groups.count++] = *g;
+            if (moves_on) groups[r->groups.count++] = *g;
         }
     }
     return 0;
@@ -260,20 +308,43 @@ int replacement_match(struct replacement *r, struct query *q, const struct cut *
     return rc;
 }
 
+static uint64_t share_of(uint64_t bytes, uint64_t part, uint64_t whole)
+{
+    return part < whole ? (uint64_t)((unsigned __int128)bytes * part / whole) : bytes;
+}
+
 uint64_t replacement_bytes(const struct replacement *r, uint32_t site, uint64_t rise_bytes)
 {
     enum { CHANCE_SQUARED = 9 }; /* Three standard deviations of a count. */
     if (!r->gains || r->gains[site].replaced_bytes <= 0) return 0;
     const struct site_gain *gain = &r->gains[site];
     double rest = 1 - (double)gain->replaced_bytes / (double)gain->bytes;
-    if (is_mostly_replaced(r, site) && rest * rest * (double)gain->count <= CHANCE_SQUARED) return rise_bytes;
+    if (gain->size_count > 1 && is_mostly_replaced(r, site) && rest * rest * (double)gain->count <= CHANCE_SQUARED)
+        return rise_bytes;
     /* A selection by tag may have only a part of the stack. */
-    unsigned __int128 share = (unsigned __int128)rise_bytes * (uint64_t)gain->replaced_bytes / (uint64_t)gain->bytes;
-    return share < rise_bytes ? (uint64_t)share : rise_bytes;
+    return share_of(rise_bytes, (uint64_t)gain->replaced_bytes, (uint64_t)gain->bytes);
+}
+
+void replacement_take_out(const struct replacement *r, uint32_t site, uint64_t replaced_bytes, uint64_t *changes)
+{
+    const struct site_gain *gain = &r->gains[site];
+    for (uint32_t p = gain->last_pairing; p; p = r->pairings[p - 1].earlier_pairing) {
+        const struct pairing *pairing = &r->pairings[p - 1];
+        const struct free_run *runs = r->runs.items, *last = &runs[pairing->last_run - 1];
+        uint64_t bytes = share_of(replaced_bytes, (uint64_t)pairing->bytes, (uint64_t)gain->replaced_bytes);
+        changes[0] += bytes;
+        for (uint32_t n = pairing->last_run; n; n = runs[n - 1].earlier_run) {
+            const struct free_run *run = &runs[n - 1];
+            uint64_t earlier_count = run->earlier_run ? runs[run->earlier_run - 1].count_so_far : 0;
+            changes[run->moment] -= share_of(bytes, run->count_so_far, last->count_so_far) -
+                                    share_of(bytes, earlier_count, last->count_so_far);
+        }
+    }
 }
 
 void replacement_free(struct replacement *r)
 {
     free(r->groups.items);
+    free(r->runs.items);
     map_free(&r->group_by_key);
 }

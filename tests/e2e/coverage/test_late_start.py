@@ -29,7 +29,7 @@ def courses(cli, *flags):
     return {names(entry["stack"])[0]: entry for entry in answer["stacks"]}
 
 
-@pytest.mark.parametrize("scene", ["fixed", "varied", "same-size", "new-first", "realloc"])
+@pytest.mark.parametrize("scene", ["fixed", "varied", "same-size", "new-first", "realloc", "shrink"])
 def test_cache_of_constant_size_is_no_grower_and_the_leak_beside_it_is(record_late, scene):
     cli = record_late(scene)
     found = courses(cli)
@@ -43,14 +43,22 @@ def test_cache_of_constant_size_is_no_grower_and_the_leak_beside_it_is(record_la
     assert "note_request" in text and "fill_entry" not in text and "not counted as growing" in text
 
 
-def test_cache_that_also_leaks_grows_by_the_difference(record_late):
-    cache = courses(record_late("own-stack"))["fill_entry"]
-    assert (cache["trend"], cache["growth_per_cycle"]) == ("steady", ENTRIES_PER_CYCLE // 2 * ENTRY_BYTES)
+@pytest.mark.parametrize("scene, leak_count", [("own-stack", ENTRIES_PER_CYCLE // 2), ("slow-leak", 1)])
+def test_cache_that_also_leaks_grows_by_the_difference(record_late, scene, leak_count):
+    cache = courses(record_late(scene))["fill_entry"]
+    assert (cache["trend"], cache["growth_per_cycle"]) == ("steady", leak_count * ENTRY_BYTES)
     assert cache["replaced_bytes"] == CYCLES * ENTRIES_PER_CYCLE * ENTRY_BYTES
 
 
-def test_older_blocks_that_are_freed_once_hide_no_leak_of_their_size(record_late):
-    leak = courses(record_late("unload"))["note_request"]
+def test_cache_that_grows_in_one_cycle_is_no_grower(record_late):
+    cache = courses(record_late("step"))["fill_entry"]
+    assert (cache["trend"], cache["growing_cycle_count"]) == ("none", 1)
+    assert cache["growth_per_cycle"] == ENTRIES_PER_CYCLE * ENTRY_BYTES // CYCLES
+
+
+@pytest.mark.parametrize("scene", ["unload", "drain"])
+def test_older_blocks_that_are_released_hide_no_leak_of_their_size(record_late, scene):
+    leak = courses(record_late(scene))["note_request"]
     assert (leak["trend"], leak["growth_per_cycle"]) == ("steady", NOTES_PER_CYCLE * ENTRY_BYTES)
 
 
