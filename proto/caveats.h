@@ -9,6 +9,7 @@
 #define CAVEAT_CONTINUED "continued"
 #define CAVEAT_EVENTS_LOST "events_lost"
 #define CAVEAT_CUT_SHORT "cut_short"
+#define CAVEAT_CONFINED "confined"
 #define CAVEAT_CALLS_UNSEEN "calls_unseen"
 #define CAVEAT_FREES_AMBIGUOUS "frees_ambiguous"
 

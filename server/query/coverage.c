@@ -45,6 +45,11 @@ static int assess_end(struct view *v, struct heapwire_error *err)
     if (s->live) return 0;
     end_cause_describe(ending, s);
     if (!(s->ending = arena_copy(&v->arena, ending, strlen(ending)))) return error_no_memory(err);
+    if (strcmp(s->end_cause, "confined") == 0) {
+        TRY(add_caveat(v, CAVEAT_CONFINED, err));
+        return view_warn(v, err, "the session is incomplete: it ends at %s, while the title ran on unrecorded",
+                         units_format_duration(at, s->duration_ns));
+    }
     if (end_cause_has_goodbye(s->end_cause)) return 0;
     TRY(add_caveat(v, CAVEAT_CUT_SHORT, err));
     return view_warn(v, err,

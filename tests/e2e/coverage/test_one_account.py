@@ -78,11 +78,11 @@ def test_live_session_has_its_caveats_already(server):
             assert any("in game+0x20 < game+0x10" in warning for warning in answer["warnings"])
 
 
-def test_session_that_ends_before_its_title_is_complete_but_not_judged(server):
+def test_session_that_ends_before_its_title_is_incomplete_and_not_judged(server):
     with FakeAgent(server.address) as agent:
         agent.begin()
         agent.heap_alloc(10, 0x1000, 64)
         agent.end(cause=pb.Goodbye.CAUSE_CONFINED)
     info = server.cli.json("wait")
-    assert (info["complete"], info["end_cause"]) == (True, "confined")
+    assert (info["complete"], info["caveats"], info["end_cause"]) == (False, ["confined"], "confined")
     assert "ends before its title" in server.cli.json("check", "--max-unfreed", "heap=1KiB", status=3)["reasons"][0]

@@ -29,6 +29,7 @@ static char *flaw_of_coverage(const Heapwire__Session *s, const char *ending)
     if (caveat_applies(CAVEAT_CONTINUED, s))
         return memory_format("is incomplete: it only continues session %" PRIu64 " after a broken connection",
                              s->previous_session_id);
+    if (caveat_applies(CAVEAT_CONFINED, s)) return memory_format("ends before its title did (%s)", ending);
     if (caveat_applies(CAVEAT_CUT_SHORT, s))
         return memory_format("is incomplete, so events may be missing (%s)", ending);
     return memory_copy("is incomplete, as its warnings explain");
@@ -36,7 +37,6 @@ static char *flaw_of_coverage(const Heapwire__Session *s, const char *ending)
 
 static char *flaw_of_ending(const Heapwire__Session *s, const char *ending, struct allowances allowed)
 {
-    if (strcmp(s->end_cause, "confined") == 0) return memory_format("ends before its title did (%s)", ending);
     if (strcmp(s->end_cause, "exec") == 0)
         return memory_copy("ends where its program became another by exec: check the last session of that run");
     uint64_t status = status_of(s->exit_status);
