@@ -12,7 +12,7 @@ struct family {
     uint32_t running_child_count;
 };
 
-/* For the sender's thread. It may look through all processes, so call it only for a title that has started some. */
+/* For the sender's thread. It may look through other processes, so call it only for a title that has started some. */
 struct family platform_family(void);
 
 #endif

@@ -39,6 +39,10 @@ struct linux_errand {
 void linux_errand_begin(struct linux_errand *errand);
 void linux_errand_end(const struct linux_errand *errand);
 
+/* family.c */
+void linux_note_unrecorded_child(void);
+void linux_watch_family(void); /* For the sender's thread, every round. */
+
 /* platform.c */
 void linux_note_process(void); /* At the start, and in a forked child that records. */
 const char *linux_program_name(void);

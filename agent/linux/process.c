@@ -72,7 +72,15 @@ bool linux_settle_into_child(void)
 
 void linux_count_children(int change)
 {
-    if (recording && !settings.children) sender_count_unrecorded_children(change);
+    if (!recording || settings.children) return;
+    sender_count_unrecorded_children(change);
+    linux_note_unrecorded_child();
+}
+
+static void do_chores(void)
+{
+    sender_thread_follow();
+    linux_watch_family();
 }
 
 const char **linux_first_environment(void)
@@ -119,8 +127,7 @@ static void begin_recording(bool late)
     linux_variant_begin(&settings);
     recording = true;
     linux_guard_signals();
-    sender_init(
-        (struct sender_setup){&settings, linux_variant_kinds, .late = late, .between_rounds = sender_thread_follow});
+    sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = late, .between_rounds = do_chores});
 }
 
 /* Returns false if a setting is wrong. */
@@ -220,7 +227,7 @@ static void after_fork_in_child(void)
         linux_note_process();
         name_as_child();
         sender_init((struct sender_setup){&settings, linux_variant_kinds, .late = true, .forked = true,
-                                          .between_rounds = sender_thread_follow});
+                                          .between_rounds = do_chores});
         linux_watch_main_thread();
         start_sender();
     }

@@ -1,4 +1,6 @@
 /* A title whose memory gets past the heap hooks in one way or another, and others that only look so. */
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -84,6 +86,31 @@ static int launch_and_leave(void)
     return start_child("read-to-end", 0);
 }
 
+/* Leaks, says so, and stays for as long as it takes to be seen. */
+static int leak_and_stay(void)
+{
+    return leak() || write(STDOUT_FILENO, "\n", 1) != 1 || read_to_end();
+}
+
+static int launch_through_shell(void)
+{
+    FILE *game = popen("exec 3<&0; /proc/$PPID/exe leak-and-stay <&3 &", "r");
+    return !game || fgetc(game) != '\n' || pclose(game);
+}
+
+static int launch_without_waiting(void)
+{
+    siginfo_t ended;
+    return start_child("leak", 0) || waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT);
+}
+
+/* The child ends with its input, and the kernel then keeps no figure of it. */
+static int launch_and_ignore(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    return start_child("leak-and-stay", 0) || wait(NULL) != -1;
+}
+
 static int run_helper(void)
 {
     return start_child("nothing", 1);
@@ -114,6 +141,10 @@ int main(int argc, char **argv)
                   {"read-to-end", read_to_end},
                   {"launch", launch},
                   {"launch-and-leave", launch_and_leave},
+                  {"leak-and-stay", leak_and_stay},
+                  {"launch-through-shell", launch_through_shell},
+                  {"launch-without-waiting", launch_without_waiting},
+                  {"launch-and-ignore", launch_and_ignore},
                   {"helper", run_helper},
                   {"grow-and-helper", grow_and_run_helper},
                   {"grow-and-leave-helper", grow_and_leave_helper}};

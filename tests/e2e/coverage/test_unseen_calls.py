@@ -3,7 +3,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import paths
+from harness import paths, wait_until
 from harness.fake_agent import FakeAgent
 
 
@@ -93,12 +93,29 @@ def play_as_launcher(heapwire, program, spawn, tmp_path):
 
 
 @pytest.mark.parametrize("scene, evidence", [("launch", "an unrecorded child grew to 6"),
+                                             ("launch-through-shell", "an unrecorded child grew to 6"),
+                                             ("launch-without-waiting", "an unrecorded child grew to 6"),
                                              ("launch-and-leave", "left an unrecorded child running")])
 def test_launcher_is_known_by_what_happened(play_as_launcher, heapwire, scene, evidence):
     play_as_launcher(scene)
     assert evidence in heapwire.json("check", "--max-unfreed", "heap=1MiB", status=3)["reasons"][0]
     assert evidence in heapwire.json("unfreed")["warnings"][0]
     heapwire("check", "--max-unfreed", "heap=1MiB", "--allow-wrapper")
+
+
+def test_launcher_that_ignores_its_childs_end_is_known_too(server, program, spawn):
+    launcher = spawn(paths.HEAPWIRE, "run", "--", program("elusive_title"), "launch-and-ignore", env=server.cli.settings,
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert launcher.stdout.readline() == b"\n"
+
+    def sample_count():
+        return server.cli.json("sql", "select count(*) from process_memory")["rows"][0][0]
+    wait_until(lambda: server.cli.json("sessions")["sessions"], "the session")
+    for _ in range(4):
+        count = sample_count()
+        wait_until(lambda: sample_count() > count, "the agent to look around")
+    launcher.communicate()
+    assert "an unrecorded child grew to 6" in server.cli.json("wait")["warnings"][0]
 
 
 @pytest.mark.parametrize("scene, status", [("helper", 0), ("grow-and-helper", 1), ("grow-and-leave-helper", 1)])
