@@ -89,10 +89,14 @@ bool unseen_has_too_little_heap(const struct view *v)
     return grown_bytes / LEAST_FACTOR > explained_bytes;
 }
 
-/* PoolAlloc hands out blocks, while AllocTexture only names what it wants for itself. */
-static bool is_allocator_name(const char *name)
+/* PoolAlloc hands out blocks, while AllocTexture only names what it wants for itself. An arena may be a place in a
+ * game.
+ */
+static bool is_allocator_name(const char *name, bool is_innermost)
 {
-    if (strcasestr(name, "malloc") || strcasestr(name, "arena")) return true;
+    if (strcasestr(name, "malloc") || strstr(name, "operator new")) return true;
+    const char *arena = strcasestr(name, "arena");
+    if (arena && (is_innermost || arena == name || strncasecmp(arena, "arena::", strlen("arena::")) == 0)) return true;
     for (const char *at = name; (at = strcasestr(at, "alloc"));) {
         at += strlen("alloc");
         if (strncasecmp(at, "ate", 3) == 0) at += 3;
@@ -111,7 +115,7 @@ static int is_allocator_stack(struct view *v, uint64_t stack, bool *out, struct 
     uint32_t index;
     for (int count = 0; !*out && count < SEARCHED_FRAMES && frame_walk_next(&walk, &index); count++) {
         const char *name = v->names->frames.items[index].name;
-        *out = name ? is_allocator_name(name) : count == 0;
+        *out = name ? is_allocator_name(name, count == 0) : count == 0;
     }
     return 0;
 }

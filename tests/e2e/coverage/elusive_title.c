@@ -46,6 +46,17 @@ __attribute__((noinline)) static int allocate_texture(void)
     return fill(mmap(NULL, LARGE_BYTES + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
+__attribute__((noinline)) static int load_arena_level(void)
+{
+    return allocate_texture() != 0;
+}
+
+__attribute__((noinline)) static int operator_new(void) __asm__("_Znwj");
+static int operator_new(void)
+{
+    return fill(mmap(NULL, LARGE_BYTES + 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
 static int move_break(void)
 {
     return fill(sbrk(LARGE_BYTES));
@@ -136,6 +147,8 @@ int main(int argc, char **argv)
                   {"arena", grow_arena},
                   {"sbrk", move_break},
                   {"texture", allocate_texture},
+                  {"level", load_arena_level},
+                  {"new", operator_new},
                   {"table", fill_table},
                   {"leak", leak},
                   {"read-to-end", read_to_end},

@@ -26,7 +26,7 @@ def test_call_without_its_counterpart_is_named_and_leaves_the_heap_uncertain(pla
     heapwire("check", "--max-unfreed", "heap=1MiB", status=3)
 
 
-@pytest.mark.parametrize("scene", ["arena", "sbrk"])
+@pytest.mark.parametrize("scene", ["arena", "new", "sbrk"])
 def test_title_with_its_own_allocator_has_no_heap_to_judge(play, heapwire, scene):
     info = play(scene)
     assert (info["complete"], info["caveats"]) == (False, ["calls_unseen"])
@@ -53,7 +53,7 @@ def test_title_with_jemalloc_under_its_own_names_has_no_heap_to_judge(heapwire, 
     heapwire("check", "--max-peak", "heap=1MiB", status=3)
 
 
-@pytest.mark.parametrize("scene", ["texture", "table", "leak"])
+@pytest.mark.parametrize("scene", ["texture", "level", "table", "leak"])
 def test_memory_that_is_accounted_for_raises_no_doubt(play, heapwire, scene):
     info = play(scene)
     assert (info["complete"], info["caveats"], info["warnings"]) == (True, [], [])
