@@ -40,6 +40,7 @@ add_executable(heapwire
   compare/compare.c
   compare/functions.c
   compare/merged_tree.c
+  compare/pool_ids.c
   compare/source.c
   connection.c
   export/csv.c

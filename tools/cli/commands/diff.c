@@ -1,5 +1,6 @@
 /* diff.c: the `diff` command. */
 #include "server/base/numbers.h"
+#include "tools/cli/compare/caveats.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"
@@ -160,14 +161,20 @@ static int run(struct invocation *call)
     if (rc == 0)
         rc = source_open(&b, connection_ask_for_source, call, call->words.count == 2 ? call->words.items[1] : a.word,
                          call->err);
+    struct pool_ids ids = {0};
+    if (rc == 0) rc = pool_ids_follow((const struct source *[]){&a, &b}, &earlier, request.selection, &ids, call->err);
     struct compare_request what = {
-        .sides = {{&a, &earlier, NULL}, {&b, request.selection, NULL}}, .sort = sort, .peaks = true};
+        .sides = {{&a, &ids.selections[COMPARE_BEFORE], NULL}, {&b, &ids.selections[COMPARE_AFTER], NULL}},
+        .sort = sort,
+        .peaks = true};
     if (rc == 0) rc = compare_run(&what, &r.comparison, call->err);
+    if (rc == 0) rc = caveats_add_pool_ids(&what, &r.comparison, &ids, call->err);
     struct merged_tree_options shape = {.invert = r.invert, .depth = (uint32_t)min_u64(r.depth.value, UINT32_MAX)};
     if (rc == 0 && r.as_tree) rc = merged_tree_build(&r.comparison, shape, &r.tree, call->err);
     if (rc == 0) (call->json ? emit_report : print_report)(&r);
     free(r.tree.items);
     compare_release(&r.comparison);
+    pool_ids_release(&ids);
     source_close(&b);
     source_close(&a);
     return rc;

@@ -95,6 +95,24 @@ char *caveats_of_renumbering(const struct source *const sources[COMPARE_SIDES], 
                          row->allocator, before->name, after->name);
 }
 
+int caveats_add_pool_ids(const struct compare_request *request, struct comparison *c, const struct pool_ids *ids,
+                         struct heapwire_error *err)
+{
+    for (int side = 0; side < COMPARE_SIDES; side++) {
+        const char *label = caveats_label(request, side);
+        if (ids->lacking[side])
+            TRY(warn(c,
+                     memory_format("%s%s%s has no allocations in this session, so its peak is the start", label,
+                                   *label ? ": " : "", ids->lacking[side]),
+                     err));
+    }
+    const struct source *sources[COMPARE_SIDES] = {request->sides[COMPARE_BEFORE].source,
+                                                   request->sides[COMPARE_AFTER].source};
+    struct compare_allocator shared = {.allocator = ids->shared, .ids = {ids->shared, ids->shared}};
+    char *text = caveats_of_renumbering(sources, &shared);
+    return text ? warn(c, text, err) : 0;
+}
+
 int caveats_add(const struct compare_request *request, struct comparison *c, struct heapwire_error *err)
 {
     for (int side = 0; side < COMPARE_SIDES; side++)

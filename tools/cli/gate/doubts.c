@@ -72,7 +72,11 @@ void doubts_of_measurement(const struct limit *limit, const struct measurement *
 {
     bool matches = false;
     for (size_t i = 0; i < m->figures.count; i++) matches |= m->figures.items[i].matches[COMPARE_AFTER];
-    if (limit->of_process && (!matches || (limit->of_growth && !m->figures.items[0].matches[COMPARE_BEFORE])))
+    enum compare_side side = m->ids.lacking[COMPARE_AFTER] ? COMPARE_AFTER : COMPARE_BEFORE;
+    if (m->ids.lacking[side])
+        *reason = memory_format("the %s has no allocation of %s, and so no peak of it", subject_names[side],
+                                m->ids.lacking[side]);
+    else if (limit->of_process && (!matches || (limit->of_growth && !m->figures.items[0].matches[COMPARE_BEFORE])))
         *reason =
             memory_format("the %s has no sample of %s memory in the range", subject_names[!matches], limit->allocator);
     else if (!m->figures.count)
@@ -125,6 +129,8 @@ int doubts_of_figure(const struct subjects *subjects, const struct limit *limit,
         *reason = memory_format("%s has allocations in the baseline, but none of its kind was captured in the session",
                                 f->allocator);
     if (*reason || !limit->allocator || !limit->selection->n_allocators || !f->row->ids[COMPARE_AFTER]) return 0;
+    for (size_t i = 0; i < limit->selection->n_allocators; i++)
+        if (strcasecmp(limit->selection->allocators[i], limit->allocator) == 0) return 0;
     return doubt_of_option(session, limit->selection, f, reason, err);
 }
 

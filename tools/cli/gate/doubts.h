@@ -8,7 +8,7 @@
 /* Before measuring: a session that ended before a time in the selection, or did not capture the allocator. */
 void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason);
 
-/* A selection that matches nothing. */
+/* A selection that matches nothing, or has a time that is the peak of a pool which one side never used. */
 void doubts_of_measurement(const struct limit *limit, const struct measurement *m, char **reason);
 
 /* An allocator that only one of the two sessions shows, or that the command line's selection leaves out. */

@@ -10,13 +10,17 @@
 
 enum { TIME_TEXT_BYTES = 40 };
 
-static struct compare_request make_request(const struct subjects *subjects, const struct limit *limit,
-                                           const Heapwire__Selection *before, const Heapwire__Selection *after)
+/* The request's selections are those in *ids. Release that, also after a failure. */
+static int make_request(const struct subjects *subjects, const struct limit *limit,
+                        const Heapwire__Selection *selection, struct pool_ids *ids, struct compare_request *out,
+                        struct heapwire_error *err)
 {
-    return (struct compare_request){
-        .sides = {{limit->of_growth ? subjects->sources[COMPARE_BEFORE] : NULL, before, "baseline"},
-                  {subjects->sources[COMPARE_AFTER], after, ""}},
-        .after_needs_names = true};
+    const struct source *sources[COMPARE_SIDES] = {limit->of_growth ? subjects->sources[COMPARE_BEFORE] : NULL,
+                                                   subjects->sources[COMPARE_AFTER]};
+    *out = (struct compare_request){.sides = {{sources[COMPARE_BEFORE], &ids->selections[COMPARE_BEFORE], "baseline"},
+                                              {sources[COMPARE_AFTER], &ids->selections[COMPARE_AFTER], ""}},
+                                    .after_needs_names = true};
+    return pool_ids_follow(sources, selection, selection, ids, err);
 }
 
 /* A figure for each allocator, with whether the selection has any of its allocations. */
@@ -142,7 +146,8 @@ int measure_limit(const struct subjects *subjects, const struct limit *limit, co
         selection.allocators = (char **)&limit->allocator;
         selection.n_allocators = !limit->of_process;
     }
-    struct compare_request request = make_request(subjects, limit, &selection, &selection);
+    struct compare_request request;
+    TRY(make_request(subjects, limit, &selection, &out->ids, &request, err));
     if (limit->allocator && limit->of_process) return measure_process(&request, limit->allocator, out, err);
     if (limit->measure == MEASURE_UNFREED) return measure_unfreed(request, subjects->suppressions, out, err);
     return limit->measure == MEASURE_PEAK ? measure_peaks(request, out, err) : measure_frames(request, limit, out, err);
@@ -152,6 +157,7 @@ void measure_release(struct measurement *m)
 {
     free(m->figures.items);
     compare_release(&m->comparison);
+    pool_ids_release(&m->ids);
     *m = (struct measurement){0};
 }
 
@@ -167,12 +173,11 @@ static void select_peak(const struct source *source, const struct figure *f, enu
     if (!f->of[side]) s->at_time = "start";
 }
 
-int measure_causes(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
-                   struct comparison *out, struct heapwire_error *err)
+static int compare_causes(struct compare_request request, Heapwire__Selection selections[COMPARE_SIDES],
+                          const struct limit *limit, const struct figure *f, struct comparison *out,
+                          struct heapwire_error *err)
 {
     static char *backed_by_memory[] = {"heap", "virtual", "mapped"};
-    Heapwire__Selection selections[COMPARE_SIDES] = {*limit->selection, *limit->selection};
-    struct compare_request request = make_request(subjects, limit, &selections[0], &selections[1]);
     char times[COMPARE_SIDES][TIME_TEXT_BYTES];
     for (int side = 0; side < COMPARE_SIDES; side++) {
         const char *const *id = f->row && f->row->ids[side] ? &f->row->ids[side] : &f->allocator;
@@ -190,4 +195,15 @@ int measure_causes(const struct subjects *subjects, const struct limit *limit, c
         request.sort = limit->measure == MEASURE_FRAME_BYTES ? COMPARE_ALLOCATED_BYTES : COMPARE_ALLOCATION_COUNT;
     }
     return compare_run(&request, out, err);
+}
+
+int measure_causes(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                   struct comparison *out, struct heapwire_error *err)
+{
+    struct pool_ids ids;
+    struct compare_request request;
+    int rc = make_request(subjects, limit, limit->selection, &ids, &request, err);
+    if (rc == 0) rc = compare_causes(request, ids.selections, limit, f, out, err);
+    pool_ids_release(&ids);
+    return rc;
 }

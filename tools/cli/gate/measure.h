@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_GATE_MEASURE_H
 #define HEAPWIRE_TOOLS_CLI_GATE_MEASURE_H
 
+#include "tools/cli/compare/pool_ids.h"
 #include "tools/cli/gate/budget.h"
 
 struct subjects {
@@ -26,6 +27,7 @@ struct figure {
 struct measurement {
     ARRAY(struct figure) figures;
     uint64_t frame_count;
+    struct pool_ids ids;          /* What was asked of each side. */
     struct comparison comparison; /* For unfreed bytes, it has the stacks. */
 };
 

@@ -1,0 +1,122 @@
+#include "tools/cli/compare/pool_ids.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "proto/units.h"
+#include "server/base/numbers.h"
+#include "server/base/try.h"
+#include "tools/cli/compare/allocators.h"
+#include "tools/cli/memory.h"
+
+#define POOL_PREFIX "custom:"
+
+enum { ID_BYTES = 16 };
+
+struct follower {
+    const struct source *const *sources;
+    struct allocator_pairs pairs;
+    struct pool_ids *out;
+    struct heapwire_error *err;
+};
+
+/* Reads any spelling of a pool's id that a collector takes, and writes the one of its answers. */
+static bool read_id(const char *text, char id[ID_BYTES])
+{
+    if (strncasecmp(text, POOL_PREFIX, strlen(POOL_PREFIX)) != 0) return false;
+    text += strlen(POOL_PREFIX);
+    char *end;
+    unsigned long long number = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)*text) || *end || number > UINT16_MAX) return false;
+    snprintf(id, ID_BYTES, POOL_PREFIX "%llu", number);
+    return true;
+}
+
+static const struct compare_allocator *find_pool(const struct follower *f, const char *id)
+{
+    bool is_after = source_allocator(f->sources[COMPARE_AFTER], id) != NULL;
+    return allocators_find(&f->pairs, is_after ? COMPARE_AFTER : COMPARE_BEFORE, id, false);
+}
+
+static int keep(struct follower *f, void *allocated)
+{
+    int rc = array_push(&f->out->owned, f->err, allocated);
+    if (rc < 0) free(allocated);
+    return rc;
+}
+
+static int follow_time(struct follower *f, enum compare_side side, char **text)
+{
+    struct time_spec time;
+    char id[ID_BYTES];
+    if (units_parse_time(*text, &time, &(struct heapwire_error){0}) < 0) return 0;
+    if (time.kind != TIME_PEAK || !time.allocator || !read_id(time.allocator, id)) return 0;
+    const struct compare_allocator *pool = find_pool(f, id);
+    if (!pool || !pool->ids[side]) {
+        f->out->lacking[side] = pool ? pool->name : time.allocator;
+        *text = "start";
+        return 0;
+    }
+    *text = memory_format("peak:%s", pool->ids[side]);
+    return keep(f, *text);
+}
+
+static bool is_selected(const Heapwire__Selection *s, const char *wanted)
+{
+    char id[ID_BYTES];
+    for (size_t i = 0; wanted && i < s->n_allocators; i++)
+        if (strcasecmp(s->allocators[i], "custom") == 0 || (read_id(s->allocators[i], id) && strcmp(id, wanted) == 0))
+            return true;
+    return false;
+}
+
+static void follow_allocator(struct follower *f, enum compare_side side, const Heapwire__Selection *given, char **text)
+{
+    char id[ID_BYTES];
+    if (!read_id(*text, id)) return;
+    const struct compare_allocator *pool = find_pool(f, id);
+    const struct compare_allocator *earlier = allocators_find(&f->pairs, COMPARE_BEFORE, id, false);
+    if (!earlier || earlier == pool) {
+        if (pool && pool->ids[side]) *text = (char *)pool->ids[side];
+    } else if (!pool || !is_selected(given, pool->ids[COMPARE_BEFORE]) ||
+               !is_selected(given, earlier->ids[COMPARE_AFTER])) {
+        f->out->shared = earlier->ids[COMPARE_BEFORE];
+    }
+}
+
+static int follow_side(struct follower *f, enum compare_side side, const Heapwire__Selection *given)
+{
+    Heapwire__Selection *s = &f->out->selections[side];
+    char **times[] = {&s->from_time, &s->to_time, &s->at_time, &s->freed_from_time, &s->freed_to_time};
+    for (size_t i = 0; i < COUNT_OF(times); i++) TRY(follow_time(f, side, times[i]));
+    s->allocators = memory_zeroed(given->n_allocators, sizeof *s->allocators);
+    for (size_t i = 0; i < given->n_allocators; i++) {
+        s->allocators[i] = given->allocators[i];
+        follow_allocator(f, side, given, &s->allocators[i]);
+    }
+    return keep(f, s->allocators);
+}
+
+int pool_ids_follow(const struct source *const sources[COMPARE_SIDES], const Heapwire__Selection *before,
+                    const Heapwire__Selection *after, struct pool_ids *out, struct heapwire_error *err)
+{
+    *out = (struct pool_ids){.selections = {*before, *after}};
+    if (!sources[COMPARE_BEFORE]) return 0;
+    struct comparison pools = {0};
+    struct follower f = {.sources = sources, .out = out, .err = err};
+    int rc = allocators_pair_sessions(&f.pairs, &pools, sources[COMPARE_BEFORE]->session,
+                                      sources[COMPARE_AFTER]->session, err);
+    if (rc == 0) rc = follow_side(&f, COMPARE_BEFORE, before);
+    if (rc == 0) rc = follow_side(&f, COMPARE_AFTER, after);
+    allocators_release(&f.pairs);
+    compare_release(&pools);
+    return rc;
+}
+
+void pool_ids_release(struct pool_ids *ids)
+{
+    for (size_t i = 0; i < ids->owned.count; i++) free(ids->owned.items[i]);
+    free(ids->owned.items);
+    *ids = (struct pool_ids){0};
+}
