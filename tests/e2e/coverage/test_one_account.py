@@ -53,14 +53,15 @@ def test_all_commands_agree(server, tmp_path, case):
     assert len(info["warnings"]) == len(phrases) and all(map(str.__contains__, info["warnings"], phrases))
 
     answers = [cli.json(command, session, *rest) for command, *rest in QUERIES]
-    answers += [cli.json("sessions")["sessions"][0], cli.json("diff", session, session)["after"]]
+    diff = cli.json("diff", session, session)
+    answers += [cli.json("sessions")["sessions"][0], diff, diff["after"]]
     answers += [cli.json("export", "--format", kind, "--output", tmp_path / kind)
                 for kind in ("pprof", "folded", "csv", "session")]
     answers += [cli.json("info", tmp_path / "session"),
                 cli.json("check", "--max-unfreed", "heap=1KiB", status=0 if complete else 3)]
     for answer in answers:
         assert (answer["complete"], answer["caveats"], answer["warnings"]) == (complete, caveats, info["warnings"])
-        assert answer.get("unfreed_uncertain", uncertain) == uncertain
+        assert answer["unfreed_uncertain"] == uncertain
     profile = gzip.decompress((tmp_path / "pprof").read_bytes())
     assert all(warning.encode() in profile for warning in info["warnings"])
     database = sqlite3.connect(tmp_path / "session")

@@ -90,6 +90,18 @@ static void print_tree(const struct report *r)
     if (is_tree_cut(r)) terminal_line(t, STYLE_DIM, "Deeper functions are cut off by --depth.");
 }
 
+static void print_no_change(const struct terminal *t, const struct comparison *c)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < c->allocators.count; i++) count += compare_is_comparable(&c->allocators.items[i]);
+    terminal_newline(t);
+    if (count == c->allocators.count)
+        terminal_line(t, STYLE_GOOD, "No stack differs.");
+    else
+        terminal_line(t, STYLE_PLAIN, "%s",
+                      count ? "No stack differs in what both sessions captured." : "Nothing can be compared.");
+}
+
 static void print_report(const struct report *r)
 {
     const struct terminal *t = &r->call->out;
@@ -104,8 +116,7 @@ static void print_report(const struct report *r)
         terminal_paragraph(t, STYLE_PLAIN, 0, "Neither has any allocations%s%s.",
                            r->call->selection_options ? " that match" : "", answer_selection(r->call));
     } else if (!c->differing_count) {
-        terminal_newline(t);
-        terminal_line(t, STYLE_GOOD, "No stack differs.");
+        print_no_change(t, c);
     } else {
         (r->as_tree ? print_tree : print_stacks)(r);
         frames_print_symbol_advice(t, &c->frames);

@@ -52,6 +52,7 @@ static void emit(const Heapwire__Response *answer, uint64_t improved_count, cons
     emit_bool(&w, "complete", s->complete);
     emit_strings(&w, "caveats", s->caveats, s->n_caveats);
     emit_strings(&w, "warnings", warnings->items, warnings->count);
+    emit_bool(&w, "unfreed_uncertain", s->unfreed_uncertain);
     emit_object_end(&w);
 }
 

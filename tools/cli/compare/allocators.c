@@ -1,5 +1,7 @@
 #include "tools/cli/compare/allocators.h"
 
+#include <strings.h>
+
 #include "server/base/intern.h"
 #include "server/base/try.h"
 #include "tools/cli/memory.h"
@@ -146,4 +148,13 @@ struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum 
 void allocators_release(struct allocator_pairs *p)
 {
     for (int side = 0; side < COMPARE_SIDES; side++) free(p->entries[side].items);
+}
+
+uint32_t allocators_capture_kind(const char *allocator)
+{
+    if (strcasecmp(allocator, "heap") == 0 || strncasecmp(allocator, "heap:", 5) == 0)
+        return HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP;
+    bool is_pages = strcasecmp(allocator, "virtual") == 0 || strcasecmp(allocator, "reserved") == 0 ||
+                    strcasecmp(allocator, "mapped") == 0;
+    return is_pages ? HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL : HEAPWIRE__CAPTURE_KIND__CAPTURE_CUSTOM;
 }

@@ -26,4 +26,7 @@ struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum 
 
 void allocators_release(struct allocator_pairs *p);
 
+/* The CaptureKind bit of an allocator such as "heap" or "custom:7". A name that the title gave is a custom one's. */
+uint32_t allocators_capture_kind(const char *allocator);
+
 #endif

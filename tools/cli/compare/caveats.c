@@ -1,6 +1,7 @@
 #include "tools/cli/compare/caveats.h"
 
 #include "server/base/try.h"
+#include "tools/cli/compare/allocators.h"
 #include "tools/cli/compare/functions.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
@@ -75,6 +76,21 @@ static int warn_of_modules(struct comparison *c, struct heapwire_error *err)
     return warn(c, memory_format("frames are unmatched in %zu modules in all", count), err);
 }
 
+static int warn_of_uncaptured(const struct compare_request *request, struct comparison *c, enum compare_side side,
+                              struct heapwire_error *err)
+{
+    uint32_t kinds = 0;
+    for (size_t i = 0; i < c->allocators.count; i++)
+        if (c->allocators.items[i].not_captured[side])
+            kinds |= allocators_capture_kind(c->allocators.items[i].allocator);
+    if (!kinds) return 0;
+    const char *label = caveats_label(request, side);
+    return warn(
+        c,
+        memory_format("%s%snot captured, and so not compared: %s", label, *label ? ": " : "", format_kinds(kinds).text),
+        err);
+}
+
 static bool has_name(const Heapwire__Session *session, const char *name)
 {
     for (size_t i = 0; i < session->n_allocators; i++)
@@ -108,6 +124,7 @@ int caveats_add_pool_ids(const struct compare_request *request, struct compariso
     }
     const struct source *sources[COMPARE_SIDES] = {request->sides[COMPARE_BEFORE].source,
                                                    request->sides[COMPARE_AFTER].source};
+    if (!ids->shared || !sources[COMPARE_BEFORE]) return 0;
     struct compare_allocator shared = {.allocator = ids->shared, .ids = {ids->shared, ids->shared}};
     char *text = caveats_of_renumbering(sources, &shared);
     return text ? warn(c, text, err) : 0;
@@ -120,6 +137,7 @@ int caveats_add(const struct compare_request *request, struct comparison *c, str
     if (!c->status[COMPARE_BEFORE]) return 0;
     const Heapwire__Session *before = request->sides[COMPARE_BEFORE].source->session;
     const Heapwire__Session *after = request->sides[COMPARE_AFTER].source->session;
+    for (int side = 0; side < COMPARE_SIDES; side++) TRY(warn_of_uncaptured(request, c, side, err));
     if (before->kinds != after->kinds)
         TRY(warn(c,
                  memory_format("the sessions captured different things: %s before, and %s after",

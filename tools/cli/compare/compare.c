@@ -39,6 +39,11 @@ void compare_add(struct compare_totals *sum, const struct compare_totals *more)
         for (int value = 0; value < COMPARE_VALUES; value++) sum->of[side][value] += more->of[side][value];
 }
 
+bool compare_is_comparable(const struct compare_allocator *a)
+{
+    return !a->not_captured[COMPARE_BEFORE] && !a->not_captured[COMPARE_AFTER];
+}
+
 static int order_by(const struct compare_totals *a, const struct compare_totals *b, enum compare_value value)
 {
     int64_t x = compare_change(a, value), y = compare_change(b, value);
@@ -96,6 +101,11 @@ static int ask(struct merger *m, enum compare_side side)
 static void add_allocator_figures(struct merger *m, enum compare_side side)
 {
     const Heapwire__Response *answer = m->c->answers[side][ANSWER_STACKS], *peaks = m->c->answers[side][ANSWER_PEAKS];
+    uint32_t kinds = m->request->sides[side].source->session->kinds;
+    for (size_t i = 0; i < m->c->allocators.count; i++) {
+        struct compare_allocator *a = &m->c->allocators.items[i];
+        a->not_captured[side] = !(kinds & allocators_capture_kind(a->allocator));
+    }
     for (size_t i = 0; i < answer->n_allocators; i++) {
         struct compare_allocator *a = allocators_find(&m->pairs, side, answer->allocators[i]->allocator, false);
         struct compare_totals totals = totals_on(side, answer->allocators[i]->totals);
@@ -210,7 +220,8 @@ static int largest_change_first(const void *left, const void *right, void *compa
 {
     const struct comparison *c = comparison;
     const struct compare_stack *a = left, *b = right;
-    int order = compare_order(&a->totals, &b->totals, c->sort);
+    int order = b->differs - a->differs;
+    if (!order) order = compare_order(&a->totals, &b->totals, c->sort);
     if (!order) order = compare_u64(a->allocator, b->allocator);
     for (size_t i = 0; !order && a->differs && i < min_u64(a->stack.count, b->stack.count); i++)
         order = compare_u64(a->stack.indexes[i], b->stack.indexes[i]);
@@ -221,7 +232,8 @@ static void sort_stacks(struct comparison *c)
 {
     for (size_t i = 0; i < c->stacks.count; i++) {
         struct compare_stack *s = &c->stacks.items[i];
-        s->differs = memcmp(s->totals.of[COMPARE_BEFORE], s->totals.of[COMPARE_AFTER], sizeof *s->totals.of) != 0;
+        s->differs = compare_is_comparable(&c->allocators.items[s->allocator]) &&
+                     memcmp(s->totals.of[COMPARE_BEFORE], s->totals.of[COMPARE_AFTER], sizeof *s->totals.of) != 0;
         c->differing_count += s->differs;
     }
     if (c->stacks.count) qsort_r(c->stacks.items, c->stacks.count, sizeof *c->stacks.items, largest_change_first, c);

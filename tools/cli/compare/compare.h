@@ -35,6 +35,7 @@ struct compare_allocator {
     struct compare_totals totals;   /* Without the stacks that were set aside. */
     struct compare_totals set_aside;
     uint64_t peak_bytes[COMPARE_SIDES], peak_ns[COMPARE_SIDES];
+    bool not_captured[COMPARE_SIDES]; /* That side's zeros say nothing, so none of its stacks counts as differing. */
 };
 
 struct compare_stack {
@@ -93,6 +94,9 @@ struct comparison {
 /* The sources may be closed afterwards. Release *out with compare_release(), also after a failure. */
 int compare_run(const struct compare_request *request, struct comparison *out, struct heapwire_error *err);
 void compare_release(struct comparison *c);
+
+/* Whether both sides captured its kind. */
+bool compare_is_comparable(const struct compare_allocator *a);
 
 /* Whether a frame is of the same function as the one that it calls. Such frames play no part in matching. */
 bool compare_repeats(const struct comparison *c, struct stack stack, size_t at);

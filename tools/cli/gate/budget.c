@@ -29,15 +29,6 @@ const char *limit_name(const struct limit *limit)
     return key->name + strlen("max-");
 }
 
-uint32_t limit_capture_kind(const char *allocator)
-{
-    if (strcasecmp(allocator, "heap") == 0 || strncasecmp(allocator, "heap:", 5) == 0)
-        return HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP;
-    bool is_pages = strcasecmp(allocator, "virtual") == 0 || strcasecmp(allocator, "reserved") == 0 ||
-                    strcasecmp(allocator, "mapped") == 0;
-    return is_pages ? HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL : HEAPWIRE__CAPTURE_KIND__CAPTURE_CUSTOM;
-}
-
 /* Rounds down, which errs on the strict side. */
 static int parse_share(const char *text, uint64_t *out, struct heapwire_error *err)
 {

@@ -51,7 +51,4 @@ void budget_release(struct budget *budget);
 /* Such as "unfreed" or "peak-growth": the limit's key without its "max-". */
 const char *limit_name(const struct limit *limit);
 
-/* The CaptureKind bit of an allocator such as "heap" or "custom:7". A name that the title gave is a custom one's. */
-uint32_t limit_capture_kind(const char *allocator);
-
 #endif

@@ -8,6 +8,7 @@
 #include "server/base/numbers.h"
 #include "server/base/path.h"
 #include "server/base/try.h"
+#include "tools/cli/compare/allocators.h"
 #include "tools/cli/compare/caveats.h"
 #include "tools/cli/compare/functions.h"
 #include "tools/cli/memory.h"
@@ -24,6 +25,8 @@ static char *doubt_of_times(const Heapwire__Selection *s, const Heapwire__Sessio
         struct time_spec time;
         struct heapwire_error ignored;
         if (!*times[i] || units_parse_time(times[i], &time, &ignored) < 0) continue;
+        if (time.kind == TIME_PEAK && time.allocator && !(session->kinds & allocators_capture_kind(time.allocator)))
+            return memory_format("%s was not captured in the %s, so it has no peak", time.allocator, subject);
         if (time.kind == TIME_AFTER_START && time.value > session->duration_ns)
             return memory_format("the %s ends at %s, before %s", subject, format_duration(session->duration_ns).text,
                                  times[i]);
@@ -35,18 +38,39 @@ static char *doubt_of_capture(const struct subjects *subjects, const struct limi
 {
     for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER); side--) {
         const Heapwire__Session *s = subjects->sources[side]->session;
-        uint32_t kind = limit_capture_kind(allocator);
+        uint32_t kind = allocators_capture_kind(allocator);
         if (!(s->kinds & kind))
             return memory_format("%s was not captured in the %s, which has only %s", allocator, subject_names[side],
                                  format_kinds(s->kinds).text);
         if (kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP && caveat_applies(CAVEAT_CALLS_UNSEEN, s))
             return memory_format("the %s does not have all of the title's heap calls, as its warnings explain",
                                  subject_names[side]);
-        if (limit->measure == MEASURE_PEAK && caveat_applies(CAVEAT_BEGAN_LATE, s))
-            return memory_format("the %s began late, so its peaks lack the blocks that the title already held",
-                                 subject_names[side]);
     }
     return NULL;
+}
+
+static bool began_late(const struct subjects *subjects, enum compare_side side)
+{
+    return caveat_applies(CAVEAT_BEGAN_LATE, subjects->sources[side]->session);
+}
+
+bool doubts_lacks_older_blocks(const struct subjects *subjects, const struct limit *limit)
+{
+    if (limit->of_process || limit->measure >= MEASURE_FRAME_ALLOCATIONS) return false;
+    return began_late(subjects, COMPARE_AFTER) || (limit->of_growth && began_late(subjects, COMPARE_BEFORE));
+}
+
+void doubts_of_late_start(const struct subjects *subjects, const struct limit *limit, char **reason)
+{
+    if (!doubts_lacks_older_blocks(subjects, limit)) return;
+    enum compare_side late = began_late(subjects, COMPARE_AFTER) ? COMPARE_AFTER : COMPARE_BEFORE;
+    if (limit->measure == MEASURE_PEAK)
+        *reason = memory_format("the %s began late, so its peaks lack the blocks that the title already held",
+                                subject_names[late]);
+    else if (limit->of_growth && !began_late(subjects, !late) && !*limit->selection->from_time)
+        *reason = memory_format("the %s began late, so it lacks older blocks that the %s counts: start both at a mark "
+                                "with --from",
+                                subject_names[late], subject_names[!late]);
 }
 
 void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason)
@@ -68,10 +92,13 @@ void doubts_of_limit(const struct subjects *subjects, const struct limit *limit,
                                 format_kinds(kinds).text);
 }
 
-void doubts_of_measurement(const struct limit *limit, const struct measurement *m, char **reason)
+void doubts_of_measurement(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                           char **reason)
 {
     bool matches = false;
     for (size_t i = 0; i < m->figures.count; i++) matches |= m->figures.items[i].matches[COMPARE_AFTER];
+    if (!matches) doubts_of_late_start(subjects, limit, reason);
+    if (*reason) return;
     enum compare_side side = m->ids.lacking[COMPARE_AFTER] ? COMPARE_AFTER : COMPARE_BEFORE;
     if (m->ids.lacking[side])
         *reason = memory_format("the %s has no allocation of %s, and so no peak of it", subject_names[side],
@@ -92,11 +119,11 @@ void doubts_of_measurement(const struct limit *limit, const struct measurement *
  * recording that has changed. */
 static bool has_vanished(const struct source *session, const struct figure *f)
 {
-    uint32_t kind = limit_capture_kind(f->allocator);
+    uint32_t kind = allocators_capture_kind(f->allocator);
     if (f->row->ids[COMPARE_AFTER] || kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) return false;
     for (size_t i = 0; i < session->session->n_allocators; i++) {
         const Heapwire__AllocatorSummary *a = session->session->allocators[i];
-        if (a->allocation_count && limit_capture_kind(a->allocator) == kind) return false;
+        if (a->allocation_count && allocators_capture_kind(a->allocator) == kind) return false;
     }
     return true;
 }

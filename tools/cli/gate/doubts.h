@@ -9,7 +9,14 @@
 void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason);
 
 /* A selection that matches nothing, or has a time that is the peak of a pool which one side never used. */
-void doubts_of_measurement(const struct limit *limit, const struct measurement *m, char **reason);
+void doubts_of_measurement(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                           char **reason);
+
+/* Whether the limit's figures leave out what a title held before its capture began. */
+bool doubts_lacks_older_blocks(const struct subjects *subjects, const struct limit *limit);
+
+/* A peak without those blocks, or a growth from a figure that has them to one that does not, or the reverse. */
+void doubts_of_late_start(const struct subjects *subjects, const struct limit *limit, char **reason);
 
 /* An allocator that only one of the two sessions shows, or that the command line's selection leaves out. */
 int doubts_of_figure(const struct subjects *subjects, const struct limit *limit, const struct figure *f, char **reason,

@@ -94,6 +94,7 @@ static int add_finding(struct judge *j, const struct limit *limit, const struct 
                              .outcome = reason ? OUTCOME_UNJUDGED : OUTCOME_PASSED,
                              .allocator = memory_copy(allocator),
                              .name = memory_copy(f ? f->name : allocator),
+                             .lacks_older_blocks = doubts_lacks_older_blocks(&j->subjects, limit),
                              .reason = reason};
     return 0;
 }
@@ -130,16 +131,20 @@ static int judge_figure(struct judge *j, const struct limit *limit, const struct
     bool is_over = f->of[COMPARE_AFTER] > most;
     char *reason = NULL;
     TRY(doubts_of_figure(&j->subjects, limit, f, &reason, j->err));
+    bool is_recorded_well = !reason;
+    if (!reason) doubts_of_late_start(&j->subjects, limit, &reason);
+    bool is_lower_bound = is_recorded_well && reason && !limit->of_growth;
     if (!reason && !is_over)
         TRY(doubts_of_names(&j->subjects, limit, m, f, most - f->of[COMPARE_AFTER], &reason, j->err));
     if (!reason && !f->matches[COMPARE_BEFORE] && !f->matches[COMPARE_AFTER]) return 0;
     struct finding *finding;
     TRY(add_finding(j, limit, f, reason, &finding));
-    if (finding->reason) return 0;
+    if (finding->reason && !is_lower_bound) return 0;
+    finding->is_lower_bound = is_lower_bound;
     finding->figure = *f;
     finding->allowed = allowed;
     finding->frame_count = m->frame_count;
-    if (!is_over) return 0;
+    if (!is_over || is_lower_bound) return 0;
     finding->outcome = OUTCOME_OVER;
     if (limit->measure == MEASURE_UNFREED) return list_causes(j, finding, &m->comparison, f->row);
     struct comparison *causes;
@@ -182,7 +187,7 @@ static int judge_limit(struct judge *j, const struct limit *limit)
     int rc = reason ? 0 : measure_limit(&j->subjects, limit, NULL, &m, j->err);
     for (size_t i = 0; rc == 0 && i < m.comparison.warnings.count; i++)
         rc = warn(j, memory_copy(m.comparison.warnings.items[i]));
-    if (rc == 0 && !reason) doubts_of_measurement(limit, &m, &reason);
+    if (rc == 0 && !reason) doubts_of_measurement(&j->subjects, limit, &m, &reason);
     if (rc == 0 && !reason) rc = judge_figures(j, limit, &m);
     measure_release(&m);
     if (rc == HEAPWIRE_ENOTFOUND && !reason) reason = reason_of_error(limit, j->err);

@@ -14,7 +14,9 @@ struct finding {
     const struct limit *limit;
     enum outcome outcome;
     char *allocator, *name;
-    char *reason; /* Why it is unjudged. The fields below are then not set. */
+    bool lacks_older_blocks; /* It is about only what was allocated during a capture that began late. */
+    char *reason;            /* Why it is unjudged. The fields below are then not set, but for a lower bound. */
+    bool is_lower_bound;     /* The true figure is at least `figure`. */
 
     struct figure figure; /* Its pointers are not valid. */
     uint64_t allowed;     /* The most that the figure, or its growth, may be. */

@@ -1,5 +1,6 @@
 #include "tools/cli/output/change.h"
 
+#include "proto/caveats.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"
@@ -45,6 +46,8 @@ void change_emit_allocators(struct json_writer *w, const struct comparison *c)
         change_emit_totals(w, &a->totals);
         emit_number(w, "before_peak_bytes", a->peak_bytes[COMPARE_BEFORE]);
         emit_number(w, "after_peak_bytes", a->peak_bytes[COMPARE_AFTER]);
+        emit_bool(w, "before_captured", !a->not_captured[COMPARE_BEFORE]);
+        emit_bool(w, "after_captured", !a->not_captured[COMPARE_AFTER]);
         emit_object_end(w);
     }
     emit_array_end(w);
@@ -75,6 +78,15 @@ void change_emit_tree(struct json_writer *w, const struct comparison *c, const s
     emit_array_end(w);
 }
 
+static void emit_caveats(struct json_writer *w, const Heapwire__Status *before, const Heapwire__Status *after)
+{
+    emit_array(w, "caveats");
+    for (size_t i = 0; i < before->n_caveats; i++) emit_string(w, NULL, before->caveats[i]);
+    for (size_t i = 0; i < after->n_caveats; i++)
+        if (!caveat_applies(after->caveats[i], before)) emit_string(w, NULL, after->caveats[i]);
+    emit_array_end(w);
+}
+
 void change_emit_status(struct json_writer *w, const struct comparison *c)
 {
     for (int side = 0; side < COMPARE_SIDES; side++) {
@@ -82,7 +94,10 @@ void change_emit_status(struct json_writer *w, const struct comparison *c)
         answer_emit_status(w, c->status[side]);
         emit_object_end(w);
     }
+    const Heapwire__Status *before = c->status[COMPARE_BEFORE], *after = c->status[COMPARE_AFTER];
     emit_bool(w, "complete", c->complete);
+    emit_caveats(w, before, after);
+    emit_bool(w, "unfreed_uncertain", before->unfreed_uncertain || after->unfreed_uncertain);
     emit_strings(w, "warnings", c->warnings.items, c->warnings.count);
 }
 
@@ -94,6 +109,17 @@ static enum style style_of(int64_t change)
 static void add_change(struct table *table, int64_t change, format_fn *format)
 {
     table_add(table, style_of(change), format_change(change, format).text);
+}
+
+static void add_incomparable(struct table *table, const struct compare_allocator *a)
+{
+    bool has_after = !a->not_captured[COMPARE_AFTER];
+    struct formatted unfreed = format_size(a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]);
+    table_add(table, has_after ? STYLE_PLAIN : STYLE_WARNING, has_after ? unfreed.text : "not captured");
+    table_add(table, has_after ? STYLE_WARNING : STYLE_DIM, has_after ? "not captured before" : "-");
+    table_add(table, has_after ? STYLE_PLAIN : STYLE_DIM,
+              has_after ? format_size(a->peak_bytes[COMPARE_AFTER]).text : "-");
+    for (int change = 0; change < 3; change++) table_add(table, STYLE_DIM, "-");
 }
 
 void change_print_allocators(const struct terminal *t, const struct comparison *c)
@@ -108,6 +134,10 @@ void change_print_allocators(const struct terminal *t, const struct comparison *
     for (size_t i = 0; i < c->allocators.count; i++) {
         const struct compare_allocator *a = &c->allocators.items[i];
         table_take(&table, STYLE_PLAIN, format_allocator(a->allocator, a->name));
+        if (!compare_is_comparable(a)) {
+            add_incomparable(&table, a);
+            continue;
+        }
         table_add(&table, STYLE_PLAIN, format_size(a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]).text);
         add_change(&table, compare_change(&a->totals, COMPARE_UNFREED_BYTES), format_size);
         table_add(&table, STYLE_PLAIN, format_size(a->peak_bytes[COMPARE_AFTER]).text);

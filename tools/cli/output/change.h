@@ -11,8 +11,8 @@ void change_emit_totals(struct json_writer *w, const struct compare_totals *tota
 void change_emit_stack(struct json_writer *w, const struct comparison *c, const struct compare_stack *s,
                        size_t max_frames);
 
-/* These write fields into an object that is open: "allocators"; "roots"; and "before", "after", "complete" and
- * "warnings". */
+/* These write fields into an object that is open: "allocators"; "roots"; and "before", "after", "complete",
+ * "caveats", "unfreed_uncertain" and "warnings". */
 void change_emit_allocators(struct json_writer *w, const struct comparison *c);
 void change_emit_tree(struct json_writer *w, const struct comparison *c, const struct merged_tree *tree);
 void change_emit_status(struct json_writer *w, const struct comparison *c);

@@ -37,9 +37,18 @@ char *verdict_subject(const struct finding *f)
     return text;
 }
 
+/* The caller frees it. */
+static char *state_doubt(const struct finding *f)
+{
+    uint64_t least = f->figure.of[COMPARE_AFTER];
+    if (!f->is_lower_bound || least <= f->allowed) return memory_copy(f->reason);
+    return memory_format("%s; but the newer blocks alone reach %s, which already breaks the limit of %s", f->reason,
+                         format_exact_size(least).text, format_exact_size(f->allowed).text);
+}
+
 char *verdict_statement(const struct finding *f)
 {
-    if (f->reason) return memory_copy(f->reason);
+    if (f->reason) return state_doubt(f);
     const struct limit *limit = f->limit;
     const uint64_t *of = f->figure.of;
     format_fn *format = limit->measure == MEASURE_FRAME_ALLOCATIONS ? format_count : format_exact_size;
@@ -57,6 +66,7 @@ char *verdict_statement(const struct finding *f)
     if (f->figure.over_count)
         memory_append(&text, ": over in %s of %s", format_count(f->figure.over_count).text,
                       format_counted(f->frame_count, "frame").text);
+    if (f->lacks_older_blocks) memory_append(&text, "; this counts only what was allocated during the capture");
     return text;
 }
 
@@ -65,7 +75,9 @@ char *verdict_first_doubt(const struct verdict *v)
     if (v->flaws.count) return memory_copy(v->flaws.items[0]);
     const struct finding *f = v->findings.items;
     while (!f->reason) f++;
-    char *subject = verdict_subject(f), *text = memory_format("%s: %s: %s", f->limit->origin, subject, f->reason);
+    char *subject = verdict_subject(f), *doubt = state_doubt(f);
+    char *text = memory_format("%s: %s: %s", f->limit->origin, subject, doubt);
+    free(doubt);
     free(subject);
     return text;
 }
@@ -100,6 +112,11 @@ void verdict_print_causes(const struct terminal *t, const struct verdict_report 
                       format_counted(f->stacks.count, "stack").text);
 }
 
+static bool is_since_start(const struct finding *f)
+{
+    return f->lacks_older_blocks && !f->reason;
+}
+
 static void print_table(const struct terminal *t, const struct verdict *v)
 {
     static const struct table_column columns[] = {
@@ -116,7 +133,8 @@ static void print_table(const struct terminal *t, const struct verdict *v)
         table_add(&table, outcomes[f->outcome].style, outcomes[f->outcome].word);
         table_add(&table, STYLE_PLAIN, f->limit->section);
         table_take(&table, STYLE_PLAIN, format_allocator(f->allocator, f->name));
-        table_add(&table, STYLE_PLAIN, limit_name(f->limit));
+        table_take(&table, STYLE_PLAIN,
+                   memory_format("%s%s", limit_name(f->limit), is_since_start(f) ? " since start" : ""));
         table_add(&table, f->outcome == OUTCOME_OVER ? STYLE_UNFREED : STYLE_PLAIN, f->reason ? "-" : measured.text);
         table_add(&table, STYLE_PLAIN, f->reason ? "-" : format(f->allowed).text);
         table_add(&table, STYLE_DIM, f->figure.suppressed_bytes ? format_size(f->figure.suppressed_bytes).text : "");
@@ -165,12 +183,14 @@ void verdict_print(const struct terminal *t, const struct verdict_report *r)
         session_print_line(t, r->baseline, true);
     }
     size_t counts[COUNT_OF(outcomes)] = {0};
+    bool any_since_start = false;
     if (v->findings.count) {
         terminal_newline(t);
         print_table(t, v);
     }
     for (size_t i = 0; i < v->findings.count; i++) {
         counts[v->findings.items[i].outcome]++;
+        any_since_start |= is_since_start(&v->findings.items[i]);
         if (v->findings.items[i].outcome != OUTCOME_PASSED) print_finding(t, r, &v->findings.items[i]);
     }
     terminal_newline(t);
@@ -182,7 +202,11 @@ void verdict_print(const struct terminal *t, const struct verdict_report *r)
         terminal_line(t, STYLE_UNFREED, "Over budget: %zu of %s.", counts[OUTCOME_OVER], total.text);
     if (counts[OUTCOME_UNJUDGED])
         terminal_line(t, STYLE_WARNING, "Cannot judge: %zu of %s.", counts[OUTCOME_UNJUDGED], total.text);
-    if (v->outcome == OUTCOME_PASSED) terminal_line(t, STYLE_GOOD, "Within budget: %s.", total.text);
+    if (v->outcome == OUTCOME_PASSED)
+        terminal_paragraph(
+            t, STYLE_GOOD, 0, "Within budget: %s.%s", total.text,
+            any_since_start ? " Only what was allocated during the capture is counted, not what the title already held."
+                            : "");
 }
 
 static void emit_figure(struct json_writer *w, const struct finding *f)
@@ -207,6 +231,16 @@ static void emit_figure(struct json_writer *w, const struct finding *f)
     emit_number(w, "over_frame_count", f->figure.over_count);
 }
 
+static void emit_doubt(struct json_writer *w, const struct finding *f)
+{
+    char *doubt = state_doubt(f);
+    emit_string(w, "reason", doubt);
+    free(doubt);
+    if (!f->is_lower_bound) return;
+    emit_number(w, "measured_at_least", f->figure.of[COMPARE_AFTER]);
+    emit_number(w, "limit", f->allowed);
+}
+
 static void emit_finding(struct json_writer *w, const struct verdict_report *r, const struct finding *f)
 {
     emit_object(w, NULL);
@@ -216,10 +250,8 @@ static void emit_finding(struct json_writer *w, const struct verdict_report *r, 
     emit_string(w, "allocator", f->allocator);
     emit_string(w, "name", f->name);
     emit_string(w, "result", outcomes[f->outcome].key);
-    if (f->reason)
-        emit_string(w, "reason", f->reason);
-    else
-        emit_figure(w, f);
+    (f->reason ? emit_doubt : emit_figure)(w, f);
+    emit_bool(w, "lacks_older_blocks", f->lacks_older_blocks);
     emit_array(w, "stacks");
     for (size_t i = 0; i < count_shown(r, f) && !ferror(w->file); i++)
         change_emit_stack(w, f->causes, f->stacks.items[i], r->max_frames);
@@ -254,6 +286,11 @@ void verdict_emit(struct json_writer *w, const struct verdict_report *r)
     emit_known_string(w, "baseline_name", r->baseline ? r->baseline->name : "");
     emit_bool(w, "complete", r->session->complete && (!r->baseline || r->baseline->complete));
     emit_strings(w, "caveats", r->session->caveats, r->session->n_caveats);
+    if (r->baseline)
+        emit_strings(w, "baseline_caveats", r->baseline->caveats, r->baseline->n_caveats);
+    else
+        emit_null(w, "baseline_caveats");
+    emit_bool(w, "unfreed_uncertain", r->session->unfreed_uncertain || (r->baseline && r->baseline->unfreed_uncertain));
     emit_strings(w, "warnings", v->warnings.items, v->warnings.count);
     emit_object_end(w);
 }
