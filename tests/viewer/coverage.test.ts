@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import type { Page } from "playwright-core";
 import { settled } from "#rig";
-import { awaitSession, becomes, click, rigForFile, rows, tell, TITLE } from "./support";
+import { awaitSession, becomes, click, field, figuresOf, rigForFile, rows, tell, TITLE } from "./support";
 
 const rig = rigForFile();
 const url = await rig.view();
@@ -35,6 +35,20 @@ test("virtual memory calls and custom allocators that were not captured are not 
     const text = await tabOf(await open(heapOnly, view)).innerText();
     assert.match(text, warning);
     assert.doesNotMatch(text, /^No |^0 /m);
+  }
+});
+
+test("a comparison shows no fall or rise in what one side did not capture", async () => {
+  const both = await record("heap,custom");
+  for (const [after, before, side] of [
+    [heapOnly, both, "After"],
+    [both, heapOnly, "Before"],
+  ] as const) {
+    const page = await open(after, `before=${before}&tab=compare`);
+    assert.match(await tabOf(page).innerText(), new RegExp(`${side}: not captured, and so not compared: custom`));
+    assert.equal(await rows(page).filter({ hasText: "custom:1" }).count(), 0);
+    const options = await field(page, "Allocator").locator("option").allTextContents();
+    assert.equal(options.includes("custom:1, not captured"), side === "After");
   }
 });
 
@@ -114,8 +128,29 @@ test("a session is not called live while its collector is silent or dead", async
   }
   await becomes(states, [["Live"], ["Live"]]);
   collector.process.kill("SIGKILL");
-  await becomes(states, [["No answer"], []]);
+  await becomes(states, [["No answer"], ["No answer"]]);
   assert.equal(await page.getByRole("button", { name: "Stop" }).count(), 0);
+  title.process.stdin.end();
+});
+
+test("the last answer of a dead collector stays, marked as such, until the selection changes", async () => {
+  const collector = await rig.listen("serve", "--store", "dead");
+  const remote = ["--collector", collector.address];
+  const title = rig.start("run", ...remote, "--capture", "custom", "--", TITLE);
+  await tell(title, "level 3");
+  await awaitSession(rig, "latest", ...remote);
+  const page = await rig.open(await rig.view(...remote));
+  const unfreed = async () => (await figuresOf(rows(page).first()))[0];
+  await becomes(unfreed, 3000n);
+  await page.locator(".lane.usage").waitFor();
+  collector.process.kill("SIGKILL");
+  // The summary, the graphs, the frames and the tree each ask again and again.
+  for (let count = 0; count < 12; count++) await page.waitForResponse(/api\/query/);
+  await becomes(() => page.getByText("This is the last answer").count(), 1);
+  assert.deepEqual([await unfreed(), await page.locator(".lane").count()], [3000n, 3]);
+  await field(page, "Filter").fill("Load");
+  await tabOf(page).getByText("This cannot be shown").waitFor();
+  assert.equal(await rows(page).count(), 0);
   title.process.stdin.end();
 });
 

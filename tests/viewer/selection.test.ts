@@ -65,6 +65,26 @@ test("a pool is not compared with another that once had its id", async () => {
   assert.deepEqual(await lost.locator(".lane.usage .legend button").allTextContents(), ["Audio"]);
 });
 
+test("an id that only the session before has stands for the same pool on both sides", async () => {
+  const [before, after] = [await record("audio 3"), await record("audio 2 audio 2")];
+  const page = await open(after, `before=${before}&tab=compare&allocator=custom:3`);
+  assert.deepEqual(await firstChange(page), [50n, 50n, 100n]);
+});
+
+test("an empty Tags tab blames the selection if the session has tags", async () => {
+  const tagged = await record("level 1 audio 2");
+  for (const [session, view, reason] of [
+    [tagged, "allocator=custom:2&at=frame:1", /^No allocations in this range match/],
+    [tagged, "allocator=custom:1", /^No tagged allocations in this session match/],
+    [await record("level 1"), "", /heapwire_push_tag/],
+  ] as const) {
+    const page = await open(session, `tab=tags&${view}`);
+    const text = await page.locator(".lower .state:not(.waiting)").innerText();
+    assert.match(text, reason);
+    assert.equal(text.includes("heapwire_push_tag"), session !== tagged);
+  }
+});
+
 test("a comparison follows a live session, and is final once that is stopped", async () => {
   const before = await record("level 2");
   const title = rig.start("run", "--name", "stopped", "--capture", "custom", "--", TITLE);

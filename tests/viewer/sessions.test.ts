@@ -111,7 +111,8 @@ test("names that hold HTML stay text, in every view and through the URL", async 
   await expectOnlyText("Draw<script>", "Draw<img>");
   assert.equal(await page.title(), `${MARKUP} · heapwire`);
   assert.equal((await namesInTree(page))[0], `${MARKUP} (custom:1)`);
-  await page.locator(".mark").getByRole("button", { name: MARKUP }).click();
+  // The flag of the failure that follows may lie over the middle of the mark.
+  await page.locator(".mark").getByRole("button", { name: MARKUP }).dispatchEvent("click");
   const pasted = await rig.open(await linkOf(page));
   assert.equal(await pasted.getByLabel("From", { exact: true }).inputValue(), `mark:${MARKUP}`);
   assert.deepEqual(await figuresOf(rows(pasted).first()), [128n, 128n, 2n]);

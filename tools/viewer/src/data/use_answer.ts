@@ -4,7 +4,8 @@ import type { Progress, Response } from "#messages";
 import { ask, messageOf, type Question, type Watcher } from "./api";
 
 export interface Loaded<T> {
-  /** While `busy`, this answers the question before, so that the page does not go blank in between. */
+  /** While `busy`, this answers the question before, so that the page does not go blank in between.
+   * With an `error`, it is the last answer to the same question, if there was one. */
   value?: T;
   busy: boolean;
   error?: string;

@@ -109,7 +109,7 @@ export function FailureList(props: SubjectProps) {
     { session: subject.word, selection: selectionOf(view), query: { case: "failures", value: {} } },
     live,
   );
-  const listed = loaded.busy || loaded.error ? undefined : loaded.value?.failedAllocations.length;
+  const listed = loaded.busy ? undefined : loaded.value?.failedAllocations.length;
   return (
     <>
       <Filters {...props} offersUnfreed={false}>

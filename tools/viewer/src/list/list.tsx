@@ -67,7 +67,7 @@ export function AllocationList(props: SubjectProps) {
     subject.session.live,
   );
   const counting = useAnswer(question({ limit: 1n, count: true }, held), subject.session.live);
-  const total = counting.busy || counting.error ? undefined : counting.value?.status?.totalCount;
+  const total = counting.busy ? undefined : counting.value?.status?.totalCount;
 
   const stretch = loaded.value;
   const rowAt = (index: number) => stretch?.rows[index - stretch.offset];

@@ -36,10 +36,20 @@ export function useBefore(word: string, after?: Subject): Loaded<Before> {
 export const idBefore = ({ pairs }: Before, allocator: string): string =>
   pairs.find(({ after }) => after === allocator)?.before ?? allocator;
 
-/** The same view, in the ids of the session before. */
-export function viewBefore(view: View, before: Before): View {
-  const times = withTimes(view, (time) => time.replace(/(?<=^peak:).+/is, (id) => idBefore(before, id)));
-  return { ...times, allocator: idBefore(before, view.allocator) };
+function withIds(view: View, rewrite: (id: string) => string): View {
+  const times = withTimes(view, (time) => time.replace(/(?<=^peak:).+/is, rewrite));
+  return { ...times, allocator: rewrite(view.allocator) };
 }
+
+/** The same view, in the ids of the session before. */
+export const viewBefore = (view: View, before: Before): View => withIds(view, (id) => idBefore(before, id));
+
+/** As in `diff`, an id that only the session before has stands for its pool there. */
+export const viewAfter = (view: View, { session }: Subject, { pairs }: Before): View =>
+  withIds(view, (id) =>
+    session.allocators.some(({ allocator }) => allocator === id)
+      ? id
+      : (pairs.find(({ before, isGone }) => before === id && !isGone)?.after ?? id),
+  );
 
 export const goneAllocators = (before?: Before): AllocatorPair[] => before?.pairs.filter(({ isGone }) => isGone) ?? [];

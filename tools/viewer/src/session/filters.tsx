@@ -6,7 +6,7 @@ import { Choice, SearchField, Switch } from "../widgets/controls";
 import { Empty } from "../widgets/states";
 import { useOwnWarnings, type Qualified } from "../widgets/warnings";
 import { goneAllocators } from "./before";
-import { describeKinds, usedAllocators, type SubjectProps } from "./subject";
+import { describeKinds, isCaptured, usedAllocators, type SubjectProps } from "./subject";
 
 type Option = [value: string, text: string];
 
@@ -20,9 +20,10 @@ export function Filters({ view, change, subject, before, offersUnfreed = true, c
     ...usedAllocators(subject.session).map(
       ({ allocator, name }): Option => [allocator, allocatorLabel(allocator, name)],
     ),
-    ...goneAllocators(before).map(
-      (pair): Option => [pair.after, `${allocatorLabel(pair.before, pair.name)}, only before`],
-    ),
+    ...goneAllocators(before).map((pair): Option => {
+      const state = isCaptured(subject.session, pair.before) ? "only before" : "not captured";
+      return [pair.after, `${allocatorLabel(pair.before, pair.name)}, ${state}`];
+    }),
   ];
   return (
     <div class="bar wraps">

@@ -12,9 +12,9 @@ import { TagTotals } from "../tree/tags";
 import { linkTo, type ViewProps } from "../view";
 import { StopButton } from "../widgets/query_button";
 import { Splitter } from "../widgets/splitter";
-import { Pending } from "../widgets/states";
+import { LastAnswer, Pending } from "../widgets/states";
 import { ShownWarnings } from "../widgets/warnings";
-import { useBefore } from "./before";
+import { useBefore, viewAfter } from "./before";
 import { useSubject, type SubjectProps } from "./subject";
 import { Banner, Overdue, Summary } from "./summary";
 
@@ -41,9 +41,9 @@ const TABS: Tab[] = [
   { id: "compare", title: "Comparison", content: Comparison, isOffered: ({ view }) => !!view.before },
 ];
 
-export function SessionPage({ view, change }: ViewProps) {
-  const loaded = useSubject(view.session);
-  const before = useBefore(view.before, loaded.value);
+export function SessionPage({ view: linked, change }: ViewProps) {
+  const loaded = useSubject(linked.session);
+  const before = useBefore(linked.before, loaded.value);
   const [timelinePx, setTimelinePx] = useState<number>();
   const subject = loaded.value;
   const name = subject?.session.name;
@@ -52,23 +52,25 @@ export function SessionPage({ view, change }: ViewProps) {
   }, [name]);
   if (!subject) return <Pending loaded={loaded} />;
 
+  const view = before.value ? viewAfter(linked, subject, before.value) : linked;
   const props = { view, change, subject, before: before.value };
   const tabs = TABS.filter((tab) => tab.isOffered?.(props) ?? true);
   const current = tabs.find((tab) => tab.id === view.tab) ?? TREE_TAB;
-  const problem = loaded.error ?? before.error;
   const isUnanswered = !!loaded.error || !!loaded.isOverdue;
   const other = view.before === view.session ? undefined : before.value?.session;
   // A comparison's warnings say which side they are of.
   const shownWarnings = [
     ...subject.session.warnings.flatMap((warning) => [warning, `after: ${warning}`]),
     ...(other?.warnings ?? []).map((warning) => `before: ${warning}`),
+    ...(loaded.error ? [loaded.error, `before: ${loaded.error}`] : []),
   ];
   return (
     <main class="session" aria-busy={before.busy}>
       {loaded.isOverdue && <Overdue />}
-      {problem && (
+      <LastAnswer loaded={loaded} />
+      {!loaded.error && before.error && (
         <div class="banner failed" role="alert">
-          {sentence(problem)}
+          {sentence(before.error)}
         </div>
       )}
       <Banner session={subject.session} subject="This session" />

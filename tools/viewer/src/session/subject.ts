@@ -26,6 +26,11 @@ export const KINDS: [number, string][] = [
   [CaptureKind.CAPTURE_CUSTOM, "Custom allocators"],
 ];
 
+export function isCaptured({ kinds }: Session, allocator: string): boolean {
+  if (allocator.startsWith("custom")) return !!(kinds & CaptureKind.CAPTURE_CUSTOM);
+  return !!(kinds & (allocator.startsWith("heap") ? CaptureKind.CAPTURE_HEAP : CaptureKind.CAPTURE_VIRTUAL));
+}
+
 /** Empty for a session that captured every kind. */
 export function describeKinds({ kinds }: Session): string {
   const names = KINDS.filter(([bit]) => kinds & bit).map(([, name]) => name.toLowerCase());

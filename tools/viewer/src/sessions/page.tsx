@@ -6,7 +6,7 @@ import { count, date, duration, printable, sentence, size } from "../format";
 import { Overdue, State } from "../session/summary";
 import { linkTo } from "../view";
 import { SearchField } from "../widgets/controls";
-import { Answer, Empty, Pending } from "../widgets/states";
+import { Answer, LastAnswer, Empty, Pending } from "../widgets/states";
 import { Titles } from "./titles";
 
 const SHOWN_AT_FIRST = 200;
@@ -103,10 +103,11 @@ export function SessionsPage({ list }: { list: Loaded<Response> }) {
   useEffect(() => {
     document.title = "heapwire";
   }, []);
-  if (!list.value || list.error) return <Pending loaded={list} />;
+  if (!list.value) return <Pending loaded={list} />;
   return (
     <main class="sessions">
       {list.isOverdue && <Overdue />}
+      <LastAnswer loaded={list} />
       <section>
         <h2>Connected titles</h2>
         <Answer loaded={titles}>{(answer) => <Titles titles={answer.titles} onChange={titles.reload} />}</Answer>
@@ -117,7 +118,7 @@ export function SessionsPage({ list }: { list: Loaded<Response> }) {
           <SearchField value={filter} placeholder="Filter by name, program, host or label" onChange={setFilter} />
         </h2>
         <div class="answer">
-          <Sessions sessions={list.value.sessions} filter={filter} isUnanswered={!!list.isOverdue} />
+          <Sessions sessions={list.value.sessions} filter={filter} isUnanswered={!!list.error || !!list.isOverdue} />
         </div>
       </section>
     </main>

@@ -9,7 +9,7 @@ import { viewBefore } from "../session/before";
 import type { Subject, SubjectProps } from "../session/subject";
 import { toggled, type ViewProps } from "../view";
 import { Swatch } from "../widgets/controls";
-import { Pending } from "../widgets/states";
+import { LastAnswer, Pending } from "../widgets/states";
 import { useSize } from "../widgets/use_size";
 import { Warnings } from "../widgets/warnings";
 import { Failures, Gaps, Marks, TimeAxis } from "./events";
@@ -191,7 +191,7 @@ export function Timeline(props: SubjectProps) {
   const highlighted = dragged ?? selected;
   const isInSight = (span?: Span): span is Span => !!span && span.to >= shown.from && span.from <= shown.to;
   const hasFlags = session.marks.length + subject.failures.length > 0;
-  const isPending = counters.error !== undefined || (counters.busy && !counters.value);
+  const isPending = !counters.value && (counters.busy || counters.error !== undefined);
   const labelBefore = view.before === view.session ? "" : "before: ";
   const warnings = [
     ...[counters, countersAsOf].flatMap(warningsOf),
@@ -200,6 +200,7 @@ export function Timeline(props: SubjectProps) {
   return (
     <>
       <RangeBar {...props} shown={shown} endNs={endNs} selected={highlighted} sources={sources} show={show} />
+      <LastAnswer loaded={counters} />
       <Warnings warnings={warnings} />
       <div
         class={isOnEdge ? "timeline on-edge" : "timeline"}

@@ -4,12 +4,12 @@ import type { AllocatorTotals, Response, TagTotals as Entry, Totals } from "#mes
 import { selectionOf } from "../data/selection";
 import { useAnswer } from "../data/use_answer";
 import { allocatorLabel, printable } from "../format";
-import { Filters, useEmptyTitle } from "../session/filters";
+import { Filters, NothingSelected, useEmptyTitle } from "../session/filters";
 import { colourOf, type SubjectProps } from "../session/subject";
 import { linkTo } from "../view";
 import { Swatch } from "../widgets/controls";
 import { Grid, type GridColumn } from "../widgets/grid";
-import { Answer, Empty } from "../widgets/states";
+import { Answer, Empty, Pending } from "../widgets/states";
 import { FIGURES, NO_TOTALS, weightOf, type Figure } from "./model";
 import { FIGURE_WIDTH, TotalCell } from "./stack_tree";
 
@@ -69,24 +69,36 @@ function rowsOf(answer: Response, weight: Figure, reverse: boolean): Row[] {
   });
 }
 
-function TagGrid({ view, change, answer }: SubjectProps & { answer: Response }) {
+/** Only a session that has no tags at all is told how to get some. */
+function NoTags(props: SubjectProps & { answer: Response }) {
+  const { subject, answer } = props;
+  const query = { case: "tags", value: { depth: 1, limit: 1n } } as const;
+  const whole = useAnswer({ session: subject.word, query }, subject.session.live);
+  const title = useEmptyTitle("Nothing here was allocated under a tag", answer);
+  if (!whole.value) return <Pending loaded={whole} />;
+  if (whole.value.tags.length) {
+    const hasAllocations = answer.allocators.some((allocator) => totalsOf(allocator).allocationCount);
+    return <NothingSelected {...props} what={hasAllocations ? "tagged allocations" : "allocations"} />;
+  }
+  return (
+    <Empty title={title}>
+      <p>
+        A title says what it allocates for with <code>heapwire_push_tag("level1")</code> and{" "}
+        <code>heapwire_pop_tag()</code>.
+      </p>
+    </Empty>
+  );
+}
+
+function TagGrid(props: SubjectProps & { answer: Response }) {
+  const { view, change, answer } = props;
   const [cursor, setCursor] = useState(-1);
   const weight = weightOf(view);
   const rows = useMemo(
     () => rowsOf(answer, weight, view.reverse).filter((row) => !view.unfreed || row.totals.unfreedBytes),
     [answer, weight, view.unfreed, view.reverse],
   );
-  const emptyTitle = useEmptyTitle(`Nothing ${view.unfreed ? "unfreed " : ""}here was allocated under a tag`, answer);
-  if (!rows.length) {
-    return (
-      <Empty title={emptyTitle}>
-        <p>
-          A title says what it allocates for with <code>heapwire_push_tag("level1")</code> and{" "}
-          <code>heapwire_pop_tag()</code>.
-        </p>
-      </Empty>
-    );
-  }
+  if (!rows.length) return <NoTags {...props} />;
   const linkOf = ({ tag, allocator: { allocator } }: Row) => linkTo({ ...view, tab: "tree", tag, allocator });
   const follow = (index: number) => {
     const row = rows[index];

@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import type { Progress } from "#messages";
 import type { Loaded } from "../data/use_answer";
 import { sentence, share } from "../format";
-import { Warnings, type Qualified } from "./warnings";
+import { useOwnWarnings, Warnings, type Qualified } from "./warnings";
 
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
   return (
@@ -41,6 +41,17 @@ export function Pending({ loaded }: { loaded: Loaded<unknown> }) {
   );
 }
 
+/** Marks an answer that could not be renewed, unless the top of the page has done so. */
+export function LastAnswer({ loaded: { error, value } }: { loaded: Loaded<unknown> }) {
+  const [problem] = useOwnWarnings(error && value !== undefined ? [error] : []);
+  if (!problem) return null;
+  return (
+    <p class="banner failed" role="alert">
+      {sentence(problem)} This is the last answer, which may be out of date.
+    </p>
+  );
+}
+
 /** Shows an answer under its warnings. While the next is on its way, it fades and says so. */
 export function Answer<T extends Qualified>({
   loaded,
@@ -49,9 +60,10 @@ export function Answer<T extends Qualified>({
   loaded: Loaded<T>;
   children: (value: T) => ComponentChildren;
 }) {
-  if (loaded.value === undefined || loaded.error) return <Pending loaded={loaded} />;
+  if (loaded.value === undefined) return <Pending loaded={loaded} />;
   return (
     <div class="answer" aria-busy={loaded.busy}>
+      <LastAnswer loaded={loaded} />
       <Warnings warnings={loaded.value.status?.warnings} />
       {children(loaded.value)}
       {loaded.busy && (
