@@ -61,6 +61,7 @@ add_executable(heapwire
   launch/environment.c
   launch/executable.c
   launch/identity.c
+  launch/preloaded_sanitizer.c
   launch/process.c
   main.c
   main_session.c

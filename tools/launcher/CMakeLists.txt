@@ -5,7 +5,8 @@ if(WIN32)
   add_subdirectory(windows)
 else()
   target_sources(heapwire-run PRIVATE main.c ../cli/launch/environment.c ../cli/launch/executable.c
-                                      ../cli/launch/process.c ${PROJECT_SOURCE_DIR}/agent/linux/preload.c
+                                      ../cli/launch/preloaded_sanitizer.c ../cli/launch/process.c
+                                      ${PROJECT_SOURCE_DIR}/agent/linux/preload.c
                                       ${PROJECT_SOURCE_DIR}/agent/linux/program.c)
   target_link_libraries(heapwire-run PRIVATE Threads::Threads)
 endif()
