@@ -21,9 +21,9 @@ heapwire_agent_objects(heapwire_agent_core
   linux/keeper.c linux/needs.c linux/own_thread.c linux/pages.c linux/platform.c linux/process.c linux/sender_thread.c
   linux/signals.c linux/socket.c)
 heapwire_agent_objects(heapwire_agent_hooks
-  linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/imports.c linux/malloc_hooks.c
-  linux/memory_lock.c linux/new_hooks.c linux/next.c linux/page_hooks.c linux/preload.c linux/program.c
-  linux/sanitizer.c linux/shared.c linux/signal_hooks.c linux/withdraw.c)
+  linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/imports.c linux/leak_roots.c
+  linux/malloc_hooks.c linux/memory_lock.c linux/new_hooks.c linux/next.c linux/page_hooks.c linux/preload.c
+  linux/program.c linux/sanitizer.c linux/shared.c linux/signal_hooks.c linux/withdraw.c)
 heapwire_agent_objects(heapwire_agent_hookless linux/static.c)
 # The C library declares that some arguments are never NULL, and titles pass NULL for them all the same.
 target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-null-pointer-checks)

@@ -11,6 +11,8 @@
 
 #define LINUX_EXPORT __attribute__((visibility("default")))
 
+#define LINUX_FIRST_CONSTRUCTOR 101 /* A priority. Those below it are the compiler's. */
+
 /* Gives a negated errno value on failure, and leaves errno alone. */
 #define QUIET_SYSCALL(...)                                                                                             \
     __extension__({                                                                                                    \

@@ -4,6 +4,7 @@
 
 #include "agent/linux/heap.h"
 #include "agent/linux/imports.h"
+#include "agent/linux/leak_roots.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
 #include "proto/text.h"
@@ -15,31 +16,37 @@ typedef int module_visitor(struct dl_phdr_info *info, size_t info_bytes, void *c
 /* From the runtimes' public headers. GCC's static runtimes do not export them. */
 __attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(alloc_hook *, free_hook *);
 __attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
+__attribute__((weak)) size_t __sanitizer_get_allocated_size(const volatile void *block);
 
-static bool is_present, has_installed_hooks;
-static atomic_bool has_told_of_a_block;
-static LINUX_THREAD_LOCAL const volatile void *last_agent_block;
+static bool is_present, has_installed_hooks, started_before_c_library, keeps_agent_blocks;
+static atomic_bool has_told_of_a_block, was_made_to_start;
+static LINUX_THREAD_LOCAL unsigned agent_block_count;
 
 static bool is_recorded(const volatile void *block)
 {
     if (!PLATFORM_LIKELY(atomic_load_explicit(&has_told_of_a_block, memory_order_relaxed))) has_told_of_a_block = true;
-    if (linux_heap_state == HEAP_AGENT) {
-        last_agent_block = block;
-        return false;
-    }
+    if (linux_heap_state == HEAP_AGENT) return false;
     platform_prepare();
-    return block && record_wants(KIND_HEAP);
+    /* A hook that is in the allocator records its call itself, as one does that began before the runtime was found. */
+    return block && linux_heap_state == HEAP_TITLE && record_wants(KIND_HEAP);
 }
 
 static void on_alloc(const volatile void *block, size_t size_bytes)
 {
-    if (is_recorded(block)) heap_record_alloc((const void *)block, size_bytes, CALLER);
+    if (is_recorded(block)) {
+        heap_record_alloc((const void *)block, size_bytes, CALLER);
+    } else if (linux_heap_state == HEAP_AGENT) {
+        agent_block_count++;
+        if (keeps_agent_blocks) leak_roots_add(block);
+    }
 }
 
 static void on_free(const volatile void *block)
 {
     if (is_recorded(block))
         record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
+    else if (linux_heap_state == HEAP_AGENT)
+        leak_roots_remove(block);
 }
 
 /* A runtime also calls the functions of these names, unless the title has its own. */
@@ -65,14 +72,31 @@ static void on_death(void)
 
 void sanitizer_prepare(void)
 {
-    is_present =
-        __sanitizer_install_malloc_and_free_hooks || dlsym(RTLD_NEXT, "pthread_create") != (void *)pthread_create;
+    if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(on_death);
+    /* UndefinedBehaviorSanitizer takes hooks too, but has no allocator that would call them. */
+    bool takes_hooks = __sanitizer_install_malloc_and_free_hooks && __sanitizer_get_allocated_size;
+    is_present = takes_hooks || dlsym(RTLD_NEXT, "pthread_create") != (void *)pthread_create;
     if (!is_present) return;
     imports_bind_to_c_library();
-    if (!__sanitizer_install_malloc_and_free_hooks) return;
+    if (!takes_hooks) return;
+    started_before_c_library = !program_invocation_name[0]; /* The C library's constructor sets it. */
     has_installed_hooks = __sanitizer_install_malloc_and_free_hooks(on_alloc, on_free);
     if (has_installed_hooks) next_hooked_heap_kind = 0;
-    if (__sanitizer_set_death_callback) __sanitizer_set_death_callback(on_death);
+}
+
+#define TITLES(name) ((__typeof__(&name))next_look_up(RTLD_DEFAULT, #name))
+
+/* A program that is built with a sanitizer starts its runtime before all constructors. A runtime that is only preloaded
+ * may wait for the first call that it wraps, which must not come in the middle of the agent's own start. */
+__attribute__((constructor(LINUX_FIRST_CONSTRUCTOR))) static void start_runtime(void)
+{
+    next();
+    if (sanitizer_is_starting()) {
+        linux_heap_state = HEAP_AGENT;
+        TITLES(free)(TITLES(malloc)(1));
+        linux_heap_state = HEAP_TITLE;
+    }
+    was_made_to_start = true;
 }
 
 bool sanitizer_is_present(void)
@@ -80,10 +104,16 @@ bool sanitizer_is_present(void)
     return is_present;
 }
 
-/* A runtime starts before the C library's constructor sets that name. */
+/* A runtime tells of no block until it has started. */
 bool sanitizer_is_starting(void)
 {
-    return has_installed_hooks && !has_told_of_a_block && !program_invocation_name[0];
+    if (!has_installed_hooks || has_told_of_a_block || was_made_to_start) return false;
+    return !started_before_c_library || !program_invocation_name[0];
+}
+
+void sanitizer_before_sender(void)
+{
+    keeps_agent_blocks = true;
 }
 
 static struct next untold;
@@ -119,12 +149,12 @@ static void cover_aligned_blocks(void)
 /* This is a frame in the report of such a block, which is the lesser evil, as hardly a title does without realloc. */
 static void *realloc_and_record(void *old, size_t size_bytes)
 {
-    if (linux_heap_state == HEAP_AGENT || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
+    if (linux_heap_state != HEAP_TITLE || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
     struct attempt attempt = {0};
     if (old)
         attempt = record_begin_attempt(KIND_HEAP, CALLER,
                                        (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)old});
-    linux_heap_state = HEAP_AGENT;
+    linux_heap_state = HEAP_IN_ALLOCATOR;
     void *block = untold.realloc(old, size_bytes);
     linux_heap_state = HEAP_TITLE;
     record_end_attempt(KIND_HEAP, &attempt, old && (block || !size_bytes));
@@ -140,19 +170,18 @@ static void cover_realloc(void)
                                  "of them");
 }
 
-#define TITLES(name) ((__typeof__(&name))next_look_up(RTLD_DEFAULT, #name))
-
 /* ThreadSanitizer is silent on aligned blocks, and LeakSanitizer and MemorySanitizer on realloc. */
 static void cover_what_is_untold(void)
 {
     enum { PROBE_BYTES = 64 };
     untold = next_table;
-    last_agent_block = NULL;
+    unsigned count = agent_block_count;
     void *block = TITLES(memalign)(sizeof block, PROBE_BYTES);
-    if (last_agent_block != block) cover_aligned_blocks();
-    last_agent_block = NULL;
+    if (agent_block_count == count) cover_aligned_blocks();
+    leak_roots_remove(block);
+    count = agent_block_count;
     block = TITLES(realloc)(block, PROBE_BYTES - 1);
-    if (!last_agent_block) cover_realloc();
+    if (agent_block_count == count) cover_realloc();
     TITLES(free)(block);
 }
 

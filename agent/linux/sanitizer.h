@@ -15,6 +15,8 @@ void sanitizer_prepare(void);
 bool sanitizer_is_present(void);
 bool sanitizer_is_starting(void); /* The agent must not map anything yet. */
 
+void sanitizer_before_sender(void); /* From then on, what is allocated for the agent is no leak. */
+
 /* Call it once the sender runs, in an errand. Returns whether a sanitizer tells the agent of the heap. */
 bool sanitizer_launch(void);
 

@@ -37,7 +37,9 @@ void linux_variant_begin(const struct settings *settings)
 /* A sanitizer cannot serve a thread that it does not know. */
 void linux_variant_before_sender(void)
 {
-    if (sanitizer_is_present()) linux_look_up_collector_once(linux_settings());
+    if (!sanitizer_is_present()) return;
+    linux_look_up_collector_once(linux_settings());
+    sanitizer_before_sender();
 }
 
 bool linux_variant_hooks_other_malloc(void)

@@ -19,6 +19,10 @@ BUILDS = {
     "gcc_leak": "g++ -fsanitize=leak",
     "gcc_thread": "g++ -fsanitize=thread",
     "gcc_thread_static": "g++ -fsanitize=thread -static-libtsan",
+    "gcc_undefined": "g++ -fsanitize=undefined",
+    "gcc_undefined_and_leak": "g++ -fsanitize=undefined,leak",
+    "gcc_undefined_and_static_address": "g++ -fsanitize=undefined,address -static-libasan",
+    "clang_undefined": "clang++ -fsanitize=undefined",
     "clang_address": "clang++ -fsanitize=address",
     "clang_leak": "clang++ -fsanitize=leak",
     "clang_memory": "clang++ -fsanitize=memory",
@@ -75,6 +79,15 @@ def test_a_report_is_as_without_the_agent_and_the_session_has_its_last_block(rig
     assert words in alone.stderr and report(rig.done.stderr) == report(alone.stderr)
     assert len(allocations(capture, 7905)) == 1
     assert capture.goodbye.cause == pb.Goodbye.CAUSE_EXIT and not capture.goodbye.HasField("status")
+
+
+@pytest.mark.parametrize("name", ["gcc_address", "gcc_address_static", "gcc_leak", "clang_address"])
+def test_the_agents_thread_is_no_leak_of_a_title_that_is_started_through_the_loader(rig, build, name):
+    """The runtime then does not know the loader, whose blocks it would otherwise pass over."""
+    segments = subprocess.run(["readelf", "-l", build(name)], capture_output=True, text=True, check=True).stdout
+    loader = re.search(r"interpreter: (.*)]", segments)[1]
+    capture, = rig.record_all(loader, build(name), "aligned")
+    assert rig.done.stderr == "" and len(allocations(capture, 7904)) == 1
 
 
 @pytest.mark.parametrize("name", ["gcc_address", "gcc_thread"])
