@@ -180,6 +180,11 @@ def test_only_with_no_such_process_says_so(heapwire):
     assert "no process named game" in heapwire.record("true", flags=["--only", "game"]).stderr
 
 
+def test_only_does_not_deny_an_agent_that_has_named_its_obstacle(heapwire):
+    errors = " ".join(heapwire.record("true", flags=["--only", "true"], env={"HEAPWIRE_BUFFER": "lots"}).stderr.split())
+    assert "HEAPWIRE_BUFFER" in errors and "reached the collector. If no line above says why, check" in errors
+
+
 def test_status_is_the_programs_when_the_collector_dies(server, spawn):
     run = spawn(paths.HEAPWIRE, "run", "sh", "-c", "echo ready; read line; exit 9", env=server.agent_env,
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

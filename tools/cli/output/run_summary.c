@@ -75,14 +75,15 @@ void run_summary_print_nothing(const struct invocation *call, const struct launc
                            program);
     else if (settings->only)
         terminal_paragraph(t, STYLE_WARNING, 0,
-                           "heapwire: nothing was recorded, because no process named %s loaded the agent. Check the "
-                           "name (--children records them all), that it is dynamically linked and not setuid, and "
-                           "that no wrapper clears the environment or overwrites LD_PRELOAD.",
+                           "heapwire: nothing was recorded, because no process named %s reached the collector. If no "
+                           "line above says why, check the name (--children records them all), that it is dynamically "
+                           "linked and not setuid, and that no static wrapper clears the environment or overwrites "
+                           "LD_PRELOAD.",
                            settings->only);
     else
         terminal_paragraph(t, STYLE_WARNING, 0,
-                           "heapwire: nothing was recorded, because the agent in %s never reached the collector. If "
-                           "it named a wrong HEAPWIRE_ setting above, correct that. Otherwise the "
+                           "heapwire: nothing was recorded, because the agent in %s never reached the collector. If a "
+                           "line above names a wrong HEAPWIRE_ setting or another cause, correct that. Otherwise the "
                            "program may have failed before it was loaded, or run in a sandbox or under an interpreter "
                            "that is static or setuid. Try 'heapwire run' on the title's own executable.",
                            program);
