@@ -10,6 +10,7 @@
 #include "agent/linux/handover.h"
 #include "agent/linux/next.h"
 #include "agent/linux/socket.h"
+#include "agent/linux/unread_filter.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
 
@@ -86,6 +87,7 @@ static char *const *prepare_environment(const struct exec *call, bool replaces_t
             WARN(name, " is not recorded, because it cannot read the agent, ", environment_unreadable_agent());
     }
     char *const *environment = environment_with_agent(call->environment, program.kind, restores, space);
+    unread_filter_vouch(environment);
     errno = saved_errno;
     return environment;
 }
@@ -207,7 +209,9 @@ static bool prepare_for_shell(void)
 {
     if (environment_is_left_alone(environ)) return false;
     int saved_errno = errno;
-    enum program_kind kind = linux_filter_bars_agent() ? PROGRAM_FOREIGN : program_examine("/bin/sh").kind;
+    bool is_barred = linux_filter_bars_agent();
+    enum program_kind kind = is_barred ? PROGRAM_FOREIGN : program_examine("/bin/sh").kind;
+    if (!is_barred) unread_filter_vouch(environ);
     environment_make_harmless(environ, kind);
     bool needs_token = children_need_the_agent() && environment_loads_agent(environ, kind);
     errno = saved_errno;

@@ -18,13 +18,14 @@ struct filter {
 };
 
 static _Atomic(const struct filter *) newest;
-static atomic_bool is_closed;
+static atomic_bool is_closed, spares_protection;
 static atomic_uint calls_under_way;
 static LINUX_THREAD_LOCAL unsigned own_calls_under_way;
 
 enum verdict gate_judge(const struct filter *further, const struct system_call *call)
 {
-    if (is_closed) return VERDICT_FATAL;
+    bool is_spared = spares_protection && (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect);
+    if (is_closed) return is_spared ? VERDICT_ALLOWED : VERDICT_FATAL;
     struct seccomp_data data = {.nr = (int)call->number, .arch = PROCESSOR_AUDIT_ARCH};
     memcpy(data.args, call->arguments, sizeof data.args);
     enum verdict worst = VERDICT_ALLOWED;
@@ -41,6 +42,13 @@ enum verdict gate_judge(const struct filter *further, const struct system_call *
 bool gate_has_filters(void)
 {
     return is_closed || newest;
+}
+
+unsigned gate_filter_count(void)
+{
+    unsigned count = 0;
+    for (const struct filter *filter = newest; filter; filter = filter->older) count++;
+    return count;
 }
 
 bool gate_is_closed(void)
@@ -87,6 +95,12 @@ void gate_remove_last_filter(void)
 void gate_close(void)
 {
     is_closed = true;
+}
+
+void gate_close_but_for_protection(void)
+{
+    spares_protection = true;
+    gate_close();
 }
 
 void gate_await_calls(void)

@@ -22,6 +22,7 @@ struct filter *gate_copy_filter(const struct sock_fprog *program);
 /* By the filters that were added, and by `further` unless it is NULL. */
 enum verdict gate_judge(const struct filter *further, const struct system_call *call);
 bool gate_has_filters(void);
+unsigned gate_filter_count(void);
 bool gate_is_closed(void);
 
 /* Whether the call is allowed. If so, it counts as under way until gate_leave(). */
@@ -31,6 +32,9 @@ void gate_leave(void);
 void gate_add_filter(struct filter *filter); /* The last one copied. */
 void gate_remove_last_filter(void);          /* The kernel did not take it. */
 void gate_close(void);                       /* Forbids every call for good. */
+
+/* Leaves the calls that protect pages, which the hooks need so as not to change what the title does. */
+void gate_close_but_for_protection(void);
 
 /* Waits, for a second at most, until other threads have ended the calls that they began before such a change. */
 void gate_await_calls(void);

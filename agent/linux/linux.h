@@ -72,6 +72,7 @@ void linux_after_failed_exec(void);
 const struct settings *linux_settings(void); /* NULL unless they name a collector. */
 bool linux_is_recording(void);               /* This process has a sender, with or without a capture. */
 const char **linux_first_environment(void);  /* The list that the kernel made. */
+const char *const *linux_environment(void);  /* The one to take settings from, or NULL. */
 void linux_stop_recording(void);             /* Once the sender has ended for good. */
 /* False in a child of vfork(), which must change nothing. One of a bare clone() stops acting as its parent. */
 bool linux_settle_into_child(void);

@@ -2,6 +2,7 @@
 
 #include "agent/linux/processor.h"
 #include "agent/linux/sanitizer.h"
+#include "agent/linux/unread_filter.h"
 
 /* Older C libraries allocate inside dlsym(), and make do without. */
 static void *no_malloc(size_t size_bytes)
@@ -77,6 +78,7 @@ void next_resolve(void)
     unsigned char heap_state = linux_heap_state;
     linux_heap_state = HEAP_AGENT;
     sanitizer_prepare();
+    unread_filter_is_present(); /* An errand makes system calls. */
     linux_heap_state = heap_state;
 
     struct linux_errand errand;

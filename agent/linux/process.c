@@ -14,6 +14,7 @@
 #include "agent/linux/linux.h"
 #include "agent/linux/sender_thread.h"
 #include "agent/linux/socket.h"
+#include "agent/linux/unread_filter.h"
 #include "agent/record.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
@@ -91,7 +92,7 @@ const char **linux_first_environment(void)
 
 /* The first hooked call can come before the C library has set `environ`. A set-user-ID title must not let its caller
  * choose where its addresses are sent. */
-static const char *const *environment(void)
+const char *const *linux_environment(void)
 {
     if (getauxval(AT_SECURE)) return NULL;
     if (environ || program_invocation_name[0]) return (const char *const *)environ;
@@ -134,9 +135,9 @@ static void begin_recording(bool late)
 static bool configure(const char *const *given)
 {
     linux_note_process();
-    handover_take(environment());
-    linux_variant_configure(environment());
-    if (!settings_read(&settings, given, environment())) return false;
+    handover_take(linux_environment());
+    linux_variant_configure(linux_environment());
+    if (!settings_read(&settings, given, linux_environment())) return false;
     if (!settings.collector[0]) return true;
     configured = true;
 
@@ -144,7 +145,7 @@ static bool configure(const char *const *given)
     bool is_root = !settings.root_pid || settings.root_pid == (uint64_t)getpid();
     snprintf(run_name, sizeof run_name, "%s", settings.name[0] ? settings.name : linux_program_name());
     bool records = settings.only[0] ? linux_program_is(settings.only) : is_root || settings.children;
-    linux_note_home_network(settings_find(environment(), "HEAPWIRE_NETWORK"));
+    linux_note_home_network(settings_find(linux_environment(), "HEAPWIRE_NETWORK"));
     linux_inherit_connection(records ? &settings : NULL);
     if (records) {
         if (!is_root) name_as_child();
@@ -157,7 +158,7 @@ static bool configure(const char *const *given)
 void platform_prepare(void)
 {
     if (atomic_load_explicit(&prepared, memory_order_relaxed)) return;
-    if (!linux_variant_is_ready()) {
+    if (!linux_variant_is_ready() || unread_filter_is_present()) {
         record_switch(0);
         return;
     }
@@ -165,7 +166,7 @@ void platform_prepare(void)
     struct linux_errand errand;
     linux_errand_begin(&errand);
     record_switch(0);
-    if (!linux_variant_defers() && settings_find(environment(), "HEAPWIRE_COLLECTOR")) configure(NULL);
+    if (!linux_variant_defers() && settings_find(linux_environment(), "HEAPWIRE_COLLECTOR")) configure(NULL);
     linux_errand_end(&errand);
 }
 
@@ -187,7 +188,7 @@ static void export_root_role(void)
     variables[kept++] = root_pid_variable;
     if (!settings.only[0] || settings.name[0]) variables[kept] = name_variable;
     environ = variables;
-    linux_variant_configure(environment());
+    linux_variant_configure(linux_environment());
 }
 
 /* Call it in an errand. */

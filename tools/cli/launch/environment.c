@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/linux/filter_count.h"
 #include "agent/linux/handover.h"
 #include "agent/linux/preload.h"
 
@@ -65,6 +66,20 @@ static char *make_handover(const char *token, bool loads_agent, int *token_fd)
         write(*token_fd, token, strlen(token)) < 0)
         path[0] = '\0';
     return asprintf(&value, "%s%s%s", path, loads_agent ? ":" : "", loads_agent ? token : "") < 0 ? NULL : value;
+}
+
+/* The value that filter_count.h describes, or NULL if /proc does not tell. */
+static const char *count_filters(char digits[FILTER_COUNT_DIGITS + 1])
+{
+    const char *given = getenv(FILTER_COUNT_VARIABLE);
+    if (given && strcmp(given, FILTER_COUNT_ANY) == 0) return given;
+    char status[FILTER_COUNT_STATUS_BYTES] = "";
+    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return NULL;
+    ssize_t length = read(fd, status, sizeof status - 1);
+    close(fd);
+    filter_count_write(digits, filter_count_in(status));
+    return length > 0 ? digits : NULL;
 }
 
 struct change {
@@ -126,6 +141,7 @@ int launch_environment_make(const struct launch_settings *settings, const struct
     /* So that an agent that finds itself in another network namespace can say so. */
     char network[32] = "";
     bool has_network = readlink("/proc/self/ns/net", network, sizeof network - 1) > 0;
+    char filter_digits[FILTER_COUNT_DIGITS + 1] = "";
     const struct change changes[] = {
         {"LD_PRELOAD", *preload ? preload : NULL, false},
         {"HEAPWIRE_COLLECTOR", settings->collector, false},
@@ -138,6 +154,7 @@ int launch_environment_make(const struct launch_settings *settings, const struct
         {"HEAPWIRE_CHILDREN", settings->children ? "1" : NULL, false},
         {"HEAPWIRE_ONLY", settings->only, false},
         {"HEAPWIRE_NETWORK", has_network ? network : NULL, false},
+        {FILTER_COUNT_VARIABLE, count_filters(filter_digits), false},
         {"HEAPWIRE_RUN_ID", settings->run_id, false},
         {"HEAPWIRE_ROOT_PID", pid_room, false}, /* Last, to be found below. */
     };
