@@ -33,6 +33,8 @@ def test_title_with_its_own_allocator_has_no_heap_to_judge(play, heapwire, scene
     assert "allocator of its own" in info["warnings"][0] and ("grow_arena" in info["warnings"][0]) == (scene == "arena")
     for limit in ("--max-peak", "heap=1MiB"), ("--max-unfreed", "heap=1GiB"):
         assert heapwire.json("check", *limit, status=3)["caveats"] == ["calls_unseen"]
+    assert heapwire.json("check", "--max-peak", "heap=1MiB", "--allow-unseen-calls")["caveats"] == ["calls_unseen"]
+    heapwire("check", "--max-peak", "heap=999", "--allow-unseen-calls", status=1)
     heapwire("check", "--max-peak", "resident=1GiB")
     heapwire("check", "--max-peak", "resident=32MiB", status=1)
 

@@ -18,7 +18,7 @@ struct check {
     struct word_list limits[LIMIT_KEY_COUNT], budgets, baselines, suppressions, statuses;
     char *baseline_word, *junit_path;
     struct option_number limit, depth;
-    bool all, allows_wrapper;
+    bool all, allows_wrapper, allows_unseen_calls;
     Heapwire__Request request;
 
     struct budget budget;
@@ -36,7 +36,9 @@ static int parse_options(struct check *c)
         {"allow-exit-status", OPTION_LIST, &c->statuses, "N",
          "Also judge a title that ended with N, or with signal N - 128"},
         {"allow-wrapper", OPTION_FLAG, &c->allows_wrapper, NULL,
-         "Also judge a shell, interpreter or build tool that started other programs"},
+         "Also judge a launcher, shell or build tool that started other programs"},
+        {"allow-unseen-calls", OPTION_FLAG, &c->allows_unseen_calls, NULL,
+         "Also judge a heap that may lack some of the title's calls"},
         {"junit", OPTION_TEXT, &c->junit_path, "FILE", "Also write a JUnit report"},
         {"limit", OPTION_COUNT, &c->limit, "N", "Show N stacks per broken limit (0 for all; text has 3 by default)"},
         {"depth", OPTION_COUNT, &c->depth, "N", "Show N frames of each (0 for all; text has 8 by default)"},
@@ -101,7 +103,8 @@ static int reach_verdict(struct check *c)
         c->baseline_word ? source_open(&c->baseline, connection_ask_for_source, call, c->baseline_word, call->err) : 0;
     if (rc < 0) return error_set(call->err, rc, "--baseline: %s", call->err->message);
     return judge_run(&c->session, c->baseline_word ? &c->baseline : NULL, &c->budget,
-                     (struct allowances){statuses, c->statuses.count, c->allows_wrapper}, &c->verdict, call->err);
+                     (struct allowances){statuses, c->statuses.count, c->allows_wrapper, c->allows_unseen_calls},
+                     &c->verdict, call->err);
 }
 
 static struct verdict_report make_report(const struct check *c, bool for_people)

@@ -42,8 +42,10 @@ static char *doubt_of_capture(const struct subjects *subjects, const struct limi
         if (!(s->kinds & kind))
             return memory_format("%s was not captured in the %s, which has only %s", allocator, subject_names[side],
                                  format_kinds(s->kinds).text);
-        if (kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP && caveat_applies(CAVEAT_CALLS_UNSEEN, s))
-            return memory_format("the %s does not have all of the title's heap calls, as its warnings explain",
+        if (kind == HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP && caveat_applies(CAVEAT_CALLS_UNSEEN, s) &&
+            !subjects->allows_unseen_calls)
+            return memory_format("the %s does not have all of the title's heap calls, as its warnings explain; to "
+                                 "judge the recorded ones, add --allow-unseen-calls",
                                  subject_names[side]);
     }
     return NULL;

@@ -12,7 +12,7 @@
 struct allowances {
     const uint64_t *statuses; /* Besides 0, and as `run` reports them: 128 plus the number for a signal. */
     size_t status_count;
-    bool wrapper;
+    bool wrapper, unseen_calls;
 };
 
 /* Why it is not, as the rest of a sentence about the session, or NULL if it is. The caller frees it. */

@@ -200,7 +200,8 @@ int judge_run(const struct source *session, const struct source *baseline, struc
               struct allowances allowed, struct verdict *out, struct heapwire_error *err)
 {
     *out = (struct verdict){0};
-    struct judge j = {.subjects = {{baseline, session}, &budget->suppressions}, .v = out, .err = err};
+    struct judge j = {
+        .subjects = {{baseline, session}, &budget->suppressions, allowed.unseen_calls}, .v = out, .err = err};
     TRY(examine_both(&j, allowed));
     for (size_t i = 0; i < budget->limits.count && !out->flaws.count; i++)
         TRY(judge_limit(&j, &budget->limits.items[i]));

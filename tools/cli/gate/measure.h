@@ -9,6 +9,7 @@
 struct subjects {
     const struct source *sources[COMPARE_SIDES]; /* The baseline, which may be NULL, and the session. */
     struct suppressions *suppressions;
+    bool allows_unseen_calls;
 };
 
 /* Of one allocator, or of the process. */
