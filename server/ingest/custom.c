@@ -52,25 +52,42 @@ static uint64_t live_block_bytes(const struct release *r)
     return spans_newest_at(r->spans, r->free.address, &newest) ? newest.size_bytes : 0;
 }
 
-/* If a free with size 0 took the block that this one names, this one goes on in its place. */
-static int change_places(struct release *r)
+/* Lets a free with a size name the blocks that stand in for one of that size. True if it names the live one that way.
+ */
+static bool admit_stand_ins(struct release *r)
 {
-    struct superseded *s = &r->m->superseded;
-    if (!r->free.size_bytes || !superseded_has_unsized(s, &r->free) || superseded_find(s, &r->free).whole) return 0;
-    struct late_free unsized = r->free;
-    unsized.size_bytes = 0;
-    struct match other = superseded_find(s, &unsized);
-    uint64_t other_bytes = other.entry ? other.allocation_bytes : live_block_bytes(r);
-    if (!other_bytes || other_bytes == r->free.size_bytes) return 0;
-    r->pool->guess_count++;
-    TRY(superseded_remove_unsized(s, &r->free, r->err));
-    if (!r->pool->frees_parts) r->free = unsized;
-    return 0;
+    struct late_free *f = &r->free;
+    f->stand_in_end_id = f->size_bytes ? stand_ins_end_id(&r->pool->stand_ins, f) : 0;
+    if (!f->stand_in_end_id) return false;
+    struct match match = superseded_find(&r->m->superseded, f);
+    struct span live;
+    bool names_live = !match.whole && spans_newest_at(r->spans, f->address, &live) &&
+                      live.ref.id < f->stand_in_end_id && live.size_bytes && live.size_bytes != f->size_bytes;
+    r->pool->guess_count += names_live || (match.whole && match.allocation_bytes != f->size_bytes);
+    if (!r->pool->frees_parts) return names_live;
+    f->stand_in_end_id = 0;
+    return false;
 }
 
-/* Records what the free claims, and leaves in m->taken what was still live of that allocation. *block_bytes becomes
- * the allocation's size, or stays 0 if the free claims nothing. */
-static int claim_late(const struct release *r, uint64_t *block_bytes)
+/* The free has claimed a whole block. If it may have been meant for another, the free that the claimed block awaited is
+ * still to come, and those that are left take that over. */
+static int hand_over(const struct release *r, struct match claimed)
+{
+    struct superseded *s = &r->m->superseded;
+    struct late_free f = r->free;
+    f.stand_in_end_id = 0;
+    bool is_due;
+    if (f.size_bytes != claimed.allocation_bytes)
+        is_due = superseded_awaits_free(s, &f) || live_block_bytes(r);
+    else
+        is_due = claimed.allocation_id < stand_ins_any_end_id(&r->pool->stand_ins, &f) &&
+                 (live_block_bytes(r) == f.size_bytes || superseded_find(s, &f).whole);
+    if (!is_due) return 0;
+    return stand_ins_add(&r->pool->stand_ins, &f, claimed.allocation_bytes, r->m->recorder.block.next_id, r->err);
+}
+
+/* Records what the free claims, and leaves in m->taken what was still live of that allocation. */
+static int claim_late(const struct release *r, bool *has_claimed)
 {
     struct model *m = r->m;
     size_t owed_count = m->superseded.owed.count;
@@ -92,14 +109,14 @@ static int claim_late(const struct release *r, uint64_t *block_bytes)
         if (match.whole) TRY(spans_take_rest(r->spans, &claim.taken.from, &m->taken, r->err));
         /* Otherwise the title did free that allocation in parts, and this free is of another. */
         if (claim.range_count || m->taken.count || claim.owed_bytes == match.allocation_bytes) {
-            *block_bytes = match.allocation_bytes;
-            return 0;
+            *has_claimed = true;
+            return match.whole ? hand_over(r, match) : 0;
         }
     }
 }
 
-/* Leaves the bytes in m->taken, and sets *block_bytes to the size of the first allocation among them. */
-static int take_live(const struct release *r, uint64_t *block_bytes)
+/* Leaves the bytes in m->taken. */
+static int take_live(const struct release *r)
 {
     struct model *m = r->m;
     const struct late_free *f = &r->free;
@@ -110,8 +127,8 @@ static int take_live(const struct release *r, uint64_t *block_bytes)
         TRY(spans_take_rest(r->spans, &newest, &m->taken, r->err));
     if (m->taken.count) {
         const struct taken *t = m->taken.items;
-        *block_bytes = t->from.size_bytes;
-        r->pool->frees_parts |= f->size_bytes && (t->size_bytes != f->size_bytes || *block_bytes != f->size_bytes);
+        r->pool->frees_parts |=
+            f->size_bytes && (t->size_bytes != f->size_bytes || t->from.size_bytes != f->size_bytes);
     } else if (f->thread) {
         m->counts.unmatched_frees++;
         unmatched_add_free(&m->unmatched, &m->recorder, &r->e->origin, f->allocator, f->size_bytes);
@@ -122,20 +139,21 @@ static int take_live(const struct release *r, uint64_t *block_bytes)
 static int release_once(struct release *r)
 {
     struct model *m = r->m;
-    struct superseded *s = &m->superseded;
-    uint64_t block_bytes = 0;
+    struct stand_ins *stand_ins = &r->pool->stand_ins;
+    bool has_claimed = false;
     r->free.trusts_parts = r->pool->frees_parts;
-    TRY(change_places(r));
-    TRY(claim_late(r, &block_bytes));
-    if (!block_bytes) TRY(take_live(r, &block_bytes));
+    r->free.stand_in_end_id = 0;
+    m->taken.count = 0;
+    if (stand_ins->addresses.count && admit_stand_ins(r))
+        r->free.size_bytes = 0;
+    else
+        TRY(claim_late(r, &has_claimed));
+    if (!has_claimed) TRY(take_live(r));
     taken_record(&m->taken, &m->recorder, &r->e->origin, r->free.allocator, 0, r->e->extras[EXTRA_USER_DATA]);
 
-    if (!s->ranges.newest.count && !s->unsized.newest.count) return 0; /* Nothing has raced lately. */
-    if (!superseded_awaits_free(s, &r->free) && !live_block_bytes(r))
-        superseded_settle(s, &r->free);
-    else if (!r->free.size_bytes && block_bytes)
-        TRY(superseded_add_unsized(s, &r->free, block_bytes, r->err));
-    return 0;
+    bool is_settled = stand_ins->addresses.count && stand_ins_any_end_id(stand_ins, &r->free) &&
+                      !superseded_awaits_free(&m->superseded, &r->free) && !live_block_bytes(r);
+    return is_settled ? stand_ins_settle(stand_ins, r->free.address, r->err) : 0;
 }
 
 static int release(struct model *m, uint32_t allocator, const struct event *e, struct heapwire_error *err)

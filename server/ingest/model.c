@@ -22,6 +22,7 @@ void model_free(struct model *m)
     unmatched_free(&m->unmatched);
     for (size_t i = 0; i < m->spans.count; i++) spans_free(&m->spans.items[i]);
     free(m->spans.items);
+    for (size_t i = 0; i < m->pools.count; i++) stand_ins_free(&m->pools.items[i].stand_ins);
     free(m->pools.items);
     superseded_free(&m->superseded);
     free(m->taken.items);

@@ -8,7 +8,7 @@
 #include "server/ingest/failures.h"
 #include "server/ingest/heap_table.h"
 #include "server/ingest/page_state.h"
-#include "server/ingest/superseded.h"
+#include "server/ingest/stand_ins.h"
 #include "server/ingest/unmatched.h"
 #include "server/store/survivors.h"
 
@@ -24,6 +24,7 @@ struct counts {
 struct pool {
     bool frees_parts;
     uint64_t guess_count; /* Not yet in counts.ambiguous_frees. */
+    struct stand_ins stand_ins;
 };
 
 struct model {

@@ -2,8 +2,6 @@
 
 #include "server/base/numbers.h"
 
-static const uint64_t CLAIM_WINDOW_NS = 10000000000U;
-
 /* An arena that is reused without a reset supersedes one address again and again. A race leaves an entry per thread. */
 enum { MAX_SEARCH_STEPS = 1024 };
 
@@ -32,7 +30,7 @@ static void drop_old(struct superseded_ring *r, uint64_t now_ns)
 {
     while (r->dropped_count < r->added_count) {
         const struct superseded_entry *oldest = entry_at(r, r->dropped_count + 1);
-        if (now_ns - oldest->time_ns <= CLAIM_WINDOW_NS &&
+        if (now_ns - oldest->time_ns <= SUPERSEDED_WINDOW_NS &&
             r->added_count - r->dropped_count < SUPERSEDED_MAX_RANGES - 2)
             return;
         if (map_get(&r->newest, oldest->key) == ++r->dropped_count) map_remove(&r->newest, oldest->key);
@@ -102,10 +100,11 @@ struct match superseded_find(struct superseded *s, const struct late_free *f)
         match.is_uncertain |= !f->size_bytes && starts_here && ranges[i]->state == CLAIMED_IN_DOUBT;
         if (match.whole || ranges[i]->thread == f->thread) continue;
         /* Size 0 names an allocation by its start, so never a part. */
-        match.whole =
-            starts_here && (f->size_bytes ? f->size_bytes == t->from.size_bytes : is_open || !f->trusts_parts);
+        bool has_size = f->size_bytes == t->from.size_bytes || t->from.ref.id < f->stand_in_end_id;
+        match.whole = starts_here && (f->size_bytes ? has_size : is_open || !f->trusts_parts);
         if (match.whole || (!match.entry && is_open && t->address == f->address && t->size_bytes == f->size_bytes)) {
             match.entry = ranges[i];
+            match.allocation_id = t->from.ref.id;
             match.allocation_bytes = t->from.size_bytes;
         }
     }
@@ -146,55 +145,10 @@ bool superseded_awaits_free(struct superseded *s, const struct late_free *f)
     return list_ranges(s, f, &range, 1);
 }
 
-/* Each block in `unsized` has an entry under its size, and one under size 0 whose `main` is the first entry that counts
- * for that address. Settling an address is thus one step, however many sizes it has had. */
-static uint64_t unsized_key(const struct late_free *f, uint64_t size_bytes)
-{
-    return mix_u64(key_of(f->allocator, f->address)) + size_bytes;
-}
-
-static const struct superseded_entry *newest_unsized(struct superseded *s, const struct late_free *f,
-                                                     uint64_t size_bytes)
-{
-    drop_old(&s->unsized, f->time_ns);
-    return entry_at(&s->unsized, map_get(&s->unsized.newest, unsized_key(f, size_bytes)));
-}
-
-int superseded_add_unsized(struct superseded *s, const struct late_free *f, uint64_t block_bytes,
-                           struct heapwire_error *err)
-{
-    const struct superseded_entry *at_address = newest_unsized(s, f, 0);
-    struct superseded_entry entry = {.main = at_address ? at_address->main : s->unsized.added_count + 1,
-                                     .time_ns = f->time_ns};
-    TRY(add_entry(&s->unsized, entry, unsized_key(f, block_bytes), err));
-    return add_entry(&s->unsized, entry, unsized_key(f, 0), err);
-}
-
-bool superseded_has_unsized(struct superseded *s, const struct late_free *f)
-{
-    const struct superseded_entry *block = newest_unsized(s, f, f->size_bytes), *at_address = newest_unsized(s, f, 0);
-    return block && at_address && block->main == at_address->main;
-}
-
-int superseded_remove_unsized(struct superseded *s, const struct late_free *f, struct heapwire_error *err)
-{
-    const struct superseded_entry *block = newest_unsized(s, f, f->size_bytes);
-    if (entry_at(&s->unsized, block->older)) return map_put(&s->unsized.newest, block->key, block->older, err);
-    map_remove(&s->unsized.newest, block->key);
-    return 0;
-}
-
-void superseded_settle(struct superseded *s, const struct late_free *f)
-{
-    map_remove(&s->unsized.newest, unsized_key(f, 0));
-}
-
 void superseded_free(struct superseded *s)
 {
     free(s->ranges.entries);
     map_free(&s->ranges.newest);
-    free(s->unsized.entries);
-    map_free(&s->unsized.newest);
     free(s->owed.items);
     *s = (struct superseded){0};
 }

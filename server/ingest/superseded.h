@@ -3,11 +3,9 @@
  * A title may release a block and only then record the free. Another thread can record an allocation of the same bytes
  * in between, and that free must then not end the new allocation.
  *
- * Two kinds of claim can turn out to be wrong, and are kept so that a later free can put them right:
- * - A free that names just one superseded part of an allocation may instead be the free of a newer block that happens
- *   to have those bytes. The later free of the whole old allocation shows that, and then owes the newer block its free.
- * - A free with size 0 may have been meant for another of the blocks at its address. The later free that names the
- *   block it took shows that, and the two then change places.
+ * A free that names just one superseded part of an allocation may instead be the free of a newer block that happens to
+ * have those bytes. The claim is kept: the later free of the whole old allocation shows that it was wrong, and then
+ * owes the newer block its free.
  *
  * A zeroed one is empty. */
 #ifndef HEAPWIRE_SERVER_INGEST_SUPERSEDED_H
@@ -16,6 +14,7 @@
 #include "server/ingest/spans.h"
 
 /* An entry is forgotten after 10 s, or when this many newer ones wait. */
+#define SUPERSEDED_WINDOW_NS UINT64_C(10000000000)
 enum { SUPERSEDED_MAX_RANGES = 1 << 18 };
 
 struct superseded_ring {
@@ -25,9 +24,8 @@ struct superseded_ring {
 };
 
 struct superseded {
-    struct superseded_ring ranges;  /* By allocator and address. */
-    struct superseded_ring unsized; /* The blocks that frees with size 0 took, by allocator, address and size. */
-    ARRAY(struct range) owed;       /* Frees for the caller to make, the last one first. */
+    struct superseded_ring ranges; /* By allocator and address. */
+    ARRAY(struct range) owed;      /* Frees for the caller to make, the last one first. */
 };
 
 /* o is the allocation that took the bytes. */
@@ -38,18 +36,21 @@ struct late_free {
     uint32_t allocator;
     uint32_t thread; /* It cannot claim what this thread superseded. 0 is no thread. */
     uint64_t address, size_bytes, time_ns;
-    bool trusts_parts; /* With size 0, it takes the claims of parts as right, and owes nothing for them. */
+    uint64_t stand_in_end_id; /* It names the allocations at its address with an id below this, whatever their size. */
+    bool trusts_parts;        /* With size 0, it takes the claims of parts as right, and owes nothing for them. */
 };
 
 /* What a free can claim. It lasts until the next change. */
 struct match {
     struct superseded_entry *entry; /* NULL if there is nothing. */
-    uint64_t allocation_bytes;
+    uint64_t allocation_id, allocation_bytes;
     bool whole;        /* The free is of the whole allocation, so also of what is still live of it. */
     bool is_uncertain; /* It has size 0, and a part of an allocation at its address was claimed in doubt. */
 };
 
-/* The oldest allocation that the free names whole, or else the oldest part. */
+/* The oldest allocation that the free names whole, or else the oldest part. The oldest must win even over one that has
+ * just the free's size. A block then stands in only for older ones, so the thread that owes such a free has not
+ * superseded it, and may claim it. */
 struct match superseded_find(struct superseded *s, const struct late_free *f);
 
 struct claim {
@@ -64,17 +65,6 @@ int superseded_claim_whole(struct superseded *s, const struct late_free *f, stru
 
 /* Whether a range at the free's address, or of an allocation there, is unclaimed or claimed only as a part. */
 bool superseded_awaits_free(struct superseded *s, const struct late_free *f);
-
-/* Notes that the free, which has size 0, took a block of this size while others at its address await theirs. */
-int superseded_add_unsized(struct superseded *s, const struct late_free *f, uint64_t block_bytes,
-                           struct heapwire_error *err);
-
-/* Whether a free with size 0 took the block that this free names. The second forgets that one. */
-bool superseded_has_unsized(struct superseded *s, const struct late_free *f);
-int superseded_remove_unsized(struct superseded *s, const struct late_free *f, struct heapwire_error *err);
-
-/* Every block at the free's address has had its free, so none of those can be of another. */
-void superseded_settle(struct superseded *s, const struct late_free *f);
 
 void superseded_free(struct superseded *s);
 

@@ -9,6 +9,7 @@ from harness.wire import pb
 Event = collections.namedtuple("Event", "kind time_ns thread stack address size first second")
 NEVER = float("inf")
 LATE_WINDOW_NS = 10 * 10**9
+MAX_STAND_IN_SIZES = 256
 MAP_FIXED, MREMAP_FIXED, MREMAP_DONTUNMAP = 0x10, 0x2, 0x4
 DISCARDS = (4, 8, 9, 24)  # MADV_DONTNEED, MADV_FREE, MADV_REMOVE and MADV_DONTNEED_LOCKED.
 
@@ -47,7 +48,7 @@ class Model:
         self._heap, self._pages = {}, {}
         self._pieces = collections.defaultdict(list)  # By allocator: (start, end, allocation).
         self._superseded = collections.defaultdict(list)
-        self._unsized = collections.defaultdict(list)  # By pool and address: (time, size) of what size 0 took there.
+        self._stand_ins = {}  # By pool and address: (time, the newest block that stands in, the sizes it answers to).
         self._frees_parts = set()  # Of pools.
         self._moved = {}
         self.step = 0
@@ -151,31 +152,37 @@ class Model:
             if self.event.time_ns - free.event.time_ns <= LATE_WINDOW_NS and (free.claimed == NEVER or free.lent)]
         return self._superseded[key]
 
-    def _named_whole(self, address, size, thread):
+    def _named_whole(self, address, size, thread, last_stand_in=0):
         trusts_parts = not size and self.event.first in self._frees_parts
-        return next((old for old, free in self._awaiting(address) if free.event.thread != thread and
-                     old.address == address and size in (0, old.size) and not (free.lent and trusts_parts)), None)
+        return next((old for old, free in self._awaiting(address)
+                     if free.event.thread != thread and old.address == address and
+                     (size in (0, old.size) or old.id <= last_stand_in) and not (free.lent and trusts_parts)), None)
 
     def _newest(self, address):
         there = [made for _, _, made in self._pieces[self.event.first] if made.address == address]
         return max(there, key=lambda made: made.id, default=None)
 
-    def _changes_places(self, address, size, thread):
-        """Whether the free stands in for one with size 0 that took its block."""
-        taken = self._unsized[self.event.first, address]
-        named = [one for one in taken if one[1] == size and self.event.time_ns - one[0] <= LATE_WINDOW_NS]
-        if not named or self._named_whole(address, size, thread):
-            return False
-        other = self._named_whole(address, 0, thread) or self._newest(address)
-        if not other or other.size == size:
-            return False
-        taken.remove(named[-1])
-        return self.event.first not in self._frees_parts
+    def _standing_in(self, address):
+        """The id of the newest block at the address that may stand in for another, and the sizes of those others."""
+        time_ns, last, sizes = self._stand_ins.get((self.event.first, address), (0, 0, set()))
+        return (last, sizes) if self.event.time_ns - time_ns <= LATE_WINDOW_NS else (0, set())
 
-    def _free_late(self, address, size, thread):
+    def _hand_over(self, claimed, size, thread):
+        """If the free may have been another block's, those that are left stand in for the one that it claimed."""
+        address = claimed.address
+        (last, sizes), newest = self._standing_in(address), self._newest(address)
+        if size != claimed.size:
+            is_due = self._awaiting(address) or newest
+        else:
+            is_due = claimed.id <= last and (newest and newest.size == size or self._named_whole(address, size, thread))
+        if is_due:
+            sizes = sizes | {claimed.size}
+            self._stand_ins[self.event.first, address] = self.event.time_ns, len(self.allocations), sizes
+
+    def _free_late(self, address, size, thread, last_stand_in):
         """The allocation that the free claims something of, or None, and the parts that it owes a free."""
         pool = self.event.first
-        while old := self._named_whole(address, size, thread):
+        while old := self._named_whole(address, size, thread, last_stand_in):
             ranges = [free for other, free in self._awaiting(address) if other is old]
             unclaimed, lent = [f for f in ranges if f.claimed == NEVER], [f for f in ranges if f.lent]
             for free in lent:
@@ -183,6 +190,7 @@ class Model:
             if unclaimed or old.left or sum(free.size for free in lent) == old.size:
                 self._claim(old, unclaimed)
                 self._cut(pool, 0, NEVER, only=old)
+                self._hand_over(old, size, thread)
                 return old, lent if size or pool not in self._frees_parts else []
         for old, free in self._awaiting(address):
             if free.event.thread != thread and not free.lent and (free.address, free.size) == (address, size):
@@ -205,14 +213,16 @@ class Model:
         return gone[0][2] if gone else None
 
     def _free(self, address, size, thread):
-        if self._changes_places(address, size, thread):
-            size = 0
-        block, owed = self._free_late(address, size, thread)
-        block = block or self._free_live(address, size)
+        (last, sizes), newest = self._standing_in(address), self._newest(address)
+        if (size not in sizes and len(sizes) < MAX_STAND_IN_SIZES) or not size or self.event.first in self._frees_parts:
+            last = 0
+        if newest and newest.id <= last and newest.size != size and not self._named_whole(address, size, thread, last):
+            block, owed = self._free_live(address, 0), []
+        else:
+            block, owed = self._free_late(address, size, thread, last)
+            block = block or self._free_live(address, size)
         if not self._awaiting(address) and not self._newest(address):
-            self._unsized[self.event.first, address].clear()
-        elif block and not size:
-            self._unsized[self.event.first, address].append((self.event.time_ns, block.size))
+            self._stand_ins.pop((self.event.first, address), None)
         for part in owed:
             self._free(part.address, part.size, None)
         return block

@@ -130,6 +130,72 @@ def test_totals_are_exact_when_most_frees_of_a_crowded_pool_are_late(title, size
     assert title.info().complete and not title.info().warnings
 
 
+def fight_over_a_few_bytes(title, choose, clock, base, sizes, offsets, sized_share):
+    """Blocks come so thick that several of one size await their frees at one address. Each is released before the next
+    one takes its bytes, by any thread, whose next call is the free. Returns the blocks that are kept."""
+    threads, live, pending = range(1, choose.randint(3, 6)), [], {}
+    address, size, left_count = None, None, choose.randint(3, 12)
+    while left_count or pending:
+        thread = choose.choice(threads)
+        if thread in pending:
+            start, length = pending.pop(thread)
+            title.custom_free(next(clock), 1, start, length * (choose.random() < sized_share), thread=thread)
+        elif left_count:
+            if address is None:
+                address, size = base + choose.choice(offsets), choose.choice(sizes)
+            if in_the_way := [block for block in live if block[0] < address + size and address < sum(block)]:
+                pending[thread] = in_the_way[0]
+                live.remove(in_the_way[0])
+            else:
+                title.custom_alloc(next(clock), 1, address, size, thread=thread)
+                live.append((address, size))
+                address, left_count = None, left_count - 1
+    return live
+
+
+@pytest.mark.parametrize("seed", range(max(1, SEED_COUNT // 3)))
+@pytest.mark.parametrize("sized_share", [1, 0, 0.5, 0.8])
+@pytest.mark.parametrize("sizes, offsets",
+                         [((16, 32, 64), (0,)), ((16, 32, 48), (0, 0, 16, 32)), ((16, 32), (0, 16))], ids=str)
+def test_totals_are_exact_when_blocks_of_a_few_sizes_fight_over_a_few_bytes(title, sizes, offsets, sized_share, seed):
+    choose, clock = random.Random(seed), itertools.count(1)
+    kept = [block for base in range(0, 1500 * 256, 256)
+            for block in fight_over_a_few_bytes(title, choose, clock, base, sizes, offsets, sized_share)]
+    assert title.totals()["custom:1"][2:] == (len(kept), sum(size for _, size in kept))
+    rows = title.ask(allocations={"unfreed_only": True}).allocations
+    assert sorted((row.address, row.unfreed_bytes) for row in rows) == sorted(kept)
+    assert title.counts()[:2] == (0, 0) and title.info().complete and not title.info().warnings
+
+
+def test_a_free_takes_an_older_stand_in_before_a_newer_block_of_its_size(title):
+    """Only thread 1's free would be left for the third block, which that thread superseded."""
+    calls = [(3, 64), (2, 16), (2, -16), (1, 16), (1, 0), (1, 64), (2, 32), (3, -64), (1, -64)]
+    for time_ns, (thread, size) in enumerate(calls, 1):
+        (title.custom_alloc if size > 0 else title.custom_free)(time_ns, 1, 0, abs(size), thread=thread)
+    assert title.unfreed() == [0, 0, 0, 0, 32] and title.counts()[:2] == (0, 0) and title.info().complete
+
+
+@pytest.mark.parametrize("size_count", [3, 300])
+def test_a_free_may_stay_away_while_its_address_is_used_again_and_again(title, size_count):
+    title.custom_alloc(1, 1, 0, 1000, thread=9)
+    for turn in range(600):
+        title.custom_alloc(2 + 2 * turn, 1, 0, 1 + turn % size_count, thread=1)
+        title.custom_free(3 + 2 * turn, 1, 0, thread=2)
+    title.custom_free(2000, 1, 0, 1000, thread=9)
+    title.custom_alloc(2001, 1, 0, 64)
+    title.custom_free(2002, 1, 0, 1)
+    assert title.totals()["custom:1"][2:] == (1, 63) and title.counts()[:2] == (0, 0)
+
+
+def test_an_arena_that_was_reset_may_free_a_part_as_large_as_a_block_that_it_freed_with_size_0(title):
+    title.custom_alloc(1, 1, 0, 8)
+    title.custom_alloc(2, 1, 0, 16)
+    title.custom_free(3, 1, 0)
+    title.custom_alloc(4, 1, 0, 64)
+    title.custom_free(5, 1, 0, 16)
+    assert title.unfreed() == [0, 0, 48] and title.info().complete
+
+
 def free_by_address_first(title):
     """The size-0 free was that of the second block, which only the first one's free shows."""
     race(title, (0, 32), (0, 64), (0, 48))

@@ -1,0 +1,34 @@
+/* stand_ins.h: the addresses of one custom allocator at which a block may stand in for another.
+ *
+ * A free with size 0 takes the oldest block that awaits a free at its address, and may have been meant for a newer one.
+ * The free of the block that it took is then still to come, with that block's size, and must end the newer block
+ * instead. So the blocks that are left at that address answer to that size too.
+ *
+ * A zeroed one is empty. */
+#ifndef HEAPWIRE_SERVER_INGEST_STAND_INS_H
+#define HEAPWIRE_SERVER_INGEST_STAND_INS_H
+
+#include "server/ingest/superseded.h"
+
+struct stand_ins {
+    ARRAY(struct stand_in_address) addresses;
+    struct map numbers; /* By address: its index plus 1. */
+    size_t sweep_count; /* Addresses that are too old are dropped when there are this many in all. */
+};
+
+/* The blocks at the free's address with an id below the result answer to its size, or for the second, to some other
+ * block's. 0 if none do. */
+uint64_t stand_ins_end_id(const struct stand_ins *s, const struct late_free *f);
+uint64_t stand_ins_any_end_id(const struct stand_ins *s, const struct late_free *f);
+
+/* The free took a block of this size. Those at its address with an id below end_id now answer to that size, and to the
+ * sizes that were added there before. */
+int stand_ins_add(struct stand_ins *s, const struct late_free *f, uint64_t block_bytes, uint64_t end_id,
+                  struct heapwire_error *err);
+
+/* Every block at the address has had its free, so none is still to come. */
+int stand_ins_settle(struct stand_ins *s, uint64_t address, struct heapwire_error *err);
+
+void stand_ins_free(struct stand_ins *s);
+
+#endif
