@@ -90,6 +90,7 @@ static const struct {
     MAY_FAIL(JOB_START, munmap, ANY, ANY),
     MAY_FAIL(JOB_START, madvise, ANY, ANY, MADV_WIPEONFORK),
     MAY_FAIL(JOB_START, msync, ANY, ANY, MS_ASYNC),
+    MAY_FAIL(JOB_START, msync, ANY, ANY, MS_ASYNC | MS_INVALIDATE),
     MAY_FAIL(JOB_START, nanosleep, ANY),
     MAY_FAIL(JOB_START, sigaltstack, ANY, ANY),
     MAY_FAIL(JOB_START, prctl, PR_SET_NAME, ANY),

@@ -6,12 +6,17 @@
 #include <sys/vfs.h>
 
 #include "agent/linux/heap.h"
+#include "agent/linux/page_failures.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
 #endif
 
-enum { NO_KEY = -1 };
+#ifndef MAP_FIXED_NOREPLACE
+#define MAP_FIXED_NOREPLACE 0x100000
+#endif
+
+enum { NO_KEY = -1, SIZE_FLAGS_SHIFT = 26 };
 
 /* Pages that the allocator maps for a block of the agent's go on to serve the title, so only the sender is left out,
  * and the stacks that an old libpthread maps for the agent's threads. Inlined, this has the hook's return address. */
@@ -51,7 +56,7 @@ static PLATFORM_COLD uint64_t default_huge_page_bytes(void)
 /* The kernel rounds a mapping of huge pages up to their size. This gives it where the flags do not, and otherwise 0. */
 static uint64_t huge_page_bytes(const void *address, int flags, int file)
 {
-    enum { LEAST_HUGE_PAGE_BYTES = 64 << 10, SIZE_FLAGS_SHIFT = 26 };
+    enum { LEAST_HUGE_PAGE_BYTES = 64 << 10 };
     bool is_file = !(flags & MAP_ANONYMOUS);
     if ((uintptr_t)address % LEAST_HUGE_PAGE_BYTES) return 0;
     if (!is_file && (!(flags & MAP_HUGETLB) || (unsigned)flags >> SIZE_FLAGS_SHIFT)) return 0;
@@ -66,6 +71,29 @@ static uint64_t huge_page_bytes(const void *address, int flags, int file)
     return size_bytes;
 }
 
+/* Records a call that has failed as one on just the bytes that it took effect on. */
+static PLATFORM_COLD void end_failed_attempt(struct attempt attempt, size_t done_bytes)
+{
+    attempt.event.size_bytes = done_bytes;
+    record_end_attempt(KIND_VIRTUAL, &attempt, done_bytes && done_bytes != PAGE_FAILURES_UNKNOWN);
+    if (done_bytes == PAGE_FAILURES_UNKNOWN) record_lose(KIND_VIRTUAL, 1);
+}
+
+/* A call that is to replace pages may unmap them and then fail. */
+static PLATFORM_COLD void record_failed_replacement(void *address, size_t size_bytes, const struct caller *caller)
+{
+    struct attempt attempt =
+        record_begin_attempt(KIND_VIRTUAL, *caller, (struct event){EVENT(MUNMAP), 0, (uintptr_t)address, 0, 1, {true}});
+    end_failed_attempt(attempt, page_failures_unmapped_bytes(address, size_bytes));
+}
+
+static PLATFORM_COLD size_t mapping_bytes(const void *address, size_t size_bytes, int flags, int file)
+{
+    unsigned shift = flags & MAP_HUGETLB ? (unsigned)flags >> SIZE_FLAGS_SHIFT : 0;
+    uint64_t page_bytes = shift ? (uint64_t)1 << shift : huge_page_bytes(address, flags, file);
+    return page_bytes ? (size_bytes + page_bytes - 1) & ~(page_bytes - 1) : size_bytes;
+}
+
 LINUX_EXPORT void *mmap(void *hint, size_t size_bytes, int protection, int flags, int file, off_t offset)
 {
     void *address = next()->mmap(hint, size_bytes, protection, flags, file, offset);
@@ -78,6 +106,8 @@ LINUX_EXPORT void *mmap(void *hint, size_t size_bytes, int protection, int flags
     }
     if (address == MAP_FAILED && is_want_of_memory())
         record_failure(allocator_of_mapping(protection, flags), 0, size_bytes, &CALLER);
+    if (address == MAP_FAILED && (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED && pages_are_recorded())
+        record_failed_replacement(hint, mapping_bytes(hint, size_bytes, flags, file), &CALLER);
     return address;
 }
 
@@ -103,7 +133,10 @@ PLATFORM_INLINE int advise(void *address, size_t size_bytes, int advice, struct 
     if (!pages_are_recorded()) return next()->madvise(address, size_bytes, advice);
     struct attempt attempt = record_begin_attempt(
         KIND_VIRTUAL, caller, (struct event){EVENT(MADVISE), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)advice}});
-    return end_attempt(&attempt, next()->madvise(address, size_bytes, advice));
+    int result = next()->madvise(address, size_bytes, advice);
+    if (result == 0) return end_attempt(&attempt, result);
+    end_failed_attempt(attempt, page_failures_discarded_bytes(address, size_bytes, advice, errno));
+    return result;
 }
 
 LINUX_EXPORT int madvise(void *address, size_t size_bytes, int advice)
@@ -133,12 +166,20 @@ PLATFORM_INLINE int protect(void *address, size_t size_bytes, int protection, in
     struct event event = {EVENT(MPROTECT), 0, (uintptr_t)address, size_bytes, 1, {(unsigned)protection}};
     if (protection == PROT_NONE) {
         struct attempt attempt = record_begin_attempt(KIND_VIRTUAL, caller, event);
-        return end_attempt(&attempt, protect_unrecorded(address, size_bytes, protection, key));
+        int result = protect_unrecorded(address, size_bytes, protection, key);
+        if (result == 0) return end_attempt(&attempt, result);
+        end_failed_attempt(attempt, page_failures_protected_bytes(address, size_bytes, protection, errno));
+        return result;
     }
     int result = protect_unrecorded(address, size_bytes, protection, key);
-    if (result == 0) record_event(KIND_VIRTUAL, caller, event);
+    if (result == 0) {
+        record_event(KIND_VIRTUAL, caller, event);
+        return 0;
+    }
+    size_t done_bytes = page_failures_protected_bytes(address, size_bytes, protection, errno);
+    if (done_bytes) end_failed_attempt(record_begin_attempt(KIND_VIRTUAL, caller, event), done_bytes);
     /* Pages that are not mapped give the same error. */
-    if (result < 0 && is_want_of_memory() && linux_pages_are_mapped(address, size_bytes))
+    if (is_want_of_memory() && linux_pages_are_mapped(address, size_bytes))
         record_failure(FAILED_IN(VIRTUAL), 0, size_bytes, &caller);
     return result;
 }
@@ -167,6 +208,8 @@ LINUX_EXPORT void *mremap(void *old, size_t old_bytes, size_t new_bytes, int fla
         if (address != MAP_FAILED && pages_are_recorded()) record_lose(KIND_VIRTUAL, 2);
         if (address == MAP_FAILED && may_move && is_want_of_memory())
             record_failure(FAILED_IN(VIRTUAL), 0, new_bytes, &CALLER);
+        if (address == MAP_FAILED && (flags & MREMAP_FIXED) && pages_are_recorded())
+            record_failed_replacement(wanted, new_bytes, &CALLER);
         return address;
     }
 
@@ -188,5 +231,6 @@ LINUX_EXPORT void *mremap(void *old, size_t old_bytes, size_t new_bytes, int fla
     linux_errand_end(&errand);
     if (address == MAP_FAILED && may_move && is_want_of_memory())
         record_failure(FAILED_IN(VIRTUAL), 0, new_bytes, &CALLER);
+    if (address == MAP_FAILED && (flags & MREMAP_FIXED)) record_failed_replacement(wanted, new_bytes, &CALLER);
     return address;
 }

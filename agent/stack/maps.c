@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,33 +43,52 @@ static bool restore_path(char *path)
     return is_deleted;
 }
 
+/* They read as "rwxs" does, with a dash for an access that is not given. */
+static bool has_permission(const char *permissions, const char *end, char letter)
+{
+    for (; permissions < end; permissions++)
+        if (*permissions == letter) return true;
+    return false;
+}
+
 /* A line reads "start-end permissions offset device inode path". */
 static struct mapping parse_line(char *line)
 {
     const char *dash = strchr(line, '-');
-    char *offset = skip_field(skip_field(line));
+    char *permissions = skip_field(line);
+    char *offset = skip_field(permissions);
     char *inode = skip_field(skip_field(offset));
     char *path = skip_field(inode);
     bool is_deleted = restore_path(path);
+    int protection = (has_permission(permissions, offset, 'r') ? PROT_READ : 0) |
+                     (has_permission(permissions, offset, 'w') ? PROT_WRITE : 0) |
+                     (has_permission(permissions, offset, 'x') ? PROT_EXEC : 0);
     return (struct mapping){parse_number(line, 16),
                             dash ? parse_number(dash + 1, 16) : 0,
                             parse_number(offset, 16),
                             parse_number(inode, 10),
                             path,
-                            is_deleted};
+                            is_deleted,
+                            has_permission(permissions, offset, 's'),
+                            protection};
 }
 
-static bool visit_lines(long file, bool (*visit)(const struct mapping *, void *), void *context)
+struct buffers {
+    char *input, *line;
+    size_t input_bytes, line_bytes;
+};
+
+static bool visit_lines(long file, struct buffers buffers, bool (*visit)(const struct mapping *, void *), void *context)
 {
-    static char input[4096], line[PATH_MAX + 128];
+    char *input = buffers.input, *line = buffers.line;
     size_t length = 0;
     for (;;) {
-        long count = syscall(SYS_read, file, input, sizeof input);
+        long count = syscall(SYS_read, file, input, buffers.input_bytes);
         if (count < 0 && errno == EINTR) continue;
         if (count <= 0) return count == 0;
         for (long i = 0; i < count; i++) {
             if (input[i] != '\n') {
-                if (length < sizeof line - 1) line[length++] = input[i];
+                if (length < buffers.line_bytes - 1) line[length++] = input[i];
                 continue;
             }
             line[length] = '\0';
@@ -79,16 +99,28 @@ static bool visit_lines(long file, bool (*visit)(const struct mapping *, void *)
     }
 }
 
-bool maps_each(bool (*visit)(const struct mapping *, void *), void *context)
+static bool visit_list(struct buffers buffers, bool (*visit)(const struct mapping *, void *), void *context)
 {
     int saved = errno;
     /* /proc/self/maps is empty once the main thread has ended. Bare system calls are no cancellation points. */
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) file = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    bool ok = file >= 0 && visit_lines(file, visit, context);
+    bool ok = file >= 0 && visit_lines(file, buffers, visit, context);
     if (file >= 0) syscall(SYS_close, file);
     errno = saved;
     return ok;
+}
+
+bool maps_each(bool (*visit)(const struct mapping *, void *), void *context)
+{
+    static char input[4096], line[PATH_MAX + 128];
+    return visit_list((struct buffers){input, line, sizeof input, sizeof line}, visit, context);
+}
+
+bool maps_each_unlocked(bool (*visit)(const struct mapping *, void *), void *context)
+{
+    char input[512], line[128];
+    return visit_list((struct buffers){input, line, sizeof input, sizeof line}, visit, context);
 }
 
 struct search {

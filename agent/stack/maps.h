@@ -1,5 +1,6 @@
 /* maps.h: reads /proc/self/maps, which tells what is loaded without any lock of the loader's.
- * Threads: hold the lock, since the buffers are shared to spare the title's stack. */
+ * Threads: hold the lock, since the buffers are shared to spare the title's stack. maps_each_unlocked()
+ * needs none. */
 #ifndef HEAPWIRE_AGENT_STACK_MAPS_H
 #define HEAPWIRE_AGENT_STACK_MAPS_H
 
@@ -11,10 +12,15 @@ struct mapping {
     uint64_t offset_bytes, inode;
     const char *path; /* Empty if there is none. Valid until the next line is read. */
     bool is_deleted;  /* The path leads to the file no more, or never did, as with a memfd. */
+    bool is_shared;
+    int protection; /* PROT_READ, PROT_WRITE and PROT_EXEC. */
 };
 
 /* Visits the mappings in order of address until visit returns false. Fails if the list could not be read. */
 bool maps_each(bool (*visit)(const struct mapping *mapping, void *context), void *context);
+
+/* The same with small buffers on the stack, so paths are cut short. */
+bool maps_each_unlocked(bool (*visit)(const struct mapping *mapping, void *context), void *context);
 
 /* Finds the mapping that holds an address, and the nearest copy of its file's first page (or 0). */
 bool maps_find(uintptr_t address, struct mapping *found, uintptr_t *file_start);

@@ -328,7 +328,7 @@ static int apply(struct call *c, const struct event *e)
 {
     switch (e->kind) {
     case EVENT(MMAP): return linux_mmap(c, e->extras[2]);
-    case EVENT(MUNMAP): return release_or_count(c);
+    case EVENT(MUNMAP): return e->extras[0] ? release(c, 0) : release_or_count(c);
     case EVENT(MPROTECT): return linux_mprotect(c);
     case EVENT(MADVISE): return linux_madvise(c);
     case EVENT(MREMAP_FROM): return linux_mremap_from(c);

@@ -279,7 +279,8 @@ class Model:
         self._map(event, not event.second & mmap.MAP_ANONYMOUS, event.first != 0)
 
     def _munmap(self, event):
-        self.counts["unmatched_free_count"] += not self._seen(event)
+        is_of_failed_call = event.kind == pb.EVENT_MUNMAP and event.first
+        self.counts["unmatched_free_count"] += not self._seen(event) and not is_of_failed_call
         self._release(event)
 
     def _mprotect(self, event):

@@ -1,8 +1,9 @@
-/* random_calls SEED RARITY LOG: makes random heap, pool and page calls, and writes down each one that succeeds.
+/* random_calls SEED RARITY LOG: makes random heap, pool and page calls, and writes down each one that takes effect.
  *
  * One call in RARITY is of any kind, and the others use the heap. Each 64-bit number on stdin is a count of events to
  * make, after which LOG is up to date and a byte appears on stdout. The threads take turns, so the log's order is the
  * true one. Between the first byte on stdout and the exit, nothing allocates without being written down. */
+#include <errno.h>
 #include <fcntl.h>
 #include <heapwire.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { THREAD_COUNT = 4, SLOT_COUNT = 4096, POOL_BYTES = 2048, PAGE_COUNT = 192, LOG_CAPACITY = 4096 };
@@ -123,6 +125,32 @@ static size_t any_length(void)
     return (1 + below(below(4) ? 4 : 24)) * page_bytes - (below(3) ? 0 : below(page_bytes));
 }
 
+/* How far a call that has failed got. The kernel tells, when it is given the same call for one page after another. */
+static size_t bytes_before_refusal(long call, char *start, size_t size, int request)
+{
+    size_t page_bytes = (size_t)getpagesize(), done_bytes = 0;
+    for (size_t offset = 0; offset < size; offset += page_bytes) {
+        if (syscall(call, start + offset, page_bytes, request) == 0)
+            done_bytes = offset + page_bytes;
+        else if (call != SYS_madvise || errno != ENOMEM)
+            break;
+    }
+    return done_bytes;
+}
+
+static size_t bytes_discarded_by_failure(char *start, size_t size, int advice, int error)
+{
+    if (advice == MADV_COLD || size <= (size_t)getpagesize()) return 0;
+    return error == ENOMEM ? size : bytes_before_refusal(SYS_madvise, start, size, advice);
+}
+
+static void note_failed_replacement(char *start, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += (size_t)getpagesize())
+        if (msync(start + offset, 1, MS_ASYNC) == 0) return;
+    note(MUNMAP, (uintptr_t)start, size, true, 0);
+}
+
 static void use_pages(void)
 {
     static const int advices[] = {MADV_DONTNEED, MADV_DONTNEED,        MADV_FREE,
@@ -142,12 +170,14 @@ static void use_pages(void)
         if (AT(munmap(start, size)) == 0) note(MUNMAP, address, size, 0, 0);
     } else if (choice < 11) {
         int result = AT((choice < 10 ? mprotect(start, size, access) : pkey_mprotect(start, size, access, -1)));
-        if (result == 0) note(MPROTECT, address, size, (uint64_t)access, 0);
+        if (result != 0) size = bytes_before_refusal(SYS_mprotect, start, size, access);
+        if (size) note(MPROTECT, address, size, (uint64_t)access, 0);
     } else if (choice < 15) {
         int advice = advices[below(sizeof advices / sizeof *advices)];
         int result = AT((choice < 14 ? madvise : posix_madvise)(start, size, advice));
         bool is_ignored = choice == 14 && advice == POSIX_MADV_DONTNEED;
-        if (result == 0 && !is_ignored) note(MADVISE, address, size, (uint64_t)advice, 0);
+        if (result != 0) size = bytes_discarded_by_failure(start, size, advice, choice < 14 ? errno : result);
+        if (size && !is_ignored) note(MADVISE, address, size, (uint64_t)advice, 0);
     } else {
         int flags = below(2) ? MREMAP_MAYMOVE | MREMAP_FIXED | (below(4) ? 0 : MREMAP_DONTUNMAP) : 0;
         size_t old_size = flags & MREMAP_DONTUNMAP ? size : below(20) ? any_length() : 0;
@@ -156,6 +186,8 @@ static void use_pages(void)
         if (moved != MAP_FAILED) {
             note(MREMAP_FROM, address, old_size, (uint64_t)flags, 0);
             note(MREMAP_TO, (uintptr_t)moved, size, (uint64_t)flags, 0);
+        } else if (flags) {
+            note_failed_replacement(target, size);
         }
     }
 }

@@ -9,7 +9,7 @@ from harness.cli import environment
 UNSUPPORTED = 77
 
 
-def take_steps(server, program, steps, *wrapper):
+def take_steps(server, program, steps, *wrapper, complete=True):
     """(The unfreed bytes by allocator, what the title printed)."""
     done = subprocess.run([*wrapper, program("page_steps"), *steps.replace(",", "").split()], capture_output=True,
                           env=environment(**server.agent_env), timeout=60)
@@ -18,7 +18,7 @@ def take_steps(server, program, steps, *wrapper):
     assert done.returncode == 0, done.stderr
     server.cli("wait")
     answer = server.cli.json("unfreed")
-    assert answer["complete"]
+    assert answer["complete"] == complete
     return {row["allocator"]: row["unfreed_bytes"] for row in answer["allocators"]}, done.stdout
 
 
@@ -46,6 +46,47 @@ def take_steps(server, program, steps, *wrapper):
 def test_committed_and_reserved_pages_follow_the_steps(server, program, steps, committed, reserved):
     unfreed, _ = take_steps(server, program, steps)
     assert (unfreed.get("virtual", 0), unfreed["reserved"]) == (committed * mmap.PAGESIZE, reserved * mmap.PAGESIZE)
+
+
+@pytest.mark.parametrize("steps, committed, reserved", [
+    ("reserve 100, hole_at 10, ENOMEM open 20", 10, 99),
+    ("reserve 100, hole_at 10, ENOMEM open_with_key 20", 10, 99),
+    ("reserve 100, hole_at 0, ENOMEM open 20", 0, 99),
+    ("reserve 100, hole_at 19, open_at 3, ENOMEM open 20", 19, 99),
+    ("reserve 100, file_at 10, EACCES open 20", 10, 99),
+    ("reserve 1000000, open_at 10, limit_data 500000, ENOMEM open 1000000", 11, 1000000),
+    ("reserve 1000000, limit_data 500000, ENOMEM open 1000000", 0, 1000000),
+    ("map 100, dontneed 100, hole_at 10, ENOMEM close 20", 89, 99),
+    ("map 100, hole_at 10, ENOMEM close_with_key 20, dontneed 4", 95, 99),
+    ("map 100, close 20, hole_at 10, ENOMEM dontneed 20", 80, 99),
+    ("map 100, close 20, hole_at 0, hole_at 10, ENOMEM free 30", 80, 98),
+    ("map 100, close 20, hole_at 10, ENOMEM posix_free 20", 80, 99),
+    ("share 100, close 20, hole_at 10, ENOMEM remove 20", 80, 99),
+    ("map 100, lock_at 10, close 20, EINVAL dontneed 20", 90, 100),
+    ("map 100, lock_at 0, close 20, EINVAL dontneed 20", 100, 100),
+    ("map 100, lock_at 10, close 20, hole_at 3, EINVAL free 20", 90, 99),
+    ("map 100, file_at 10, close 20, EINVAL free 20", 89, 99),
+    ("share 100, private_at 10, close 20, EINVAL remove 20", 90, 100),
+    ("share 100, close 20, EINVAL free 20", 100, 100),
+])
+def test_a_call_that_fails_counts_as_far_as_it_got(server, program, steps, committed, reserved):
+    unfreed, _ = take_steps(server, program, steps)
+    assert (unfreed.get("virtual", 0), unfreed["reserved"]) == (committed * mmap.PAGESIZE, reserved * mmap.PAGESIZE)
+
+
+def test_a_mapping_that_fails_releases_what_the_kernel_has_unmapped_for_it(server, program):
+    """One page is rounded up to a huge one, which is all of the reservation. The second try finds nothing there."""
+    with open("/proc/meminfo") as lines:
+        huge_bytes = next((int(line.split()[1]) << 10 for line in lines if line.startswith("Hugepagesize:")), 2 << 20)
+    steps = f"reserve_aligned {huge_bytes // mmap.PAGESIZE}, open 3, fail_to_replace 1, fail_to_replace 1"
+    unfreed, printed = take_steps(server, program, steps)
+    is_kept = int(printed.split()[0])
+    assert (unfreed["virtual"], unfreed["reserved"]) == (3 * mmap.PAGESIZE * is_kept, huge_bytes * is_kept)
+    assert server.cli.json("info")["unmatched_free_count"] == 0
+
+
+def test_the_session_is_not_complete_if_the_kernel_cannot_be_asked_how_far_a_call_got(server, program):
+    take_steps(server, program, "reserve 100, hole_at 10, limit_files 0, ENOMEM open 20", complete=False)
 
 
 @pytest.mark.parametrize("steps, allocator", [
