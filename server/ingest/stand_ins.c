@@ -61,13 +61,14 @@ static int sweep(struct stand_ins *s, uint64_t now_ns, struct heapwire_error *er
 int stand_ins_add(struct stand_ins *s, const struct late_free *f, uint64_t block_bytes, uint64_t end_id,
                   struct heapwire_error *err)
 {
-    struct stand_in_address *a = find(s, f->address);
-    if (!a) {
+    uint64_t number = map_get(&s->numbers, f->address);
+    if (!number) {
         if (s->addresses.count >= s->sweep_count) TRY(sweep(s, f->time_ns, err));
         TRY(array_push(&s->addresses, err, (struct stand_in_address){.address = f->address}));
-        TRY(map_put(&s->numbers, f->address, s->addresses.count, err));
-        a = &s->addresses.items[s->addresses.count - 1];
+        number = s->addresses.count;
+        TRY(map_put(&s->numbers, f->address, number, err));
     }
+    struct stand_in_address *a = &s->addresses.items[number - 1];
     if (is_too_old(a, f->time_ns)) a->sizes.count = 0;
     a->end_id = end_id;
     a->time_ns = f->time_ns;

@@ -187,6 +187,18 @@ def test_a_free_may_stay_away_while_its_address_is_used_again_and_again(title, s
     assert title.totals()["custom:1"][2:] == (1, 63) and title.counts()[:2] == (0, 0)
 
 
+def test_a_block_stands_in_for_ten_seconds(title):
+    """The size-32 free ends a stand-in, and is of a part at the addresses whose race is longer ago."""
+    for address in range(400):
+        start_ns = 3 * address + (address >= 100) * WINDOW_NS
+        title.custom_alloc(start_ns, 1, address * 64, 32, thread=1)
+        title.custom_alloc(start_ns + 1, 1, address * 64, 64, thread=2)
+        title.custom_free(start_ns + 2, 1, address * 64, thread=3)
+    for address in reversed(range(400)):
+        title.custom_free(WINDOW_NS + 2000 - address, 1, address * 64, 32, thread=1)
+    assert title.totals()["custom:1"][2:] == (100, 100 * 32)
+
+
 def test_an_arena_that_was_reset_may_free_a_part_as_large_as_a_block_that_it_freed_with_size_0(title):
     title.custom_alloc(1, 1, 0, 8)
     title.custom_alloc(2, 1, 0, 16)
