@@ -22,8 +22,9 @@ heapwire_agent_objects(heapwire_agent_core
   linux/signals.c linux/socket.c linux/unread_filter.c)
 heapwire_agent_objects(heapwire_agent_hooks
   linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/imports.c linux/leak_roots.c
-  linux/malloc_hooks.c linux/memory_lock.c linux/new_hooks.c linux/next.c linux/page_failures.c linux/page_hooks.c
-  linux/preload.c linux/program.c linux/sanitizer.c linux/shared.c linux/signal_hooks.c linux/withdraw.c)
+  linux/malloc_hooks.c linux/memory_lock.c linux/new_hooks.c linux/new_modules.c linux/next.c linux/page_failures.c
+  linux/page_hooks.c linux/preload.c linux/program.c linux/sanitizer.c linux/shared.c linux/signal_hooks.c
+  linux/withdraw.c)
 heapwire_agent_objects(heapwire_agent_hookless linux/static.c)
 # The C library declares that some arguments are never NULL, and titles pass NULL for them all the same.
 target_compile_options(heapwire_agent_hooks PRIVATE -fno-builtin -fno-delete-null-pointer-checks)

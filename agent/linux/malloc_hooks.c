@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "agent/linux/heap.h"
-#include "agent/linux/withdraw.h"
+#include "agent/linux/new_modules.h"
 
 static size_t (*usable_size)(void *block);
 
@@ -57,7 +57,7 @@ PLATFORM_INLINE size_t capped_product(size_t count, size_t each_bytes)
 
 LINUX_EXPORT void *calloc(size_t count, size_t size_bytes)
 {
-    withdraw_note_calloc(__builtin_return_address(0));
+    new_modules_note_calloc(__builtin_return_address(0));
     HEAP_ALLOCATE(next()->calloc(count, size_bytes), capped_product(count, size_bytes));
 }
 

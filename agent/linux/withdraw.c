@@ -2,16 +2,13 @@
 
 #include <sys/syscall.h>
 
+#include "agent/linux/new_modules.h"
 #include "agent/stack/dynamic.h"
 #include "agent/warning.h"
 
-struct module withdraw_watched_loader;
-
 static const struct optional_hooks *watched;
-static const struct r_debug *loader_state;
-/* The loader's lock on its list guards these. */
 static size_t startup_count;
-static unsigned long long seen_load_count;
+static bool has_withdrawn; /* The loader's lock on its list guards it. */
 
 static struct dynamic_symbols symbols_of(const struct dl_phdr_info *module)
 {
@@ -20,32 +17,22 @@ static struct dynamic_symbols symbols_of(const struct dl_phdr_info *module)
     return dynamic_symbols_of(&image);
 }
 
-/* Looks at the modules from `begin` to `end` of the loader's list. */
-struct search {
-    size_t begin, end, index;
-    bool wants_import;
-};
+enum use { USE_DEFINES, USE_IMPORTS };
 
-static int search_module(struct dl_phdr_info *module, size_t info_bytes, void *argument)
+static bool uses_a_hook(const struct dl_phdr_info *module, enum use use)
 {
-    (void)info_bytes;
-    struct search *search = argument;
-    size_t index = search->index++;
-    if (index < search->begin || index >= search->end) return 0;
-    if (!search->wants_import && watched->can_stand_in_for(module->dlpi_name)) return 0;
     struct dynamic_symbols symbols = symbols_of(module);
     for (size_t i = 0; i < watched->count; i++) {
         const ElfW(Sym) *symbol = dynamic_symbols_find(&symbols, watched->names[i]);
-        if (symbol && (symbol->st_shndx == SHN_UNDEF) == search->wants_import) return 1;
+        if (symbol && (symbol->st_shndx == SHN_UNDEF) == (use == USE_IMPORTS)) return true;
     }
-    return 0;
+    return false;
 }
 
-static size_t count_modules(void)
+static int imports_from_startup(struct dl_phdr_info *module, size_t info_bytes, void *index)
 {
-    struct search nothing = {0};
-    next_list_modules(search_module, &nothing);
-    return nothing.index;
+    (void)info_bytes;
+    return (*(size_t *)index)++ < startup_count && uses_a_hook(module, USE_IMPORTS);
 }
 
 static int protection_of(const ElfW(Phdr) * segment)
@@ -77,42 +64,21 @@ static int erase_own_symbols(struct dl_phdr_info *module, size_t info_bytes, voi
 /* A program that was linked with the agent may have got these functions from it, and may have yet to bind them. */
 static void withdraw(void)
 {
-    withdraw_watched_loader.size_bytes = 0;
-    if (next_list_modules(search_module, &(struct search){.end = startup_count, .wants_import = true})) return;
+    has_withdrawn = true;
+    if (next_list_modules(imports_from_startup, &(size_t){0})) return;
     if (!next_list_modules(erase_own_symbols, NULL))
         WARN("a plugin's own operator new gives way to the agent's, since the system forbids the agent to step aside");
 }
 
-/* It is a callback only so as to hold the lock, which is recursive. New modules are at the end of the list. */
-static int look(struct dl_phdr_info *first, size_t info_bytes, void *unused)
+static void notice(const struct dl_phdr_info *module)
 {
-    (void)info_bytes, (void)unused;
-    size_t new_count = first->dlpi_adds - seen_load_count;
-    if (!new_count || !withdraw_watched_loader.size_bytes) return 1;
-    seen_load_count = first->dlpi_adds;
-    size_t count = count_modules();
-    struct search newest = {.begin = count > startup_count + new_count ? count - new_count : startup_count,
-                            .end = count};
-    if (next_list_modules(search_module, &newest)) withdraw();
-    return 1;
-}
-
-void withdraw_look_at_new_modules(void)
-{
-    if (loader_state->r_state != RT_ADD) return; /* It also allocates for a new thread. */
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
-    next_list_modules(look, NULL);
-    linux_errand_end(&errand);
+    if (!has_withdrawn && !watched->can_stand_in_for(module->dlpi_name) && uses_a_hook(module, USE_DEFINES)) withdraw();
 }
 
 void withdraw_when_replaced(const struct optional_hooks *hooks)
 {
+    static struct module_watcher watcher = {.notice = notice};
     watched = hooks;
-    startup_count = count_modules();
-    loader_state = next_look_up(RTLD_NEXT, "_r_debug");
-    if (loader_state && next_hook_is_first("calloc"))
-        withdraw_watched_loader = next_module_at(loader_state);
-    else
-        withdraw();
+    startup_count = new_modules_count_all();
+    if (!next_hook_is_first("calloc") || !new_modules_watch(&watcher)) withdraw();
 }

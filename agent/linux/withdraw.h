@@ -1,8 +1,8 @@
 /* withdraw.h: takes hooks out of the loader's sight once they would hide a plugin's own functions.
  *
  * Where the program has no function of some name, the loader binds a plugin's calls to the plugin's own, or to that of
- * a library which came with it. A hook of that name would come first. dlopen() cannot be hooked, but the loader calls
- * calloc() after it has mapped the new files and before it binds them, and that is when the agent looks at them. */
+ * a library which came with it. A hook of that name would come first. So the agent looks at new modules before the
+ * loader binds them. */
 #ifndef HEAPWIRE_AGENT_LINUX_WITHDRAW_H
 #define HEAPWIRE_AGENT_LINUX_WITHDRAW_H
 
@@ -17,15 +17,5 @@ struct optional_hooks {
 /* From now on, withdraws all of these when a module is loaded that defines one, unless they can stand in for it. What
  * is bound to them stays bound. Call it once, in an errand. `hooks` must outlive the call. */
 void withdraw_when_replaced(const struct optional_hooks *hooks);
-
-extern struct module withdraw_watched_loader; /* Empty while nothing is to be withdrawn. */
-
-PLATFORM_COLD void withdraw_look_at_new_modules(void);
-
-PLATFORM_INLINE void withdraw_note_calloc(const void *return_address)
-{
-    if (!PLATFORM_LIKELY(!module_holds(&withdraw_watched_loader, (uintptr_t)return_address)))
-        withdraw_look_at_new_modules();
-}
 
 #endif
