@@ -149,10 +149,10 @@ struct split_unit *split_finder_unit(struct split_finder *f, struct split_skelet
     /* clang can leave the inlined functions in the skeleton as well. */
     if (s.unit || f->problem[0] || dwarf_haschildren(&skeleton->root) > 0) return s.unit;
     if (!s.refusal[0]) snprintf(s.refusal, sizeof s.refusal, "%.600s is missing", path);
-    snprintf(
-        f->problem, sizeof f->problem,
-        "%s, so frames of %.150s lack their inlined functions: put its .dwo files or its .dwp in a --symbols folder",
-        s.refusal, basename(f->request->path));
+    snprintf(f->problem, sizeof f->problem,
+             "%s, so frames of %.150s lack their inlined functions, and a line may be that of an inlined function: put "
+             "its .dwo files or its .dwp in a --symbols folder",
+             s.refusal, basename(f->request->path));
     return NULL;
 }
 

@@ -108,7 +108,8 @@ START_TEST(a_dwo_file_that_is_missing_or_of_another_build_is_named)
     ck_assert_ptr_nonnull(symbols_problem(s));
     ck_assert_ptr_nonnull(
         strstr(symbols_problem(s), _i ? "obj/world.dwo is of another build" : "obj/world.dwo is missing"));
-    ck_assert_ptr_nonnull(strstr(symbols_problem(s), "inlined functions"));
+    ck_assert_ptr_nonnull(strstr(symbols_problem(s), "lack their inlined functions"));
+    ck_assert_ptr_nonnull(strstr(symbols_problem(s), "a line may be that of an inlined function"));
     symbols_close(s);
 }
 END_TEST
