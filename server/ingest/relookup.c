@@ -111,7 +111,7 @@ int relookup_open(struct store *session, struct symbol_dirs dirs, const struct q
     struct relookup *r = *out = calloc(1, sizeof *r);
     if (!r) return error_no_memory(err);
     r->namer.dirs = dirs;
-    r->namer.downloads = (struct symbols_downloads){.progress = report_download, .context = r};
+    r->namer.downloads = (struct symbols_downloads){.progress = report_download, .context = r, .asks_again = true};
     r->sink = sink;
     r->store = session;
     return look_up(r, sink, err);

@@ -14,6 +14,7 @@ add_library(
   debug_units.c
   demangle.c
   download.c
+  download_log.c
   elf_file.c
   elf_find.c
   elf_symbols.c

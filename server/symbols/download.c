@@ -2,12 +2,14 @@
 
 #include "proto/units.h"
 #include "server/base/path.h"
+#include "server/symbols/download_log.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Linked in, the library and its dozens of others for HTTP and TLS would slow the start of every command. */
@@ -16,6 +18,7 @@
 struct transfer {
     const struct symbols_request *request;
     bool cancelled;
+    struct download_log log;
 };
 
 bool download_is_possible(const struct symbols_request *request)
@@ -62,35 +65,74 @@ static int fetch(void *library, struct transfer *t, enum download_kind kind, cha
     if (!client) return -ENOMEM;
     CALL(library, debuginfod_set_user_data, client, t);
     CALL(library, debuginfod_set_progressfn, client, on_progress);
+    int log_fd = download_log_open();
+    if (log_fd >= 0) CALL(library, debuginfod_set_verbose_fd, client, log_fd);
     const uint8_t *id = t->request->build_id;
     int id_bytes = (int)t->request->build_id_bytes;
     int fd = kind == DOWNLOAD_DEBUG_INFO ? CALL(library, debuginfod_find_debuginfo, client, id, id_bytes, path)
                                          : CALL(library, debuginfod_find_executable, client, id, id_bytes, path);
     CALL(library, debuginfod_end, client);
+    download_log_finish(log_fd, &t->log);
     return fd;
 }
 
-char *download(const struct symbols_request *request, enum download_kind kind)
+/* The client notes a miss as an empty file, and then asks no server for minutes. It takes most failures for misses. */
+static bool forget_miss(const struct transfer *t, enum download_kind kind)
 {
-    struct symbols_downloads *downloads = request->downloads;
-    if (downloads->failure[0]) return NULL;
-    void *library = open_library();
-    if (!library) {
-        snprintf(downloads->failure, sizeof downloads->failure, "%s is not installed", DEBUGINFOD_SONAME);
-        return NULL;
-    }
+    char path[2 * PATH_MAX];
+    if (!t->log.cache_folder[0]) return false;
+    size_t length = (size_t)snprintf(path, sizeof path, "%s/", t->log.cache_folder);
+    for (size_t i = 0; i < t->request->build_id_bytes && length < PATH_MAX; i++)
+        length += (size_t)snprintf(path + length, sizeof path - length, "%02x", t->request->build_id[i]);
+    snprintf(path + length, sizeof path - length, "/%s", kind == DOWNLOAD_DEBUG_INFO ? "debuginfo" : "executable");
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0 && unlink(path) == 0;
+}
+
+static void note_error(const struct transfer *t, int error, struct download *d)
+{
+    char *for_all = t->request->downloads->failure;
+    const char *detail = t->log.failure;
+    if (t->cancelled)
+        snprintf(for_all, SYMBOLS_FAILURE_BYTES, "the download was cancelled");
+    else if (error == EFBIG)
+        snprintf(d->failure, sizeof d->failure, "the file is larger than " DEBUGINFOD_MAXSIZE_ENV_VAR);
+    else if (error != ENOENT) /* A server that cannot be reached would cost every other module the same timeout. */
+        snprintf(for_all, SYMBOLS_FAILURE_BYTES, *detail ? "%s (%s)" : "%s%s", strerror(error), detail);
+    else if (*detail)
+        snprintf(d->failure, sizeof d->failure, "%s", detail);
+}
+
+/* Returns whether it has removed what the cache had answered with, so that the servers are worth asking. */
+static bool attempt(void *library, const struct symbols_request *request, bool is_last, struct download *d)
+{
     struct transfer t = {.request = request};
     char *path = NULL;
-    int fd = fetch(library, &t, kind, &path);
-    dlclose(library);
-    downloads->progress(downloads->context, NULL);
-    if (fd >= 0) {
-        close(fd);
-        return path;
+    int fd = fetch(library, &t, d->kind, &path);
+    bool may_repeat = !is_last && !t.log.asked_a_server && !t.cancelled;
+    if (fd < 0) {
+        note_error(&t, -fd, d);
+        if (t.cancelled || t.log.failure[0]) forget_miss(&t, d->kind);
+        return may_repeat && fd == -ENOENT && request->downloads->asks_again && forget_miss(&t, d->kind);
     }
-    /* A server that cannot be reached would cost every other module the same timeout. */
-    if (t.cancelled || (fd != -ENOENT && fd != -EFBIG))
-        snprintf(downloads->failure, sizeof downloads->failure, "%s",
-                 t.cancelled ? "the download was cancelled" : strerror(-fd));
-    return NULL;
+    close(fd);
+    const char *refusal = path ? d->take(path, d->context) : NULL;
+    bool repeats = refusal && unlink(path) == 0 && may_repeat;
+    if (refusal && !repeats) snprintf(d->failure, sizeof d->failure, "what the server sent %s", refusal);
+    free(path);
+    return repeats;
+}
+
+void download(const struct symbols_request *request, struct download *d)
+{
+    struct symbols_downloads *downloads = request->downloads;
+    void *library = downloads->failure[0] ? NULL : open_library();
+    if (library) {
+        if (attempt(library, request, false, d)) attempt(library, request, true, d);
+        dlclose(library);
+        downloads->progress(downloads->context, NULL);
+    } else if (!downloads->failure[0]) {
+        snprintf(downloads->failure, sizeof downloads->failure, "%s is not installed", DEBUGINFOD_SONAME);
+    }
+    if (downloads->failure[0]) memcpy(d->failure, downloads->failure, sizeof d->failure);
 }

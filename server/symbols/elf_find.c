@@ -231,24 +231,34 @@ static void search(const struct symbols_request *request, struct elf_files *out)
         snprintf(out->problem, sizeof out->problem, "%.800s %s%s", request->path, why, tail);
 }
 
-static void try_download(struct search *s, enum download_kind kind)
+static const char *take_download(const char *path, void *context)
 {
-    char *path = download(s->request, kind);
-    if (path) try_any_file(path, s);
-    free(path);
+    struct search *s = context;
+    const char *why;
+    struct elf_file *f = elf_file_open(path, &why);
+    if (!f) return why;
+    bool has_symbols = elf_file_has_debug_info(f) || elf_file_table_source(f) != SYMBOLS_NONE;
+    if (has_symbols && has_right_id(s, f)) {
+        keep_if_better(s, f);
+        return NULL;
+    }
+    elf_file_close(f);
+    return has_symbols ? "is of another build" : "has no symbols, or is cut short";
 }
 
 static void search_servers(const struct symbols_request *request, struct elf_files *out)
 {
     struct search s = {.request = request, .files = out};
+    struct download d = {.kind = DOWNLOAD_DEBUG_INFO, .take = take_download, .context = &s};
     enum symbols_source before = elf_files_source(out);
-    try_download(&s, DOWNLOAD_DEBUG_INFO);
-    if (elf_files_source(out) == SYMBOLS_NONE) try_download(&s, DOWNLOAD_EXECUTABLE);
+    download(request, &d);
+    d.kind = DOWNLOAD_EXECUTABLE;
+    if (elf_files_source(out) == SYMBOLS_NONE) download(request, &d);
     if (elf_files_source(out) > before) out->problem[0] = '\0';
-    if (out->debug || !request->downloads->failure[0]) return;
+    if (out->debug || !d.failure[0]) return;
     size_t length = strlen(out->problem);
     snprintf(out->problem + length, sizeof out->problem - length, "%sdebuginfod gave nothing for %.255s: %s",
-             length ? "; " : "", basename(request->path), request->downloads->failure);
+             length ? "; " : "", basename(request->path), d.failure);
 }
 
 typedef void searcher(const struct symbols_request *request, struct elf_files *out);

@@ -23,14 +23,15 @@ struct symbols_table_copy {
     bool only_exports;
 };
 
-enum { SYMBOLS_ACTIVITY_BYTES = 160 };
+enum { SYMBOLS_ACTIVITY_BYTES = 160, SYMBOLS_FAILURE_BYTES = 256 };
 
 /* What modules share for their downloads from debuginfod servers. Zero it, and set the first two. */
 struct symbols_downloads {
     /* Gets a line for the user during a download, and NULL after it. To return false ends it and all later ones. */
     bool (*progress)(void *context, const char *activity);
     void *context;
-    char failure[128]; /* Why no more are tried, or empty. */
+    bool asks_again;                     /* Also for a file that the cache remembers no server to have. */
+    char failure[SYMBOLS_FAILURE_BYTES]; /* Why no more are tried, or empty. */
 };
 
 struct symbols_request {

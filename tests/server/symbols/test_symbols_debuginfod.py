@@ -21,6 +21,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         file = self.server.files.get(self.path)
         if not file:
             return self.send_error(404)
+        if callable(file):
+            return file(self)
         content = file.read_bytes()
         self.send_response(200)
         self.send_header("Content-Length", str(len(content)))
@@ -29,6 +31,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(content[:2048])
             self.server.sends_rest.wait(60)
             self.wfile.write(content[2048:])
+
+    def answer(self, content, promised_bytes=None):
+        self.send_response(200)
+        if promised_bytes:
+            self.send_header("Content-Length", str(promised_bytes))
+        self.end_headers()
+        self.wfile.write(content)
 
     def log_message(self, *_):
         pass
@@ -78,11 +87,76 @@ def test_missing_debug_info_is_downloaded_once(heapwire, debuginfod, built, titl
     assert not [path for path in debuginfod.requests if build_id(built / "loader") in path], "it has its own"
 
 
-def test_a_file_of_another_build_is_not_used(heapwire, debuginfod, built, title):
-    debuginfod.files[debuginfod.plugin_url] = built / "other"
+FAILURES = {
+    "HTTP 500": lambda request, built: request.send_error(500),
+    "HTTP 403": lambda request, built: request.send_error(403),
+    "without a file": lambda request, built: request.answer(b""),
+    "bytes": lambda request, built: request.answer((built / "debug").read_bytes()[:2000], 9000),
+    "cut short": lambda request, built: request.answer((built / "debug").read_bytes()[:2000]),
+    "is not an ELF file": lambda request, built: request.answer(b"<html>Log in</html>"),
+    "is of another build": lambda request, built: request.answer((built / "other").read_bytes()),
+}
+
+
+@pytest.mark.parametrize("why", FAILURES)
+@pytest.mark.parametrize("retry", ["symbolize", "run"])
+def test_a_failure_is_told_and_not_remembered(heapwire, debuginfod, built, title, why, retry):
+    debuginfod.files[debuginfod.plugin_url] = lambda request: FAILURES[why](request, built)
     heapwire.record(*title, env=debuginfod.env)
-    assert debuginfod.plugin_url in debuginfod.requests
-    assert plugin_frames(heapwire.json("unfreed", "latest"))[1] == ("plugin_leak", None)
+    answer = heapwire.json("unfreed", "latest")
+    assert plugin_frames(answer)[1] == ("plugin_leak", None)
+    (warning,) = answer["warnings"]
+    assert why in warning.partition("debuginfod gave nothing for plugin.so: ")[2]
+
+    debuginfod.files[debuginfod.plugin_url] = built / "debug"
+    heapwire(*(["run", "--", *title] if retry == "run" else ["symbolize", "latest"]), env=debuginfod.env)
+    answer = heapwire.json("unfreed", "latest")
+    assert (plugin_frames(answer), answer["warnings"]) == (WITH_LINES, [])
+
+
+def test_a_miss_has_no_warning_and_only_symbolize_asks_again(heapwire, debuginfod, built, title):
+    debuginfod.files.clear()
+    for _ in range(2):
+        heapwire.record(*title, env=debuginfod.env)
+        assert heapwire.json("unfreed", "latest")["warnings"] == []
+    assert debuginfod.requests.count(debuginfod.plugin_url) == 1
+    debuginfod.files[debuginfod.plugin_url] = built / "debug"
+    heapwire("symbolize", "latest", env=debuginfod.env)
+    assert plugin_frames(heapwire.json("unfreed", "latest")) == WITH_LINES
+
+
+def test_a_folder_that_lacks_the_file_is_a_miss(heapwire, debuginfod, title, tmp_path):
+    heapwire.record(*title, env={**debuginfod.env, "DEBUGINFOD_URLS": tmp_path.as_uri()})
+    assert heapwire.json("unfreed", "latest")["warnings"] == []
+
+
+def test_a_bad_file_that_another_client_left_in_the_cache_is_replaced(heapwire, debuginfod, built, title):
+    folder = debuginfod.env["DEBUGINFOD_CACHE_PATH"] / build_id(built / "whole")
+    folder.mkdir(parents=True)
+    (folder / "debuginfo").write_text("<html>Log in</html>")
+    heapwire.record(*title, env=debuginfod.env)
+    answer = heapwire.json("unfreed", "latest")
+    assert (plugin_frames(answer), answer["warnings"]) == (WITH_LINES, [])
+
+
+def test_a_failure_for_one_file_does_not_end_the_downloads(heapwire, debuginfod, built, title, tmp_path):
+    first = build_plugin(tmp_path / "first.so", "-s", "-Dplugin_block=first_block")
+    debuginfod.files[f"/buildid/{build_id(first)}/debuginfo"] = lambda request: request.send_error(500)
+    heapwire.record(built / "loader", first, "load", "call", *title[1:], env=debuginfod.env)
+    answer = heapwire.json("unfreed", "latest")
+    assert "plugin_inner" in [entry["stack"][0]["name"] for entry in answer["stacks"]]
+    (warning,) = answer["warnings"]
+    assert "first.so: the server answered HTTP 500" in warning
+
+
+def test_a_file_over_the_limit_of_size_is_named_in_a_warning(heapwire, debuginfod, title):
+    heapwire.record(*title, env={**debuginfod.env, "DEBUGINFOD_MAXSIZE": 100})
+    (warning,) = heapwire.json("unfreed", "latest")["warnings"]
+    assert "plugin.so: the file is larger than DEBUGINFOD_MAXSIZE" in warning
+
+
+def test_the_clients_log_still_reaches_stderr_on_request(heapwire, debuginfod, title):
+    assert debuginfod.plugin_url in heapwire.record(*title, env={**debuginfod.env, "DEBUGINFOD_VERBOSE": 1}).stderr
 
 
 def test_a_server_that_cannot_be_reached_is_named_in_a_warning(heapwire, title, tmp_path):
