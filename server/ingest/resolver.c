@@ -56,6 +56,7 @@ struct resolver {
     struct store *store; /* The rest is the thread's. */
     struct namer namer;
     ARRAY(struct module) modules;
+    struct map table_counts; /* By a hash of the path and inode of a module without a build id. */
     uint64_t code_count;
     struct chunk_writer rows;
     struct codec codec;
@@ -74,6 +75,19 @@ static void work_free(struct work *w)
     free(w->codes.items);
 }
 
+/* Builds without an id can follow each other at one path and inode. The agent sends a table with the first load of
+ * each. */
+static int identify_file(struct resolver *r, const struct module_ref *ref, uint64_t *out, struct heapwire_error *err)
+{
+    *out = ref->inode;
+    if (ref->build_id_bytes) return 0;
+    uint64_t key = mix_u64(ref->inode);
+    for (const char *at = ref->path; *at; at++) key = mix_u64(key + (uint8_t)*at);
+    uint64_t count = map_get(&r->table_counts, key) + (ref->table.entries_bytes != 0);
+    *out = key + count;
+    return count ? map_put(&r->table_counts, key, count, err) : 0;
+}
+
 static int open_module(struct resolver *r, const struct module_ref *ref, struct heapwire_error *err)
 {
     char held_path[REGULAR_FILE_FD_PATH_BYTES];
@@ -83,7 +97,9 @@ static int open_module(struct resolver *r, const struct module_ref *ref, struct 
                                       .build_id_bytes = ref->build_id_bytes,
                                       .mapped_path = ref->held_fd < 0 ? NULL : held_path,
                                       .table = ref->table};
-    TRY(namer_add_module(&r->namer, request, ref->inode, err));
+    uint64_t file;
+    TRY(identify_file(r, ref, &file, err));
+    TRY(namer_add_module(&r->namer, request, file, err));
     return array_push(&r->modules, err, (struct module){0});
 }
 
@@ -300,6 +316,7 @@ void resolver_close(struct resolver *r)
     work_free(&r->waiting);
     namer_free(&r->namer);
     free(r->modules.items);
+    map_free(&r->table_counts);
     chunk_writer_free(&r->rows);
     codec_free(&r->codec);
     free(r);

@@ -20,7 +20,7 @@ struct stored_symbol {
 
 struct module_name {
     const char *file_name;
-    uint32_t file; /* The same for all loads of one path. */
+    uint32_t file; /* The same for all loads of one build from one path. */
 };
 
 struct loader {
@@ -32,7 +32,7 @@ struct loader {
     ARRAY(struct stored_symbol) symbols;
     ARRAY(const char *) texts;
     ARRAY(struct module_name) modules;
-    struct intern paths;
+    struct intern paths, builds, files;
     struct map functions, places; /* By a hash of what makes them one: the first frame plus 1. */
 };
 
@@ -97,7 +97,11 @@ static int read_modules(struct loader *l)
     while (cursor_next(&c)) {
         const char *path = cursor_text(&c, 0, &l->view->arena);
         struct module_name module = {.file_name = path_file_name(path)};
-        if (c.rc == 0) c.rc = intern_add(&l->paths, path, strlen(path), &module.file, l->err);
+        const char *build_id = cursor_text(&c, 1, &l->view->arena);
+        uint32_t key[2] = {0};
+        if (c.rc == 0) c.rc = intern_add(&l->paths, path, strlen(path), &key[0], l->err);
+        if (c.rc == 0) c.rc = intern_add(&l->builds, build_id, strlen(build_id) + 1, &key[1], l->err);
+        if (c.rc == 0) c.rc = intern_add(&l->files, key, sizeof key, &module.file, l->err);
         if (c.rc == 0) c.rc = array_push(&l->modules, l->err, module);
     }
     return cursor_close(&c);
@@ -195,6 +199,8 @@ int view_need_names(struct view *v, struct heapwire_error *err)
     free(l.texts.items);
     free(l.modules.items);
     intern_free(&l.paths);
+    intern_free(&l.builds);
+    intern_free(&l.files);
     map_free(&l.functions);
     map_free(&l.places);
     if (rc < 0) {
