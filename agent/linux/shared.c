@@ -2,7 +2,9 @@
 #include "agent/api.h"
 #include "agent/linux/environment.h"
 #include "agent/linux/heap.h"
+#include "agent/linux/new_modules.h"
 #include "agent/linux/sanitizer.h"
+#include "agent/stack/symbol_copy.h"
 #include "agent/warning.h"
 
 const unsigned linux_variant_kinds = KIND_ALL;
@@ -28,9 +30,16 @@ void linux_variant_configure(const char *const *environment)
     environment_save(environment, next_own_module.path);
 }
 
+static void copy_symbols(const struct dl_phdr_info *module)
+{
+    if (linux_is_recording()) symbol_copy_take_ahead(module);
+}
+
 void linux_variant_begin(const struct settings *settings)
 {
+    static struct module_watcher watcher = {.notice = copy_symbols};
     (void)settings;
+    new_modules_watch(&watcher);
     stack_hide(next_own_module.begin, next_own_module.begin + next_own_module.size_bytes);
 }
 

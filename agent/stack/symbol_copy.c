@@ -1,6 +1,7 @@
 #include "agent/stack/symbol_copy.h"
 
 #include "agent/stack/dynamic.h"
+#include "agent/stack/lock.h"
 #include "agent/stack/os.h"
 #include "proto/text.h"
 #include "proto/wire.h"
@@ -8,34 +9,41 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The title pays for the copies. One whose file is already gone is sure to be needed, so it may be larger. */
+/* The title pays for the copies. One whose file is gone, or likely to go, is needed more, so it may be larger. Copies
+ * of other files that are taken ahead may never be needed, so they leave room for those that are. */
 enum {
     MAX_BYTES = 512 << 10,
     MAX_TOTAL_BYTES = 16 << 20,
+    MAX_TOTAL_BYTES_AHEAD = MAX_TOTAL_BYTES / 2,
     MAX_BYTES_IF_DELETED = 8 << 20,
     MAX_TOTAL_BYTES_IF_DELETED = 64 << 20,
     PAGE_BYTES = 4096,
+    HEAD_BYTES = 1024,       /* Of a file: its headers, and as a rule its build id. */
     GET_OPEN_FILE_LOCK = 36, /* F_OFD_GETLK, which older headers lack. */
 };
 
-/* The entries, their names and the path follow it. */
+/* The entries and their names follow it. */
 struct copy {
     struct stack_symbols symbols;
     struct copy *next;
-    const char *path;
-    uint64_t inode;
+    uint64_t told_path; /* The hash of the path that it was first sent with, or 0. */
     uint8_t build_id[WIRE_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;
+
+    /* For a module without a build id. */
+    uint64_t inode; /* 0 once that is another file's. */
+    size_t code_end_bytes;
+    uint64_t entries_offset, names_offset;
 };
 
 struct job {
     const struct image *image;
-    const char *path;
     uint64_t inode;
     size_t room_bytes;
 };
@@ -48,14 +56,13 @@ static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uin
     if (!entries_bytes || !names_bytes || entries_bytes > job->room_bytes ||
         names_bytes > job->room_bytes - entries_bytes)
         return NULL;
-    size_t path_bytes = strlen(job->path) + 1,
-           size_bytes = sizeof(struct copy) + entries_bytes + names_bytes + path_bytes;
+    size_t size_bytes = sizeof(struct copy) + entries_bytes + names_bytes;
     struct copy *copy = os_map(size_bytes);
     if (!copy) return NULL;
     total_bytes += (size_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     uint8_t *entries = (uint8_t *)(copy + 1), *names = entries + entries_bytes;
     copy->symbols = (struct stack_symbols){entries, names, entries_bytes, names_bytes, false};
-    copy->path = memcpy(names + names_bytes, job->path, path_bytes);
+    copy->code_end_bytes = job->image->code_end - job->image->start;
     copy->inode = job->inode;
     copy->build_id_bytes = job->image->build_id_bytes;
     if (copy->build_id_bytes) memcpy(copy->build_id, job->image->build_id, copy->build_id_bytes);
@@ -65,6 +72,16 @@ static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uin
 static bool read_at(long file, uint64_t offset, void *out, size_t size_bytes)
 {
     return syscall(SYS_pread64, file, out, size_bytes, offset) == (long)size_bytes;
+}
+
+static bool file_has(long file, uint64_t offset, const uint8_t *bytes, size_t size_bytes)
+{
+    static uint8_t block[4 * PAGE_BYTES];
+    for (size_t at = 0; at < size_bytes; at += sizeof block) {
+        size_t step_bytes = size_bytes - at < sizeof block ? size_bytes - at : sizeof block;
+        if (!read_at(file, offset + at, block, step_bytes) || memcmp(block, bytes + at, step_bytes) != 0) return false;
+    }
+    return true;
 }
 
 static struct copy *copy_symtab(const struct job *job, long file)
@@ -80,19 +97,30 @@ static struct copy *copy_symtab(const struct job *job, long file)
         struct copy *copy = make_copy(job, entries.sh_size, names.sh_size);
         bool whole = copy && read_at(file, entries.sh_offset, copy->symbols.entries, entries.sh_size) &&
                      read_at(file, names.sh_offset, copy->symbols.names, names.sh_size);
-        return whole ? copy : NULL;
+        if (!whole) return NULL;
+        copy->entries_offset = entries.sh_offset;
+        copy->names_offset = names.sh_offset;
+        return copy;
     }
     return NULL;
 }
 
-/* By now the name may lead to a pipe or any other file of the title's, which is not to be opened. */
-static long open_if_mapped(const struct job *job, const char *name)
+/* By now the name may lead to a pipe or any other file of the title's, which is not to be opened. NULL if so. */
+static const struct stat *status_if_regular(const char *name)
 {
     static struct stat status;
-    if (syscall(SYS_newfstatat, AT_FDCWD, name, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
-        status.st_ino != job->inode)
-        return -1;
+    return syscall(SYS_newfstatat, AT_FDCWD, name, &status, 0) == 0 && S_ISREG(status.st_mode) ? &status : NULL;
+}
+
+static long open_file(const char *name)
+{
     return syscall(SYS_openat, AT_FDCWD, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static long open_if_mapped(const struct job *job, const char *name)
+{
+    const struct stat *status = status_if_regular(name);
+    return status && status->st_ino == job->inode ? open_file(name) : -1;
 }
 
 /* Closing it would drop the locks that the title has on the file. */
@@ -103,10 +131,10 @@ static void close_unless_locked(long file)
         syscall(SYS_close, file);
 }
 
-static struct copy *copy_from_file(const struct job *job, const char *loaded_as)
+static struct copy *copy_from_file(const struct job *job, const char *path, const char *loaded_as)
 {
     int saved = errno;
-    long file = open_if_mapped(job, job->path);
+    long file = open_if_mapped(job, path);
     if (file < 0) file = open_if_mapped(job, loaded_as);
     struct copy *copy = file < 0 ? NULL : copy_symtab(job, file);
     if (file >= 0) close_unless_locked(file);
@@ -133,23 +161,101 @@ static bool is_of_the_system(const char *path)
     return text_starts_with(path, "/usr/lib") || text_starts_with(path, "/lib/") || text_starts_with(path, "/lib64/");
 }
 
+static bool is_same_build(const struct copy *copy, const struct image *image, uint64_t inode)
+{
+    if (copy->build_id_bytes != image->build_id_bytes) return false;
+    if (image->build_id_bytes) return memcmp(copy->build_id, image->build_id, image->build_id_bytes) == 0;
+    return copy->inode == inode && copy->code_end_bytes == image->code_end - image->start;
+}
+
+static void add(struct copy *copy)
+{
+    copy->next = copies;
+    atomic_signal_fence(memory_order_release); /* Another thread may fork. */
+    copies = copy;
+}
+
+static uint64_t hash_of(const char *path)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *path; path++) hash = (hash ^ (uint8_t)*path) * UINT64_C(0x100000001b3);
+    return hash | 1;
+}
+
 const struct stack_symbols *symbol_copy_take(const struct image *image, const struct mapping *mapping, const char *path,
                                              const char *loaded_as)
 {
     if (!mapping->inode || (is_of_the_system(path) && !mapping->is_deleted)) return NULL;
-    for (const struct copy *copy = copies; copy; copy = copy->next) {
-        bool same_build = copy->build_id_bytes == image->build_id_bytes &&
-                          (image->build_id_bytes ? memcmp(copy->build_id, image->build_id, image->build_id_bytes) == 0
-                                                 : copy->inode == mapping->inode);
-        if (same_build && strcmp(copy->path, path) == 0) return NULL;
-        if (same_build && image->build_id_bytes && !copy->symbols.only_exports) return &copy->symbols;
+    uint64_t told_path = hash_of(path);
+    for (struct copy *copy = copies; copy; copy = copy->next) {
+        if (!is_same_build(copy, image, mapping->inode)) continue;
+        if (copy->told_path == told_path) return NULL;
+        if (!copy->told_path) copy->told_path = told_path;
+        if (!copy->symbols.only_exports) return &copy->symbols;
     }
     if (total_bytes >= (mapping->is_deleted ? MAX_TOTAL_BYTES_IF_DELETED : MAX_TOTAL_BYTES)) return NULL;
-    struct job job = {image, path, mapping->inode, mapping->is_deleted ? MAX_BYTES_IF_DELETED : MAX_BYTES};
-    struct copy *copy = copy_from_file(&job, loaded_as);
+    struct job job = {image, mapping->inode, mapping->is_deleted ? MAX_BYTES_IF_DELETED : MAX_BYTES};
+    struct copy *copy = copy_from_file(&job, path, loaded_as);
     if (!copy) copy = copy_from_memory(&job);
     if (!copy) return NULL;
-    copy->next = copies;
-    copies = copy;
+    copy->told_path = told_path;
+    add(copy);
     return &copy->symbols;
+}
+
+static bool is_likely_to_go(const char *name, const struct stat *status)
+{
+    static const char *const places[] = {"/proc/", "/dev/", "/run/", "/tmp/", "/var/tmp/"};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        if (text_starts_with(name, places[i])) return true;
+    return status->st_nlink == 0;
+}
+
+static struct copy *find_symtab(const struct image *image, uint64_t inode)
+{
+    struct copy *copy = copies;
+    while (copy && (copy->symbols.only_exports || !is_same_build(copy, image, inode))) copy = copy->next;
+    return copy;
+}
+
+/* A file can be written over, and a new one can get the inode of one that is gone. */
+static void disown_if_outdated(struct copy *copy, long file)
+{
+    const struct stack_symbols *table = &copy->symbols;
+    if (!file_has(file, copy->entries_offset, table->entries, table->entries_bytes) ||
+        !file_has(file, copy->names_offset, table->names, table->names_bytes))
+        copy->inode = 0;
+}
+
+/* Reading /proc/self/maps would cost more than the load, so it is by its head that the file is known to be the one
+ * that was mapped. */
+static void copy_ahead(const struct image *image, const char *name)
+{
+    if (image->build_id_bytes && find_symtab(image, 0)) return;
+    const struct stat *status = status_if_regular(name);
+    if (!status) return;
+    bool is_going = is_likely_to_go(name, status);
+    bool has_room = total_bytes < (is_going ? MAX_TOTAL_BYTES_IF_DELETED : MAX_TOTAL_BYTES_AHEAD);
+    struct job job = {image, status->st_ino, is_going ? MAX_BYTES_IF_DELETED : MAX_BYTES};
+    struct copy *known = find_symtab(image, job.inode);
+    long file = has_room || known ? open_file(name) : -1;
+    if (file < 0) return;
+    if (known) disown_if_outdated(known, file);
+    if (has_room && !(known && known->inode) && image->start % PAGE_BYTES == 0 && os_is_readable(image->start) &&
+        file_has(file, 0, (const uint8_t *)image->start, HEAD_BYTES)) {
+        struct copy *copy = copy_symtab(&job, file);
+        if (copy) add(copy);
+    }
+    close_unless_locked(file);
+}
+
+void symbol_copy_take_ahead(const struct dl_phdr_info *module)
+{
+    if (is_of_the_system(module->dlpi_name) || !lock_acquire()) return;
+    int saved = errno;
+    struct image image;
+    image_read_listed(module, &image);
+    copy_ahead(&image, module->dlpi_name);
+    errno = saved;
+    lock_release();
 }

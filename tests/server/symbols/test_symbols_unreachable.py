@@ -6,12 +6,13 @@ import subprocess
 import pytest
 
 from elf_titles import PLUGIN_BYTES, WITH_LINES, build, build_plugin, plugin_frames, stack_of
-from harness import paths
-from harness.cli import names
+from harness import accounts, paths
+from harness.cli import Heapwire, names
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
 NAMES = ["plugin_inner", "plugin_leak"]
+WITHOUT_LINES = [(name, None) for name in NAMES]
 
 
 def needs(*command):
@@ -26,6 +27,7 @@ def built(tmp_path_factory):
     build_plugin(folder / "plugin.so")
     build_plugin(folder / "no_id.so", "-Wl,--build-id=none")
     build_plugin(folder / "other_no_id.so", "-Wl,--build-id=none", "-Dplugin_inner=wrong_build")
+    build_plugin(folder / "twin.so", "-Wl,--build-id=0x" + "12" * 20)
     return folder
 
 
@@ -73,6 +75,31 @@ def test_a_library_that_is_gone_at_once_has_names(heapwire, built, plugin, steps
     assert [name for name, _ in plugin_frames(leaks(heapwire, built / "loader", plugin, *steps.split()))] == NAMES
 
 
+@pytest.fixture
+def user(built):
+    """The command as an ordinary user, and a folder of that user's with the fixtures."""
+    with accounts.installation() as folder:
+        home = shutil.copytree(built, folder / "home")
+        os.chown(home, accounts.OWNER, accounts.OWNER)
+        yield Heapwire((*accounts.prefix(accounts.OWNER), folder / "bin/heapwire"), HEAPWIRE_STORE=home / "store"), home
+
+
+@accounts.needs_root
+@pytest.mark.parametrize("file", ["plugin.so", "no_id.so"])
+@pytest.mark.parametrize("steps", ["load unlink call", "memfd load close call", "forbid-fcntl memfd load close call",
+                                   "memfd load close unload {} memfd load close call"])
+def test_a_library_that_is_only_mapped_has_names_for_any_user(user, file, steps):
+    cli, home = user
+    assert plugin_frames(leaks(cli, home / "loader", home / file, *steps.format(home / file).split())) == WITHOUT_LINES
+
+
+@pytest.mark.parametrize("second, counts", [("plugin.so", [2]), ("twin.so", [1, 1])])
+def test_two_builds_of_one_name_are_two_stacks(heapwire, built, second, counts):
+    steps = ["memfd", "load", "call", "unload"]
+    answer = leaks(heapwire, built / "loader", built / "plugin.so", *steps, built / second, *steps)
+    assert [entry["unfreed_count"] for entry in answer["stacks"] if entry["stack"][0]["name"] == NAMES[0]] == counts
+
+
 @needs("unshare", "--mount", "--pid", "--fork")
 @pytest.mark.parametrize("file, flags", [("plugin.so", []), ("no_id.so", []), ("plugin.so", ["--pid", "--fork"])])
 def test_a_library_in_another_mount_namespace_has_names_and_lines(server, spawn, built, tmp_path, file, flags):
@@ -90,16 +117,27 @@ def test_a_library_in_another_mount_namespace_has_names_and_lines(server, spawn,
 class TestFarCollector:
     def test_a_memfd_has_names_and_gets_its_lines_from_symbolize(self, far_server, built, plugin):
         answer = leaks(far_server.cli, built / "loader", plugin, "memfd", "load", "call")
-        assert plugin_frames(answer) == [(name, None) for name in NAMES]
+        assert plugin_frames(answer) == WITHOUT_LINES
         (warning,) = answer["warnings"]
         assert "/memfd:plugin is only in the title's memory" in warning and "no lines" in warning
         far_server.cli("symbolize", "latest", "--symbols", built)
         answer = far_server.cli.json("unfreed", "latest")
         assert (plugin_frames(answer), answer["warnings"]) == (WITH_LINES, [])
 
+    def test_a_library_outside_the_temporary_folders_has_names_once_deleted(self, far_server, built, plugin, tmp_path):
+        far_server.cli.record(built / "loader", "./plugin.so", "load", "unlink", "call", cwd=tmp_path)
+        assert plugin_frames(far_server.cli.json("unfreed", "latest")) == WITHOUT_LINES
+
+    def test_builds_without_an_id_at_one_inode_keep_their_own_names(self, far_server, built, tmp_path):
+        plugin = shutil.copy(built / "other_no_id.so", tmp_path / "lib.so")
+        answer = leaks(far_server.cli, built / "loader", plugin, "load", "call", "unload", f"<{built / 'no_id.so'}",
+                       "load", "unlink", "call")
+        inner = [entry["stack"][0]["name"] for entry in answer["stacks"] if entry["unfreed_bytes"] == PLUGIN_BYTES]
+        assert sorted(inner) == ["plugin_inner", "wrong_build"]
+
     @pytest.mark.parametrize("style", ["gnu", "sysv"])
-    def test_a_library_deleted_before_its_first_frame_has_its_exports(self, far_server, built, tmp_path, style):
-        plugin = build_plugin(tmp_path / "plugin.so", f"-Wl,--hash-style={style}")
+    def test_a_stripped_library_that_is_deleted_has_its_exports(self, far_server, built, tmp_path, style):
+        plugin = build_plugin(tmp_path / "plugin.so", "-s", f"-Wl,--hash-style={style}")
         answer = leaks(far_server.cli, built / "loader", plugin, "load", "unlink", "call")
         inner, outer = names(stack_of(answer, PLUGIN_BYTES)[:2])
         assert inner.startswith("plugin.so+0x") and outer == "plugin_leak"
@@ -114,7 +152,7 @@ class TestFarCollector:
         assert title.wait(60) == 0
         far_server.cli("wait", "latest")
         answer = far_server.cli.json("unfreed", "latest")
-        assert plugin_frames(answer) == [(name, None) for name in NAMES]
+        assert plugin_frames(answer) == WITHOUT_LINES
         assert "lib.so is of another build" in answer["warnings"][0]
 
 
