@@ -82,6 +82,7 @@ static void add_module(struct stack_module module)
     load->symbols = (ProtobufCBinaryData){module.symbols->entries_bytes, module.symbols->entries};
     load->symbol_names = (ProtobufCBinaryData){module.symbols->names_bytes, module.symbols->names};
     load->only_exports = module.symbols->only_exports;
+    load->file = (ProtobufCBinaryData){module.symbols->file_bytes, module.symbols->file};
     send_pending(); /* Several tables could be too much for one message. */
 }
 

@@ -10,8 +10,8 @@ endif()
 
 # Whoever links this provides platform_map().
 add_library(heapwire_stack STATIC
-  cfi.c context.c dynamic.c expression.c full_walk.c hot.c image.c intern.c list.c lock.c maps.c modules.c os_linux.c
-  ${processor_sources} sites.c stack.c symbol_copy.c table.c walk.c)
+  cfi.c context.c dynamic.c expression.c full_walk.c hot.c image.c intern.c list.c lock.c maps.c module_file.c
+  modules.c os_linux.c ${processor_sources} sites.c stack.c symbol_copy.c table.c walk.c)
 set_target_properties(heapwire_stack PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 # Binding a function at its first call takes more stack than a small fiber has.
 target_compile_options(heapwire_stack PRIVATE -fno-plt)

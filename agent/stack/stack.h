@@ -73,6 +73,8 @@ struct stack_symbols {
     uint8_t *entries, *names;
     size_t entries_bytes, names_bytes;
     bool only_exports;
+    uint8_t *file; /* Or NULL. */
+    size_t file_bytes;
 };
 struct stack_module {
     const char *path;

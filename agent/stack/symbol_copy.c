@@ -2,18 +2,15 @@
 
 #include "agent/stack/dynamic.h"
 #include "agent/stack/lock.h"
+#include "agent/stack/module_file.h"
 #include "agent/stack/os.h"
 #include "proto/text.h"
 #include "proto/wire.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* The title pays for the copies. One whose file is gone, or likely to go, is needed more, so it may be larger. Copies
  * of other files that are taken ahead may never be needed, so they leave room for those that are. */
@@ -23,15 +20,18 @@ enum {
     MAX_TOTAL_BYTES_AHEAD = MAX_TOTAL_BYTES / 2,
     MAX_BYTES_IF_DELETED = 8 << 20,
     MAX_TOTAL_BYTES_IF_DELETED = 64 << 20,
+    MAX_FILE_BYTES = 4 << 20,
+    MAX_TOTAL_FILE_BYTES = 16 << 20,
     PAGE_BYTES = 4096,
-    HEAD_BYTES = 1024,       /* Of a file: its headers, and as a rule its build id. */
-    GET_OPEN_FILE_LOCK = 36, /* F_OFD_GETLK, which older headers lack. */
+    HEAD_BYTES = 1024, /* Of a file: its headers, and as a rule its build id. */
 };
 
 /* The entries and their names follow it. */
 struct copy {
     struct stack_symbols symbols;
     struct copy *next;
+    uint8_t *file; /* All of it, or NULL. */
+    size_t file_bytes;
     uint64_t told_path; /* The hash of the path that it was first sent with, or 0. */
     uint8_t build_id[WIRE_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;
@@ -49,7 +49,7 @@ struct job {
 };
 
 static struct copy *copies;
-static size_t total_bytes;
+static size_t total_bytes, total_file_bytes;
 
 static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uint64_t names_bytes)
 {
@@ -61,7 +61,8 @@ static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uin
     if (!copy) return NULL;
     total_bytes += (size_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     uint8_t *entries = (uint8_t *)(copy + 1), *names = entries + entries_bytes;
-    copy->symbols = (struct stack_symbols){entries, names, entries_bytes, names_bytes, false};
+    copy->symbols = (struct stack_symbols){
+        .entries = entries, .names = names, .entries_bytes = entries_bytes, .names_bytes = names_bytes};
     copy->code_end_bytes = job->image->code_end - job->image->start;
     copy->inode = job->inode;
     copy->build_id_bytes = job->image->build_id_bytes;
@@ -69,66 +70,36 @@ static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uin
     return copy;
 }
 
-static bool read_at(long file, uint64_t offset, void *out, size_t size_bytes)
-{
-    return syscall(SYS_pread64, file, out, size_bytes, offset) == (long)size_bytes;
-}
-
-static bool file_has(long file, uint64_t offset, const uint8_t *bytes, size_t size_bytes)
-{
-    static uint8_t block[4 * PAGE_BYTES];
-    for (size_t at = 0; at < size_bytes; at += sizeof block) {
-        size_t step_bytes = size_bytes - at < sizeof block ? size_bytes - at : sizeof block;
-        if (!read_at(file, offset + at, block, step_bytes) || memcmp(block, bytes + at, step_bytes) != 0) return false;
-    }
-    return true;
-}
-
 static struct copy *copy_symtab(const struct job *job, long file)
 {
-    static ElfW(Ehdr) header;
-    static ElfW(Shdr) entries, names;
-    if (!read_at(file, 0, &header, sizeof header)) return NULL;
-    /* Linkers put it near the end. */
-    for (size_t i = header.e_shnum; i-- > 0;) {
-        if (!read_at(file, header.e_shoff + i * sizeof entries, &entries, sizeof entries)) return NULL;
-        if (entries.sh_type != SHT_SYMTAB) continue;
-        if (!read_at(file, header.e_shoff + entries.sh_link * sizeof names, &names, sizeof names)) return NULL;
-        struct copy *copy = make_copy(job, entries.sh_size, names.sh_size);
-        bool whole = copy && read_at(file, entries.sh_offset, copy->symbols.entries, entries.sh_size) &&
-                     read_at(file, names.sh_offset, copy->symbols.names, names.sh_size);
-        if (!whole) return NULL;
-        copy->entries_offset = entries.sh_offset;
-        copy->names_offset = names.sh_offset;
-        return copy;
-    }
-    return NULL;
+    const struct module_symtab *found = module_file_symtab(file);
+    struct copy *copy = found ? make_copy(job, found->entries.sh_size, found->names.sh_size) : NULL;
+    if (!copy) return NULL;
+    copy->entries_offset = found->entries.sh_offset;
+    copy->names_offset = found->names.sh_offset;
+    const struct stack_symbols *table = &copy->symbols;
+    bool whole = module_file_read(file, copy->entries_offset, table->entries, table->entries_bytes) &&
+                 module_file_read(file, copy->names_offset, table->names, table->names_bytes);
+    return whole ? copy : NULL;
 }
 
-/* By now the name may lead to a pipe or any other file of the title's, which is not to be opened. NULL if so. */
-static const struct stat *status_if_regular(const char *name)
+static void copy_whole_file(struct copy *copy, long file, size_t size_bytes)
 {
-    static struct stat status;
-    return syscall(SYS_newfstatat, AT_FDCWD, name, &status, 0) == 0 && S_ISREG(status.st_mode) ? &status : NULL;
-}
-
-static long open_file(const char *name)
-{
-    return syscall(SYS_openat, AT_FDCWD, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (size_bytes > MAX_FILE_BYTES || total_file_bytes + size_bytes > MAX_TOTAL_FILE_BYTES ||
+        !module_file_has_debug_info(file))
+        return;
+    uint8_t *bytes = os_map(size_bytes);
+    if (!bytes) return;
+    total_file_bytes += (size_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
+    if (!module_file_read(file, 0, bytes, size_bytes)) return;
+    copy->file = bytes;
+    copy->file_bytes = size_bytes;
 }
 
 static long open_if_mapped(const struct job *job, const char *name)
 {
-    const struct stat *status = status_if_regular(name);
-    return status && status->st_ino == job->inode ? open_file(name) : -1;
-}
-
-/* Closing it would drop the locks that the title has on the file. */
-static void close_unless_locked(long file)
-{
-    struct flock lock = {.l_type = F_WRLCK};
-    if (syscall(SYS_fcntl, file, GET_OPEN_FILE_LOCK, &lock) < 0 || lock.l_type == F_UNLCK || lock.l_pid != os_process())
-        syscall(SYS_close, file);
+    const struct stat *status = module_file_status(name);
+    return status && status->st_ino == job->inode ? module_file_open(name) : -1;
 }
 
 static struct copy *copy_from_file(const struct job *job, const char *path, const char *loaded_as)
@@ -137,7 +108,7 @@ static struct copy *copy_from_file(const struct job *job, const char *path, cons
     long file = open_if_mapped(job, path);
     if (file < 0) file = open_if_mapped(job, loaded_as);
     struct copy *copy = file < 0 ? NULL : copy_symtab(job, file);
-    if (file >= 0) close_unless_locked(file);
+    if (file >= 0) module_file_close(file);
     errno = saved;
     return copy;
 }
@@ -182,6 +153,19 @@ static uint64_t hash_of(const char *path)
     return hash | 1;
 }
 
+/* A file that is still in its place is left for the collector to find. */
+static void tell_first(struct copy *copy, uint64_t told_path, const struct mapping *mapping)
+{
+    copy->told_path = told_path;
+    if (!copy->file) return;
+    if (mapping->is_deleted) {
+        copy->symbols.file = copy->file;
+        copy->symbols.file_bytes = copy->file_bytes;
+    } else {
+        os_discard(copy->file, copy->file_bytes);
+    }
+}
+
 const struct stack_symbols *symbol_copy_take(const struct image *image, const struct mapping *mapping, const char *path,
                                              const char *loaded_as)
 {
@@ -190,7 +174,7 @@ const struct stack_symbols *symbol_copy_take(const struct image *image, const st
     for (struct copy *copy = copies; copy; copy = copy->next) {
         if (!is_same_build(copy, image, mapping->inode)) continue;
         if (copy->told_path == told_path) return NULL;
-        if (!copy->told_path) copy->told_path = told_path;
+        if (!copy->told_path) tell_first(copy, told_path, mapping);
         if (!copy->symbols.only_exports) return &copy->symbols;
     }
     if (total_bytes >= (mapping->is_deleted ? MAX_TOTAL_BYTES_IF_DELETED : MAX_TOTAL_BYTES)) return NULL;
@@ -222,8 +206,8 @@ static struct copy *find_symtab(const struct image *image, uint64_t inode)
 static void disown_if_outdated(struct copy *copy, long file)
 {
     const struct stack_symbols *table = &copy->symbols;
-    if (!file_has(file, copy->entries_offset, table->entries, table->entries_bytes) ||
-        !file_has(file, copy->names_offset, table->names, table->names_bytes))
+    if (!module_file_has(file, copy->entries_offset, table->entries, table->entries_bytes) ||
+        !module_file_has(file, copy->names_offset, table->names, table->names_bytes))
         copy->inode = 0;
 }
 
@@ -232,21 +216,22 @@ static void disown_if_outdated(struct copy *copy, long file)
 static void copy_ahead(const struct image *image, const char *name)
 {
     if (image->build_id_bytes && find_symtab(image, 0)) return;
-    const struct stat *status = status_if_regular(name);
+    const struct stat *status = module_file_status(name);
     if (!status) return;
     bool is_going = is_likely_to_go(name, status);
     bool has_room = total_bytes < (is_going ? MAX_TOTAL_BYTES_IF_DELETED : MAX_TOTAL_BYTES_AHEAD);
     struct job job = {image, status->st_ino, is_going ? MAX_BYTES_IF_DELETED : MAX_BYTES};
     struct copy *known = find_symtab(image, job.inode);
-    long file = has_room || known ? open_file(name) : -1;
+    long file = has_room || known ? module_file_open(name) : -1;
     if (file < 0) return;
     if (known) disown_if_outdated(known, file);
     if (has_room && !(known && known->inode) && image->start % PAGE_BYTES == 0 && os_is_readable(image->start) &&
-        file_has(file, 0, (const uint8_t *)image->start, HEAD_BYTES)) {
+        module_file_has(file, 0, (const uint8_t *)image->start, HEAD_BYTES)) {
         struct copy *copy = copy_symtab(&job, file);
+        if (copy && is_going) copy_whole_file(copy, file, (size_t)status->st_size);
         if (copy) add(copy);
     }
-    close_unless_locked(file);
+    module_file_close(file);
 }
 
 void symbol_copy_take_ahead(const struct dl_phdr_info *module)

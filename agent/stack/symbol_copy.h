@@ -14,7 +14,7 @@ const struct stack_symbols *symbol_copy_take(const struct image *image, const st
                                              const char *loaded_as);
 
 /* Keeps the .symtab of a module that is being loaded, since its file may be gone before a stack passes through it.
- * Takes the lock. */
+ * A small file with debug info that is likely to go is kept whole. Takes the lock. */
 void symbol_copy_take_ahead(const struct dl_phdr_info *module);
 
 #endif

@@ -1,6 +1,7 @@
 #include "server/ingest/resolver.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -14,6 +15,8 @@ enum {
     /* For the modules that wait to be opened. */
     MAX_HELD_FILES = 256,
     MAX_WAITING_TABLE_BYTES = 64 << 20,
+    /* For the whole session. */
+    MAX_SENT_FILE_BYTES = 64 << 20,
 };
 
 struct module_ref {
@@ -51,7 +54,8 @@ struct resolver {
     char activity[SYMBOLS_ACTIVITY_BYTES]; /* Of a download, or empty. */
     struct heapwire_error failure;
 
-    struct title_files title; /* For the thread that adds modules. */
+    struct title_files title; /* These two are for the thread that adds modules. */
+    size_t sent_file_bytes;
 
     struct store *store; /* The rest is the thread's. */
     struct namer namer;
@@ -235,6 +239,17 @@ static bool copy_load(const Heapwire__ModuleLoad *load, bool with_table, struct 
     return true;
 }
 
+/* Returns a descriptor, or -1. */
+static int hold_sent_file(struct resolver *r, ProtobufCBinaryData file)
+{
+    if (!file.len || r->sent_file_bytes + file.len > MAX_SENT_FILE_BYTES) return -1;
+    r->sent_file_bytes += file.len;
+    int fd = memfd_create("module", MFD_CLOEXEC);
+    if (fd < 0 || write(fd, file.data, file.len) == (ssize_t)file.len) return fd;
+    close(fd);
+    return -1;
+}
+
 int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, struct heapwire_error *err)
 {
     uv_mutex_lock(&r->mutex);
@@ -244,6 +259,7 @@ int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, stru
     if (!copy_load(load, may_copy, &ref)) return error_no_memory(err);
     /* The title may be gone by the time that the thread gets to this module. */
     if (may_hold) ref.held_fd = title_files_hold(&r->title, ref.path, ref.inode);
+    if (may_hold && ref.held_fd < 0) ref.held_fd = hold_sent_file(r, load->file);
     uv_mutex_lock(&r->mutex);
     r->waiting.held_count += ref.held_fd >= 0;
     r->waiting.table_bytes += ref.table.entries_bytes + ref.table.names_bytes;

@@ -12,6 +12,7 @@ from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
 NAMES = ["plugin_inner", "plugin_leak"]
+MAX_SENT_FILE_BYTES = 4 << 20
 WITHOUT_LINES = [(name, None) for name in NAMES]
 
 
@@ -28,6 +29,8 @@ def built(tmp_path_factory):
     build_plugin(folder / "no_id.so", "-Wl,--build-id=none")
     build_plugin(folder / "other_no_id.so", "-Wl,--build-id=none", "-Dplugin_inner=wrong_build")
     build_plugin(folder / "twin.so", "-Wl,--build-id=0x" + "12" * 20)
+    for name in ("plugin.so", "no_id.so"):
+        (folder / f"large_{name}").write_bytes((folder / name).read_bytes() + bytes(MAX_SENT_FILE_BYTES))
     return folder
 
 
@@ -85,12 +88,13 @@ def user(built):
 
 
 @accounts.needs_root
-@pytest.mark.parametrize("file", ["plugin.so", "no_id.so"])
+@pytest.mark.parametrize("file, frames", [("plugin.so", WITH_LINES), ("no_id.so", WITH_LINES),
+                                          ("large_plugin.so", WITHOUT_LINES), ("large_no_id.so", WITHOUT_LINES)])
 @pytest.mark.parametrize("steps", ["load unlink call", "memfd load close call", "forbid-fcntl memfd load close call",
                                    "memfd load close unload {} memfd load close call"])
-def test_a_library_that_is_only_mapped_has_names_for_any_user(user, file, steps):
+def test_a_library_that_is_only_mapped_has_names_for_any_user(user, file, frames, steps):
     cli, home = user
-    assert plugin_frames(leaks(cli, home / "loader", home / file, *steps.format(home / file).split())) == WITHOUT_LINES
+    assert plugin_frames(leaks(cli, home / "loader", home / file, *steps.format(home / file).split())) == frames
 
 
 @pytest.mark.parametrize("second, counts", [("plugin.so", [2]), ("twin.so", [1, 1])])
@@ -115,8 +119,12 @@ def test_a_library_in_another_mount_namespace_has_names_and_lines(server, spawn,
 
 @needs("unshare", "--pid", "--fork", "--mount-proc")
 class TestFarCollector:
-    def test_a_memfd_has_names_and_gets_its_lines_from_symbolize(self, far_server, built, plugin):
-        answer = leaks(far_server.cli, built / "loader", plugin, "memfd", "load", "call")
+    def test_a_small_memfd_has_names_and_lines(self, far_server, built, plugin):
+        answer = leaks(far_server.cli, built / "loader", plugin, "memfd", "load", "close", "call")
+        assert (plugin_frames(answer), answer["warnings"]) == (WITH_LINES, [])
+
+    def test_a_large_memfd_has_names_and_gets_its_lines_from_symbolize(self, far_server, built):
+        answer = leaks(far_server.cli, built / "loader", built / "large_plugin.so", "memfd", "load", "call")
         assert plugin_frames(answer) == WITHOUT_LINES
         (warning,) = answer["warnings"]
         assert "/memfd:plugin is only in the title's memory" in warning and "no lines" in warning
@@ -161,11 +169,12 @@ def test_the_title_keeps_its_lock_on_a_library(heapwire, built, plugin):
 
 
 @pytest.mark.parametrize("symbols, symbol_names", [(b"\xff" * 100, b"name\0"), (b"\x12" * 48, b"no end"), (b"\1", b"")])
-def test_a_table_that_makes_no_sense_names_nothing(server, symbols, symbol_names):
+def test_a_table_and_a_file_that_make_no_sense_name_nothing(server, symbols, symbol_names):
     with FakeAgent(server.address) as agent:
         session = agent.begin()
         stack = agent.stack(0x10)
-        agent._definitions.modules[0].MergeFrom(pb.ModuleLoad(inode=1, symbols=symbols, symbol_names=symbol_names))
+        agent._definitions.modules[0].MergeFrom(
+            pb.ModuleLoad(inode=1, symbols=symbols, symbol_names=symbol_names, file=b"\x7fELF\2\1\1" + symbols))
         agent.heap_alloc(1, 0x1000, 64, stack=stack)
         agent.end()
     server.cli("wait", session)
