@@ -41,7 +41,8 @@ static int look(struct dl_phdr_info *first, size_t info_bytes, void *unused)
     size_t new_count = first->dlpi_adds - seen_load_count;
     if (!new_count) return 1;
     seen_load_count = first->dlpi_adds;
-    size_t count = new_modules_count_all(), skip_count = count > first_count + new_count ? count - new_count : first_count;
+    size_t count = new_modules_count_all();
+    size_t skip_count = count > first_count + new_count ? count - new_count : first_count;
     next_list_modules(tell_watchers, &skip_count);
     return 1;
 }

@@ -66,7 +66,7 @@ const struct module_symtab *module_file_symtab(long file)
 
 bool module_file_has_debug_info(long file)
 {
-    static const char name[] = "debug_info";
+    static const uint8_t name[] = "debug_info";
     static ElfW(Shdr) names;
     if (!module_file_read(file, 0, &header, sizeof header) || !read_section(file, header.e_shstrndx, &names))
         return false;
