@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/account.h"
+
 enum { OWNER_MODE = S_IRUSR | S_IWUSR };
 
 static const char *folder_of(const char *path, char room[PATH_MAX])
@@ -31,8 +33,10 @@ void folder_set_access(int file, const char *path, enum folder_content content)
     struct stat folder;
     if (stat(folder_of(path, room), &folder) < 0) return;
     mode_t shared = group_mode(folder.st_mode, content);
+    if (shared && account_group_is_ambiguous(folder.st_gid)) shared = 0;
     /* After `sudo heapwire run`, the user could otherwise not read a session in their own store. */
-    uid_t owner = geteuid() == 0 && content == FOLDER_DATA ? folder.st_uid : (uid_t)-1;
+    bool gives_away = geteuid() == 0 && content == FOLDER_DATA && !account_user_is_ambiguous(folder.st_uid);
+    uid_t owner = gives_away ? folder.st_uid : (uid_t)-1;
     if (fchown(file, owner, shared ? folder.st_gid : (gid_t)-1) == 0) fchmod(file, OWNER_MODE | shared);
 }
 

@@ -10,6 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "server/base/account.h"
+
 union socket_address {
     struct sockaddr any;
     struct sockaddr_in v4;
@@ -74,7 +76,12 @@ int peer_check_owner(int connection, struct heapwire_error *err)
     if (cause)
         return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the system does not tell whose connection this is (%s)",
                          strerror(cause));
+    if (account_user_is_ambiguous(other.idiag_uid))
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED,
+                         "this connection comes from user %u, which may be any account that the owner's user "
+                         "namespace does not map",
+                         other.idiag_uid);
     if (other.idiag_uid == geteuid() || other.idiag_uid == 0) return 0;
-    return error_set(err, HEAPWIRE_EUNAUTHORIZED, "it belongs to user %u, and this connection to user %u", geteuid(),
-                     other.idiag_uid);
+    return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the owner is user %u and this connection comes from user %u",
+                     geteuid(), other.idiag_uid);
 }

@@ -6,7 +6,7 @@
 #include "proto/error.h"
 
 /* Fails with HEAPWIRE_EUNAUTHORIZED unless the other end is open, and is of this process's account or of root. Root
- * could take on that account anyway, and some tunnels run as root. */
+ * could take on that account anyway, and some tunnels run as root. An ambiguous id (account.h) is nobody's. */
 int peer_check_owner(int connection, struct heapwire_error *err);
 
 #endif

@@ -29,10 +29,11 @@ static int check_access(const struct connection *c, const Heapwire__Hello *hello
     if (hello->role == HEAPWIRE__ROLE__ROLE_AGENT && token_matches(hello->token, hub->agent_token)) return 0;
     if (hub->admits_owner) {
         if (endpoint_check_owner(&c->socket, err) == 0) return 0;
-        return error_set(err, HEAPWIRE_EUNAUTHORIZED,
-                         "without a token a collector lets in only its owner, but %s; start it with 'heapwire serve "
-                         "--token-file F', and set HEAPWIRE_TOKEN to that token",
-                         err->message);
+        return error_set(
+            err, HEAPWIRE_EUNAUTHORIZED,
+            "without a token a collector lets in only its owner, but %s; start the collector with 'heapwire serve "
+            "--token-file F', and set HEAPWIRE_TOKEN to that token",
+            err->message);
     }
     return error_set(err, HEAPWIRE_EUNAUTHORIZED, "%s; set HEAPWIRE_TOKEN to the collector's token",
                      *hello->token ? "the token is wrong" : "a token is required");

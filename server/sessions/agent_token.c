@@ -4,13 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/account.h"
 #include "server/sessions/files.h"
 
-/* Each account in a group's store has its own. Fails with UV_EPERM if another has made that file. */
+/* Each account in a group's store has its own. Fails with UV_EPERM if another may have made that file. */
 static uv_file open_own(const char *store_dir, bool creates)
 {
     char path[FILES_PATH_BYTES];
     struct stat status;
+    if (account_user_is_ambiguous(geteuid())) return UV_EPERM;
     files_path(path, "%s/.agent-token-%u", store_dir, geteuid());
     uv_file file = creates ? files_open_or_create(path, FOLDER_SECRET) : files_open(path, UV_FS_O_RDONLY);
     if (file < 0 || (fstat(file, &status) == 0 && status.st_uid == geteuid())) return file;

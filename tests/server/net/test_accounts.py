@@ -21,6 +21,8 @@ pytestmark = accounts.needs_root
 PROCESS = pb.Process(page_bytes=4096)
 ROUTES = [("127.0.0.1:0", "127.0.0.1"), ("127.0.0.1:0", "::ffff:127.0.0.1"), ("127.0.0.2:0", "127.0.0.2"),
           ("[::1]:0", "::1")]
+NOBODY = 65534
+AS_NOBODY = [("--user",), (f"--map-user={NOBODY}", f"--map-group={NOBODY}")]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +47,12 @@ def store(home):
 @pytest.fixture
 def command(installed):
     return lambda uid: (*(accounts.prefix(uid) if uid else ()), installed / "bin" / "heapwire")
+
+
+@pytest.fixture
+def unshared(installed):
+    """The owner's command in a user namespace."""
+    return lambda options: (*accounts.prefix(OWNER), "unshare", *options, installed / "bin" / "heapwire")
 
 
 @pytest.fixture
@@ -93,7 +101,7 @@ def test_refused_command_is_told_why_and_a_token_lets_it_in(serve, command, heap
     server = serve(command=command(OWNER))
     record(server)
     refusal = heapwire_of(OUTSIDER)("delete", 1, "--collector", server.address, status=3).stderr
-    assert all(part in refusal for part in (f"user {OWNER}", f"user {OUTSIDER}", "--token-file"))
+    assert all(part in refusal for part in (f"owner is user {OWNER}", f"comes from user {OUTSIDER}", "--token-file"))
     server = serve(command=command(OWNER), env={"HEAPWIRE_TOKEN": "shared"})
     assert heapwire_of(OUTSIDER, HEAPWIRE_TOKEN="shared").json("info", "--collector", server.address)["id"] == 1
     assert not admits(OWNER, server.address, pb.ROLE_CLIENT)
@@ -166,6 +174,61 @@ def test_viewer_answers_only_its_owner_and_root(spawn, command, store, listen, h
             return connection.getresponse().status
     for request in (("GET", "/api/first-session"), ("POST", "/api/query", pb.Request(sessions={}).SerializeToString())):
         assert [status(uid, *request) for uid in (OWNER, 0, OUTSIDER)] == [200, 200, 403]
+
+
+@pytest.mark.parametrize("options", AS_NOBODY)
+def test_id_that_stands_for_unmapped_accounts_is_not_the_owners(serve, unshared, options):
+    server = serve(command=unshared(options))
+    for role in (pb.ROLE_CLIENT, pb.ROLE_AGENT):
+        assert "user namespace does not map" in welcome(OUTSIDER, server.address, role).error.message
+
+
+@pytest.mark.viewer
+@pytest.mark.parametrize("options", AS_NOBODY)
+def test_viewer_refuses_an_id_that_stands_for_unmapped_accounts(spawn, unshared, store, options):
+    viewer = spawn(*unshared(options), "view", "--store", store, "--no-browser", "--listen", "127.0.0.1:0",
+                   stdout=subprocess.PIPE, text=True)
+    address = viewer.stdout.readline().split("//")[1].strip("/\n")
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        connection.sock = accounts.connect(OUTSIDER, address)
+        connection.request("GET", "/api/first-session")
+        assert connection.getresponse().status == 403
+
+
+def test_owner_gets_in_where_its_id_is_only_its_own(serve, command, unshared, home):
+    home.chmod(0o777)
+    as_nobody = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *command(0))
+    for owner, owners_command in ((NOBODY, as_nobody), (OWNER, unshared(["--map-root-user"])),
+                                  (OWNER, unshared(["--map-current-user"]))):
+        server = serve(command=owners_command)
+        assert [admits(uid, server.address, pb.ROLE_CLIENT) for uid in (owner, OUTSIDER)] == [True, False]
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize("options", AS_NOBODY)
+def test_run_and_local_commands_need_no_id_of_their_own(command, unshared, store, options):
+    heapwire = cli.Heapwire(unshared(options), HEAPWIRE_STORE=store)
+    assert "Marked" in heapwire.record("sh", "-c", '"$0" mark here --store "$1"', *command(0), store).stdout
+    assert heapwire.json("info")["complete"]
+    heapwire("delete", 1)
+
+
+@pytest.mark.parametrize("options", AS_NOBODY)
+def test_agent_token_that_an_unmapped_account_planted_admits_nobody(serve, unshared, store, options):
+    make_store(store, 0o1777)
+    planted = store / f".agent-token-{NOBODY}"
+    planted.write_text("a" * 32)
+    planted.chmod(0o644)
+    os.chown(planted, OUTSIDER, OUTSIDER)
+    assert not admits(OUTSIDER, serve(command=unshared(options)).address, pb.ROLE_AGENT, "a" * 32)
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize("options", AS_NOBODY)
+def test_files_stay_private_where_the_folders_group_is_not_mapped(unshared, store, options):
+    make_store(store, 0o2770)
+    cli.Heapwire(unshared(options), HEAPWIRE_STORE=store).record("true")
+    assert set(modes(store).values()) == {0o600}
 
 
 def test_peer_is_judged_by_its_account_on_any_loopback_address(serve, command):
