@@ -18,8 +18,8 @@ endfunction()
 
 heapwire_agent_objects(heapwire_agent_core
   ${core_sources} linux/bpf.c linux/connection.c linux/family.c linux/follow.c linux/gate.c linux/handover.c
-  linux/keeper.c linux/needs.c linux/own_thread.c linux/pages.c linux/platform.c linux/process.c linux/sender_thread.c
-  linux/signals.c linux/socket.c linux/unread_filter.c)
+  linux/keeper.c linux/lineage.c linux/needs.c linux/own_thread.c linux/pages.c linux/platform.c linux/privileges.c
+  linux/process.c linux/sender_thread.c linux/signals.c linux/socket.c linux/unread_filter.c)
 heapwire_agent_objects(heapwire_agent_hooks
   linux/confine.c linux/confine_hooks.c linux/environment.c linux/exec_hooks.c linux/imports.c linux/leak_roots.c
   linux/malloc_hooks.c linux/memory_lock.c linux/new_hooks.c linux/new_modules.c linux/next.c linux/page_failures.c

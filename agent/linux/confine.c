@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "agent/linux/lineage.h"
 #include "agent/linux/needs.h"
 #include "agent/linux/next.h"
 #include "agent/linux/sender_thread.h"
@@ -16,7 +17,10 @@
 #define CLONE_NEWTIME 0x80
 #endif
 
+enum { CALLER_AND_SENDER = 2 };
+
 static LINUX_THREAD_LOCAL bool is_in_exec;
+static atomic_bool roots_may_differ; /* Until then, chroot() holds for the sender as for all threads. */
 
 static long make(const struct confinement *step)
 {
@@ -37,23 +41,70 @@ static long with_sender(const struct confinement *step, long (*body)(const struc
     return result;
 }
 
-static long resume_after(const struct confinement *step, long result)
+static void end_for_lineage(const char *deed)
+{
+    char whole[160];
+    snprintf(whole, sizeof whole, "%s" LINEAGE_DEAD_END, deed);
+    sender_thread_end(whole);
+}
+
+/* Starts the sender from the calling thread, or else ends the session. */
+static long resume_after(const struct confinement *step, long result, bool is_admitted, lineage_mark mark)
 {
     int saved_errno = errno;
-    sender_thread_resume(step->deed);
+    if (is_admitted) {
+        sender_thread_resume(step->deed);
+        if (result != -1) lineage_mark_caller(mark);
+        lineage_adopt_caller();
+    } else {
+        end_for_lineage(step->deed);
+    }
     errno = saved_errno;
     return result;
 }
 
-static long make_without_sender(const struct confinement *step)
+static lineage_mark mark_of(const struct system_call *call)
 {
-    sender_thread_pause(step->deed);
-    return resume_after(step, make(step));
+    const long *a = call->arguments;
+    switch (call->number) {
+    case SYS_prctl: return (int)a[0] == PR_SET_SECUREBITS ? privileges_hash(&a[1], sizeof a[1]) : MARK_NONE;
+    case SYS_unshare: return (int)a[0] == CLONE_FS ? MARK_NONE : MARK_UNIQUE;
+    case SYS_setns:
+    case SYS_chroot:
+    case SYS_keyctl:
+    case SYS_landlock_restrict_self: return MARK_UNIQUE;
+    default: return MARK_NONE;
+    }
+}
+
+static long restrict_thread(const struct confinement *step)
+{
+    lineage_mark mark = mark_of(&step->call);
+    if (lineage_admits_caller()) {
+        sender_thread_pause(step->deed);
+        return resume_after(step, make(step), true, mark);
+    }
+    /* Threads often give up the same things one after the other, and the sender is then ahead of this one. */
+    struct privileges before = privileges_of_caller();
+    long result = make(step);
+    if (result == -1) return result;
+    if (mark == MARK_NONE ? lineage_covers(&before) : lineage_has_mark(mark)) {
+        lineage_mark_caller(mark);
+        return result;
+    }
+    bool is_admitted = lineage_admits_caller();
+    if (is_admitted) sender_thread_pause(step->deed);
+    return resume_after(step, result, is_admitted, mark);
 }
 
 long confine_thread(const struct confinement *step)
 {
-    return with_sender(step, make_without_sender);
+    return with_sender(step, restrict_thread);
+}
+
+long confine_root(const struct confinement *step)
+{
+    return roots_may_differ ? confine_thread(step) : make(step);
 }
 
 long confine_no_new_privileges(const struct confinement *step)
@@ -68,12 +119,26 @@ static bool read_capabilities(uint64_t os_id, struct __user_cap_data_struct *out
 }
 
 /* The C library has every thread make the call, and aborts if they fare differently. */
-static long set_ids(const struct confinement *step)
+static bool sender_fares_alike(void)
 {
     struct __user_cap_data_struct own[_LINUX_CAPABILITY_U32S_3], senders[_LINUX_CAPABILITY_U32S_3];
-    bool fares_alike = !needs_forbidden_call(NULL, JOB_SET_IDS) && read_capabilities(0, own) &&
-                       read_capabilities(sender_thread_os_id(), senders) && memcmp(own, senders, sizeof own) == 0;
-    return fares_alike ? make(step) : make_without_sender(step);
+    return lineage_is_callers() && !needs_forbidden_call(NULL, JOB_SET_IDS) && read_capabilities(0, own) &&
+           read_capabilities(sender_thread_os_id(), senders) && memcmp(own, senders, sizeof own) == 0;
+}
+
+static long set_ids(const struct confinement *step)
+{
+    if (sender_fares_alike()) {
+        long result = make(step);
+        lineage_refresh();
+        return result;
+    }
+    bool is_admitted = lineage_admits_caller();
+    struct privileges before = privileges_of_caller();
+    sender_thread_pause(step->deed);
+    long result = make(step);
+    lineage_follow_ids(&before);
+    return resume_after(step, result, is_admitted || lineage_admits_caller(), MARK_NONE);
 }
 
 long confine_set_ids(const struct confinement *step)
@@ -81,17 +146,30 @@ long confine_set_ids(const struct confinement *step)
     return with_sender(step, set_ids);
 }
 
+static void note_own_root(void)
+{
+    if (linux_thread_count() != CALLER_AND_SENDER) roots_may_differ = true;
+}
+
 static long change_namespaces(const struct confinement *step)
 {
     bool joins = step->call.number == SYS_setns;
     int kinds = (int)step->call.arguments[joins];
     if (joins && !kinds) kinds = ~0;
+    if (kinds & (CLONE_FS | CLONE_NEWNS)) note_own_root();
+    bool is_admitted = lineage_admits_caller();
     sender_thread_pause(step->deed);
     uint64_t before_ns = platform_now_ns();
     long result = make(step);
     if (result == 0 && (kinds & CLONE_NEWNET)) socket_note_new_network();
     if (result == 0 && joins && (kinds & CLONE_NEWTIME)) linux_keep_clock_steady(before_ns);
-    return resume_after(step, result);
+    return resume_after(step, result, is_admitted, mark_of(&step->call));
+}
+
+static long part_roots(const struct confinement *step)
+{
+    note_own_root();
+    return restrict_thread(step);
 }
 
 long confine_namespaces(const struct confinement *step)
@@ -100,7 +178,8 @@ long confine_namespaces(const struct confinement *step)
     int harmless = CLONE_NEWPID | CLONE_NEWTIME | CLONE_FILES | CLONE_SYSVSEM;
     bool is_harmless = step->call.number == SYS_unshare ? !((int)step->call.arguments[0] & ~harmless)
                                                         : (int)step->call.arguments[1] == CLONE_NEWPID;
-    return is_harmless ? make(step) : with_sender(step, change_namespaces);
+    if (is_harmless) return make(step);
+    return with_sender(step, mark_of(&step->call) == MARK_NONE ? part_roots : change_namespaces);
 }
 
 static void end_session(const char *deed)
@@ -140,7 +219,10 @@ void linux_after_failed_exec(void)
     linux_errand_begin(&errand);
     is_in_exec = false;
     socket_leave_to_next_program(false);
-    sender_thread_resume("called exec in another network namespace");
+    if (lineage_admits_caller())
+        sender_thread_resume("called exec in another network namespace");
+    else
+        end_for_lineage("called exec");
     linux_errand_end(&errand);
     sender_thread_unlock();
 }
@@ -176,6 +258,8 @@ enum way {
     WAY_RESTART,
     WAY_AS_ASKED,    /* The title asks for it on all threads, or there is no sender. */
     WAY_ALL_THREADS, /* The title has one thread, so asking for all changes nothing for it. */
+    WAY_ALREADY,     /* It has the same filter from another thread. */
+    WAY_NONE,        /* A restart from this thread would give it back a privilege. */
 };
 
 static struct system_call call_for_all_threads(const struct seccomp_request *request)
@@ -184,14 +268,19 @@ static struct system_call call_for_all_threads(const struct seccomp_request *req
     return (struct system_call){SYS_seccomp, {SECCOMP_SET_MODE_FILTER, flags, (long)request->program}};
 }
 
+static lineage_mark mark_of_filter(const struct seccomp_request *request)
+{
+    return privileges_hash(request->program->filter, request->program->len * sizeof *request->program->filter);
+}
+
 /* A restart comes last, because many filters that leave the agent its connection forbid new threads. */
 static enum way choose_way(const struct seccomp_request *request)
 {
     if (!linux_is_recording() || (request->flags & SECCOMP_FILTER_FLAG_TSYNC)) return WAY_AS_ASKED;
+    if (!lineage_admits_caller()) return lineage_has_mark(mark_of_filter(request)) ? WAY_ALREADY : WAY_NONE;
     /* A filter from before this program is not known, and may allow prctl() but not seccomp(). */
     if (request->is_prctl && syscall(SYS_prctl, (long)PR_GET_SECCOMP) != 0) return WAY_RESTART;
     struct system_call call = call_for_all_threads(request);
-    enum { CALLER_AND_SENDER = 2 };
     bool is_possible = !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER) &&
                        gate_judge(NULL, &call) == VERDICT_ALLOWED && linux_thread_count() == CALLER_AND_SENDER;
     return is_possible ? WAY_ALL_THREADS : WAY_RESTART;
@@ -211,8 +300,11 @@ static long install(const struct confinement *step, const struct seccomp_request
         result = next()->syscall(call.number, call.arguments[0], call.arguments[1], call.arguments[2]);
     if (result != 0) result = make(step);
     /* Without a listener, a positive result names a thread that could not be given the filter. */
-    if (result == -1 || (result > 0 && !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER))) gate_remove_last_filter();
-    return way == WAY_RESTART ? resume_after(step, result) : result;
+    if (result == -1 || (result > 0 && !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)))
+        gate_remove_last_filter();
+    else if (way == WAY_ALREADY)
+        lineage_mark_caller(mark_of_filter(request));
+    return way == WAY_RESTART ? resume_after(step, result, true, mark_of_filter(request)) : result;
 }
 
 /* Returns whether the agent can go on under the filter, and has then made the call. Otherwise the session has ended. */
@@ -228,11 +320,13 @@ static bool try_to_install(const struct confinement *step, const struct seccomp_
         char deed[128];
         snprintf(deed, sizeof deed, "installed a seccomp filter that forbids %s, which the agent needs", forbidden);
         end_session(filter ? deed : "installed a seccomp filter that the agent had no memory left to read");
+    } else if (way == WAY_NONE) {
+        end_session("installed a seccomp filter" LINEAGE_DEAD_END);
     } else if ((*result = install(step, request, filter, way)) == -1) {
         errand.saved_errno = errno;
     }
     linux_errand_end(&errand);
-    return !forbidden;
+    return !forbidden && way != WAY_NONE;
 }
 
 long confine_seccomp(const struct confinement *step)

@@ -16,6 +16,7 @@ long confine_thread(const struct confinement *step);  /* For what Linux changes 
 long confine_set_ids(const struct confinement *step); /* For what the C library passes on to every thread. */
 long confine_no_new_privileges(const struct confinement *step);
 long confine_namespaces(const struct confinement *step);
+long confine_root(const struct confinement *step);
 long confine_seccomp(const struct confinement *step);
 long confine_counter(const struct confinement *step); /* For making the cycle counter fault. */
 

@@ -60,6 +60,7 @@ static inline handler *handler_of(long number, long first, long second)
     case SYS_seccomp: return confine_seccomp;
     case SYS_unshare:
     case SYS_setns: return confine_namespaces;
+    case SYS_chroot: return confine_root;
     case SYS_mlockall: return confine_lock_memory;
     case SYS_munlockall: return unlock_memory;
     case SYS_keyctl: return (int)first == KEYCTL_JOIN_SESSION_KEYRING ? confine_thread : NULL;
@@ -137,6 +138,7 @@ int prctl_hook(int option, long a, long b, long c, long d)
 
 DEFINE_HOOK(unshare, SYS_unshare, confine_namespaces, (int flags), (flags), ((int)a[0]))
 DEFINE_HOOK(setns, SYS_setns, confine_namespaces, (int file, int kinds), (file, kinds), ((int)a[0], (int)a[1]))
+DEFINE_HOOK(chroot, SYS_chroot, confine_root, (const char *path), ((long)path), ((const char *)a[0]))
 DEFINE_HOOK(mlockall, SYS_mlockall, confine_lock_memory, (int flags), (flags), ((int)a[0]))
 DEFINE_HOOK(munlockall, SYS_munlockall, unlock_memory, (void), (0), ())
 DEFINE_HOOK(capset, SYS_capset, confine_thread, (void *header, const void *sets), ((long)header, (long)sets),

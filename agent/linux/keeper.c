@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/clock.h"
+#include "agent/linux/lineage.h"
 #include "agent/linux/linux.h"
 #include "agent/linux/own_thread.h"
 #include "agent/linux/sender_thread.h"
@@ -81,7 +82,10 @@ static void when_main_thread_leaves(void *unused)
     if (!linux_is_recording() || !sender_thread_lock(true)) return;
     struct linux_errand errand;
     linux_errand_begin(&errand);
-    sender_thread_resume("ended its main thread");
+    if (lineage_admits_caller())
+        sender_thread_resume("ended its main thread");
+    else
+        sender_thread_end("called pthread_exit in main," LINEAGE_DEAD_END);
     linux_errand_end(&errand);
     sender_thread_unlock();
 }

@@ -9,6 +9,7 @@
 #include "agent/clock.h"
 #include "agent/linux/follow.h"
 #include "agent/linux/gate.h"
+#include "agent/linux/lineage.h"
 #include "agent/linux/linux.h"
 #include "agent/linux/own_thread.h"
 #include "agent/linux/socket.h"
@@ -156,4 +157,5 @@ void sender_thread_forget(void)
 {
     thread.os_id = 0;
     must_end = false;
+    lineage_forget();
 }

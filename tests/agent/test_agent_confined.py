@@ -89,6 +89,13 @@ def assert_ended_for(capture, reason, way_count):
     ("refuse", "openat prctl ioctl tgkill"),
     ("allow", TITLES_CALLS + AGENTS_CALLS),
     ("busy_thread allow_all_threads", TITLES_CALLS + AGENTS_CALLS + THREADS_CALLS),
+    ("start_worker bounding_set bare_ids @bounding_set", ""),
+    ("start_worker bounding_set no_new_privs @no_new_privs", ""),
+    ("start_worker @bounding_set bounding_set no_new_privs", ""),
+    ("start_worker deny @deny @bounding_set bounding_set", "ptrace"),
+    ("start_worker @act_for_client act_for_client @own_root", ""),
+    ("start_worker @no_new_privs no_new_privs all_ids", ""),
+    ("start_worker @own_root change_root", ""),
 ])
 def test_the_session_goes_on_and_the_sender_has_only_what_the_title_has(confine, ways, calls):
     confined = confine(ways, CALLS=calls).ready()
@@ -154,6 +161,23 @@ def test_the_session_ends_in_order_with_the_reason_and_the_title_runs_on(confine
     capture, = confined.listener.settle()
     assert_ended_for(capture, reason, len(ways.split()) - 1)
     confined.end()
+
+
+@pytest.mark.parametrize("ways", [
+    "bounding_set bare_ids @no_new_privs", "bare_ids @bounding_set", "no_new_privs @bare_ids", "landlock @landlock",
+    "new_network @bounding_set", "bounding_set @new_mounts", "deny @bounding_set", "bounding_set no_new_privs @deny",
+    "bounding_set @all_ids", "change_root bounding_set @no_new_privs", "@bare_ids leave_main_thread"])
+def test_the_session_ends_before_another_thread_gives_the_agent_back_a_privilege(confine, ways):
+    confined = confine("start_worker " + ways, CALLS="ptrace").ready()
+    wait_until(lambda: "heapwire" not in dict(threads(confined.process)), "the sender to end")
+    capture, = confined.listener.settle()
+    assert_ended_for(capture, "privileges which another has given up", len(ways.split()))
+
+
+def test_what_the_only_thread_gave_up_holds_for_those_that_it_starts(confine):
+    ways = "new_network landlock start_worker @bounding_set"
+    capture, = confine(ways).ready().end()
+    assert_whole(capture, len(ways.split()))
 
 
 def test_strict_mode_ends_the_session_first(confine):

@@ -8,6 +8,7 @@
 #include <linux/securebits.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/fsuid.h>
 #include <sys/mman.h>
@@ -66,6 +67,19 @@ WAY(bare_ids)
     REQUIRE(syscall(SYS_setresuid, NOBODY, NOBODY, NOBODY) == 0);
 }
 
+WAY(all_ids)
+{
+    REQUIRE(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+}
+
+/* Each time for another. */
+WAY(act_for_client)
+{
+    static long client = NOBODY;
+    client--;
+    REQUIRE(syscall(SYS_setresgid, -1L, client, -1L) == 0 && syscall(SYS_setresuid, -1L, client, -1L) == 0);
+}
+
 static void *drop_capabilities(void *unused)
 {
     keep_only(0);
@@ -103,6 +117,7 @@ WAY(change_root)
         REQUIRE(unshare(kinds) == 0);                                                                                  \
     }
 UNSHARE(new_user, CLONE_NEWUSER)
+UNSHARE(own_root, CLONE_FS)
 UNSHARE(new_mounts, CLONE_NEWNS)
 UNSHARE(new_network, CLONE_NEWNET)
 UNSHARE(new_pids, CLONE_NEWPID)
@@ -233,6 +248,37 @@ WAY(terminate)
 }
 
 static void follow(char **ways);
+static void play(char **ways);
+
+static struct {
+    sem_t has_order, is_done;
+    char **ways;
+} worker;
+
+static void *obey(void *unused)
+{
+    for (;;) {
+        while (sem_wait(&worker.has_order) < 0) continue;
+        play(worker.ways);
+        sem_post(&worker.is_done);
+    }
+    return unused;
+}
+
+/* A way with an @ before its name is then this thread's. */
+WAY(start_worker)
+{
+    REQUIRE(sem_init(&worker.has_order, 0, 0) == 0 && sem_init(&worker.is_done, 0, 0) == 0);
+    start_thread(obey, NULL);
+}
+
+static void play_on_worker(char **ways)
+{
+    ++*ways;
+    worker.ways = ways;
+    sem_post(&worker.has_order);
+    while (sem_wait(&worker.is_done) < 0) continue;
+}
 
 static void *follow_on_thread(void *ways)
 {
@@ -246,13 +292,17 @@ WAY(leave_main_thread)
     pthread_exit(NULL);
 }
 
-static void follow(char **ways)
+static void play(char **ways)
 {
     static const struct scene all[] = {SCENE(keepcaps),
                                        SCENE(bounding_set),
                                        SCENE(ambient),
                                        SCENE(securebits),
                                        SCENE(bare_ids),
+                                       SCENE(all_ids),
+                                       SCENE(act_for_client),
+                                       SCENE(own_root),
+                                       SCENE(start_worker),
                                        SCENE(worker_drops),
                                        SCENE(no_new_privs),
                                        SCENE(landlock),
@@ -279,10 +329,18 @@ static void follow(char **ways)
                                        SCENE(bare_exit),
                                        SCENE(terminate),
                                        SCENE(leave_main_thread)};
+    const struct scene *way = all;
+    while (strcmp(way->name, *ways) != 0) REQUIRE(++way < all + COUNT_OF(all));
+    way->play(ways + 1);
+}
+
+static void follow(char **ways)
+{
     for (; *ways; ways++) {
-        const struct scene *way = all;
-        while (strcmp(way->name, *ways) != 0) REQUIRE(++way < all + COUNT_OF(all));
-        way->play(ways + 1);
+        if (**ways == '@')
+            play_on_worker(ways);
+        else
+            play(ways);
         keep(malloc(7801));
     }
     say("ok\n");
