@@ -137,6 +137,13 @@ static void send_events_up_to_now(void)
     }
 }
 
+void capture_flush(void)
+{
+    send_events_up_to_now();
+    send_notices();
+    send_gap();
+}
+
 void capture_say_goodbye(Heapwire__Goodbye *goodbye)
 {
     uint64_t offset = atomic_load(&clock_os_offset);

@@ -14,6 +14,8 @@ void capture_announce(Heapwire__CaptureBegin *begin);
 /* Sends a message's worth of what is ready. Returns whether more is ready. */
 bool capture_pump(void);
 
+void capture_flush(void); /* Sends everything up to now. */
+
 /* Sends everything up to now, then the goodbye, whose time it fills in. Threads go on recording. */
 void capture_say_goodbye(Heapwire__Goodbye *goodbye);
 void capture_take_back_goodbye(void);

@@ -31,6 +31,7 @@ static struct {
     atomic_uint capturing; /* There are events to deliver. */
     atomic_uint finish;
     atomic_uint must_leave;
+    atomic_uint flushes_asked, flushes_done;
     enum ending ending;
     int64_t ending_value;
     _Atomic uint64_t resume_os_ns;
@@ -212,7 +213,7 @@ static void serve_capture(void)
     uint64_t resume_os_ns = atomic_load(&shared.resume_os_ns);
     if (resume_os_ns && platform_now_ns() >= resume_os_ns) sender_resume(0);
 
-    unsigned finish = atomic_load(&shared.finish);
+    unsigned finish = atomic_load(&shared.finish), flushes_asked = atomic_load(&shared.flushes_asked);
     if (finish == FINISH_ASKED) {
         finish_as_asked();
     } else if (finish != FINISH_NONE) {
@@ -222,6 +223,10 @@ static void serve_capture(void)
         capture_take_back_goodbye();
     } else if (sender.stop_asked) {
         stop_on_command();
+    } else if (flushes_asked != atomic_load(&shared.flushes_done)) {
+        capture_flush();
+        atomic_store(&shared.flushes_done, flushes_asked);
+        platform_wake(&shared.flushes_done);
     } else if (!capture_pump()) {
         if (atomic_load(&shared.started))
             buffer_sleep(ROUND_NS);
@@ -368,25 +373,49 @@ static void ask_to_finish(enum ending ending, int64_t value)
     sender_interrupt();
 }
 
+struct patience {
+    unsigned progress;
+    uint64_t progress_os_ns;
+};
+
+static struct patience patience_begin(void)
+{
+    return (struct patience){link_progress(), platform_now_ns()};
+}
+
+static bool patience_has_run_out(struct patience *patience)
+{
+    if (link_progress() != patience->progress) *patience = patience_begin();
+    return platform_now_ns() - patience->progress_os_ns > PATIENCE_NS;
+}
+
+void sender_flush(void)
+{
+    unsigned asked = atomic_fetch_add(&shared.flushes_asked, 1) + 1;
+    struct patience patience = patience_begin();
+    sender_interrupt();
+    for (unsigned done; (done = atomic_load(&shared.flushes_done)) != asked;) {
+        bool is_needless = !atomic_load(&shared.capturing) || atomic_load(&shared.finish) == FINISH_DONE;
+        if (is_needless || patience_has_run_out(&patience)) return;
+        platform_wait(&shared.flushes_done, done, ROUND_NS);
+    }
+}
+
 bool sender_finish(enum ending ending, int64_t value)
 {
     if (ending == ENDING_EXEC && move_grace(GRACE_RUNNING, GRACE_IN_EXEC)) return false;
     record_abandon_holds();
     if (atomic_load(&shared.resume_os_ns)) sender_resume(0);
 
-    unsigned progress = link_progress();
-    uint64_t progress_os_ns = platform_now_ns();
+    struct patience patience = patience_begin();
     while (atomic_load(&shared.capturing)) {
         /* If another thread asked first, its goodbye serves, unless that thread takes it back. */
         ask_to_finish(ending, value);
         unsigned finish = atomic_load(&shared.finish);
         if (finish == FINISH_DONE || atomic_load(&shared.given_up_progress) == (uint64_t)link_progress() + 1) break;
         platform_wait(&shared.finish, finish, ROUND_NS);
-        if (link_progress() != progress) {
-            progress = link_progress();
-            progress_os_ns = platform_now_ns();
-        } else if (platform_now_ns() - progress_os_ns > PATIENCE_NS) {
-            atomic_store(&shared.given_up_progress, (uint64_t)progress + 1);
+        if (patience_has_run_out(&patience)) {
+            atomic_store(&shared.given_up_progress, (uint64_t)patience.progress + 1);
             WARN("gave up on the collector at ", sender.setup.settings->collector,
                  ", which took nothing for 2 s; the last events are lost");
         }

@@ -42,6 +42,9 @@ enum ending { ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_CRASH };
  * signal or the exception's code. Returns whether the collector has answered. */
 bool sender_finish(enum ending ending, int64_t value);
 
+/* Returns once the events so far have been sent, or after 2 s without progress. One thread at a time may call it. */
+void sender_flush(void);
+
 void sender_interrupt(void); /* Ends the sender's sleep. */
 
 /* Takes back that goodbye after a delay, if the process is still there. */

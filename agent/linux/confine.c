@@ -11,6 +11,7 @@
 #include "agent/linux/next.h"
 #include "agent/linux/sender_thread.h"
 #include "agent/linux/socket.h"
+#include "agent/sender.h"
 #include "agent/stack/os.h"
 
 #ifndef CLONE_NEWTIME
@@ -290,7 +291,10 @@ static enum way choose_way(const struct seccomp_request *request)
 static long install(const struct confinement *step, const struct seccomp_request *request, struct filter *filter,
                     enum way way)
 {
-    if (needs_forbidden_call(filter, JOB_SIGNALS)) linux_unguard_signals();
+    if (needs_forbidden_call(filter, JOB_SIGNALS)) {
+        if (linux_is_recording()) sender_flush(); /* From here on, a signal ends the process at once. */
+        linux_unguard_signals();
+    }
     if (way == WAY_RESTART) sender_thread_pause(step->deed);
     gate_add_filter(filter);
     gate_await_calls();

@@ -190,6 +190,14 @@ def test_a_title_under_a_filter_dies_of_its_own_signal(rig, calls):
     run(title("confined"), "allow", "terminate", status=-signal.SIGTERM, **rig.settings(CALLS=calls))
 
 
+@pytest.mark.parametrize("ways, calls", [("allow", TITLES_CALLS + AGENTS_CALLS + "kill"), ("deny", "rt_sigaction"),
+                                         ("start_worker deny_all_threads", "tgkill")])
+def test_a_filter_that_rules_out_the_last_events_comes_after_the_earlier_ones_are_sent(rig, ways, calls):
+    capture, = rig.record_all(title("confined"), "burst", *ways.split(), "terminate", status=-signal.SIGTERM,
+                              CALLS=calls)
+    assert capture.goodbye is None and len(allocations(capture, 7804)) == 100000
+
+
 def test_a_title_whose_own_threads_make_setgid_abort_does_not_blame_the_collector(rig):
     command = title("confined"), "busy_thread", "busy_thread", "keepcaps"
     run(*command, status=-signal.SIGABRT)

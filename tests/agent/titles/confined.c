@@ -237,6 +237,12 @@ WAY(pause_for_a_line)
     REQUIRE(read(STDIN_FILENO, (char[1]){0}, 1) == 1);
 }
 
+/* More than the sender gets through in passing. */
+WAY(burst)
+{
+    churn(7804, 100000);
+}
+
 WAY(bare_exit)
 {
     syscall(SYS_exit_group, 5);
@@ -326,6 +332,7 @@ static void play(char **ways)
                                        SCENE(busy_thread),
                                        SCENE(exec),
                                        SCENE(pause_for_a_line),
+                                       SCENE(burst),
                                        SCENE(bare_exit),
                                        SCENE(terminate),
                                        SCENE(leave_main_thread)};
