@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "agent/linux/lineage.h"
@@ -199,6 +200,26 @@ long confine_counter(const struct confinement *step)
         end_session(step->deed);
         sender_thread_unlock();
     }
+    return make(step);
+}
+
+/* A limit of 0 or 1 forbids every fork, with or without the sender. */
+static bool limit_leaves_room_for_a_child(void)
+{
+    struct rlimit limit;
+    return QUIET_SYSCALL(SYS_prlimit64, 0L, (long)RLIMIT_NPROC, NULL, &limit) < 0 || limit.rlim_cur > 1;
+}
+
+long confine_fork(const struct confinement *step)
+{
+    int saved_errno = errno;
+    long result = make(step);
+    if (result != -1 || errno != EAGAIN || !linux_is_recording() || !limit_leaves_room_for_a_child() ||
+        !sender_thread_lock(true))
+        return result;
+    end_session("reached a limit on processes, which the agent's thread counts against");
+    sender_thread_unlock();
+    errno = saved_errno;
     return make(step);
 }
 

@@ -19,6 +19,7 @@ long confine_namespaces(const struct confinement *step);
 long confine_root(const struct confinement *step);
 long confine_seccomp(const struct confinement *step);
 long confine_counter(const struct confinement *step); /* For making the cycle counter fault. */
+long confine_fork(const struct confinement *step);    /* For a fork that a limit on processes may refuse. */
 
 /* memory_lock.c */
 long confine_lock_memory(const struct confinement *step);

@@ -1,5 +1,5 @@
 /* The calls by which a title restricts itself, whether by the C library's function or by syscall(). The hooks on
- * syscall() and prctl() also see it end, and name a thread. */
+ * syscall() and prctl() also see it end, and name a thread. That on fork() sees it meet a limit. */
 #include <grp.h>
 #include <linux/keyctl.h>
 #include <string.h>
@@ -139,6 +139,7 @@ int prctl_hook(int option, long a, long b, long c, long d)
 DEFINE_HOOK(unshare, SYS_unshare, confine_namespaces, (int flags), (flags), ((int)a[0]))
 DEFINE_HOOK(setns, SYS_setns, confine_namespaces, (int file, int kinds), (file, kinds), ((int)a[0], (int)a[1]))
 DEFINE_HOOK(chroot, SYS_chroot, confine_root, (const char *path), ((long)path), ((const char *)a[0]))
+DEFINE_HOOK(fork, 0, confine_fork, (void), (0), ())
 DEFINE_HOOK(mlockall, SYS_mlockall, confine_lock_memory, (int flags), (flags), ((int)a[0]))
 DEFINE_HOOK(munlockall, SYS_munlockall, unlock_memory, (void), (0), ())
 DEFINE_HOOK(capset, SYS_capset, confine_thread, (void *header, const void *sets), ((long)header, (long)sets),

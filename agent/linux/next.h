@@ -26,7 +26,7 @@ int capset(void *header, const void *sets); /* The C library has it, and no head
     X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(posix_memalign) X(aligned_alloc) X(valloc) X(pvalloc)         \
     X(mmap) X(munmap) X(mprotect) X(madvise) X(mremap)                                                                 \
     X(exit) X(_exit) X(quick_exit) X(on_exit) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp)           \
-    X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np) X(dl_iterate_phdr)                           \
+    X(fork) X(system) X(popen) X(daemon) X(dlclose) X(prctl) X(pthread_setname_np) X(dl_iterate_phdr)                  \
     X(sigaction) X(signal) X(sysv_signal) X(sigaltstack) \
     X(syscall) X(unshare) X(setns) X(mlockall) X(munlockall) X(capset) X(setgroups) X(setfsuid) X(setfsgid) X(chroot)  \
     X(setuid) X(setgid) X(seteuid) X(setegid) X(setreuid) X(setregid) X(setresuid) X(setresgid)

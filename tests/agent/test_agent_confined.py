@@ -96,6 +96,7 @@ def assert_ended_for(capture, reason, way_count):
     ("start_worker @act_for_client act_for_client @own_root", ""),
     ("start_worker @no_new_privs no_new_privs all_ids", ""),
     ("start_worker @own_root change_root", ""),
+    ("room_for_two_children", ""), ("room_for_no_child", ""),
 ])
 def test_the_session_goes_on_and_the_sender_has_only_what_the_title_has(confine, ways, calls):
     confined = confine(ways, CALLS=calls).ready()
@@ -154,6 +155,7 @@ def test_mlockall_counts_only_the_titles_memory(confine, ways):
     ("no_descriptors new_user", "", "called unshare, and the agent could not pass its connection"),
     ("new_user_and_pids", "", "called unshare, after which the agent could not start a thread"),
     ("no_counter", "", "cycle counter"),
+    ("room_for_one_child", "", "limit on processes"),
 ])
 def test_the_session_ends_in_order_with_the_reason_and_the_title_runs_on(confine, ways, calls, reason):
     confined = confine(ways, CALLS=calls).ready()

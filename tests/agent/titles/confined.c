@@ -15,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "tests/agent/titles/title.h"
 
@@ -133,6 +134,33 @@ WAY(join)
 WAY(no_descriptors)
 {
     REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
+}
+
+/* Returns whether it could. The limit is on an account's processes, so it takes one that is in use nowhere else. */
+static int fork_within(rlim_t limit)
+{
+    enum { FIRST_UNUSED_ID = 1 << 30 };
+    REQUIRE(setrlimit(RLIMIT_NPROC, &(struct rlimit){limit, limit}) == 0);
+    REQUIRE(setuid(FIRST_UNUSED_ID + (uid_t)getpid()) == 0);
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    REQUIRE(child < 0 ? errno == EAGAIN : waitpid(child, NULL, 0) == child);
+    return child > 0;
+}
+
+WAY(room_for_one_child)
+{
+    REQUIRE(fork_within(2));
+}
+
+WAY(room_for_two_children)
+{
+    REQUIRE(fork_within(3));
+}
+
+WAY(room_for_no_child)
+{
+    REQUIRE(!fork_within(1));
 }
 
 WAY(no_counter)
@@ -320,6 +348,9 @@ static void play(char **ways)
                                        SCENE(new_user_and_pids),
                                        SCENE(join),
                                        SCENE(no_descriptors),
+                                       SCENE(room_for_one_child),
+                                       SCENE(room_for_two_children),
+                                       SCENE(room_for_no_child),
                                        SCENE(no_counter),
                                        SCENE(lock_memory),
                                        SCENE(lock_too_much),
