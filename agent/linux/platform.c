@@ -101,21 +101,31 @@ uint64_t linux_status_number(const char *status, const char *label)
     return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
+#define OWN_STATUS_PATH "/proc/thread-self/status"
+#define SAMPLES_MISSING "some samples of the process's size are missing, because "
+
+static const char *why_samples_are_missing(void)
+{
+    long file = QUIET_SYSCALL(SYS_openat, AT_FDCWD, OWN_STATUS_PATH, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) QUIET_SYSCALL(SYS_close, file);
+    return file == -EMFILE || file == -ENFILE ? SAMPLES_MISSING
+               "a limit on open files left the agent no descriptor to read /proc with"
+                                              : SAMPLES_MISSING "the agent could no longer read /proc";
+}
+
 /* The process's own file has no figures once the main thread has ended. */
 bool platform_memory(struct platform_memory *out)
 {
     static char status[16 << 10];
     static uint64_t first_data_bytes;
     enum { USUAL_STACK_BYTES = 8 << 20 };
-    linux_read_file("/proc/thread-self/status", status, sizeof status);
+    linux_read_file(OWN_STATUS_PATH, status, sizeof status);
     out->resident_bytes = linux_status_number(status, "\nVmRSS:") << 10;
     out->private_bytes = (linux_status_number(status, "\nRssAnon:") + linux_status_number(status, "\nVmSwap:")) << 10;
     if (!first_data_bytes) first_data_bytes = linux_status_number(status, "\nVmData:") << 10;
     out->static_bytes = first_data_bytes + (linux_status_number(status, "\nVmStk:") << 10) +
                         linux_status_number(status, "\nThreads:") * USUAL_STACK_BYTES;
-    if (!out->resident_bytes && first_data_bytes)
-        warning_add_notice(KIND_ALL, "some samples of the process's size are missing, because the title gave up its "
-                                     "access to /proc");
+    if (!out->resident_bytes && first_data_bytes) warning_add_notice(KIND_ALL, why_samples_are_missing());
     return out->resident_bytes != 0;
 }
 

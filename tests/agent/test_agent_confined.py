@@ -130,11 +130,13 @@ def test_the_title_joins_a_namespace_and_its_time_runs_on(confine, spawn, kind, 
     assert not capture.notices and capture.goodbye.time_ns < TIMEOUT_S * 10**9
 
 
-@pytest.mark.parametrize("way", ["landlock", "change_root"])
-def test_the_sender_loses_the_files_that_the_title_does_and_says_what_that_costs(confine, way):
+@pytest.mark.parametrize("way, cause", [("landlock", "the agent could no longer read /proc"),
+                                        ("change_root", "the agent could no longer read /proc"),
+                                        ("no_descriptors", "a limit on open files")])
+def test_the_sender_loses_the_files_that_the_title_does_and_says_what_that_costs(confine, way, cause):
     capture, = confine(way).ready().end()
     assert_whole(capture, 1)
-    assert ["samples of the process's size are missing" in notice for notice in capture.notices] == [True]
+    assert [f"samples of the process's size are missing, because {cause}" in notice for notice in capture.notices] == [True]
 
 
 @pytest.mark.parametrize("ways", ["lock_memory", "lock_too_much", "change_root lock_memory",
