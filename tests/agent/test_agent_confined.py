@@ -136,7 +136,8 @@ def test_the_title_joins_a_namespace_and_its_time_runs_on(confine, spawn, kind, 
 def test_the_sender_loses_the_files_that_the_title_does_and_says_what_that_costs(confine, way, cause):
     capture, = confine(way).ready().end()
     assert_whole(capture, 1)
-    assert [f"samples of the process's size are missing, because {cause}" in notice for notice in capture.notices] == [True]
+    notice, = capture.notices
+    assert f"samples of the process's size are missing, because {cause}" in notice
 
 
 @pytest.mark.parametrize("ways", ["lock_memory", "lock_too_much", "change_root lock_memory",
