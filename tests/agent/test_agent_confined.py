@@ -174,7 +174,7 @@ def test_the_session_ends_in_order_with_the_reason_and_the_title_runs_on(confine
     "bounding_set @all_ids", "change_root bounding_set @no_new_privs", "@bare_ids leave_main_thread"])
 def test_the_session_ends_before_another_thread_gives_the_agent_back_a_privilege(confine, ways):
     confined = confine("start_worker " + ways, CALLS="ptrace").ready()
-    wait_until(lambda: "heapwire" not in dict(threads(confined.process)), "the sender to end")
+    assert "heapwire" not in dict(threads(confined.process))
     capture, = confined.listener.settle()
     assert_ended_for(capture, "privileges which another has given up", len(ways.split()))
 

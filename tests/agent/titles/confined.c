@@ -314,14 +314,18 @@ static void play_on_worker(char **ways)
     while (sem_wait(&worker.is_done) < 0) continue;
 }
 
+static pthread_t main_thread;
+
 static void *follow_on_thread(void *ways)
 {
+    REQUIRE(pthread_join(main_thread, NULL) == 0);
     follow(ways);
     return NULL;
 }
 
 WAY(leave_main_thread)
 {
+    main_thread = pthread_self();
     start_thread(follow_on_thread, rest);
     pthread_exit(NULL);
 }
