@@ -157,7 +157,7 @@ LINUX_EXPORT int posix_madvise(void *address, size_t size_bytes, int advice)
 static int protect_unrecorded(void *address, size_t size_bytes, int protection, int key)
 {
     if (key == NO_KEY) return next()->mprotect(address, size_bytes, protection);
-    return (int)syscall(SYS_pkey_mprotect, address, size_bytes, protection, key);
+    return (int)next()->syscall(SYS_pkey_mprotect, address, size_bytes, protection, key);
 }
 
 PLATFORM_INLINE int protect(void *address, size_t size_bytes, int protection, int key, struct caller caller)
