@@ -5,6 +5,7 @@
 #include "server/ingest/model.h"
 
 enum { EXTRA_ID, EXTRA_USER_DATA };
+#define SEVERAL_THREADS UINT32_MAX
 
 static int allocate(struct model *m, uint32_t allocator, const struct event *e, struct heapwire_error *err)
 {
@@ -14,6 +15,8 @@ static int allocate(struct model *m, uint32_t allocator, const struct event *e, 
     taken_record(&m->taken, &m->recorder, &e->origin, allocator, RECORD_SUPERSEDED, e->extras[EXTRA_USER_DATA]);
     for (size_t i = 0; i < m->taken.count; i++)
         TRY(superseded_add(&m->superseded, allocator, &m->taken.items[i], &e->origin, err));
+    uint32_t *thread = &m->pools.items[allocator].superseding_thread;
+    if (m->taken.count) *thread = *thread && *thread != e->origin.thread ? SEVERAL_THREADS : e->origin.thread;
     m->counts.superseded += m->taken.count;
     m->counts.custom_superseded += m->taken.count;
 
@@ -127,8 +130,11 @@ static int take_live(const struct release *r)
         TRY(spans_take_rest(r->spans, &newest, &m->taken, r->err));
     if (m->taken.count) {
         const struct taken *t = m->taken.items;
-        r->pool->frees_parts |=
-            f->size_bytes && (t->size_bytes != f->size_bytes || t->from.size_bytes != f->size_bytes);
+        bool is_part = f->size_bytes && (t->size_bytes != f->size_bytes || t->from.size_bytes != f->size_bytes);
+        r->pool->frees_parts |= is_part;
+        /* It may be the late free of those bytes, and not of the ones that took their place. */
+        if (is_part && r->pool->superseding_thread != f->thread && r->pool->superseding_thread)
+            r->pool->guess_count += superseded_overlaps(&m->superseded, f);
     } else if (f->thread) {
         m->counts.unmatched_frees++;
         unmatched_add_free(&m->unmatched, &m->recorder, &r->e->origin, f->allocator, f->size_bytes);

@@ -23,7 +23,8 @@ struct counts {
  * shows that it frees parts, and from then on none of those guesses can be relied on. */
 struct pool {
     bool frees_parts;
-    uint64_t guess_count; /* Not yet in counts.ambiguous_frees. */
+    uint32_t superseding_thread; /* The only one that has superseded a range, or 0, or SEVERAL_THREADS. */
+    uint64_t guess_count;        /* Not yet in counts.ambiguous_frees. */
     struct stand_ins stand_ins;
 };
 

@@ -102,6 +102,7 @@ struct match superseded_find(struct superseded *s, const struct late_free *f)
         /* Size 0 names an allocation by its start, so never a part. */
         bool has_size = f->size_bytes == t->from.size_bytes || t->from.ref.id < f->stand_in_end_id;
         match.whole = starts_here && (f->size_bytes ? has_size : is_open || !f->trusts_parts);
+        match.is_uncertain |= match.whole && match.entry && match.allocation_id != t->from.ref.id;
         if (match.whole || (!match.entry && is_open && t->address == f->address && t->size_bytes == f->size_bytes)) {
             match.entry = ranges[i];
             match.allocation_id = t->from.ref.id;
@@ -143,6 +144,21 @@ bool superseded_awaits_free(struct superseded *s, const struct late_free *f)
 {
     struct superseded_entry *range;
     return list_ranges(s, f, &range, 1);
+}
+
+bool superseded_overlaps(struct superseded *s, const struct late_free *f)
+{
+    struct superseded_ring *r = &s->ranges;
+    drop_old(r, f->time_ns);
+    uint64_t end = add_capped(f->address, f->size_bytes);
+    for (uint64_t n = r->added_count; n > r->dropped_count && r->added_count - n < MAX_SEARCH_STEPS; n--) {
+        const struct superseded_entry *entry = entry_at(r, n);
+        const struct taken *t = &entry->taken;
+        if (entry->main == n && entry->state == OPEN && entry->allocator == f->allocator &&
+            entry->thread != f->thread && t->address < end && f->address < t->address + t->size_bytes)
+            return true;
+    }
+    return false;
 }
 
 void superseded_free(struct superseded *s)

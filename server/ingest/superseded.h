@@ -44,8 +44,9 @@ struct late_free {
 struct match {
     struct superseded_entry *entry; /* NULL if there is nothing. */
     uint64_t allocation_id, allocation_bytes;
-    bool whole;        /* The free is of the whole allocation, so also of what is still live of it. */
-    bool is_uncertain; /* It has size 0, and a part of an allocation at its address was claimed in doubt. */
+    bool whole; /* The free is of the whole allocation, so also of what is still live of it. */
+    /* It also names an older part, or it has size 0 and a part of an allocation at its address was claimed in doubt. */
+    bool is_uncertain;
 };
 
 /* The oldest allocation that the free names whole, or else the oldest part. The oldest must win even over one that has
@@ -65,6 +66,9 @@ int superseded_claim_whole(struct superseded *s, const struct late_free *f, stru
 
 /* Whether a range at the free's address, or of an allocation there, is unclaimed or claimed only as a part. */
 bool superseded_awaits_free(struct superseded *s, const struct late_free *f);
+
+/* Whether the free has bytes of an unclaimed range that another thread superseded, among the newest ranges. */
+bool superseded_overlaps(struct superseded *s, const struct late_free *f);
 
 void superseded_free(struct superseded *s);
 

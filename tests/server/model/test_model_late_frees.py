@@ -6,6 +6,7 @@ import random
 import pytest
 
 from harness.wire import pb
+from staged import Staged
 
 FREE, SUPERSEDED, LATE = pb.Free.KIND_FREE, pb.Free.KIND_SUPERSEDED, pb.Free.KIND_LATE
 WINDOW_NS = 10 * 10**9
@@ -244,6 +245,36 @@ def test_the_session_says_so_if_such_a_pool_also_frees_parts(title, mixed_race, 
         step(title)
     answer = title.json("unfreed")
     assert (answer["complete"], answer["unfreed_uncertain"], answer["caveats"]) == (False, True, ["frees_ambiguous"])
+
+
+def fight_over_parts(title, choose):
+    """As fight_over_a_few_bytes(), but any run of a block's cells may be released. Returns the bytes that are kept."""
+    cell_bytes, clock, owners, pending, left_count = 16, itertools.count(1), [None] * 4, {}, choose.randint(2, 6)
+    while left_count or pending:
+        thread = choose.randint(1, 3)
+        start, end = sorted(choose.sample(range(len(owners) + 1), 2))
+        call = (1, start * cell_bytes, (end - start) * cell_bytes)
+        if thread in pending:
+            title.custom_free(next(clock), *pending.pop(thread), thread=thread)
+        elif left_count and len(set(owners[start:end])) == 1:
+            if owners[start]:
+                pending[thread] = call
+            else:
+                title.custom_alloc(next(clock), *call, thread=thread)
+            owners[start:end] = [None if owners[start] else left_count] * (end - start)
+            left_count -= bool(owners[start])
+    return cell_bytes * sum(map(bool, owners))
+
+
+def test_a_pool_whose_frees_of_parts_race_is_exact_or_says_that_it_is_not(module_server):
+    outcomes = set()
+    for seed in range(10 * SEED_COUNT):
+        with Staged(module_server) as title:
+            kept_bytes = fight_over_parts(title, random.Random(seed))
+            is_exact, is_complete = sum(title.unfreed()) == kept_bytes, title.info().complete
+        assert is_exact or not is_complete, seed
+        outcomes.add((is_exact, is_complete))
+    assert outcomes >= {(True, True), (False, False)}
 
 
 def test_a_late_part_that_no_newer_block_resembles_leaves_no_doubt(title):
