@@ -106,8 +106,8 @@ def test_launcher_is_known_by_what_happened(play_as_launcher, heapwire, scene, e
 
 
 def test_launcher_that_ignores_its_childs_end_is_known_too(server, program, spawn):
-    launcher = spawn(paths.HEAPWIRE, "run", "--", program("elusive_title"), "launch-and-ignore", env=server.cli.settings,
-                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    launcher = spawn(paths.HEAPWIRE, "run", "--", program("elusive_title"), "launch-and-ignore",
+                     env=server.cli.settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert launcher.stdout.readline() == b"\n"
 
     def sample_count():
