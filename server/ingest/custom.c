@@ -130,16 +130,21 @@ static int take_live(const struct release *r)
         TRY(spans_take_rest(r->spans, &newest, &m->taken, r->err));
     if (m->taken.count) {
         const struct taken *t = m->taken.items;
-        bool is_part = f->size_bytes && (t->size_bytes != f->size_bytes || t->from.size_bytes != f->size_bytes);
-        r->pool->frees_parts |= is_part;
-        /* It may be the late free of those bytes, and not of the ones that took their place. */
-        if (is_part && r->pool->superseding_thread != f->thread && r->pool->superseding_thread)
-            r->pool->guess_count += superseded_overlaps(&m->superseded, f);
+        r->pool->frees_parts |=
+            f->size_bytes && (t->size_bytes != f->size_bytes || t->from.size_bytes != f->size_bytes);
     } else if (f->thread) {
         m->counts.unmatched_frees++;
         unmatched_add_free(&m->unmatched, &m->recorder, &r->e->origin, f->allocator, f->size_bytes);
     }
     return 0;
+}
+
+/* Whatever the free has taken, it may have been meant for bytes that still await theirs. */
+static bool may_mean_other_part(const struct release *r)
+{
+    uint32_t thread = r->pool->superseding_thread;
+    return r->pool->frees_parts && r->free.size_bytes && thread && thread != r->free.thread &&
+           r->m->counts.custom_superseded && superseded_overlaps(&r->m->superseded, &r->free);
 }
 
 static int release_once(struct release *r)
@@ -155,6 +160,7 @@ static int release_once(struct release *r)
     else
         TRY(claim_late(r, &has_claimed));
     if (!has_claimed) TRY(take_live(r));
+    r->pool->guess_count += may_mean_other_part(r);
     taken_record(&m->taken, &m->recorder, &r->e->origin, r->free.allocator, 0, r->e->extras[EXTRA_USER_DATA]);
 
     bool is_settled = stand_ins->addresses.count && stand_ins_any_end_id(stand_ins, &r->free) &&

@@ -268,7 +268,7 @@ def fight_over_parts(title, choose):
 
 def test_a_pool_whose_frees_of_parts_race_is_exact_or_says_that_it_is_not(module_server):
     outcomes = set()
-    for seed in range(10 * SEED_COUNT):
+    for seed in (*range(10 * SEED_COUNT), 518, 1567, 3642, 5399):  # The last have rare kinds of race.
         with Staged(module_server) as title:
             kept_bytes = fight_over_parts(title, random.Random(seed))
             is_exact, is_complete = sum(title.unfreed()) == kept_bytes, title.info().complete
