@@ -24,8 +24,7 @@ static LINUX_THREAD_LOCAL unsigned own_calls_under_way;
 
 enum verdict gate_judge(const struct filter *further, const struct system_call *call)
 {
-    bool is_spared = spares_protection && (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect);
-    if (is_closed) return is_spared ? VERDICT_ALLOWED : VERDICT_FATAL;
+    if (is_closed) return spares_protection && call->number == SYS_mprotect ? VERDICT_ALLOWED : VERDICT_FATAL;
     struct seccomp_data data = {.nr = (int)call->number, .arch = PROCESSOR_AUDIT_ARCH};
     memcpy(data.args, call->arguments, sizeof data.args);
     enum verdict worst = VERDICT_ALLOWED;

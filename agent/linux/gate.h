@@ -33,7 +33,7 @@ void gate_add_filter(struct filter *filter); /* The last one copied. */
 void gate_remove_last_filter(void);          /* The kernel did not take it. */
 void gate_close(void);                       /* Forbids every call for good. */
 
-/* Leaves the calls that protect pages, which the hooks need so as not to change what the title does. */
+/* Leaves mprotect(), which the loader has called too, and which withdraw.h needs. */
 void gate_close_but_for_protection(void);
 
 /* Waits, for a second at most, until other threads have ended the calls that they began before such a change. */

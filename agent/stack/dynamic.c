@@ -16,7 +16,7 @@ static const void *dynamic_table(const struct image *image, long tag)
 {
     uintptr_t address = dynamic_value(image, tag);
     if (address && address < image->start) address += image->load_bias;
-    return address < image->end && os_is_readable(address) ? (const void *)address : NULL;
+    return address < image->end && (image->is_listed || os_is_readable(address)) ? (const void *)address : NULL;
 }
 
 /* The symbols before `first` are in no chain, and the imports are among them. Bit 0 marks the end of a chain. */

@@ -50,6 +50,9 @@ static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t l
 void image_read_listed(const struct dl_phdr_info *module, struct image *image)
 {
     read_segments(module->dlpi_phdr, module->dlpi_phnum, module->dlpi_addr, image);
+    image->is_listed = true;
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == PT_DYNAMIC) image->dynamic = (const void *)(module->dlpi_addr + segment->p_vaddr);
 }
 
 /* NULL if no ELF header is at that address. */

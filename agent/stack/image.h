@@ -13,6 +13,8 @@ struct image {
     const void *dynamic;         /* .dynamic, or NULL. */
     const uint8_t *build_id;
     size_t build_id_bytes;
+    bool is_listed; /* The loader reads its dynamic tables, so no system call need test them, which a filter may forbid.
+                     */
 };
 
 /* Reads a module as dl_iterate_phdr() lists it. */

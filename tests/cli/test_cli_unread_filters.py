@@ -64,6 +64,11 @@ def test_the_agent_makes_no_call_that_the_title_and_its_loader_do_not(server, fo
     assert CAUSE in line and recorded(server.cli) == []
 
 
+def test_a_plugin_keeps_its_own_operator_new_there_too(server, folder):
+    host = paths.program("agent_host"), "load", "libagent_own_operators_plugin.so", "counts"
+    assert launcher(server)(folder / "static_sandbox", "deny", "exec", *host).stdout == "1\n"
+
+
 @pytest.mark.parametrize("flags", [[], ["--children"], ["--only", "game"]])
 def test_run_names_the_cause_and_blames_nothing_else(heapwire, folder, flags):
     done = heapwire.record(folder / "static_sandbox", "only", "exec", folder / "game", flags=flags, status=7)

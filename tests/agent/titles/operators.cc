@@ -5,15 +5,24 @@
 #include "tests/agent/titles/title.h"
 
 #ifdef OWN_OPERATORS
+static int own_new_count;
+
 // Only the two basic forms, which the runtime's others lead to. Each block has a header.
 KEEP_FRAME void *operator new(size_t size)
 {
+    own_new_count++;
     return static_cast<char *>(keep(malloc(size + 1600))) + 1600;
 }
 
 KEEP_FRAME void operator delete(void *block) noexcept
 {
     free(static_cast<char *>(keep(block)) - 1600);
+}
+
+extern "C" void counts(char **)
+{
+    operator delete(keep(operator new(7201)));
+    printf("%d\n", own_new_count);
 }
 #endif
 
