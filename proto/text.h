@@ -4,11 +4,20 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 static inline bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* FNV-1a. The viewer's links hold numbers that are made from it, so it must not change. */
+static inline uint64_t text_hash(const void *bytes, size_t size_bytes)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < size_bytes; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
 }
 
 /* A terminated copy in which each NUL, and each byte that is not part of valid UTF-8, has become U+FFFD. The caller

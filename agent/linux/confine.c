@@ -14,6 +14,7 @@
 #include "agent/linux/socket.h"
 #include "agent/sender.h"
 #include "agent/stack/os.h"
+#include "proto/text.h"
 
 #ifndef CLONE_NEWTIME
 #define CLONE_NEWTIME 0x80
@@ -69,7 +70,7 @@ static lineage_mark mark_of(const struct system_call *call)
 {
     const long *a = call->arguments;
     switch (call->number) {
-    case SYS_prctl: return (int)a[0] == PR_SET_SECUREBITS ? privileges_hash(&a[1], sizeof a[1]) : MARK_NONE;
+    case SYS_prctl: return (int)a[0] == PR_SET_SECUREBITS ? text_hash(&a[1], sizeof a[1]) : MARK_NONE;
     case SYS_unshare: return (int)a[0] == CLONE_FS ? MARK_NONE : MARK_UNIQUE;
     case SYS_setns:
     case SYS_chroot:
@@ -292,7 +293,7 @@ static struct system_call call_for_all_threads(const struct seccomp_request *req
 
 static lineage_mark mark_of_filter(const struct seccomp_request *request)
 {
-    return privileges_hash(request->program->filter, request->program->len * sizeof *request->program->filter);
+    return text_hash(request->program->filter, request->program->len * sizeof *request->program->filter);
 }
 
 /* A restart comes last, because many filters that leave the agent its connection forbid new threads. */

@@ -5,14 +5,7 @@
 #include <string.h>
 
 #include "agent/linux/linux.h"
-
-/* FNV-1a */
-uint64_t privileges_hash(const void *bytes, size_t size_bytes)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size_bytes; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-    return hash;
-}
+#include "proto/text.h"
 
 static char *after_label(char *status, const char *label)
 {
@@ -40,7 +33,7 @@ struct privileges privileges_of_caller(void)
     read_ids(after_label(status, "\nGid:"), own.groups);
     const char *groups = after_label(status, "\nGroups:");
     size_t groups_length = strcspn(groups, "\n");
-    if (strspn(groups, " \t") < groups_length) own.further_groups = privileges_hash(groups, groups_length);
+    if (strspn(groups, " \t") < groups_length) own.further_groups = text_hash(groups, groups_length);
     return own;
 }
 

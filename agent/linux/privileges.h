@@ -4,7 +4,6 @@
 #define HEAPWIRE_AGENT_LINUX_PRIVILEGES_H
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 enum { ID_REAL, ID_EFFECTIVE, ID_SAVED, ID_FOR_FILES, ID_COUNT };
@@ -29,7 +28,5 @@ bool privileges_are_in_reach(const struct privileges *inner, const struct privil
 
 /* Gives `own` each id that differs between `before` and `after`. */
 void privileges_follow_ids(struct privileges *own, const struct privileges *before, const struct privileges *after);
-
-uint64_t privileges_hash(const void *bytes, size_t size_bytes);
 
 #endif

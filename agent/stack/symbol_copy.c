@@ -146,13 +146,6 @@ static void add(struct copy *copy)
     copies = copy;
 }
 
-static uint64_t hash_of(const char *path)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *path; path++) hash = (hash ^ (uint8_t)*path) * UINT64_C(0x100000001b3);
-    return hash | 1;
-}
-
 /* A file that is still in its place is left for the collector to find. */
 static void tell_first(struct copy *copy, uint64_t told_path, const struct mapping *mapping)
 {
@@ -170,7 +163,7 @@ const struct stack_symbols *symbol_copy_take(const struct image *image, const st
                                              const char *loaded_as)
 {
     if (!mapping->inode || (is_of_the_system(path) && !mapping->is_deleted)) return NULL;
-    uint64_t told_path = hash_of(path);
+    uint64_t told_path = text_hash(path, strlen(path)) | 1;
     for (struct copy *copy = copies; copy; copy = copy->next) {
         if (!is_same_build(copy, image, mapping->inode)) continue;
         if (copy->told_path == told_path) return NULL;

@@ -1,5 +1,6 @@
 #include "server/base/unfolding.h"
 
+#include "proto/text.h"
 #include "server/base/numbers.h"
 #include "server/base/try.h"
 
@@ -31,9 +32,7 @@ void unfolding_free(struct unfolding *u)
 /* Keys end up in URLs that people keep, so this must give the same number in every release. */
 uint64_t unfolding_text_identity(const char *text)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    return mix_u64(hash);
+    return mix_u64(text_hash(text, strlen(text)));
 }
 
 uint64_t unfolding_frame_identity(const char *name, const char *module, uint32_t line)

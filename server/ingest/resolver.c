@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "proto/text.h"
 #include "proto/wire.h"
 #include "server/base/numbers.h"
 #include "server/symbols/regular_file.h"
@@ -85,8 +86,7 @@ static int identify_file(struct resolver *r, const struct module_ref *ref, uint6
 {
     *out = ref->inode;
     if (ref->build_id_bytes) return 0;
-    uint64_t key = mix_u64(ref->inode);
-    for (const char *at = ref->path; *at; at++) key = mix_u64(key + (uint8_t)*at);
+    uint64_t key = mix_u64(mix_u64(ref->inode) + text_hash(ref->path, strlen(ref->path)));
     uint64_t count = map_get(&r->table_counts, key) + (ref->table.entries_bytes != 0);
     *out = key + count;
     return count ? map_put(&r->table_counts, key, count, err) : 0;
