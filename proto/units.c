@@ -1,8 +1,9 @@
 #include "proto/units.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define NS_PER_SECOND UINT64_C(1000000000)
@@ -240,6 +241,16 @@ int units_parse_time(const char *text, struct time_spec *out, struct heapwire_er
 int units_parse_duration(const char *text, uint64_t *out_ns, struct heapwire_error *err)
 {
     return report(read_duration(text, out_ns), text, "duration", "nanosecond", "1.5s, 250ms, 80us, 2m30s or 1:30", err);
+}
+
+bool units_read_id(const char *text, uint64_t *out)
+{
+    if (text[0] < '0' || text[0] > '9') return false;
+    bool is_hex = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
+    char *end;
+    errno = 0;
+    *out = strtoull(text, &end, is_hex ? 16 : 10);
+    return !*end && !errno;
 }
 
 int units_parse_size(const char *text, uint64_t *out_bytes, struct heapwire_error *err)

@@ -5,6 +5,7 @@
 #ifndef HEAPWIRE_PROTO_UNITS_H
 #define HEAPWIRE_PROTO_UNITS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,6 +32,9 @@ struct time_spec {
 int units_parse_time(const char *text, struct time_spec *out, struct heapwire_error *err);
 int units_parse_duration(const char *text, uint64_t *out_ns, struct heapwire_error *err);
 int units_parse_size(const char *text, uint64_t *out_bytes, struct heapwire_error *err);
+
+/* Whether all of the text is a number, in decimal or after 0x. */
+bool units_read_id(const char *text, uint64_t *out);
 
 enum { UNITS_TEXT_BYTES = 32 };
 

@@ -1,5 +1,4 @@
 /* Resolves a request's selection in one session. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
@@ -9,26 +8,16 @@
 #include "server/query/context.h"
 #include "server/query/tags.h"
 
-static bool parse_number(const char *text, uint64_t *out)
-{
-    bool is_hex = strncasecmp(text, "0x", 2) == 0;
-    if (text[0] < '0' || text[0] > '9') return false;
-    char *end;
-    errno = 0;
-    *out = strtoull(text, &end, is_hex ? 16 : 10);
-    return !*end && !errno;
-}
-
 /* Reads the spellings that mean the same in every session. *any_key is set for a whole kind. */
 static bool parse_allocator(const char *text, struct allocator *out, bool *any_key)
 {
     *any_key = strcasecmp(text, "custom") == 0;
     uint64_t key = 0;
-    if (*any_key || (strncasecmp(text, "custom:", 7) == 0 && parse_number(text + 7, &key) && key <= UINT16_MAX)) {
+    if (*any_key || (strncasecmp(text, "custom:", 7) == 0 && units_read_id(text + 7, &key) && key <= UINT16_MAX)) {
         *out = allocator_make(ALLOCATOR_CUSTOM, key);
         return true;
     }
-    if (strncasecmp(text, "heap:", 5) == 0 && parse_number(text + 5, &key)) {
+    if (strncasecmp(text, "heap:", 5) == 0 && units_read_id(text + 5, &key)) {
         *out = allocator_make(ALLOCATOR_HEAP_HANDLE, key);
         return true;
     }
@@ -88,7 +77,7 @@ static int select_thread(struct query *q, const char *text)
     struct view *v = q->view;
     TRY(view_need_threads(v, q->err));
     uint64_t id;
-    bool is_number = parse_number(text, &id), found = false;
+    bool is_number = units_read_id(text, &id), found = false;
     if (is_number && map_get(&v->thread_by_id, id)) return map_put(&q->selection.threads, id, 1, q->err);
     for (const Heapwire__Thread *t = v->threads.items; t && t < v->threads.items + v->threads.count; t++) {
         if (strcmp(t->name, text) != 0 && !(is_number && t->os_id == id)) continue;

@@ -1,6 +1,5 @@
 #include "tools/cli/compare/pool_ids.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -25,11 +24,9 @@ struct follower {
 static bool read_id(const char *text, char id[ID_BYTES])
 {
     if (strncasecmp(text, POOL_PREFIX, strlen(POOL_PREFIX)) != 0) return false;
-    text += strlen(POOL_PREFIX);
-    char *end;
-    unsigned long long number = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
-    if (!isdigit((unsigned char)*text) || *end || number > UINT16_MAX) return false;
-    snprintf(id, ID_BYTES, POOL_PREFIX "%llu", number);
+    uint64_t number;
+    if (!units_read_id(text + strlen(POOL_PREFIX), &number) || number > UINT16_MAX) return false;
+    snprintf(id, ID_BYTES, POOL_PREFIX "%u", (unsigned)number);
     return true;
 }
 
