@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -96,7 +97,7 @@ static uint64_t newest_process_id(void)
     char text[128];
     linux_read_file("/proc/loadavg", text, sizeof text);
     const char *last = strrchr(text, ' ');
-    return last ? linux_status_number(last, " ") : 0;
+    return last ? strtoull(last, NULL, 10) : 0;
 }
 
 /* Looks only at the processes that are new. Their ids wrap around. */
@@ -112,7 +113,7 @@ static void find_descendants(void)
     if (folder < 0) return;
     while ((size_bytes = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0) {
         for (const char *at = entries; at < entries + size_bytes; at += ((const struct dirent64 *)at)->d_reclen) {
-            uint64_t id = linux_status_number(at + offsetof(struct dirent64, d_name), "");
+            uint64_t id = strtoull(at + offsetof(struct dirent64, d_name), NULL, 10);
             if (id && id - after - 1 < newest - after) add_if_descendant(id, own_id);
         }
     }

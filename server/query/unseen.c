@@ -90,8 +90,7 @@ bool unseen_has_too_little_heap(const struct view *v)
 }
 
 /* PoolAlloc hands out blocks, while AllocTexture only names what it wants for itself. An arena may be a place in a
- * game.
- */
+ * game. */
 static bool is_allocator_name(const char *name, bool is_innermost)
 {
     if (strcasestr(name, "malloc") || strstr(name, "operator new")) return true;
