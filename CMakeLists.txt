@@ -28,6 +28,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(Threads REQUIRED)
 if(NOT HEAPWIRE_AGENT_ONLY)
   find_package(PkgConfig REQUIRED)
+  pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 endif()
 
 # What all of the project's own code is compiled with.
@@ -62,6 +63,7 @@ if(HEAPWIRE_SANITIZE)
   endif()
 endif()
 
+include(tools/dev/cmake/library.cmake)
 add_subdirectory(proto)
 add_subdirectory(agent)
 if(WIN32)
@@ -75,9 +77,9 @@ if(NOT HEAPWIRE_AGENT_ONLY)
 else()
   add_subdirectory(tools/demo)
 endif()
-include(tools/cmake/install.cmake)
+include(tools/dev/cmake/install.cmake)
 if(NOT WIN32)
-  include(tools/cmake/platforms.cmake)
+  include(tools/dev/cmake/platforms.cmake)
 endif()
 
 # libc has the threads from glibc 2.34, and what is built before that needs no help.
@@ -92,4 +94,4 @@ elseif(HEAPWIRE_TESTS)
   add_subdirectory(tests)
 endif()
 
-add_subdirectory(tools/packaging)
+add_subdirectory(tools/dev/packaging)

@@ -4,7 +4,7 @@
 
 #include "agent/drain.h"
 #include "agent/record.h"
-#include "proto/varint.h"
+#include "proto/wire/varint.h"
 
 enum {
     MAX_SLOTS = ENCODE_SLOTS + 2 * CHUNK_SLOTS,

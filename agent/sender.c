@@ -8,7 +8,7 @@
 #include "agent/record.h"
 #include "agent/reserve.h"
 #include "agent/warning.h"
-#include "proto/naming.h"
+#include "proto/wire/naming.h"
 
 #define ROUND_NS (20 * NS_PER_MS)
 #define LIVE_HEARTBEAT_NS (50 * NS_PER_MS) /* Moves a live session's end along while the title is quiet. */

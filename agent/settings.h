@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 /* As CaptureKind in heapwire.proto. */
 enum { KIND_HEAP = 1, KIND_VIRTUAL = 2, KIND_CUSTOM = 4, KIND_ALL = 7 };

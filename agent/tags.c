@@ -7,7 +7,7 @@
 #include "agent/record.h"
 #include "agent/stack/table.h"
 #include "agent/warning.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 enum { ROOT_BITS = 12, BRANCH_BITS = 2, PAGE_BYTES = 64 << 10 };
 

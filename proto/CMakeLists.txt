@@ -16,6 +16,7 @@ target_include_directories(heapwire_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINAR
                            $<TARGET_PROPERTY:heapwire_protobuf_c,INTERFACE_INCLUDE_DIRECTORIES>)
 
 if(NOT HEAPWIRE_AGENT_ONLY)
-  add_library(heapwire_proto STATIC address.c client.c end_cause.c error.c message.c stream.c text.c units.c)
-  target_link_libraries(heapwire_proto PUBLIC heapwire_host_options heapwire_messages PkgConfig::PROTOBUF_C)
+  foreach(folder base os wire client)
+    add_subdirectory(${folder})
+  endforeach()
 endif()

@@ -14,7 +14,7 @@
 #include "agent/linux/socket.h"
 #include "agent/sender.h"
 #include "agent/stack/os.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #ifndef CLONE_NEWTIME
 #define CLONE_NEWTIME 0x80

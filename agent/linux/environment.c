@@ -5,7 +5,7 @@
 #include "agent/linux/handover.h"
 #include "agent/platform.h"
 #include "agent/settings.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define PREFIX "HEAPWIRE_"
 #define PRELOAD "LD_PRELOAD"

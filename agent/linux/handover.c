@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define START HANDOVER_VARIABLE "="
 

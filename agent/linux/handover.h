@@ -10,7 +10,7 @@
 
 #include <stdbool.h>
 
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 #define HANDOVER_VARIABLE "HEAPWIRE_HANDOVER"
 #define HANDOVER_FILE_NAME "heapwire-token"

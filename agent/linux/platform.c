@@ -22,7 +22,7 @@
 #include "agent/linux/socket.h"
 #include "agent/settings.h"
 #include "agent/warning.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 enum { KERNEL_SIGSET_BYTES = 8, SIGNAL_STACK_BYTES = 1 << 20 };
 

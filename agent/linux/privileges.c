@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/linux/linux.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 static char *after_label(char *status, const char *label)
 {

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define OLDEST_GLIBC "2.17" /* tools/old_glibc holds the agent to it. */
 

@@ -7,7 +7,7 @@
 #include "agent/linux/leak_roots.h"
 #include "agent/sender.h"
 #include "agent/warning.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 typedef void alloc_hook(const volatile void *block, size_t size_bytes);
 typedef void free_hook(const volatile void *block);

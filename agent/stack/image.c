@@ -1,7 +1,7 @@
 #include "agent/stack/image.h"
 
 #include "agent/stack/os.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 #include <link.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "agent/stack/list.h"
 #include "agent/stack/lock.h"
 #include "agent/stack/os.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 #include <string.h>
 

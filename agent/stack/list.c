@@ -1,7 +1,7 @@
 #include "agent/stack/list.h"
 
 #include "agent/stack/os.h"
-#include "proto/varint.h"
+#include "proto/wire/varint.h"
 
 #include <string.h>
 

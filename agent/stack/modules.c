@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 /* glibc's struct dl_find_object on 64-bit machines, which older headers lack. */
 struct found_object {

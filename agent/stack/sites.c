@@ -2,7 +2,7 @@
 
 #include "agent/stack/intern.h"
 #include "agent/stack/lock.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 struct table sites_table = TABLE_EMPTY(sites_table);
 _Alignas(64) _Atomic uint64_t sites_state;

@@ -6,7 +6,7 @@
 #include "agent/stack/intern.h"
 #include "agent/stack/lock.h"
 #include "agent/stack/os.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 struct stack_cache {
     uint64_t sites_state; /* As it was when all of this was last known to hold, but with no unload under way. */

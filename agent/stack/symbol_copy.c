@@ -4,8 +4,8 @@
 #include "agent/stack/lock.h"
 #include "agent/stack/module_file.h"
 #include "agent/stack/os.h"
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
 
 #include <errno.h>
 #include <link.h>

@@ -1,4 +1,4 @@
-#include "server/base/arena.h"
+#include "proto/base/arena.h"
 
 #include <stdint.h>
 #include <stdio.h>

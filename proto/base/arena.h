@@ -1,11 +1,11 @@
 /* arena.h: memory that is released all at once. A zeroed arena is empty. */
-#ifndef HEAPWIRE_SERVER_BASE_ARENA_H
-#define HEAPWIRE_SERVER_BASE_ARENA_H
+#ifndef HEAPWIRE_PROTO_BASE_ARENA_H
+#define HEAPWIRE_PROTO_BASE_ARENA_H
 
 #include <stdarg.h>
 #include <stddef.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct arena {
     struct arena_block *blocks;

@@ -1,6 +1,6 @@
-#include "server/base/array.h"
+#include "proto/base/array.h"
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 
 int array_make_room(void *items_field, size_t *capacity, size_t needed, size_t item_bytes, struct heapwire_error *err)
 {

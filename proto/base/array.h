@@ -1,14 +1,14 @@
 /* array.h: growable arrays of any type. A zeroed one is empty, and free(a.items) releases it.
  * The macros evaluate their array and count arguments more than once. Growing moves the items. */
-#ifndef HEAPWIRE_SERVER_BASE_ARRAY_H
-#define HEAPWIRE_SERVER_BASE_ARRAY_H
+#ifndef HEAPWIRE_PROTO_BASE_ARRAY_H
+#define HEAPWIRE_PROTO_BASE_ARRAY_H
 
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #define ARRAY_FIELDS(type)                                                                                             \
     type *items; /* NOLINT(bugprone-macro-parentheses) */                                                              \

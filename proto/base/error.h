@@ -2,8 +2,8 @@
  *
  * Zero is success and a negative code is failure. The code that sees a failure writes one line with the facts, and only
  * the top level prints it. */
-#ifndef HEAPWIRE_PROTO_ERROR_H
-#define HEAPWIRE_PROTO_ERROR_H
+#ifndef HEAPWIRE_PROTO_BASE_ERROR_H
+#define HEAPWIRE_PROTO_BASE_ERROR_H
 
 /* Each is -1 less its ErrorCode in heapwire.proto. */
 enum {
@@ -31,5 +31,12 @@ void error_format(struct heapwire_error *err, int code, const char *format, ...)
 #define error_set(err, code, ...) (error_format((err), (code), __VA_ARGS__), (code))
 
 #define error_no_memory(err) error_set((err), HEAPWIRE_EFAILED, "out of memory")
+
+/* Passes a failure on, in a function that has nothing of its own to release. */
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        int try_rc = (call);                                                                                           \
+        if (try_rc < 0) return try_rc;                                                                                 \
+    } while (0)
 
 #endif

@@ -1,7 +1,7 @@
-#include "server/base/intern.h"
+#include "proto/base/intern.h"
 
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 
 static uint64_t hash_bytes(const uint8_t *key, size_t key_bytes)
 {

@@ -1,9 +1,9 @@
 /* intern.h: numbers distinct byte strings from 1, in the order in which they are first seen. A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_BASE_INTERN_H
-#define HEAPWIRE_SERVER_BASE_INTERN_H
+#ifndef HEAPWIRE_PROTO_BASE_INTERN_H
+#define HEAPWIRE_PROTO_BASE_INTERN_H
 
-#include "server/base/array.h"
-#include "server/base/map.h"
+#include "proto/base/array.h"
+#include "proto/base/map.h"
 
 struct intern {
     struct bytes keys;  /* All of them, one after another. */

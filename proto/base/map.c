@@ -1,9 +1,9 @@
-#include "server/base/map.h"
+#include "proto/base/map.h"
 
 #include <stdlib.h>
 
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 
 /* The key's slot, or the empty one where it would go. */
 static struct map_slot *find(const struct map *m, uint64_t key)

@@ -1,11 +1,11 @@
 /* map.h: a hash map from any 64-bit key to a 64-bit value other than 0. A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_BASE_MAP_H
-#define HEAPWIRE_SERVER_BASE_MAP_H
+#ifndef HEAPWIRE_PROTO_BASE_MAP_H
+#define HEAPWIRE_PROTO_BASE_MAP_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct map {
     struct map_slot {

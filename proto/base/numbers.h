@@ -1,6 +1,6 @@
 /* numbers.h: small sums on 64-bit numbers. */
-#ifndef HEAPWIRE_SERVER_BASE_NUMBERS_H
-#define HEAPWIRE_SERVER_BASE_NUMBERS_H
+#ifndef HEAPWIRE_PROTO_BASE_NUMBERS_H
+#define HEAPWIRE_PROTO_BASE_NUMBERS_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* path.h: paths from a title, which may be of another OS than the collector's. */
-#ifndef HEAPWIRE_SERVER_BASE_PATH_H
-#define HEAPWIRE_SERVER_BASE_PATH_H
+#ifndef HEAPWIRE_PROTO_BASE_PATH_H
+#define HEAPWIRE_PROTO_BASE_PATH_H
 
 #include <stdbool.h>
 #include <string.h>

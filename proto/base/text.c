@@ -1,4 +1,4 @@
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>

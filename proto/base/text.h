@@ -1,6 +1,6 @@
 /* text.h: tests text, and makes text from a title or user fit to store and to print. */
-#ifndef HEAPWIRE_PROTO_TEXT_H
-#define HEAPWIRE_PROTO_TEXT_H
+#ifndef HEAPWIRE_PROTO_BASE_TEXT_H
+#define HEAPWIRE_PROTO_BASE_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "proto/units.h"
+#include "proto/base/units.h"
 
 #include <errno.h>
 #include <inttypes.h>

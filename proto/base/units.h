@@ -2,14 +2,14 @@
  *
  * Units may be in any letter case, and may follow a space. A bare K, M, G or T is a power of 1,024. The arithmetic is
  * exact, and rounds down to whole nanoseconds or bytes. */
-#ifndef HEAPWIRE_PROTO_UNITS_H
-#define HEAPWIRE_PROTO_UNITS_H
+#ifndef HEAPWIRE_PROTO_BASE_UNITS_H
+#define HEAPWIRE_PROTO_BASE_UNITS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* A moment, before it is looked up in a session. */
 struct time_spec {

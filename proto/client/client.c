@@ -1,12 +1,12 @@
-#include "proto/client.h"
+#include "proto/client/client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/address.h"
-#include "proto/message.h"
-#include "proto/stream.h"
-#include "proto/wire.h"
+#include "proto/client/stream.h"
+#include "proto/wire/address.h"
+#include "proto/wire/message.h"
+#include "proto/wire/wire.h"
 
 enum { DEFAULT_HELLO_TIMEOUT_MS = 10000 };
 

@@ -1,12 +1,12 @@
 /* client.h: a blocking query client, for the CLI and for a collector that forwards to another.
  * Threads: one at a time per client. */
-#ifndef HEAPWIRE_PROTO_CLIENT_H
-#define HEAPWIRE_PROTO_CLIENT_H
+#ifndef HEAPWIRE_PROTO_CLIENT_CLIENT_H
+#define HEAPWIRE_PROTO_CLIENT_CLIENT_H
 
 #include <stdbool.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct client;
 

@@ -1,4 +1,4 @@
-#include "proto/stream.h"
+#include "proto/client/stream.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "proto/os/clock.h"
 
 enum { IDLE_MS = 50 };
 

@@ -1,13 +1,13 @@
 /* stream.h: the client's blocking TCP connection, and all that it needs from the OS. It raises no SIGPIPE, and child
  * processes do not inherit it. An error holds only the cause, such as "Connection refused". */
-#ifndef HEAPWIRE_PROTO_STREAM_H
-#define HEAPWIRE_PROTO_STREAM_H
+#ifndef HEAPWIRE_PROTO_CLIENT_STREAM_H
+#define HEAPWIRE_PROTO_CLIENT_STREAM_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/address.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
+#include "proto/wire/address.h"
 
 struct stream {
     int socket;                                                /* -1 while closed. */

@@ -1,4 +1,4 @@
-#include "server/base/account.h"
+#include "proto/os/account.h"
 
 #include <errno.h>
 #include <stdint.h>

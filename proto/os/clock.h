@@ -1,6 +1,6 @@
 /* clock.h: the workstation's clock for time limits and waits. */
-#ifndef HEAPWIRE_PROTO_CLOCK_H
-#define HEAPWIRE_PROTO_CLOCK_H
+#ifndef HEAPWIRE_PROTO_OS_CLOCK_H
+#define HEAPWIRE_PROTO_OS_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "server/sessions/file_lock.h"
+#include "proto/os/file_lock.h"
 
 #include <errno.h>
 #include <sys/file.h>

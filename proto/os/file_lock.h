@@ -2,8 +2,8 @@
  *
  * A lock belongs to one opening of a file, so it also keeps apart two threads of one process. It lasts until that file
  * is closed or its process dies. Results are 0 or a libuv error code, with UV_EAGAIN if another holds the lock. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_FILE_LOCK_H
-#define HEAPWIRE_SERVER_SESSIONS_FILE_LOCK_H
+#ifndef HEAPWIRE_PROTO_OS_FILE_LOCK_H
+#define HEAPWIRE_PROTO_OS_FILE_LOCK_H
 
 #include <uv.h>
 

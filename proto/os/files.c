@@ -1,4 +1,4 @@
-#include "server/sessions/files.h"
+#include "proto/os/files.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,12 +1,12 @@
 /* files.h: libuv's file calls in their blocking form. A negative result is a libuv error code. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_FILES_H
-#define HEAPWIRE_SERVER_SESSIONS_FILES_H
+#ifndef HEAPWIRE_PROTO_OS_FILES_H
+#define HEAPWIRE_PROTO_OS_FILES_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <uv.h>
 
-#include "server/base/folder.h"
+#include "proto/os/folder.h"
 
 enum { FILES_PATH_BYTES = 4096 };
 

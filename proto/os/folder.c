@@ -1,4 +1,4 @@
-#include "server/base/folder.h"
+#include "proto/os/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/account.h"
+#include "proto/os/account.h"
 
 enum { OWNER_MODE = S_IRUSR | S_IWUSR };
 

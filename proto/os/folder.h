@@ -3,8 +3,8 @@
  * A file that tells of sessions is its owner's alone, unless its folder is set up for a group: the folder then has the
  * set-group-ID bit, or the mode 0770. The umask has no say. Each call takes the path of the file, not of the folder.
  * Threads: calls wait on disk. */
-#ifndef HEAPWIRE_SERVER_BASE_FOLDER_H
-#define HEAPWIRE_SERVER_BASE_FOLDER_H
+#ifndef HEAPWIRE_PROTO_OS_FOLDER_H
+#define HEAPWIRE_PROTO_OS_FOLDER_H
 
 enum folder_content {
     /* The group may read and write it as it may the folder. What root makes goes to the folder's owner. */

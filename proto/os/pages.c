@@ -1,4 +1,4 @@
-#include "server/base/pages.h"
+#include "proto/os/pages.h"
 
 #include <stdint.h>
 #include <stdlib.h>

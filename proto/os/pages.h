@@ -1,7 +1,7 @@
 /* pages.h: zeroed memory for a table that is read at random. A large one gets huge pages where the OS has them, since
  * otherwise nearly every look-up misses the TLB. */
-#ifndef HEAPWIRE_SERVER_BASE_PAGES_H
-#define HEAPWIRE_SERVER_BASE_PAGES_H
+#ifndef HEAPWIRE_PROTO_OS_PAGES_H
+#define HEAPWIRE_PROTO_OS_PAGES_H
 
 #include <stddef.h>
 

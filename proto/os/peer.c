@@ -1,4 +1,4 @@
-#include "server/base/peer.h"
+#include "proto/os/peer.h"
 
 #include <errno.h>
 #include <linux/inet_diag.h>
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/base/account.h"
+#include "proto/os/account.h"
 
 union socket_address {
     struct sockaddr any;

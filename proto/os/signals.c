@@ -1,4 +1,4 @@
-#include "server/net/signals.h"
+#include "proto/os/signals.h"
 
 #include <signal.h>
 

@@ -1,6 +1,6 @@
 /* signals.h: keeps signals away from the collector's threads, which libuv has no call for. */
-#ifndef HEAPWIRE_SERVER_NET_SIGNALS_H
-#define HEAPWIRE_SERVER_NET_SIGNALS_H
+#ifndef HEAPWIRE_PROTO_OS_SIGNALS_H
+#define HEAPWIRE_PROTO_OS_SIGNALS_H
 
 #include <uv.h>
 

@@ -1,10 +1,10 @@
 /* address.h: reads and writes HOST:PORT, where an IPv6 host stands in brackets, as in [::1]:7719. */
-#ifndef HEAPWIRE_PROTO_ADDRESS_H
-#define HEAPWIRE_PROTO_ADDRESS_H
+#ifndef HEAPWIRE_PROTO_WIRE_ADDRESS_H
+#define HEAPWIRE_PROTO_WIRE_ADDRESS_H
 
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 enum { ADDRESS_HOST_BYTES = 256, ADDRESS_TEXT_BYTES = ADDRESS_HOST_BYTES + 8 };
 

@@ -1,6 +1,6 @@
 /* caveats.h: the codes of Status.caveats and Session.caveats. */
-#ifndef HEAPWIRE_PROTO_CAVEATS_H
-#define HEAPWIRE_PROTO_CAVEATS_H
+#ifndef HEAPWIRE_PROTO_WIRE_CAVEATS_H
+#define HEAPWIRE_PROTO_WIRE_CAVEATS_H
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,57 +1,55 @@
-#include "proto/end_cause.h"
+#include "proto/wire/end_cause.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define GOODBYE(name) HEAPWIRE__GOODBYE__CAUSE__CAUSE_##name
+#include "proto/base/error.h"
 
-enum { GOODBYE_COUNT = GOODBYE(CONFINED) + 1 };
-
-static const struct cause {
-    const char *name, *reason;
+static const struct {
+    const char *reason;
     const char *verb; /* Where it is the title that ended. */
-} causes[] = {
-    [GOODBYE(EXIT)] = {"exit", "the title exited", "exited"},
-    [GOODBYE(SIGNAL)] = {"signal", "the title got a signal", "ended"},
-    [GOODBYE(EXEC)] = {"exec", "the title became another program", "replaced by another program (exec)"},
-    [GOODBYE(STOPPED)] = {"stopped", "the capture was stopped", NULL},
-    [GOODBYE(CRASH)] = {"crash", "the title crashed", "crashed"},
-    [GOODBYE(CONFINED)] = {"confined", "the title restricted itself so that the agent had to stop", NULL},
-    [GOODBYE_COUNT] = {"killed", "the title was killed", "killed"},
-    {"disconnected", "the connection to the title was lost", NULL},
-    {"collector_stopped", "the collector was stopped", NULL},
-    {"collector_crashed", "the collector died", NULL},
-    {"copied", "this is a copy, made while it was being recorded", NULL},
-    {"storage_error", "the session could not be stored", NULL},
-    {"limit", "a limit was reached", NULL},
-    {"protocol_error", "the agent sent a bad message", NULL},
-    {"buffer_full", "the agent's buffer was full", NULL},
-    {"out_of_memory", "the agent ran out of memory", NULL},
+} words[END_UNKNOWN + 1] = {
+    [END_EXIT] = {"the title exited", "exited"},
+    [END_SIGNAL] = {"the title got a signal", "ended"},
+    [END_EXEC] = {"the title became another program", "replaced by another program (exec)"},
+    [END_STOPPED] = {"the capture was stopped", NULL},
+    [END_CRASH] = {"the title crashed", "crashed"},
+    [END_CONFINED] = {"the title restricted itself so that the agent had to stop", NULL},
+    [END_KILLED] = {"the title was killed", "killed"},
+    [END_DISCONNECTED] = {"the connection to the title was lost", NULL},
+    [END_COLLECTOR_STOPPED] = {"the collector was stopped", NULL},
+    [END_COLLECTOR_CRASHED] = {"the collector died", NULL},
+    [END_COPIED] = {"this is a copy, made while it was being recorded", NULL},
+    [END_STORAGE_ERROR] = {"the session could not be stored", NULL},
+    [END_LIMIT] = {"a limit was reached", NULL},
+    [END_PROTOCOL_ERROR] = {"the agent sent a bad message", NULL},
+    [END_BUFFER_FULL] = {"the agent's buffer was full", NULL},
+    [END_OUT_OF_MEMORY] = {"the agent ran out of memory", NULL},
+    [END_UNKNOWN] = {"ended for a reason that this version does not know", NULL},
 };
 
-static const struct cause *find(const char *name)
+enum end_cause end_cause_named(const char *name)
 {
-    for (size_t i = 0; i < sizeof causes / sizeof *causes; i++)
-        if (strcmp(name, causes[i].name) == 0) return &causes[i];
-    return NULL;
+    enum end_cause cause = 0;
+    while (cause < END_UNKNOWN && strcmp(name, end_cause_name(cause)) != 0) cause++;
+    return cause;
 }
 
-const char *end_cause_of_goodbye(Heapwire__Goodbye__Cause cause)
+enum end_cause end_cause_of_goodbye(Heapwire__Goodbye__Cause cause)
 {
-    return causes[(unsigned)cause < GOODBYE_COUNT ? cause : GOODBYE(EXIT)].name;
+    return (unsigned)cause < END_KILLED ? (enum end_cause)cause : END_EXIT;
 }
 
-bool end_cause_has_goodbye(const char *cause)
+enum end_cause end_cause_of_error(int code)
 {
-    const struct cause *known = find(cause);
-    return known && known < causes + GOODBYE_COUNT;
+    return code == HEAPWIRE_EPROTO ? END_PROTOCOL_ERROR : code == HEAPWIRE_ELIMIT ? END_LIMIT : END_STORAGE_ERROR;
 }
 
-const char *end_cause_reason(const char *cause)
+const char *end_cause_reason(const char *name)
 {
-    const struct cause *known = find(cause);
-    return known ? known->reason : cause;
+    enum end_cause cause = end_cause_named(name);
+    return cause == END_UNKNOWN ? name : words[cause].reason;
 }
 
 static const char *windows_status_meaning(int64_t status)
@@ -75,11 +73,9 @@ static const char *windows_status_meaning(int64_t status)
 
 const char *end_cause_describe(char text[END_CAUSE_TEXT_BYTES], const Heapwire__Session *s)
 {
-    const struct cause *known = find(s->end_cause);
-    bool is_own_end = known && known->verb, crashed = known == &causes[GOODBYE(CRASH)];
-    const char *phrase = !known       ? "ended for a reason that this version does not know"
-                         : is_own_end ? known->verb
-                                      : known->reason;
+    enum end_cause cause = end_cause_of(s);
+    bool is_own_end = words[cause].verb != NULL, crashed = cause == END_CRASH;
+    const char *phrase = is_own_end ? words[cause].verb : words[cause].reason;
     const Heapwire__ExitStatus *status = s->exit_status;
     bool has_code = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE;
     /* Windows' own statuses are known by their hexadecimal form. */

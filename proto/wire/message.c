@@ -1,11 +1,11 @@
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
 
 #define MEMBER(type, message, offset) (*(type *)((char *)(message) + (offset)))
 

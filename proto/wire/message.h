@@ -1,13 +1,13 @@
 /* message.h: what clients and the collector both do with the generated messages. */
-#ifndef HEAPWIRE_PROTO_MESSAGE_H
-#define HEAPWIRE_PROTO_MESSAGE_H
+#ifndef HEAPWIRE_PROTO_WIRE_MESSAGE_H
+#define HEAPWIRE_PROTO_WIRE_MESSAGE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 enum {
     MESSAGE_ALL_KINDS = HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP | HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL |

@@ -1,12 +1,12 @@
 /* naming.h: the rules for a session's name and labels, which the agent, the launchers and the collector share. */
-#ifndef HEAPWIRE_PROTO_NAMING_H
-#define HEAPWIRE_PROTO_NAMING_H
+#ifndef HEAPWIRE_PROTO_WIRE_NAMING_H
+#define HEAPWIRE_PROTO_WIRE_NAMING_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define NAMING_LABEL_PREFIX "label:"
 #define NAMING_NAME_PREFIX "name:"

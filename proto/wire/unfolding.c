@@ -1,8 +1,8 @@
-#include "server/base/unfolding.h"
+#include "proto/wire/unfolding.h"
 
-#include "proto/text.h"
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
 
 enum { WISH_CHILDREN = 1, WISH_FIRST_PATH = 2, WISH_SUBTREE = 4 };
 enum { KEY_BITS = 48, EVERY_ROOT = 0 };

@@ -1,11 +1,11 @@
 /* unfolding.h: gives the nodes of a tree their keys, and decides which of them have their children sent. */
-#ifndef HEAPWIRE_SERVER_BASE_UNFOLDING_H
-#define HEAPWIRE_SERVER_BASE_UNFOLDING_H
+#ifndef HEAPWIRE_PROTO_WIRE_UNFOLDING_H
+#define HEAPWIRE_PROTO_WIRE_UNFOLDING_H
 
 #include <stdbool.h>
 
 #include "heapwire.pb-c.h"
-#include "server/base/map.h"
+#include "proto/base/map.h"
 
 struct unfolding {
     const Heapwire__Unfolding *asked; /* NULL: every node is unfolded, and none has a key. */

@@ -3,8 +3,8 @@
  * The lengths in a column are as good as random, so values below 2^56 are coded without a branch on their length. For
  * that, both directions touch up to VARINT_MAX_BYTES from the cursor, whatever the value: buffers need that much slack.
  * Little-endian machines only. */
-#ifndef HEAPWIRE_PROTO_VARINT_H
-#define HEAPWIRE_PROTO_VARINT_H
+#ifndef HEAPWIRE_PROTO_WIRE_VARINT_H
+#define HEAPWIRE_PROTO_WIRE_VARINT_H
 
 #include <stdint.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* wire.h: the framing and the limits that every peer shares. heapwire.proto describes them. */
-#ifndef HEAPWIRE_PROTO_WIRE_H
-#define HEAPWIRE_PROTO_WIRE_H
+#ifndef HEAPWIRE_PROTO_WIRE_WIRE_H
+#define HEAPWIRE_PROTO_WIRE_WIRE_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "server/ingest/batch.h"
 
-#include "proto/wire.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/wire/wire.h"
 
 static uint64_t next_time(const struct run *run)
 {

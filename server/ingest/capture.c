@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <uv.h>
 
-#include "proto/end_cause.h"
-#include "proto/units.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/units.h"
+#include "proto/wire/end_cause.h"
 #include "server/ingest/batch.h"
 #include "server/ingest/catalog.h"
 #include "server/ingest/ending.h"
@@ -274,8 +274,9 @@ static int end_from_memory(struct capture *c, const char *cause, const char *det
                              value_number(c->goodbye.child_peak_resident_bytes),
                              value_number(c->goodbye.running_child_count))));
         TRY(store_run(c->store, STMT_END_WITH_GOODBYE, err,
-                      VALUES(value_text(end_cause_of_goodbye(c->goodbye.cause)), ending_exit_code(&c->exit_status),
-                             ending_signal(&c->exit_status), value_number(c->goodbye.unrecorded_child_count))));
+                      VALUES(value_text(end_cause_name(end_cause_of_goodbye(c->goodbye.cause))),
+                             ending_exit_code(&c->exit_status), ending_signal(&c->exit_status),
+                             value_number(c->goodbye.unrecorded_child_count))));
     } else {
         TRY(ending_without_goodbye(c->store, cause, detail, err));
     }

@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "server/symbols/symbols.h"
 
 struct capture;

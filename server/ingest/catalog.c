@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
 
 char *catalog_name(ProtobufCBinaryData name)
 {

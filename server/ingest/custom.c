@@ -1,7 +1,7 @@
 /* The rules of custom allocators. */
 #include <inttypes.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/ingest/model.h"
 
 enum { EXTRA_ID, EXTRA_USER_DATA };

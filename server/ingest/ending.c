@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/query/coverage.h"
 #include "server/query/names.h"
 #include "server/query/totals.h"

@@ -1,7 +1,7 @@
 #include "server/ingest/heap_table.h"
 
-#include "server/base/pages.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/pages.h"
 
 /* A small table is kept sparse for speed. A large one is kept dense, and grows in small steps, for memory. */
 enum {

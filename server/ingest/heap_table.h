@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 enum { HEAP_SHARD_BITS = 2, HEAP_SHARDS = 1 << HEAP_SHARD_BITS, HEAP_ID_BITS = 44, HEAP_SIZE_BITS = 52 };
 

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
 
 int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err)
 {

@@ -1,6 +1,6 @@
 #include "server/ingest/namer.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 enum { MAX_SYMBOL_BYTES = 512 << 10, CHUNK_TEXT_BYTES = 4 << 20 };
 

@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_NAMER_H
 #define HEAPWIRE_SERVER_INGEST_NAMER_H
 
-#include "server/base/intern.h"
+#include "proto/base/intern.h"
 #include "server/store/chunks.h"
 #include "server/symbols/symbols.h"
 

@@ -2,8 +2,8 @@
 
 #include <uv.h>
 
-#include "proto/naming.h"
-#include "server/base/path.h"
+#include "proto/base/path.h"
+#include "proto/wire/naming.h"
 #include "server/ingest/catalog.h"
 
 int opening_add_note(struct store *s, const char *kind, ProtobufCBinaryData text, struct heapwire_error *err)

@@ -1,6 +1,6 @@
 #include "server/ingest/page_state.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 struct range_map *page_state_layer(struct page_state *p, struct spans *spans, enum layer layer)
 {

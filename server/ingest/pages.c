@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/ingest/model.h"
 #include "server/store/vm_call.h"
 

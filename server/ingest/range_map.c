@@ -1,6 +1,6 @@
 #include "server/ingest/range_map.h"
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 
 enum { LEAF_RANGES = 128 };
 

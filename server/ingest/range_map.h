@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_RANGE_MAP_H
 #define HEAPWIRE_SERVER_INGEST_RANGE_MAP_H
 
-#include "server/base/array.h"
+#include "proto/base/array.h"
 
 struct range {
     uint64_t start, end; /* Not empty. */

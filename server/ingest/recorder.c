@@ -1,6 +1,6 @@
 #include "server/ingest/recorder.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/store/checksum.h"
 
 enum {

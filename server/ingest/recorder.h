@@ -6,7 +6,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_RECORDER_H
 #define HEAPWIRE_SERVER_INGEST_RECORDER_H
 
-#include "server/base/map.h"
+#include "proto/base/map.h"
 #include "server/store/allocator.h"
 #include "server/store/block_writer.h"
 #include "server/store/chunks.h"

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/numbers.h"
-#include "server/base/path.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
 
 /* How well an address is named, worst first. */
 enum grade { GRADE_NONE, GRADE_MANGLED, GRADE_NAME, GRADE_LINES };

@@ -5,10 +5,10 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/numbers.h"
-#include "server/symbols/regular_file.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
+#include "server/symbols/common/regular_file.h"
 #include "server/symbols/title_files.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 /* Over a century. It leaves room to add times up. */
 enum { TIME_BITS = 62 };

@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_RUN_H
 #define HEAPWIRE_SERVER_INGEST_RUN_H
 
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 #include "server/ingest/model.h"
 
 enum {

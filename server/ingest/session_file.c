@@ -1,6 +1,6 @@
 #include "server/ingest/session_file.h"
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "server/ingest/catalog.h"
 #include "server/ingest/ending.h"
 

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Finishes a session whose collector died, from what was committed, and marks it incomplete. Leaves a session that
  * has ended as it is. */

@@ -1,6 +1,6 @@
 #include "server/ingest/spans.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 static struct split *split_at(const struct spans *s, uint32_t number)
 {

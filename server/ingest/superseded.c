@@ -1,6 +1,6 @@
 #include "server/ingest/superseded.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 /* An arena that is reused without a reset supersedes one address again and again. A race leaves an entry per thread. */
 enum { MAX_SEARCH_STEPS = 1024 };

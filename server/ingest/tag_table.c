@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/tag_path.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/text.h"
+#include "proto/wire/tag_path.h"
+#include "proto/wire/wire.h"
 #include "server/store/lists.h"
 
 /* Moves *id to its child of that name. */

@@ -4,7 +4,7 @@
 #define HEAPWIRE_SERVER_INGEST_TAG_TABLE_H
 
 #include "heapwire.pb-c.h"
-#include "server/base/intern.h"
+#include "proto/base/intern.h"
 #include "server/store/store.h"
 
 struct sent_tag {

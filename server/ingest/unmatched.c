@@ -1,6 +1,6 @@
 #include "server/ingest/unmatched.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 enum { CHUNK_ROWS = 1 << 14 };
 

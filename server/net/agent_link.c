@@ -1,9 +1,9 @@
 /* agent_link.c: carries an agent's messages from the loop to the thread that stores them. */
 #include <stdlib.h>
 
-#include "proto/clock.h"
-#include "proto/message.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/os/clock.h"
+#include "proto/wire/message.h"
 #include "server/ingest/capture.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"

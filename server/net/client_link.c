@@ -1,8 +1,8 @@
 /* client_link.c: gives each of a client's requests a thread, and carries the pages of its answer back. */
 #include <stdlib.h>
 
-#include "proto/clock.h"
-#include "proto/message.h"
+#include "proto/os/clock.h"
+#include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/os/signals.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
-#include "server/net/signals.h"
 #include "server/sessions/agent_token.h"
 
 enum { BACKLOG = 512 };

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/message.h"
+#include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 

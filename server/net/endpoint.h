@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "proto/address.h"
+#include "proto/wire/address.h"
 
 /* Looks HOST:PORT up, which may wait on the network, and prefers IPv4. */
 int endpoint_resolve(uv_loop_t *loop, const char *text, struct sockaddr_storage *out, struct heapwire_error *err);

@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <uv.h>
 
-#include "proto/error.h"
-#include "proto/wire.h"
+#include "proto/base/error.h"
+#include "proto/wire/wire.h"
 
 struct frame {
     struct frame *next; /* For its owner's queue. */

@@ -1,4 +1,4 @@
-/* limits.h: the collector's limits on its peers, beyond the sizes in proto/wire.h. docs/limits.md lists them. */
+/* limits.h: the collector's limits on its peers, beyond the sizes in proto/wire/wire.h. docs/limits.md lists them. */
 #ifndef HEAPWIRE_SERVER_NET_LIMITS_H
 #define HEAPWIRE_SERVER_NET_LIMITS_H
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/message.h"
+#include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"

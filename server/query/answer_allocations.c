@@ -1,5 +1,5 @@
 /* The flat lists, in any order and in bounded memory. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/rows.h"
 
 #define SORT(name) HEAPWIRE__ALLOCATIONS_QUERY__SORT__SORT_##name

@@ -1,7 +1,7 @@
 /* The counters. A block that lies within one bucket is taken from its summary, so the work follows the number of
  * buckets and not the length of the range. Summaries know only allocators, so any other filter means reading every
  * block up to the range's end. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/answer.h"
 #include "server/query/scan.h"
 #include "server/query/unfreed.h"

@@ -1,5 +1,5 @@
 /* Totals for each of the title's frames. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/answer.h"
 #include "server/query/scan.h"
 #include "server/query/unfreed.h"

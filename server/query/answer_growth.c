@@ -1,9 +1,9 @@
 /* Live bytes per stack at recurring moments, with the stacks that keep growing first. */
 #include <strings.h>
 
-#include "proto/text.h"
-#include "proto/units.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 #include "server/query/answer.h"
 #include "server/query/trends.h"
 

@@ -1,5 +1,5 @@
 /* The counters of the whole process, from the agent's samples. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/answer.h"
 
 static char *const names[] = {"resident", "private"};

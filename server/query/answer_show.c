@@ -1,7 +1,7 @@
 /* One allocation, and each call that freed some of it. */
 #include <inttypes.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/rows.h"
 #include "server/query/unfreed.h"
 #include "server/store/vm_call.h"

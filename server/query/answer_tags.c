@@ -1,5 +1,5 @@
 /* Totals per allocator and tag. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/answer.h"
 #include "server/query/tags.h"
 #include "server/query/totals.h"

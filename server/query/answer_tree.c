@@ -1,7 +1,7 @@
 /* The stack tree. It is never held whole: the stacks under a node are split by their next frame, and each part is sent
  * and split in turn. */
-#include "server/base/numbers.h"
-#include "server/base/unfolding.h"
+#include "proto/base/numbers.h"
+#include "proto/wire/unfolding.h"
 #include "server/query/answer.h"
 #include "server/query/names.h"
 #include "server/query/tags.h"

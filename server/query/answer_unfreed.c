@@ -1,5 +1,5 @@
 /* Totals per allocator, and the stacks with unfreed bytes. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/answer.h"
 #include "server/query/totals.h"
 

@@ -1,5 +1,5 @@
 /* Reads a view's directories, and its blocks. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/view.h"
 #include "server/store/checksum.h"
 

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "proto/caveats.h"
-#include "proto/end_cause.h"
-#include "proto/units.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/units.h"
+#include "proto/wire/caveats.h"
+#include "proto/wire/end_cause.h"
 #include "server/query/unseen.h"
 
 enum { MAX_GAP_WARNINGS = 5, MAX_NOTICES = 64 };
@@ -50,7 +50,7 @@ static int assess_end(struct view *v, struct heapwire_error *err)
         return view_warn(v, err, "the session is incomplete: it ends at %s, while the title ran on unrecorded",
                          units_format_duration(at, s->duration_ns));
     }
-    if (end_cause_has_goodbye(s->end_cause)) return 0;
+    if (end_cause_has_goodbye(end_cause_of(s))) return 0;
     TRY(add_caveat(v, CAVEAT_CUT_SHORT, err));
     return view_warn(v, err,
                      "the session is incomplete: it breaks off at %s, because %s%s%s%s, and later events are missing",

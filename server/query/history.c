@@ -1,6 +1,6 @@
 #include "server/query/history.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/totals.h"
 #include "server/query/unfreed.h"
 

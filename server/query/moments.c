@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proto/text.h"
-#include "proto/units.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 #include "server/query/context.h"
 
 struct cut query_find_in_block(const struct view *v, size_t block, uint64_t time_ns)

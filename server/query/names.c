@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proto/text.h"
-#include "proto/wire.h"
-#include "server/base/intern.h"
-#include "server/base/numbers.h"
-#include "server/base/path.h"
-#include "server/symbols/symbols.h"
+#include "proto/base/intern.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
+#include "proto/base/text.h"
+#include "proto/wire/wire.h"
+#include "server/symbols/common/symbol.h"
 
 struct stored_code {
     uint64_t module, address;

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* A session as of one moment. It reads only what a query needs, so opening one is cheap. */
 struct view;

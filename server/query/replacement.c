@@ -1,6 +1,6 @@
 #include "server/query/replacement.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/names.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "server/query/scan.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/unfreed.h"
 #include "server/store/vm_call.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "proto/units.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/base/units.h"
 #include "server/query/context.h"
 #include "server/query/tags.h"
 

@@ -1,5 +1,5 @@
 /* Works out the survivors of a session whose collector did not get to store them. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/unfreed.h"
 
 enum { WINDOW_BLOCKS = 64 };

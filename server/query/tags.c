@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "proto/text.h"
-#include "server/base/tag_path.h"
+#include "proto/base/text.h"
+#include "proto/wire/tag_path.h"
 
 static int read_tag(struct view *v, struct cursor *c)
 {

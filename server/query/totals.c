@@ -1,6 +1,6 @@
 #include "server/query/totals.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/names.h"
 #include "server/query/scan.h"
 #include "server/query/unfreed.h"

@@ -1,6 +1,6 @@
 #include "server/query/trends.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/names.h"
 
 /* The moments are cut into parts of one length, so that the rules cost the same however many there are. Where there

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "proto/units.h"
-#include "server/base/numbers.h"
-#include "server/base/path.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
+#include "proto/base/units.h"
 #include "server/query/names.h"
 
 enum {

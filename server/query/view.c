@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/coverage.h"
 #include "server/query/names.h"
 

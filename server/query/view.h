@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_SERVER_QUERY_VIEW_H
 #define HEAPWIRE_SERVER_QUERY_VIEW_H
 
-#include "server/base/map.h"
+#include "proto/base/map.h"
 #include "server/query/query.h"
 #include "server/store/allocator.h"
 #include "server/store/block_reader.h"

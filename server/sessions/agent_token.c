@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/account.h"
-#include "server/sessions/files.h"
+#include "proto/os/account.h"
+#include "proto/os/files.h"
 
 /* Each account in a group's store has its own. Fails with UV_EPERM if another may have made that file. */
 static uv_file open_own(const char *store_dir, bool creates)

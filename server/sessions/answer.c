@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/message.h"
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/os/clock.h"
+#include "proto/wire/message.h"
+#include "proto/wire/wire.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/lookup.h"
 #include "server/sessions/titles.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/sessions/file_lock.h"
+#include "proto/os/file_lock.h"
 
 enum { TAKE_ATTEMPTS = 5000, LINE_BYTES = ADDRESS_TEXT_BYTES + COLLECTOR_TOKEN_BYTES + 32 };
 

@@ -8,10 +8,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/address.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
+#include "proto/os/files.h"
+#include "proto/wire/address.h"
 #include "server/collector.h"
-#include "server/sessions/files.h"
 
 /* How the other collectors on a store reach this one. */
 struct contact {

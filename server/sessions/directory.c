@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/sessions/file_lock.h"
+#include "proto/os/file_lock.h"
 #include "server/store/store.h"
 
 enum { MAX_ID_DIGITS = 18, LOCK_ATTEMPTS = 10000 };

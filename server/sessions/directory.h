@@ -13,8 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
-#include "server/sessions/files.h"
+#include "proto/base/error.h"
+#include "proto/os/files.h"
 
 /* After a session's path: the copy that is being prepared to take its place. */
 #define DIRECTORY_COPY_SUFFIX "-new"

@@ -1,6 +1,6 @@
 #include "server/sessions/forward.h"
 
-#include "proto/client.h"
+#include "proto/client/client.h"
 
 struct relay {
     struct job *job;

@@ -1,6 +1,6 @@
 #include "server/sessions/job.h"
 
-#include "proto/clock.h"
+#include "proto/os/clock.h"
 
 enum { NS_PER_MS = 1000000, AWAIT_MS = 50 };
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/clock.h"
 #include "server/ingest/capture.h"
 #include "server/sessions/titles.h"
 #include "server/sessions/visit.h"

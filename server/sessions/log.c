@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 void log_line(const struct log *log, const char *format, ...)
 {

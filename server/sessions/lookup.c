@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/message.h"
-#include "proto/naming.h"
-#include "proto/text.h"
-#include "proto/wire.h"
+#include "proto/base/text.h"
+#include "proto/wire/message.h"
+#include "proto/wire/naming.h"
+#include "proto/wire/wire.h"
 #include "server/sessions/directory.h"
 
 enum { HINT_COUNT = 3 };

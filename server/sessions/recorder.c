@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/naming.h"
-#include "proto/text.h"
-#include "server/base/path.h"
+#include "proto/base/path.h"
+#include "proto/base/text.h"
+#include "proto/wire/naming.h"
 #include "server/ingest/capture.h"
 #include "server/sessions/directory.h"
 

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/message.h"
-#include "proto/text.h"
-#include "server/base/arena.h"
-#include "server/base/try.h"
+#include "proto/base/arena.h"
+#include "proto/base/error.h"
+#include "proto/base/text.h"
+#include "proto/os/clock.h"
+#include "proto/wire/message.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/forward.h"
 #include "server/sessions/visit.h"

@@ -1,5 +1,5 @@
 /* stored.c: requests about a session that is only a file, which may be one that a dead collector left. */
-#include "proto/message.h"
+#include "proto/wire/message.h"
 #include "server/ingest/session_file.h"
 #include "server/query/view.h"
 #include "server/sessions/directory.h"

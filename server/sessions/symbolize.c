@@ -1,6 +1,6 @@
 #include "server/sessions/symbolize.h"
 
-#include "proto/clock.h"
+#include "proto/os/clock.h"
 #include "server/ingest/ending.h"
 #include "server/ingest/relookup.h"
 #include "server/query/view.h"

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/message.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/os/clock.h"
+#include "proto/wire/message.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/forward.h"
 #include "server/sessions/lookup.h"

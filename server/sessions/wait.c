@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proto/clock.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/clock.h"
 #include "server/sessions/directory.h"
 #include "server/sessions/lookup.h"
 

@@ -12,5 +12,5 @@ target_link_options(heapwire_sql_extension PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/extension.map,--as-needed,-z,nodelete)
 set_target_properties(heapwire_sql_extension PROPERTIES OUTPUT_NAME heapwire_sql PREFIX ""
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/extension.map)
-set_target_properties(heapwire_base heapwire_proto heapwire_query heapwire_schema heapwire_store
+set_target_properties(heapwire_query heapwire_schema heapwire_store
                       PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)

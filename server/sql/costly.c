@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 static uint64_t length_of(sqlite3_value *value)
 {

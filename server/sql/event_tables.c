@@ -1,7 +1,7 @@
 /* The tables `allocations` and `frees`, which decode only the blocks that their conditions leave. */
 #include <stddef.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/sql/table.h"
 
 enum row_list { ROWS_ALLOCATIONS, ROWS_FREES, ROWS_FREES_BY_ID };

@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "proto/units.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/units.h"
 
 /* SQLite's allocator and its list of VFSs belong to the process, so these do too. */
 static _Thread_local struct meter *current;

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct gauge {
     int64_t max_bytes, max_shared_bytes; /* For this query, and for all of the process together. */

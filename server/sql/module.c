@@ -1,6 +1,6 @@
 #include "server/sql/module.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/sql/table.h"
 
 static const struct table *const tables[] = {&table_allocations, &table_frees, &table_stacks, &table_stack_frames};

@@ -2,7 +2,7 @@
 
 #include <uv.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/query/answer.h"
 #include "server/sql/sandbox.h"
 

@@ -1,5 +1,5 @@
 /* The tables `stacks` and `stack_frames`, of the stacks that the session's events have. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/query/names.h"
 #include "server/sql/table.h"
 

@@ -1,6 +1,6 @@
 /* backup.c: gives out a whole session file, as its bytes or as a new file. */
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 #include "server/store/internal.h"
 
 /* Through SQLite's descriptor, for the reason that check_header() in open.c gives. */

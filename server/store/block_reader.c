@@ -1,7 +1,7 @@
 #include "server/store/block_reader.h"
 
-#include "proto/varint.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/wire/varint.h"
 
 /* Every column has room for a whole block of the longest values, so its end needs checking only once, afterwards. */
 enum { COLUMN_MAX_BYTES = BLOCK_RECORDS * VARINT_MAX_BYTES };

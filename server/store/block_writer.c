@@ -1,6 +1,6 @@
 #include "server/store/block_writer.h"
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 
 /* The odd size keeps the columns' ends out of each other's cache sets. */
 enum { COLUMN_BYTES = BLOCK_RECORDS * VARINT_MAX_BYTES + 448 };

@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_SERVER_STORE_BLOCK_WRITER_H
 #define HEAPWIRE_SERVER_STORE_BLOCK_WRITER_H
 
-#include "proto/varint.h"
+#include "proto/wire/varint.h"
 #include "server/store/block.h"
 #include "server/store/codec.h"
 

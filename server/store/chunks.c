@@ -1,6 +1,6 @@
 #include "server/store/chunks.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/store/checksum.h"
 
 int chunk_writer_make_room(struct chunk_writer *w, enum list list, struct heapwire_error *err)

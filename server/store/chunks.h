@@ -3,8 +3,8 @@
 #ifndef HEAPWIRE_SERVER_STORE_CHUNKS_H
 #define HEAPWIRE_SERVER_STORE_CHUNKS_H
 
-#include "proto/varint.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/wire/varint.h"
 #include "server/store/codec.h"
 #include "server/store/lists.h"
 #include "server/store/store.h"

@@ -3,8 +3,8 @@
 #define ZSTD_STATIC_LINKING_ONLY /* For the name of one parameter. A library that lacks it only packs less tightly. */
 #include <zstd.h>
 
-#include "proto/wire.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/wire/wire.h"
 
 /* At the level for noise, zstd strides over the column with hardly a search, and Huffman-codes it. */
 enum { LEVEL_FOR_REPEATS = 1, LEVEL_FOR_NOISE = -1000 };

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "server/base/array.h"
+#include "proto/base/array.h"
 
 enum { CODEC_MAX_COLUMNS = 12 };
 

@@ -1,5 +1,5 @@
 /* cursor.c: runs statements on a store, and reads their rows. */
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "server/store/internal.h"
 
 static int bind_value(sqlite3_stmt *statement, int index, const struct value *v)

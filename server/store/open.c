@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/folder.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/folder.h"
 #include "server/store/internal.h"
 #include "server/store/syncer.h"
 

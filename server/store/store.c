@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "server/store/internal.h"
 #include "server/store/syncer.h"
 

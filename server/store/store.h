@@ -7,9 +7,9 @@
 
 #include <stdbool.h>
 
+#include "proto/base/arena.h"
+#include "proto/base/array.h"
 #include "schema_sql.h"
-#include "server/base/arena.h"
-#include "server/base/array.h"
 
 struct store;
 

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "proto/clock.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/clock.h"
 
 enum {
     PASS_INTERVAL_MS = 900, /* Every second commit. */

@@ -1,25 +1,11 @@
 #include "server/symbols/symbols.h"
 
-#include "server/base/path.h"
-#include "server/symbols/format.h"
+#include "proto/base/path.h"
+#include "server/symbols/common/format.h"
+#include "server/symbols/elf/elf_symbols.h"
+#include "server/symbols/pe/pe_symbols.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-void symbols_complain(struct symbols *s, const char *format, ...)
-{
-    if (s->problem) return;
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    size_t length = 0;
-    for (; text[length]; length++)
-        if ((unsigned char)text[length] < ' ' || text[length] == '\x7f') text[length] = '?';
-    s->problem = memo_copy_text(s->memo, text, length);
-}
 
 struct symbols *symbols_open(const struct symbols_request *request)
 {

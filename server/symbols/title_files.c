@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 struct wanted {
     const char *path;

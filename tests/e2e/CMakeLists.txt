@@ -1,4 +1,4 @@
-add_executable(churn ${PROJECT_SOURCE_DIR}/tools/workloads/churn.c)
+add_executable(churn ${PROJECT_SOURCE_DIR}/tools/dev/workloads/churn.c)
 target_link_libraries(churn PRIVATE Threads::Threads)
 target_compile_options(churn PRIVATE -O2 -g)
 

@@ -1,4 +1,4 @@
-"""Totals against those that tools/workloads/churn.c counts for itself, and the cost of a very long session."""
+"""Totals against those that tools/dev/workloads/churn.c counts for itself, and the cost of a very long session."""
 import json
 import re
 import subprocess

@@ -97,14 +97,14 @@ SUITE = "<testcase>{}<system-out>Checks: 9, Failures: {}, Errors: 0</system-out>
 ])
 def test_closing_line_counts_every_failure(tmp_path, cases, failed_steps, line):
     (tmp_path / "tests.xml").write_text(f"<testsuite>{cases}</testsuite>")
-    done = subprocess.run([sys.executable, paths.SOURCE / "tools/setup/count_results.py", tmp_path, *failed_steps],
+    done = subprocess.run([sys.executable, paths.SOURCE / "tools/dev/check/count_results.py", tmp_path, *failed_steps],
                           capture_output=True, text=True)
     assert (done.stdout, done.returncode) == (line + "\n", 0 if " 0 failed" in line else 1)
 
 
 def run_steps(folder, script):
-    whole = f'results=$1; source "$2/common.sh"; source "$2/steps.sh"; {script}'
-    done = subprocess.run(["bash", "-euc", whole, "check", folder, paths.SOURCE / "tools/setup"],
+    whole = f'results=$1; source "$2/setup/common.sh"; source "$2/dev/check/steps.sh"; {script}'
+    done = subprocess.run(["bash", "-euc", whole, "check", folder, paths.SOURCE / "tools"],
                           capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout, (folder / "failed").read_text().split()
@@ -144,7 +144,8 @@ class Ubuntu:
 
     def __init__(self, top, release, chromium="(none)"):
         self.top, self.log = top, top / "log"
-        shutil.copytree(paths.SOURCE / "tools/setup", top / "tools/setup")
+        for folder in "tools/setup", "tools/dev/check":
+            shutil.copytree(paths.SOURCE / folder, top / folder)
         for name in "check", "quickstart":
             shutil.copy(paths.SOURCE / "tools" / name, top / "tools")
         (top / "bin").mkdir()

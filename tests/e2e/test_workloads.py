@@ -30,7 +30,7 @@ HEAP_SUMMARY = re.compile(r"in use at exit: (?P<unfreed_bytes>\d+) bytes in (?P<
 class Workload:
     def __init__(self, name, folder):
         self.command, script, (whole, cut) = WORKLOADS[name]
-        text = (paths.SOURCE / "tools/workloads" / script).read_text()
+        text = (paths.SOURCE / "tools/dev/workloads" / script).read_text()
         assert whole in text
         (folder / script).write_text(text if os.environ.get("HEAPWIRE_FULL_WORKLOADS") else text.replace(whole, cut))
         self.folder = folder

@@ -1,8 +1,8 @@
 /* Reads an input as a Windows image and as a PDB, and looks up addresses in what it finds. */
 #include <string.h>
 
-#include "server/symbols/pdb_file.h"
-#include "server/symbols/pe_table.h"
+#include "server/symbols/pe/pdb_file.h"
+#include "server/symbols/pe/pe_table.h"
 #include "tests/fuzz/fuzz.h"
 
 static void look_up(const struct pe_file *image, size_t file_bytes)

@@ -3,7 +3,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "server/ingest/session_file.h"
 #include "server/store/checksum.h"
 #include "server/store/codec.h"

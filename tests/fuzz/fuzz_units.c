@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/text.h"
-#include "proto/units.h"
+#include "proto/base/text.h"
+#include "proto/base/units.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef int parse_fn(const char *text, uint64_t *out, struct heapwire_error *err);

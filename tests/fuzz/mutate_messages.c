@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MAX_FRAMES = 64, MAX_LEAVES = 512, GROWTH_BYTES = 32 };

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/message.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 
 static int take_page(void *context, Heapwire__Response *page, struct heapwire_error *err)

@@ -1,3 +1,3 @@
 foreach(part address client text units)
-  heapwire_suite(proto_${part} SOURCES ${part}_test.c LIBRARIES heapwire_proto)
+  heapwire_suite(test_proto_${part} SOURCES ${part}_test.c LIBRARIES proto_client)
 endforeach()

@@ -1,5 +1,5 @@
 /* The client against a peer that plays a script, for the answers that a healthy collector never gives. */
-#include "proto/client.h"
+#include "proto/client/client.h"
 
 #include <arpa/inet.h>
 #include <pthread.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/message.h"
+#include "proto/wire/message.h"
 #include "tests/suite.h"
 
 static struct {

@@ -1,4 +1,4 @@
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

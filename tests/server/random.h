@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TESTS_SERVER_RANDOM_H
 #define HEAPWIRE_TESTS_SERVER_RANDOM_H
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 static inline uint64_t random_next(uint64_t *state)
 {

@@ -12,8 +12,6 @@ target_include_directories(heapwire_pprof SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(heapwire_pprof PUBLIC heapwire_messages PkgConfig::ZLIB)
 
 add_executable(heapwire
-  ${PROJECT_SOURCE_DIR}/agent/linux/preload.c
-  ${PROJECT_SOURCE_DIR}/agent/linux/program.c
   command.c
   commands/check.c
   commands/counters.c
@@ -58,11 +56,6 @@ add_executable(heapwire
   gate/suppressions.c
   gate/text_file.c
   help.c
-  launch/environment.c
-  launch/executable.c
-  launch/identity.c
-  launch/preloaded_sanitizer.c
-  launch/process.c
   main.c
   main_session.c
   memory.c
@@ -90,5 +83,5 @@ add_executable(heapwire
   selection.c
   stop_signals.c
   view/browser.c)
-target_link_libraries(heapwire PRIVATE heapwire_pprof heapwire_viewer heapwire_server heapwire_proto PkgConfig::POPT PkgConfig::JANSSON
+target_link_libraries(heapwire PRIVATE heapwire_pprof heapwire_viewer server proto_client tools_launcher_identity tools_launcher_linux PkgConfig::POPT PkgConfig::JANSSON
                                        PkgConfig::INIH)

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tools/cli/output/terminal.h"
 
 enum { EXIT_OVER_BUDGET = 1, EXIT_USAGE = 2, EXIT_FAILED = 3 };

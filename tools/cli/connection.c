@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/message.h"
-#include "proto/naming.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/wire/message.h"
+#include "proto/wire/naming.h"
 #include "server/collector.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"

@@ -4,7 +4,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_CONNECTION_H
 #define HEAPWIRE_TOOLS_CLI_CONNECTION_H
 
-#include "proto/client.h"
+#include "proto/client/client.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output/progress.h"
 

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/message.h"
-#include "proto/units.h"
+#include "proto/base/units.h"
+#include "proto/wire/message.h"
 #include "tools/cli/help.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"

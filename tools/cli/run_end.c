@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/os/clock.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"

@@ -4,7 +4,7 @@
 
 #include "heapwire.pb-c.h"
 #include "tools/cli/command.h"
-#include "tools/cli/launch/process.h"
+#include "tools/launcher/linux/process.h"
 
 /* *out lists the run's sessions, and belongs to the connection. A run that records descendants needs
  * process_adopt_orphans() before it starts. */

@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_STOP_SIGNALS_H
 #define HEAPWIRE_TOOLS_CLI_STOP_SIGNALS_H
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Blocks them in this thread, and so in those that it starts from now on. */
 void stop_signals_hold(void);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/launch/process.h"
+#include "tools/launcher/linux/process.h"
 #include "tools/launcher/options.h"
 
 static int report(const struct heapwire_error *err, int status)

@@ -2,8 +2,8 @@
 #ifndef HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_H
 #define HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_H
 
-#include "tools/cli/launch/environment.h"
-#include "tools/cli/launch/identity.h"
+#include "tools/launcher/identity/identity.h"
+#include "tools/launcher/linux/environment.h"
 
 /* As for the heapwire command. */
 enum { EXIT_USAGE = 2, EXIT_FAILED = 3 };

@@ -67,7 +67,7 @@ if [[ $kit == "linux-$(uname -m)" ]]; then
     require_packages build
 else
     require_packages build "$kit"
-    [[ -e $folder/$kit/CMakeCache.txt ]] || options+=("-DCMAKE_TOOLCHAIN_FILE=$PWD/tools/cmake/$kit.cmake")
+    [[ -e $folder/$kit/CMakeCache.txt ]] || options+=("-DCMAKE_TOOLCHAIN_FILE=$PWD/tools/dev/cmake/$kit.cmake")
 fi
 if [[ ! -d $folder/protobuf-c ]]; then
     command -v apt-get >/dev/null || die "there is no apt: unpack protobuf-c's source to $folder/protobuf-c"

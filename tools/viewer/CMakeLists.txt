@@ -50,7 +50,7 @@ elseif(absence)
   message(NOTICE "Building without the viewer: ${absence}")
   add_library(heapwire_viewer OBJECT ${server_dir}/absent.c)
   target_compile_definitions(heapwire_viewer PRIVATE HEAPWIRE_VIEWER_ABSENCE="${absence}")
-  target_link_libraries(heapwire_viewer PUBLIC heapwire_proto)
+  target_link_libraries(heapwire_viewer PUBLIC proto_client)
   return()
 endif()
 
@@ -80,5 +80,5 @@ add_library(heapwire_viewer OBJECT
   ${server_dir}/server.c
   ${server_dir}/upstream.c)
 target_include_directories(heapwire_viewer SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(heapwire_viewer PUBLIC heapwire_base PkgConfig::MICROHTTPD)
+target_link_libraries(heapwire_viewer PUBLIC proto_client PkgConfig::MICROHTTPD)
 target_link_libraries(heapwire_viewer PRIVATE PkgConfig::JANSSON)

@@ -1,6 +1,6 @@
-#include "server/symbols/demangle.h"
+#include "server/symbols/common/demangle.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <ctype.h>
 #include <libiberty/demangle.h>

@@ -1,8 +1,8 @@
 /* demangle.h: turns a linker's name for a function into the one that people read. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEMANGLE_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEMANGLE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_DEMANGLE_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_DEMANGLE_H
 
-#include "server/symbols/memo.h"
+#include "server/symbols/common/memo.h"
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
-#include "server/symbols/folder_walk.h"
+#include "server/symbols/common/folder_walk.h"
 
-#include "server/symbols/memo.h"
+#include "server/symbols/common/memo.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,6 +1,6 @@
 /* folder_walk.h: offers the files below a folder that could hold symbols, shallowest first and within fixed bounds. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_FOLDER_WALK_H
-#define HEAPWIRE_SERVER_SYMBOLS_FOLDER_WALK_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_FOLDER_WALK_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_FOLDER_WALK_H
 
 #include <stdbool.h>
 

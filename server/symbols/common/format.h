@@ -1,9 +1,9 @@
 /* format.h: what symbols.c needs of each kind of module. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_FORMAT_H
-#define HEAPWIRE_SERVER_SYMBOLS_FORMAT_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_FORMAT_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_FORMAT_H
 
-#include "server/symbols/memo.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/symbol.h"
 
 struct symbols {
     const struct symbols_format *format;
@@ -20,8 +20,6 @@ struct symbols_format {
     size_t (*lookup)(struct symbols *s, uint64_t address, struct symbol out[SYMBOLS_MAX_INLINE_DEPTH]);
     void (*close)(struct symbols *s);
 };
-
-extern const struct symbols_format elf_symbols, pe_symbols;
 
 /* Sets the problem, unless there is one. */
 void symbols_complain(struct symbols *s, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,4 +1,4 @@
-#include "server/symbols/lock_guard.h"
+#include "server/symbols/common/lock_guard.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 enum { SMALLEST_SQLITE_PAGE_BYTES = 512, CHILD_STACK_BYTES = 64 << 10 };
 enum content { CONTENT_SYMBOLS, CONTENT_OTHER, CONTENT_UNREADABLE };

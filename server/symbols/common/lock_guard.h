@@ -3,8 +3,8 @@
  * Closing any descriptor of a file drops all of the process's POSIX locks on it. SQLite has such locks on a session and
  * its -shm file, and without them the next program to read the session cuts that file short under the collector. A name
  * proves nothing, since links can give those files any other. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_LOCK_GUARD_H
-#define HEAPWIRE_SERVER_SYMBOLS_LOCK_GUARD_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_LOCK_GUARD_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_LOCK_GUARD_H
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "server/symbols/memo.h"
+#include "server/symbols/common/memo.h"
 
 #include <libiberty/hashtab.h>
 #include <libiberty/objalloc.h>

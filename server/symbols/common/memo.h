@@ -1,6 +1,6 @@
 /* memo.h: keeps what has been worked out about a module, so that it is worked out once, until the module closes. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_MEMO_H
-#define HEAPWIRE_SERVER_SYMBOLS_MEMO_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_MEMO_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_MEMO_H
 
 #include <stddef.h>
 

@@ -1,6 +1,8 @@
-#include "server/symbols/ranges.h"
+#include "server/symbols/common/ranges.h"
 
-#include "server/symbols/memo.h"
+#include "proto/base/search.h"
+
+#include "server/symbols/common/memo.h"
 
 #include <stdlib.h>
 
@@ -37,15 +39,9 @@ void ranges_sort(struct ranges *r)
 
 const struct range *ranges_find(const struct ranges *r, uint64_t address)
 {
-    size_t low = 0, high = r->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (r->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    uint32_t link = reaching(r, (uint32_t)low, address);
+    size_t after;
+    SEARCH(after, r->count, r->items[after].start <= address);
+    uint32_t link = reaching(r, (uint32_t)after, address);
     return link ? &r->items[link - 1] : NULL;
 }
 

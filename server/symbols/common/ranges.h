@@ -1,6 +1,6 @@
 /* ranges.h: a sorted table of address ranges, which may nest or overlap. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_RANGES_H
-#define HEAPWIRE_SERVER_SYMBOLS_RANGES_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_RANGES_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_RANGES_H
 
 #include <stdbool.h>
 #include <stddef.h>

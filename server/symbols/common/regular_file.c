@@ -1,6 +1,6 @@
-#include "server/symbols/regular_file.h"
+#include "server/symbols/common/regular_file.h"
 
-#include "server/symbols/lock_guard.h"
+#include "server/symbols/common/lock_guard.h"
 
 #include <errno.h>
 #include <fcntl.h>

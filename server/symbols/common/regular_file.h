@@ -1,7 +1,7 @@
 /* regular_file.h: an open file that anyone may have written, and may write again while it is open. It is read and never
  * mapped, because touching a mapping raises SIGBUS once someone has truncated the file. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_REGULAR_FILE_H
-#define HEAPWIRE_SERVER_SYMBOLS_REGULAR_FILE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_REGULAR_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_COMMON_REGULAR_FILE_H
 
 #include <limits.h>
 #include <stdbool.h>

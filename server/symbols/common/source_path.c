@@ -1,4 +1,4 @@
-#include "server/symbols/source_path.h"
+#include "server/symbols/common/source_path.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "server/symbols/debug_image.h"
+#include "server/symbols/elf/debug_image.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,10 +2,10 @@
  *
  * Given the real file, libdw would map it, inflate every debug section whole, and open other files by itself. An image
  * has only the sections that name addresses. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_IMAGE_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_IMAGE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_IMAGE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_IMAGE_H
 
-#include "server/symbols/debug_section.h"
+#include "server/symbols/elf/debug_section.h"
 
 #include <elfutils/libdw.h>
 

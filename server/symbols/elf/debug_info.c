@@ -1,7 +1,7 @@
-#include "server/symbols/debug_info.h"
+#include "server/symbols/elf/debug_info.h"
 
-#include "server/symbols/debug_names.h"
-#include "server/symbols/demangle.h"
+#include "server/symbols/common/demangle.h"
+#include "server/symbols/elf/debug_names.h"
 
 #include <ctype.h>
 #include <dwarf.h>

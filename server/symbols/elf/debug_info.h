@@ -1,11 +1,11 @@
 /* debug_info.h: names an address from DWARF, with the functions inlined there and their files and lines. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_INFO_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_INFO_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_INFO_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_INFO_H
 
-#include "server/symbols/elf_find.h"
-#include "server/symbols/memo.h"
-#include "server/symbols/symbol_table.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/symbol.h"
+#include "server/symbols/elf/elf_find.h"
+#include "server/symbols/elf/symbol_table.h"
 
 struct debug_info;
 

@@ -1,6 +1,8 @@
-#include "server/symbols/debug_lines.h"
+#include "server/symbols/elf/debug_lines.h"
 
-#include "server/symbols/ranges.h"
+#include "proto/base/search.h"
+
+#include "server/symbols/common/ranges.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -174,14 +176,9 @@ bool debug_lines_next(const struct debug_lines *lines, uint64_t address, struct 
                                                : ranges_find(&lines->extents, address);
     if (!extent) return false;
     struct sequence sequence = lines->sequences[extent->value];
-    size_t low = sequence.first + 1, high = sequence.end;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lines->rows[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *match = (struct debug_line_match){&lines->rows[low - 1], &lines->rows[sequence.first], extent};
+    const struct debug_row *first = &lines->rows[sequence.first];
+    size_t at;
+    SEARCH(at, sequence.end - sequence.first - 1, first[at + 1].address <= address);
+    *match = (struct debug_line_match){first + at, first, extent};
     return true;
 }

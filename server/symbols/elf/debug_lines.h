@@ -2,11 +2,11 @@
  *
  * When a linker folds identical functions, each one's sequence has the same addresses. libdw sorts their rows into one
  * list, which no longer tells whose a row is. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_LINES_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_LINES_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_LINES_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_LINES_H
 
-#include "server/symbols/debug_section.h"
-#include "server/symbols/memo.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/elf/debug_section.h"
 
 struct debug_row {
     uint64_t address;

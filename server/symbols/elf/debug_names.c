@@ -1,13 +1,13 @@
-#include "server/symbols/debug_names.h"
+#include "server/symbols/elf/debug_names.h"
 
-#include "server/symbols/demangle.h"
+#include "server/symbols/common/demangle.h"
 
 #include <dwarf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 /* Damaged entries may refer to each other in a ring. */
 enum { MAX_DEPTH = 64, MAX_STEPS = 20000 };

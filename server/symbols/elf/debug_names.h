@@ -1,9 +1,9 @@
 /* debug_names.h: spells a C++ function's whole name from debug info, as near as it can to the demangler's spelling.
  * gcc records no linkage name for static functions, lambdas, or anything else that is local to one unit. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_NAMES_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_NAMES_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_NAMES_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_NAMES_H
 
-#include "server/symbols/debug_tree.h"
+#include "server/symbols/elf/debug_tree.h"
 
 /* The mangled or assembler name of die or its origins, or NULL. */
 const char *debug_names_linkage(const struct debug_tree *t, Dwarf_Die *die);

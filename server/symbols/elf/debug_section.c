@@ -1,4 +1,4 @@
-#include "server/symbols/debug_section.h"
+#include "server/symbols/elf/debug_section.h"
 
 #include <endian.h>
 #include <stdio.h>

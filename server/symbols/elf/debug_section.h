@@ -1,9 +1,9 @@
 /* debug_section.h: one debug section in memory, compressed in its file or not. It reads as zeros, at no cost in memory,
  * until a part of it is loaded. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_SECTION_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_SECTION_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_SECTION_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_SECTION_H
 
-#include "server/symbols/elf_file.h"
+#include "server/symbols/elf/elf_file.h"
 
 enum { DEBUG_SECTION_PADDING_BYTES = 16 }; /* So many zeros lie before a section and after it. */
 

@@ -1,8 +1,10 @@
-#include "server/symbols/debug_tree.h"
+#include "server/symbols/elf/debug_tree.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "proto/base/search.h"
 
 /* Real chains have two or three steps. Damaged ones may loop. */
 enum { MAX_ORIGIN_STEPS = 8, MAX_NESTING = 256 };
@@ -37,16 +39,10 @@ bool debug_tree_parent(const struct debug_tree *t, Dwarf_Die *die, Dwarf_Die *ou
     if (!dwarf_diecu(die, &around, NULL, NULL)) return false;
     for (int depth = 0; depth < MAX_NESTING; depth++) {
         const struct debug_children *children = debug_tree_children(t, &around);
-        size_t low = 0, high = children->count;
-        while (low < high) {
-            size_t middle = low + (high - low) / 2;
-            if ((const char *)children->items[middle].addr <= wanted)
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        if (low == 0) return false;
-        around = children->items[low - 1];
+        size_t after;
+        SEARCH(after, children->count, (const char *)children->items[after].addr <= wanted);
+        if (after == 0) return false;
+        around = children->items[after - 1];
         if (around.addr == wanted) return found;
         if (dwarf_tag(&around) == DW_TAG_lexical_block) continue;
         *out = around;

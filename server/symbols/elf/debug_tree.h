@@ -1,8 +1,8 @@
 /* debug_tree.h: moves about in the tree of debug entries, where DWARF itself only points down and forward. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_TREE_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_TREE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_TREE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_TREE_H
 
-#include "server/symbols/debug_units.h"
+#include "server/symbols/elf/debug_units.h"
 
 struct debug_tree {
     struct debug_units *units;

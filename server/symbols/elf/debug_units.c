@@ -1,8 +1,8 @@
-#include "server/symbols/debug_units.h"
+#include "server/symbols/elf/debug_units.h"
 
-#include "server/symbols/debug_lines.h"
-#include "server/symbols/source_path.h"
-#include "server/symbols/split_find.h"
+#include "server/symbols/common/source_path.h"
+#include "server/symbols/elf/debug_lines.h"
+#include "server/symbols/elf/split_find.h"
 
 #include <dwarf.h>
 #include <stdlib.h>

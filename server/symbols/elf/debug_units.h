@@ -2,13 +2,13 @@
  *
  * A unit that is not loaded reads as zeros. So follow references only with debug_units_follow(), and never with the
  * libdw calls that do it unasked, such as dwarf_attr_integrate() and dwarf_diename(). */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DEBUG_UNITS_H
-#define HEAPWIRE_SERVER_SYMBOLS_DEBUG_UNITS_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_UNITS_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DEBUG_UNITS_H
 
-#include "server/symbols/debug_image.h"
-#include "server/symbols/elf_find.h"
-#include "server/symbols/memo.h"
-#include "server/symbols/ranges.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/ranges.h"
+#include "server/symbols/elf/debug_image.h"
+#include "server/symbols/elf/elf_find.h"
 
 struct debug_units;
 

@@ -1,8 +1,8 @@
-#include "server/symbols/download.h"
+#include "server/symbols/elf/download.h"
 
-#include "proto/units.h"
-#include "server/base/path.h"
-#include "server/symbols/download_log.h"
+#include "proto/base/path.h"
+#include "proto/base/units.h"
+#include "server/symbols/elf/download_log.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>

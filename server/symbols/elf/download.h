@@ -1,8 +1,8 @@
 /* download.h: fetches files by build id from the debuginfod servers in DEBUGINFOD_URLS, into the client's own cache. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DOWNLOAD_H
-#define HEAPWIRE_SERVER_SYMBOLS_DOWNLOAD_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_H
 
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/symbol.h"
 
 enum download_kind { DOWNLOAD_DEBUG_INFO, DOWNLOAD_EXECUTABLE };
 

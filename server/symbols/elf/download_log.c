@@ -1,6 +1,6 @@
-#include "server/symbols/download_log.h"
+#include "server/symbols/elf/download_log.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #include <elfutils/debuginfod.h>
 #include <stdio.h>

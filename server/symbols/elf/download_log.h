@@ -1,7 +1,7 @@
 /* download_log.h: reads what libdebuginfod logs of one request. Its result is the same for a file that no server has,
  * an HTTP error and a cut download, so only the log tells them apart. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_DOWNLOAD_LOG_H
-#define HEAPWIRE_SERVER_SYMBOLS_DOWNLOAD_LOG_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_LOG_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_LOG_H
 
 #include <limits.h>
 #include <stdbool.h>

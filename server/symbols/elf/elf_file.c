@@ -1,4 +1,4 @@
-#include "server/symbols/elf_file.h"
+#include "server/symbols/elf/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <stdlib.h>

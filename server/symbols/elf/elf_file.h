@@ -1,9 +1,9 @@
 /* elf_file.h: an open ELF file. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_FILE_H
-#define HEAPWIRE_SERVER_SYMBOLS_ELF_FILE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_ELF_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_ELF_FILE_H
 
-#include "server/symbols/regular_file.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/regular_file.h"
+#include "server/symbols/common/symbol.h"
 
 #include <gelf.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
-#include "server/symbols/elf_find.h"
+#include "server/symbols/elf/elf_find.h"
 
-#include "proto/text.h"
-#include "server/symbols/download.h"
-#include "server/symbols/folder_walk.h"
+#include "proto/base/text.h"
+#include "server/symbols/common/folder_walk.h"
+#include "server/symbols/elf/download.h"
 
 #include <elfutils/libdwelf.h>
 #include <limits.h>

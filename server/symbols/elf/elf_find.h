@@ -1,9 +1,9 @@
 /* elf_find.h: finds the files on this machine that hold an ELF module's symbols. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_FIND_H
-#define HEAPWIRE_SERVER_SYMBOLS_ELF_FIND_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_ELF_FIND_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_ELF_FIND_H
 
-#include "server/symbols/elf_file.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/symbol.h"
+#include "server/symbols/elf/elf_file.h"
 
 struct elf_files {
     struct elf_file *table;  /* The best symbol table, or NULL. */

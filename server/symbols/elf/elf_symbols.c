@@ -1,9 +1,10 @@
 /* Names the addresses of an ELF module, from DWARF or else from a symbol table. */
-#include "server/symbols/debug_info.h"
-#include "server/symbols/demangle.h"
-#include "server/symbols/download.h"
-#include "server/symbols/elf_find.h"
-#include "server/symbols/format.h"
+#include "server/symbols/elf/elf_symbols.h"
+
+#include "server/symbols/common/demangle.h"
+#include "server/symbols/elf/debug_info.h"
+#include "server/symbols/elf/download.h"
+#include "server/symbols/elf/elf_find.h"
 
 struct elf_module {
     struct symbols_request request; /* Its parts live in the memo. */

@@ -1,4 +1,4 @@
-#include "server/symbols/mini_debug.h"
+#include "server/symbols/elf/mini_debug.h"
 
 #include <lzma.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* mini_debug.h: unpacks .gnu_debugdata, a small ELF file with the symbols that a stripped module does not export. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_MINI_DEBUG_H
-#define HEAPWIRE_SERVER_SYMBOLS_MINI_DEBUG_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_MINI_DEBUG_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_MINI_DEBUG_H
 
-#include "server/symbols/elf_file.h"
+#include "server/symbols/elf/elf_file.h"
 
 struct mini_debug {
     Elf *elf;

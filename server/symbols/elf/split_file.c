@@ -1,6 +1,6 @@
-#include "server/symbols/split_file.h"
+#include "server/symbols/elf/split_file.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 
 #include <dwarf.h>
 #include <stdio.h>

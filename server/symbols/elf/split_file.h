@@ -2,10 +2,10 @@
  *
  * libdw would open such a file itself and map it, finds it only where it was compiled, and in version 0.188 reads no
  * package. So each unit becomes an image of its own, with what it needs from its skeleton. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_SPLIT_FILE_H
-#define HEAPWIRE_SERVER_SYMBOLS_SPLIT_FILE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_SPLIT_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_SPLIT_FILE_H
 
-#include "server/symbols/debug_image.h"
+#include "server/symbols/elf/debug_image.h"
 
 /* The part of a unit that stays in the module's debug info. */
 struct split_skeleton {

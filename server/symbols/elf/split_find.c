@@ -1,7 +1,7 @@
-#include "server/symbols/split_find.h"
+#include "server/symbols/elf/split_find.h"
 
-#include "server/symbols/folder_walk.h"
-#include "server/symbols/memo.h"
+#include "server/symbols/common/folder_walk.h"
+#include "server/symbols/common/memo.h"
 
 #include <dwarf.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* split_find.h: finds the .dwp and .dwo files of one module's split DWARF. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_SPLIT_FIND_H
-#define HEAPWIRE_SERVER_SYMBOLS_SPLIT_FIND_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_SPLIT_FIND_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_SPLIT_FIND_H
 
-#include "server/symbols/split_file.h"
+#include "server/symbols/elf/split_file.h"
 
 struct split_finder;
 

@@ -1,8 +1,8 @@
-#include "server/symbols/symbol_table.h"
+#include "server/symbols/elf/symbol_table.h"
 
-#include "server/symbols/demangle.h"
-#include "server/symbols/mini_debug.h"
-#include "server/symbols/ranges.h"
+#include "server/symbols/common/demangle.h"
+#include "server/symbols/common/ranges.h"
+#include "server/symbols/elf/mini_debug.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* symbol_table.h: the functions in an ELF module's .symtab or .dynsym, by address. Names are as the linker has them. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_SYMBOL_TABLE_H
-#define HEAPWIRE_SERVER_SYMBOLS_SYMBOL_TABLE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_SYMBOL_TABLE_H
+#define HEAPWIRE_SERVER_SYMBOLS_ELF_SYMBOL_TABLE_H
 
-#include "server/symbols/elf_file.h"
+#include "server/symbols/elf/elf_file.h"
 
 struct symbol_table;
 

@@ -1,7 +1,7 @@
-#include "server/symbols/coprocess.h"
+#include "server/symbols/pe/coprocess.h"
 
-#include "proto/clock.h"
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
+#include "proto/os/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* coprocess.h: a program that is asked and answers in lines, and that may crash or hang at any time. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_COPROCESS_H
-#define HEAPWIRE_SERVER_SYMBOLS_COPROCESS_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_COPROCESS_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_COPROCESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

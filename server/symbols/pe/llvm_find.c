@@ -1,13 +1,13 @@
-#include "server/symbols/llvm_find.h"
+#include "server/symbols/pe/llvm_find.h"
 
-#include "server/symbols/coprocess.h"
+#include "server/symbols/pe/coprocess.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define SYMBOLIZER "llvm-symbolizer"
 

@@ -1,6 +1,6 @@
 /* llvm_find.h: finds an llvm-symbolizer that is new enough, and the llvm-undname that came with it. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_LLVM_FIND_H
-#define HEAPWIRE_SERVER_SYMBOLS_LLVM_FIND_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_LLVM_FIND_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_LLVM_FIND_H
 
 #include <limits.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
-#include "server/symbols/pdb_file.h"
+#include "server/symbols/pe/pdb_file.h"
 
-#include "server/symbols/pdb_streams.h"
+#include "server/symbols/pe/pdb_streams.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* pdb_file.h: an open PDB, read just far enough to tell which build it is of. llvm-symbolizer does not check that. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PDB_FILE_H
-#define HEAPWIRE_SERVER_SYMBOLS_PDB_FILE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PDB_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PDB_FILE_H
 
-#include "server/symbols/pe_file.h"
+#include "server/symbols/pe/pe_file.h"
 
 struct pdb_file {
     struct regular_file disk;

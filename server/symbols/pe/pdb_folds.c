@@ -1,8 +1,10 @@
-#include "server/symbols/pdb_folds.h"
+#include "server/symbols/pe/pdb_folds.h"
 
-#include "server/base/numbers.h"
-#include "server/symbols/pdb_lines.h"
-#include "server/symbols/ranges.h"
+#include "proto/base/search.h"
+
+#include "proto/base/numbers.h"
+#include "server/symbols/common/ranges.h"
+#include "server/symbols/pe/pdb_lines.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -176,15 +178,9 @@ static uint64_t place_of_public(const struct pdb_folds *p, size_t index)
 
 static bool has_public_of_another(const struct pdb_folds *p, const struct procedure *procedure)
 {
-    size_t low = 0, high = p->public_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (place_of_public(p, middle) < procedure->place)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return place_of_public(p, low + procedure->is_public) == procedure->place;
+    size_t at;
+    SEARCH(at, p->public_count, place_of_public(p, at) < procedure->place);
+    return place_of_public(p, at + procedure->is_public) == procedure->place;
 }
 
 /* The lowest value of the ranges that cover the place, or UINT32_MAX. */

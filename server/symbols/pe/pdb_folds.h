@@ -2,12 +2,12 @@
  *
  * There llvm-symbolizer takes the inlined functions from the first of them, the name from any public symbol at the
  * address, and the line from any of their tables. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PDB_FOLDS_H
-#define HEAPWIRE_SERVER_SYMBOLS_PDB_FOLDS_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PDB_FOLDS_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PDB_FOLDS_H
 
-#include "server/symbols/memo.h"
-#include "server/symbols/pdb_file.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/symbol.h"
+#include "server/symbols/pe/pdb_file.h"
 
 struct pdb_folds;
 

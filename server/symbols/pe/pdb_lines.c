@@ -1,7 +1,7 @@
-#include "server/symbols/pdb_lines.h"
+#include "server/symbols/pe/pdb_lines.h"
 
-#include "server/base/numbers.h"
-#include "server/symbols/pe_file.h"
+#include "proto/base/numbers.h"
+#include "server/symbols/pe/pe_file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* pdb_lines.h: finds an address in the first of an object file's tables of lines that covers it. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PDB_LINES_H
-#define HEAPWIRE_SERVER_SYMBOLS_PDB_LINES_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PDB_LINES_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PDB_LINES_H
 
-#include "server/symbols/memo.h"
-#include "server/symbols/pdb_streams.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/symbol.h"
+#include "server/symbols/pe/pdb_streams.h"
 
 struct pdb_part {
     uint32_t stream;

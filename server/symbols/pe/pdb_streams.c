@@ -1,9 +1,9 @@
 /* A PDB is a row of blocks that make up numbered streams. One block lists the blocks of the directory, which holds the
  * number of streams, then each one's size, then each one's blocks. */
-#include "server/symbols/pdb_streams.h"
+#include "server/symbols/pe/pdb_streams.h"
 
-#include "server/base/numbers.h"
-#include "server/symbols/pe_file.h"
+#include "proto/base/numbers.h"
+#include "server/symbols/pe/pe_file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* pdb_streams.h: reads any part of a PDB's numbered streams. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PDB_STREAMS_H
-#define HEAPWIRE_SERVER_SYMBOLS_PDB_STREAMS_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PDB_STREAMS_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PDB_STREAMS_H
 
-#include "server/symbols/regular_file.h"
+#include "server/symbols/common/regular_file.h"
 
 enum { PDB_STREAM_INFO = 1, PDB_STREAM_DBI = 3 };
 

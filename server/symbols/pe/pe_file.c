@@ -1,7 +1,7 @@
-#include "server/symbols/pe_file.h"
+#include "server/symbols/pe/pe_file.h"
 
-#include "server/base/numbers.h"
-#include "server/base/path.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* pe_file.h: an open Windows executable or DLL, and the id that ties it to a module and to its PDB. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_FILE_H
-#define HEAPWIRE_SERVER_SYMBOLS_PE_FILE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PE_FILE_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PE_FILE_H
 
-#include "server/symbols/regular_file.h"
+#include "server/symbols/common/regular_file.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
-#include "server/symbols/pe_find.h"
+#include "server/symbols/pe/pe_find.h"
 
-#include "server/base/path.h"
-#include "server/symbols/folder_walk.h"
+#include "proto/base/path.h"
+#include "server/symbols/common/folder_walk.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

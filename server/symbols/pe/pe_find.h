@@ -1,9 +1,9 @@
 /* pe_find.h: finds the files on this machine that hold a Windows module's symbols. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_FIND_H
-#define HEAPWIRE_SERVER_SYMBOLS_PE_FIND_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PE_FIND_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PE_FIND_H
 
-#include "server/symbols/pdb_file.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/symbol.h"
+#include "server/symbols/pe/pdb_file.h"
 
 /* Either may be NULL. */
 struct pe_files {

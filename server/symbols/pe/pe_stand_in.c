@@ -1,4 +1,4 @@
-#include "server/symbols/pe_stand_in.h"
+#include "server/symbols/pe/pe_stand_in.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

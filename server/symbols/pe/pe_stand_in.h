@@ -3,10 +3,10 @@
  * It takes a PDB only by way of an image, and opens whatever path that image names. It also puts the nearest COFF
  * symbol or export in place of the name that DWARF has. A stand-in leads it to just the debug info that has been
  * checked, and needs no real image for a PDB. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_STAND_IN_H
-#define HEAPWIRE_SERVER_SYMBOLS_PE_STAND_IN_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PE_STAND_IN_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PE_STAND_IN_H
 
-#include "server/symbols/pe_file.h"
+#include "server/symbols/pe/pe_file.h"
 
 /* Both return a descriptor that the caller closes, or -1. */
 

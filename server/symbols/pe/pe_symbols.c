@@ -1,12 +1,13 @@
 /* Names the addresses of a Windows module: from its PDB, or else its DWARF, or else its own tables. */
-#include "server/symbols/demangle.h"
-#include "server/symbols/format.h"
-#include "server/symbols/pdb_folds.h"
-#include "server/symbols/pe_find.h"
-#include "server/symbols/pe_stand_in.h"
-#include "server/symbols/pe_table.h"
-#include "server/symbols/source_path.h"
-#include "server/symbols/symbolizer.h"
+#include "server/symbols/pe/pe_symbols.h"
+
+#include "server/symbols/common/demangle.h"
+#include "server/symbols/common/source_path.h"
+#include "server/symbols/pe/pdb_folds.h"
+#include "server/symbols/pe/pe_find.h"
+#include "server/symbols/pe/pe_stand_in.h"
+#include "server/symbols/pe/pe_table.h"
+#include "server/symbols/pe/symbolizer.h"
 
 #include <unistd.h>
 

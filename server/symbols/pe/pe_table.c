@@ -1,7 +1,7 @@
-#include "server/symbols/pe_table.h"
+#include "server/symbols/pe/pe_table.h"
 
-#include "server/symbols/memo.h"
-#include "server/symbols/ranges.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>

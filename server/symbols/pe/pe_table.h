@@ -1,9 +1,9 @@
 /* pe_table.h: an x86-64 image's functions. Their bounds come from .pdata, which has every function that makes a call,
  * and their names from the exports and the COFF symbols. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_TABLE_H
-#define HEAPWIRE_SERVER_SYMBOLS_PE_TABLE_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PE_TABLE_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_PE_TABLE_H
 
-#include "server/symbols/pe_file.h"
+#include "server/symbols/pe/pe_file.h"
 
 struct pe_table;
 

@@ -1,10 +1,10 @@
-#include "server/symbols/symbolizer.h"
+#include "server/symbols/pe/symbolizer.h"
 
-#include "proto/units.h"
-#include "server/base/numbers.h"
-#include "server/symbols/coprocess.h"
-#include "server/symbols/demangle.h"
-#include "server/symbols/llvm_find.h"
+#include "proto/base/numbers.h"
+#include "proto/base/units.h"
+#include "server/symbols/common/demangle.h"
+#include "server/symbols/pe/coprocess.h"
+#include "server/symbols/pe/llvm_find.h"
 
 #include <inttypes.h>
 #include <jansson.h>

@@ -2,11 +2,16 @@
  *
  * One pair of processes serves all the modules of a session. Each is started on first use and again after a crash, and
  * has HEAPWIRE_SYMBOLIZER_TIMEOUT for an answer. So a bad file costs neither the collector nor the other modules. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_SYMBOLIZER_H
-#define HEAPWIRE_SERVER_SYMBOLS_SYMBOLIZER_H
+#ifndef HEAPWIRE_SERVER_SYMBOLS_PE_SYMBOLIZER_H
+#define HEAPWIRE_SERVER_SYMBOLS_PE_SYMBOLIZER_H
 
-#include "server/symbols/memo.h"
-#include "server/symbols/symbols.h"
+#include "server/symbols/common/memo.h"
+#include "server/symbols/common/symbol.h"
+
+/* No helper program runs until it is needed. Open returns NULL if memory ran out. The helpers know files by descriptor,
+ * so close no module while others of its symbolizer are still in use. */
+struct symbolizer *symbolizer_open(void);
+void symbolizer_close(struct symbolizer *s); /* Accepts NULL. */
 
 enum { SYMBOLIZER_PATH_BYTES = 48 };
 

@@ -2,7 +2,7 @@
  * stack_capture() and with libgcc. It ends the program at the first difference, and otherwise prints what it compared.
  * free(NULL) is compared too, which lets a signal handler ask for a comparison anywhere. */
 #include "agent/stack/stack.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

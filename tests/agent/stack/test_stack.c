@@ -1,6 +1,6 @@
 /* The promises of stack.h that a comparison with libgcc can't show. Each test has a process of its own. */
 #include "agent/stack/stack.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 #include "tests/agent/stack/generated.h"
 #include "tests/agent/stack/pages.h"
 #include "tests/suite.h"

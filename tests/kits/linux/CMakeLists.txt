@@ -14,7 +14,7 @@ function(kit_program name source)
   target_compile_options(${name} PRIVATE -O2 -g ${ARGN})
 endfunction()
 
-kit_program(churn ${PROJECT_SOURCE_DIR}/tools/workloads/churn.c -fomit-frame-pointer)
+kit_program(churn ${PROJECT_SOURCE_DIR}/tools/dev/workloads/churn.c -fomit-frame-pointer)
 kit_program(kit_pages pages.c -fno-optimize-sibling-calls -fno-ipa-cp)
 foreach(source endings.c manners.c operators.cc threads.c)
   get_filename_component(name ${source} NAME_WE)

@@ -5,7 +5,7 @@ add_link_options(LINKER:--build-id)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_SHARED_LIBRARY_PREFIX "")
 
-add_executable(churn ${PROJECT_SOURCE_DIR}/tools/workloads/churn.c)
+add_executable(churn ${PROJECT_SOURCE_DIR}/tools/dev/workloads/churn.c)
 target_link_libraries(churn PRIVATE -static pthread)
 
 foreach(name children coverage endings heap loader pages stacks threads)

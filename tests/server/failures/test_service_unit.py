@@ -9,7 +9,7 @@ from harness.cli import Heapwire, environment
 
 pytestmark = pytest.mark.no_sanitizer
 
-UNIT = paths.SOURCE / "tools" / "systemd" / "heapwire.service"
+UNIT = paths.SOURCE / "tools/dev/packaging/heapwire.service"
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")

@@ -1,4 +1,4 @@
-#include "server/base/map.h"
+#include "proto/base/map.h"
 #include "server/ingest/heap_table.h"
 #include "tests/server/random.h"
 #include "tests/suite.h"

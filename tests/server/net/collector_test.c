@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/client.h"
-#include "proto/message.h"
-#include "proto/stream.h"
-#include "proto/wire.h"
+#include "proto/client/client.h"
+#include "proto/client/stream.h"
+#include "proto/wire/message.h"
+#include "proto/wire/wire.h"
 #include "tests/suite.h"
 
 static char store_dir[64];

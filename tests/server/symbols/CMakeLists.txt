@@ -56,7 +56,7 @@ add_custom_command(
 add_custom_target(symbols_fixtures DEPENDS ${fixtures} ${built}/gcc-dwz.so)
 
 foreach(suite lookup search damage demangle split folded)
-  heapwire_suite(test_symbols_${suite} SOURCES test_${suite}.c module.c LIBRARIES heapwire_symbols)
+  heapwire_suite(test_symbols_${suite} SOURCES test_${suite}.c module.c LIBRARIES server_symbols)
   add_dependencies(test_symbols_${suite} symbols_fixtures)
   target_compile_definitions(
     test_symbols_${suite} PRIVATE BUILT="${built}" SOURCES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"

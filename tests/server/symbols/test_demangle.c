@@ -1,4 +1,4 @@
-#include "server/symbols/demangle.h"
+#include "server/symbols/common/demangle.h"
 #include "tests/server/symbols/module.h"
 
 #include <stdio.h>

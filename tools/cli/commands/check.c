@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/gate/budget_file.h"
 #include "tools/cli/memory.h"

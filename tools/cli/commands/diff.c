@@ -1,5 +1,5 @@
 /* diff.c: the `diff` command. */
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/compare/caveats.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/output/answer.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/base/path.h"
+#include "proto/base/path.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/export/destination.h"
 #include "tools/cli/export/profile.h"

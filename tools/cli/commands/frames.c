@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/caveats.h"
+#include "proto/wire/caveats.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/caveats.h"
-#include "proto/end_cause.h"
+#include "proto/wire/caveats.h"
+#include "proto/wire/end_cause.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/options.h"

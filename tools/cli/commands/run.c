@@ -4,16 +4,16 @@
 
 #include "server/collector.h"
 #include "tools/cli/connection.h"
-#include "tools/cli/launch/environment.h"
-#include "tools/cli/launch/executable.h"
-#include "tools/cli/launch/identity.h"
-#include "tools/cli/launch/process.h"
 #include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/options.h"
 #include "tools/cli/output/format.h"
 #include "tools/cli/output/run_summary.h"
 #include "tools/cli/run_end.h"
+#include "tools/launcher/identity/identity.h"
+#include "tools/launcher/linux/environment.h"
+#include "tools/launcher/linux/executable.h"
+#include "tools/launcher/linux/process.h"
 
 struct recording {
     struct launch_settings settings;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/base/path.h"
+#include "proto/base/path.h"
 #include "tools/cli/connection.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/options.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "tools/cli/memory.h"
 
 static int look_up(const struct source *source, bool is_tag, char *name, struct heapwire_error *err)

@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "server/base/intern.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/intern.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
 

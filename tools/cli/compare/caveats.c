@@ -1,6 +1,6 @@
 #include "tools/cli/compare/caveats.h"
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "tools/cli/compare/allocators.h"
 #include "tools/cli/compare/functions.h"
 #include "tools/cli/memory.h"

@@ -1,8 +1,8 @@
 #include "tools/cli/compare/compare.h"
 
-#include "server/base/intern.h"
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/intern.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/compare/absent.h"
 #include "tools/cli/compare/allocators.h"
 #include "tools/cli/compare/caveats.h"

@@ -11,7 +11,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_COMPARE_COMPARE_H
 #define HEAPWIRE_TOOLS_CLI_COMPARE_COMPARE_H
 
-#include "server/base/array.h"
+#include "proto/base/array.h"
 #include "tools/cli/compare/source.h"
 #include "tools/cli/output/stack.h"
 

@@ -1,10 +1,10 @@
 #include "tools/cli/compare/functions.h"
 
-#include "proto/text.h"
-#include "server/base/intern.h"
-#include "server/base/numbers.h"
-#include "server/base/path.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/intern.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 
 #define HEX_DIGITS "0123456789abcdef"

@@ -1,8 +1,8 @@
 #include "tools/cli/compare/merged_tree.h"
 
-#include "server/base/map.h"
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/map.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/compare/functions.h"
 #include "tools/cli/memory.h"
 

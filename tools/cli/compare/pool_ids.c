@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "proto/units.h"
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
+#include "proto/base/units.h"
 #include "tools/cli/compare/allocators.h"
 #include "tools/cli/memory.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 
 /* A file's id is that of the store which recorded it, so only its path finds it again. */

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Answers a request as client_ask() does: the caller owns *out. */
 typedef int source_ask_fn(void *context, Heapwire__Request *request, Heapwire__Response **out,

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/base/folder.h"
+#include "proto/os/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/terminal.h"
 

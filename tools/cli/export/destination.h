@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct destination {
     FILE *file;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/export/profile.h"
 #include "tools/cli/memory.h"
 

@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 #include "pprof.pb-c.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/export/profile.h"
 #include "tools/cli/memory.h"
 

@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "proto/units.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/units.h"
 #include "tools/cli/gate/text_file.h"
 #include "tools/cli/memory.h"
 

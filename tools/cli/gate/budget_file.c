@@ -3,8 +3,8 @@
 #include <ini.h>
 #include <strings.h>
 
-#include "server/base/intern.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/intern.h"
 #include "tools/cli/gate/text_file.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/selection.h"

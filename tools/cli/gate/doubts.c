@@ -2,12 +2,12 @@
 
 #include <strings.h>
 
-#include "proto/caveats.h"
-#include "proto/message.h"
-#include "proto/units.h"
-#include "server/base/numbers.h"
-#include "server/base/path.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
+#include "proto/base/path.h"
+#include "proto/base/units.h"
+#include "proto/wire/caveats.h"
+#include "proto/wire/message.h"
 #include "tools/cli/compare/allocators.h"
 #include "tools/cli/compare/caveats.h"
 #include "tools/cli/compare/functions.h"

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "proto/caveats.h"
-#include "proto/end_cause.h"
+#include "proto/wire/caveats.h"
+#include "proto/wire/end_cause.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 

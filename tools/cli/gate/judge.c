@@ -1,7 +1,7 @@
 #include "tools/cli/gate/judge.h"
 
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/gate/doubts.h"
 #include "tools/cli/gate/relatives.h"
 #include "tools/cli/main_session.h"

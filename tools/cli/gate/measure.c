@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/output/answer.h"
 
 enum { TIME_TEXT_BYTES = 40 };

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "tools/cli/main_session.h"
 #include "tools/cli/memory.h"
 

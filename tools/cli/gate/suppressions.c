@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-#include "server/base/numbers.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/compare/functions.h"
 #include "tools/cli/gate/text_file.h"
 #include "tools/cli/memory.h"

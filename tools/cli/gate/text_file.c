@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 
 #define BLANKS " \t\f\v"

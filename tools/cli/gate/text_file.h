@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_GATE_TEXT_FILE_H
 #define HEAPWIRE_TOOLS_CLI_GATE_TEXT_FILE_H
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 enum { TEXT_FILE_MAX_BYTES = 1 << 20 };
 

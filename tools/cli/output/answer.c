@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/naming.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/wire/naming.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 

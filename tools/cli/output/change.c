@@ -1,6 +1,6 @@
 #include "tools/cli/output/change.h"
 
-#include "proto/caveats.h"
+#include "proto/wire/caveats.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "heapwire.pb-c.h"
-#include "proto/units.h"
+#include "proto/base/units.h"
 #include "tools/cli/memory.h"
 
 #define NS_PER_SECOND UINT64_C(1000000000)

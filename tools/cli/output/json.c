@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 
 /* Only one thread writes an answer, and the locks would cost more than the writing. */

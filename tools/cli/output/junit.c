@@ -1,6 +1,6 @@
 #include "tools/cli/output/junit.h"
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/memory.h"
 
 /* The length of a token at `at` whose brackets do not nest, or 0. */

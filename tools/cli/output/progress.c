@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/clock.h"
+#include "proto/os/clock.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/format.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/end_cause.h"
+#include "proto/wire/end_cause.h"
 #include "tools/cli/main_session.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/format.h"

@@ -4,7 +4,7 @@
 
 #include "heapwire.pb-c.h"
 #include "tools/cli/command.h"
-#include "tools/cli/launch/environment.h"
+#include "tools/launcher/linux/environment.h"
 
 /* `featured` is one of the sessions, with its lists. It gets a table and the commands to try next. */
 void run_summary_print(struct invocation *call, Heapwire__Session *const *sessions, size_t count,

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 #include "tools/cli/command.h"
 #include "tools/cli/memory.h"
 

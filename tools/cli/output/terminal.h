@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* The width of a pipe or file. Nothing is shortened there. */
 enum { TERMINAL_UNLIMITED = 1 << 30 };

@@ -1,6 +1,6 @@
 #include "tools/cli/output/verdict.h"
 
-#include "server/base/numbers.h"
+#include "proto/base/numbers.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"

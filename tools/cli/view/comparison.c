@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "comparison.pb-c.h"
-#include "proto/message.h"
-#include "proto/wire.h"
-#include "server/base/arena.h"
-#include "server/base/try.h"
-#include "server/base/unfolding.h"
+#include "proto/base/arena.h"
+#include "proto/base/error.h"
+#include "proto/wire/message.h"
+#include "proto/wire/unfolding.h"
+#include "proto/wire/wire.h"
 #include "tools/cli/compare/merged_tree.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/view/pairing.h"

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 union socket_address {
     struct sockaddr any;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "proto/address.h"
+#include "proto/wire/address.h"
 
 /* Listens at the address, and sets its port if that was 0. Returns the socket, or a negative code. */
 int loopback_listen(struct address *address, struct heapwire_error *err);

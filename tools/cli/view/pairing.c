@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "server/base/try.h"
+#include "proto/base/error.h"
 #include "tools/cli/compare/allocators.h"
 
 struct pairing {

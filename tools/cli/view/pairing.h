@@ -4,7 +4,7 @@
 #define HEAPWIRE_TOOLS_CLI_VIEW_PAIRING_H
 
 #include "comparison.pb-c.h"
-#include "server/base/arena.h"
+#include "proto/base/arena.h"
 
 /* Sets answer->pairs, which then live in the arena. */
 int pairing_answer(const Heapwire__Session *before, const Heapwire__Session *after, struct arena *arena,

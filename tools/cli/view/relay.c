@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/message.h"
-#include "proto/wire.h"
+#include "proto/wire/message.h"
+#include "proto/wire/wire.h"
 #include "tools/cli/memory.h"
 
 struct relay {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/wire.h"
-#include "server/base/peer.h"
+#include "proto/os/peer.h"
+#include "proto/wire/wire.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/view/comparison.h"
 #include "tools/cli/view/loopback.h"

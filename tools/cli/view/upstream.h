@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_VIEW_UPSTREAM_H
 #define HEAPWIRE_TOOLS_CLI_VIEW_UPSTREAM_H
 
-#include "proto/client.h"
+#include "proto/client/client.h"
 
 struct upstream {
     const char *collector, *token; /* HOST:PORT, and its token or NULL. */

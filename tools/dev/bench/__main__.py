@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench", description=DESCRIPTION, allow_abbrev=False,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build-bench",
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[3] / "build-bench",
                         metavar="DIR", help="measure this build as it is; it must have the target `benchmarks` built")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="take medians of N runs (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X",

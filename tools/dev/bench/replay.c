@@ -12,8 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "proto/wire.h"
-#include "server/base/try.h"
+#include "proto/base/error.h"
+#include "proto/wire/wire.h"
 #include "server/ingest/capture.h"
 #include "server/query/query.h"
 #include "server/store/store.h"

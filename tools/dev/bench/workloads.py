@@ -1,4 +1,4 @@
-"""The programs that are recorded, with their inputs from tools/workloads cut to the rig's scale."""
+"""The programs that are recorded, with their inputs from tools/dev/workloads cut to the rig's scale."""
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -17,7 +17,7 @@ lint_clang_format() {
 }
 
 lint_clang_tidy() {
-    "$python" tools/setup/tidy.py "$(clang_tool clang-tidy)" "$1" "${kits[@]/#/$1/kits/}"
+    "$python" tools/dev/check/tidy.py "$(clang_tool clang-tidy)" "$1" "${kits[@]/#/$1/kits/}"
 }
 
 lint_shellcheck() {

@@ -15,7 +15,7 @@ from pathlib import Path
 
 GCC_ONLY_FLAGS = re.compile(r" (-fno-gnu-unique|-mtls-dialect=\S+|-fno-ipa-\S+|-fno-tree-loop-\S+)(?= )")
 KIT_MACROS = {"windows-x86_64": "_WIN32", "linux-aarch64": "__aarch64__"}
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
 # Lets malloc use huge pages, which takes a tenth off the analyzer's time.
 ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
 

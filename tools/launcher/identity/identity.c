@@ -1,6 +1,6 @@
-#include "tools/cli/launch/identity.h"
+#include "tools/launcher/identity/identity.h"
 
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 int identity_choose_name(const char *option, const char *variable, const char **out, struct heapwire_error *err)
 {

@@ -1,9 +1,9 @@
 /* identity.h: checks the name and the labels that a launcher is to give a session, before the program is started. */
-#ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_IDENTITY_H
-#define HEAPWIRE_TOOLS_CLI_LAUNCH_IDENTITY_H
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_IDENTITY_IDENTITY_H
+#define HEAPWIRE_TOOLS_LAUNCHER_IDENTITY_IDENTITY_H
 
-#include "proto/error.h"
-#include "proto/naming.h"
+#include "proto/base/error.h"
+#include "proto/wire/naming.h"
 
 /* Sets *out to the option's value, or else the variable's, or else NULL. Either may be NULL or empty. */
 int identity_choose_name(const char *option, const char *variable, const char **out, struct heapwire_error *err);

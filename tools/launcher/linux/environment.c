@@ -1,4 +1,4 @@
-#include "tools/cli/launch/environment.h"
+#include "tools/launcher/linux/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,12 +1,12 @@
 /* environment.h: the environment that makes a program load the agent and find its collector.
  * Nothing in launch/ needs more than the C library, so a launcher for a dev kit can use it. */
-#ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
-#define HEAPWIRE_TOOLS_CLI_LAUNCH_ENVIRONMENT_H
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_LINUX_ENVIRONMENT_H
+#define HEAPWIRE_TOOLS_LAUNCHER_LINUX_ENVIRONMENT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct launch_settings {
     const char *collector, *name, *run_id;

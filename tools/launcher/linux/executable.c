@@ -1,4 +1,4 @@
-#include "tools/cli/launch/executable.h"
+#include "tools/launcher/linux/executable.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* executable.h: finds a program as a shell would, and tells whether the agent can be preloaded into it. */
-#ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_EXECUTABLE_H
-#define HEAPWIRE_TOOLS_CLI_LAUNCH_EXECUTABLE_H
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_LINUX_EXECUTABLE_H
+#define HEAPWIRE_TOOLS_LAUNCHER_LINUX_EXECUTABLE_H
 
 #include "agent/linux/program.h"
-#include "tools/cli/launch/environment.h"
+#include "tools/launcher/linux/environment.h"
 
 /* A shell's exit statuses. */
 enum { EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127 };

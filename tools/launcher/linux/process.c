@@ -1,4 +1,4 @@
-#include "tools/cli/launch/process.h"
+#include "tools/launcher/linux/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,14 +1,14 @@
 /* process.h: runs a program as if the launcher were not there, and outlives it.
  * Threads: call from the main thread. Any other thread must have every signal blocked. */
-#ifndef HEAPWIRE_TOOLS_CLI_LAUNCH_PROCESS_H
-#define HEAPWIRE_TOOLS_CLI_LAUNCH_PROCESS_H
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_LINUX_PROCESS_H
+#define HEAPWIRE_TOOLS_LAUNCHER_LINUX_PROCESS_H
 
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include "tools/cli/launch/environment.h"
-#include "tools/cli/launch/executable.h"
+#include "tools/launcher/linux/environment.h"
+#include "tools/launcher/linux/executable.h"
 
 /* What the launcher was started with, and so what the program is to start with. */
 struct process_inheritance {

@@ -4,7 +4,7 @@
 
 #include <windows.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* No path, command line or variable is longer, with its terminator. */
 enum { TEXT_MAX_UNITS = 32768 };

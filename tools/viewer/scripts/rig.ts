@@ -55,7 +55,7 @@ export class Rig {
 
   /** Returns the session's id. */
   async record(name: string, program: string[], flags: string[] = []): Promise<string> {
-    if (program === GODOT) copyFileSync(inSource("tools/workloads/waves.gd"), join(this.folder, "waves.gd"));
+    if (program === GODOT) copyFileSync(inSource("tools/dev/workloads/waves.gd"), join(this.folder, "waves.gd"));
     await this.heapwire("run", "--name", name, ...flags, "--", ...program);
     return String((await this.json<{ id: number }>("info")).id);
   }

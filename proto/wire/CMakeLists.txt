@@ -1,0 +1,1 @@
+heapwire_library(USES proto/base LINKS heapwire_messages PkgConfig::PROTOBUF_C)
