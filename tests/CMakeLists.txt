@@ -13,6 +13,7 @@ function(heapwire_suite name)
 endfunction()
 
 add_subdirectory(agent)
+add_subdirectory(analysis)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(e2e)

@@ -17,5 +17,4 @@ linked_title(tagged tagged.c heapwire_agent)
 linked_title(tagged_static tagged.c heapwire_agent_static)
 linked_title(starved starved.cc heapwire_agent)
 
-add_subdirectory(comparing)
 add_subdirectory(coverage)

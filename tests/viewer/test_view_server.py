@@ -166,7 +166,7 @@ def test_it_ends_while_a_question_is_unanswered(view, server):
 
 
 def test_comparison_has_both_totals_of_the_nodes_that_are_open(view, server, tmp_path, monkeypatch):
-    subprocess.run(["protoc", f"--python_out={tmp_path}", "-Iproto", "-Itools/cli/view", "comparison.proto"],
+    subprocess.run(["protoc", f"--python_out={tmp_path}", "-Iproto", "-Itools/viewer/server", "comparison.proto"],
                    cwd=paths.SOURCE, check=True)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(sys.modules, "heapwire_pb2", pb)

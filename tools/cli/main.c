@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/help.h"
+#include "tools/cli/invocation/help.h"
 
 static const struct command_row commands[] = {
     {.heading = "Record:"}, /* In the order of the help. */

@@ -1,7 +1,7 @@
 # The viewer: heapwire_viewer, which is its server with the page inside, or else a stand-in that says why there is none.
 # Node.js works on a copy of the sources in the build folder, so nothing is written beside them.
 set(HEAPWIRE_VIEWER ON CACHE STRING "ON builds the viewer where Node.js and its packages can be had. Or OFF, or REQUIRED")
-set(server_dir ${PROJECT_SOURCE_DIR}/tools/cli/view)
+set(server_dir ${PROJECT_SOURCE_DIR}/tools/viewer/server)
 
 # Sets `absence` if the packages of the lock file are not there and cannot be installed.
 function(install_viewer_packages)
@@ -48,7 +48,7 @@ if(absence AND HEAPWIRE_VIEWER STREQUAL REQUIRED)
   message(FATAL_ERROR "Cannot build the viewer: ${absence}")
 elseif(absence)
   message(NOTICE "Building without the viewer: ${absence}")
-  add_library(heapwire_viewer OBJECT ${server_dir}/absent.c)
+  add_library(heapwire_viewer OBJECT ${server_dir}/stand_in.c)
   target_compile_definitions(heapwire_viewer PRIVATE HEAPWIRE_VIEWER_ABSENCE="${absence}")
   target_link_libraries(heapwire_viewer PUBLIC proto_client)
   return()
@@ -58,11 +58,11 @@ set(protos ${PROJECT_SOURCE_DIR}/proto/heapwire.proto ${server_dir}/comparison.p
 set(protoc ${PROTOC_C} -I ${PROJECT_SOURCE_DIR}/proto -I ${server_dir} comparison.proto)
 add_custom_command(OUTPUT comparison.pb-c.c comparison.pb-c.h COMMAND ${protoc} --c_out=. DEPENDS ${protos})
 
-file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS src/*)
+file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS page/*)
 add_custom_command(
   OUTPUT page.c
-  COMMAND ${CMAKE_COMMAND} -E rm -rf src
-  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/src src
+  COMMAND ${CMAKE_COMMAND} -E rm -rf page
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/page page
   COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/build.js ${CMAKE_CURRENT_SOURCE_DIR}/tsconfig.json .
   COMMAND ${protoc} --include_imports --descriptor_set_out=messages.binpb
   COMMAND ${NODE} build.js

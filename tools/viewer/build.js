@@ -1,4 +1,4 @@
-// Makes the page, and writes it to page.c. CMakeLists.txt runs this in the build folder, beside a copy of src/.
+// Makes the page, and writes it to page.c. CMakeLists.txt runs this in the build folder, beside a copy of page/.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { execPath } from "node:process";
@@ -48,14 +48,14 @@ generateMessages();
 const notices = licences();
 writeFileSync("licences.txt", notices);
 const files = [
-  ["/", "text/html; charset=utf-8", readFileSync("src/index.html")],
-  ["/icon.svg", "image/svg+xml", readFileSync("src/icon.svg")],
-  ["/viewer.js", "text/javascript; charset=utf-8", bundle("src/main.tsx")],
-  ["/viewer.css", "text/css; charset=utf-8", bundle("src/style/index.css")],
+  ["/", "text/html; charset=utf-8", readFileSync("page/index.html")],
+  ["/icon.svg", "image/svg+xml", readFileSync("page/icon.svg")],
+  ["/viewer.js", "text/javascript; charset=utf-8", bundle("page/main.tsx")],
+  ["/viewer.css", "text/css; charset=utf-8", bundle("page/style/index.css")],
   ["/licences.txt", "text/plain; charset=utf-8", notices],
 ];
 const lines = [
-  '#include "tools/cli/view/page.h"',
+  '#include "tools/viewer/server/page.h"',
   ...files.map(([, , bytes], i) => `static const unsigned char file_${i}[] = {${bytes.join(",")}};`),
   "const struct page_file page_files[] = {",
   ...files.map(([path, type], i) => `    {"${path}", "${type}", file_${i}, sizeof file_${i}},`),

@@ -1,4 +1,4 @@
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 
 #include "heapwire.pb-c.h"
 #include "proto/base/units.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 #define NS_PER_SECOND UINT64_C(1000000000)
 

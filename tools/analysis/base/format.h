@@ -1,6 +1,6 @@
 /* format.h: numbers and words as people read and type them. */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_FORMAT_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_FORMAT_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_BASE_FORMAT_H
+#define HEAPWIRE_TOOLS_ANALYSIS_BASE_FORMAT_H
 
 #include <stdint.h>
 

@@ -1,11 +1,11 @@
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/command.h"
+#include "tools/cli/invocation/invocation.h"
 
 void *memory_check(void *allocated)
 {

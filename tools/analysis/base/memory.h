@@ -1,7 +1,7 @@
 /* memory.h: allocation for the CLI. A command can do nothing useful without memory, so these never return NULL: they
  * say that it ran out and exit with the status of a failure. The caller frees what they return. */
-#ifndef HEAPWIRE_TOOLS_CLI_MEMORY_H
-#define HEAPWIRE_TOOLS_CLI_MEMORY_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_BASE_MEMORY_H
+#define HEAPWIRE_TOOLS_ANALYSIS_BASE_MEMORY_H
 
 #include <stdarg.h>
 #include <stddef.h>

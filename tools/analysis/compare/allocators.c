@@ -1,10 +1,10 @@
-#include "tools/cli/compare/allocators.h"
+#include "tools/analysis/compare/allocators.h"
 
 #include <strings.h>
 
 #include "proto/base/error.h"
 #include "proto/base/intern.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 
 #define UNPAIRED SIZE_MAX

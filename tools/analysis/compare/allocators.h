@@ -1,8 +1,8 @@
 /* allocators.h: decides which allocators of two sessions are the same. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_ALLOCATORS_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_ALLOCATORS_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_ALLOCATORS_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_ALLOCATORS_H
 
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 /* Starts zeroed. */
 struct allocator_pairs {

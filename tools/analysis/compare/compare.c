@@ -1,13 +1,13 @@
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 #include "proto/base/error.h"
 #include "proto/base/intern.h"
 #include "proto/base/numbers.h"
-#include "tools/cli/compare/absent.h"
-#include "tools/cli/compare/allocators.h"
-#include "tools/cli/compare/caveats.h"
-#include "tools/cli/compare/functions.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/allocators.h"
+#include "tools/analysis/compare/functions.h"
+#include "tools/analysis/compare/missing_names.h"
+#include "tools/analysis/compare/warnings.h"
 #include "tools/cli/output/answer.h"
 
 enum { ANSWER_STACKS, ANSWER_PEAKS };

@@ -8,11 +8,11 @@
  *     compare_release(&c);
  *
  * docs/comparing.md has the rules by which stacks and allocators are matched. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_COMPARE_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_COMPARE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_COMPARE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_COMPARE_H
 
 #include "proto/base/array.h"
-#include "tools/cli/compare/source.h"
+#include "tools/analysis/session/source.h"
 #include "tools/cli/output/stack.h"
 
 enum compare_side { COMPARE_BEFORE, COMPARE_AFTER, COMPARE_SIDES };

@@ -1,11 +1,11 @@
-#include "tools/cli/compare/functions.h"
+#include "tools/analysis/compare/functions.h"
 
 #include "proto/base/error.h"
 #include "proto/base/intern.h"
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 

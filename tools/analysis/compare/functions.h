@@ -1,8 +1,8 @@
 /* functions.h: decides which frames of two sessions are the same function. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_FUNCTIONS_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_FUNCTIONS_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_FUNCTIONS_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_FUNCTIONS_H
 
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 /* The number of every frame that cannot be matched for lack of symbols. */
 enum { FUNCTION_UNMATCHED = 1 };

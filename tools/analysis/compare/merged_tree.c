@@ -1,10 +1,10 @@
-#include "tools/cli/compare/merged_tree.h"
+#include "tools/analysis/compare/merged_tree.h"
 
 #include "proto/base/error.h"
 #include "proto/base/map.h"
 #include "proto/base/numbers.h"
-#include "tools/cli/compare/functions.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/functions.h"
 
 struct builder {
     const struct comparison *c;

@@ -1,8 +1,8 @@
 /* merged_tree.h: a comparison as one stack tree, whose nodes have their totals both before and after. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_MERGED_TREE_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_MERGED_TREE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_MERGED_TREE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_MERGED_TREE_H
 
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 /* Nodes lie depth first: a root per allocator, and siblings in the comparison's order. So the children of node i start
  * at i + 1, each one's `end` is the next, and i's own `end` follows the last. */

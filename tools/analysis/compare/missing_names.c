@@ -1,9 +1,9 @@
-#include "tools/cli/compare/absent.h"
+#include "tools/analysis/compare/missing_names.h"
 
 #include <stdlib.h>
 
 #include "proto/base/error.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 static int look_up(const struct source *source, bool is_tag, char *name, struct heapwire_error *err)
 {

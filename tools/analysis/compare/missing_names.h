@@ -1,9 +1,9 @@
-/* absent.h: narrows a selection to the tags and allocator names that a session has. A collector refuses any other, but
- * in a comparison a tag that is new or gone is a change like another. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_ABSENT_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_ABSENT_H
+/* missing_names.h: narrows a selection to the tags and allocator names that a session has. A collector refuses any
+ * other, but in a comparison a tag that is new or gone is a change like another. */
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_MISSING_NAMES_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_MISSING_NAMES_H
 
-#include "tools/cli/compare/source.h"
+#include "tools/analysis/session/source.h"
 
 struct narrowed {
     Heapwire__Selection selection; /* If a list has lost all its names, this has an empty range. */

@@ -1,4 +1,4 @@
-#include "tools/cli/compare/pool_ids.h"
+#include "tools/analysis/compare/pool_ids.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -6,8 +6,8 @@
 #include "proto/base/error.h"
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
-#include "tools/cli/compare/allocators.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/allocators.h"
 
 #define POOL_PREFIX "custom:"
 

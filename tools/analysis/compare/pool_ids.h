@@ -1,9 +1,9 @@
 /* pool_ids.h: rewrites the selections of a comparison so that a pool's id means the same pool in both sessions. An id
  * is that of the later session, or of the earlier one if only that has it. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_POOL_IDS_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_POOL_IDS_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_POOL_IDS_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_POOL_IDS_H
 
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 struct pool_ids {
     Heapwire__Selection selections[COMPARE_SIDES];

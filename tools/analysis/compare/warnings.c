@@ -1,10 +1,10 @@
-#include "tools/cli/compare/caveats.h"
+#include "tools/analysis/compare/warnings.h"
 
 #include "proto/base/error.h"
-#include "tools/cli/compare/allocators.h"
-#include "tools/cli/compare/functions.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/allocators.h"
+#include "tools/analysis/compare/functions.h"
 
 enum { MAX_NAMED_MODULES = 5 };
 

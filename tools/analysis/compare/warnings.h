@@ -1,8 +1,8 @@
-/* caveats.h: says in words why a comparison may show a change that is none, or hide one. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_CAVEATS_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_CAVEATS_H
+/* warnings.h: says in words why a comparison may show a change that is none, or hide one. */
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_WARNINGS_H
+#define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_WARNINGS_H
 
-#include "tools/cli/compare/pool_ids.h"
+#include "tools/analysis/compare/pool_ids.h"
 
 /* What begins a message about one side. It is empty where there is only one session. */
 const char *caveats_label(const struct compare_request *request, enum compare_side side);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/export/profile.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/export/profile.h"
 
 /* Excel's cell holds 32,767 characters, and a longer one spills into further rows. */
 enum { MAX_CELL_BYTES = 32000 };

@@ -7,8 +7,8 @@
 
 #include "pprof.pb-c.h"
 #include "proto/base/text.h"
-#include "tools/cli/export/profile.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/export/profile.h"
 
 struct writer {
     ProtobufCBuffer buffer; /* First, so that append() can find the rest. */

@@ -1,4 +1,4 @@
-#include "tools/cli/export/profile.h"
+#include "tools/analysis/export/profile.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* profile.h: the totals per stack that an export is made from, and the formats that it can be written in.
  * Write errors show in ferror(). */
-#ifndef HEAPWIRE_TOOLS_CLI_EXPORT_PROFILE_H
-#define HEAPWIRE_TOOLS_CLI_EXPORT_PROFILE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_EXPORT_PROFILE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_EXPORT_PROFILE_H
 
 #include "tools/cli/output/stack.h"
 

@@ -1,11 +1,11 @@
-#include "tools/cli/gate/budget.h"
+#include "tools/analysis/gate/budget.h"
 
 #include <strings.h>
 
 #include "proto/base/error.h"
 #include "proto/base/units.h"
-#include "tools/cli/gate/text_file.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/text_file.h"
 
 #define BIT(measure) (1U << MEASURE_##measure)
 

@@ -1,10 +1,10 @@
 /* budget.h: the limits that `check` judges a session by, from options and from budget files. The invocation owns all
  * that they point to. Failures are HEAPWIRE_EINVALID. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_BUDGET_H
-#define HEAPWIRE_TOOLS_CLI_GATE_BUDGET_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_BUDGET_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_BUDGET_H
 
-#include "tools/cli/gate/suppressions.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/gate/suppressions.h"
+#include "tools/analysis/input/option.h"
 
 enum limit_measure { MEASURE_UNFREED, MEASURE_PEAK, MEASURE_FRAME_ALLOCATIONS, MEASURE_FRAME_BYTES };
 

@@ -1,13 +1,13 @@
-#include "tools/cli/gate/budget_file.h"
+#include "tools/analysis/gate/budget_file.h"
 
 #include <ini.h>
 #include <strings.h>
 
 #include "proto/base/error.h"
 #include "proto/base/intern.h"
-#include "tools/cli/gate/text_file.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/selection.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/analysis/input/text_file.h"
 
 /* A limit waits for the end of its section, since the selection may follow it. */
 struct stated_limit {

@@ -1,12 +1,12 @@
-#include "tools/cli/gate/judge.h"
+#include "tools/analysis/gate/judge.h"
 
 #include "proto/base/error.h"
 #include "proto/base/numbers.h"
-#include "tools/cli/gate/doubts.h"
-#include "tools/cli/gate/relatives.h"
-#include "tools/cli/main_session.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/gate/other_processes.h"
+#include "tools/analysis/gate/unmeasured.h"
+#include "tools/cli/recording/main_session.h"
 
 struct judge {
     struct subjects subjects;

@@ -1,10 +1,10 @@
 /* judge.h: holds a session against a budget. A limit passes only if it was really measured: whatever leaves that in
  * doubt makes it unjudged. It prints nothing. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_JUDGE_H
-#define HEAPWIRE_TOOLS_CLI_GATE_JUDGE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_JUDGE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_JUDGE_H
 
-#include "tools/cli/gate/fitness.h"
-#include "tools/cli/gate/measure.h"
+#include "tools/analysis/gate/measure.h"
+#include "tools/analysis/gate/whole_run.h"
 
 /* The last of these that any finding has is that of the whole. */
 enum outcome { OUTCOME_PASSED, OUTCOME_OVER, OUTCOME_UNJUDGED };

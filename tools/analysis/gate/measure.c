@@ -1,4 +1,4 @@
-#include "tools/cli/gate/measure.h"
+#include "tools/analysis/gate/measure.h"
 
 #include <inttypes.h>
 #include <stdio.h>

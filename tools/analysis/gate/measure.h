@@ -1,10 +1,10 @@
 /* measure.h: takes the figures that one limit is about from a session and its baseline, and finds the stacks behind
  * one. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_MEASURE_H
-#define HEAPWIRE_TOOLS_CLI_GATE_MEASURE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_MEASURE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_MEASURE_H
 
-#include "tools/cli/compare/pool_ids.h"
-#include "tools/cli/gate/budget.h"
+#include "tools/analysis/compare/pool_ids.h"
+#include "tools/analysis/gate/budget.h"
 
 struct subjects {
     const struct source *sources[COMPARE_SIDES]; /* The baseline, which may be NULL, and the session. */

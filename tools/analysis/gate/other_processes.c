@@ -1,11 +1,11 @@
-#include "tools/cli/gate/relatives.h"
+#include "tools/analysis/gate/other_processes.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "proto/base/error.h"
-#include "tools/cli/main_session.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/recording/main_session.h"
 
 static int list_sessions(const struct source *source, Heapwire__Response **out, struct heapwire_error *err)
 {

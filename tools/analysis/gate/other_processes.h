@@ -1,8 +1,8 @@
-/* relatives.h: whether a session is of the process that was meant, where one run had several. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_RELATIVES_H
-#define HEAPWIRE_TOOLS_CLI_GATE_RELATIVES_H
+/* other_processes.h: whether a session is of the process that was meant, where one run had several. */
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_OTHER_PROCESSES_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_OTHER_PROCESSES_H
 
-#include "tools/cli/compare/source.h"
+#include "tools/analysis/session/source.h"
 
 struct relatives {
     size_t count; /* The other processes of the run that have a session. */

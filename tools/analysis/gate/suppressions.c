@@ -1,12 +1,12 @@
-#include "tools/cli/gate/suppressions.h"
+#include "tools/analysis/gate/suppressions.h"
 
 #include <strings.h>
 
 #include "proto/base/error.h"
 #include "proto/base/numbers.h"
-#include "tools/cli/compare/functions.h"
-#include "tools/cli/gate/text_file.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/functions.h"
+#include "tools/analysis/input/text_file.h"
 
 /* The first pattern that matches a frame's function, and its file or module. Each is an index plus 1, or 0. */
 struct frame_verdict {

@@ -1,8 +1,8 @@
 /* suppressions.h: known leaks, as patterns in LeakSanitizer's format, and the stacks that they cover. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_SUPPRESSIONS_H
-#define HEAPWIRE_TOOLS_CLI_GATE_SUPPRESSIONS_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_SUPPRESSIONS_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_SUPPRESSIONS_H
 
-#include "tools/cli/compare/compare.h"
+#include "tools/analysis/compare/compare.h"
 
 struct suppression {
     char *pattern, *path;

@@ -1,4 +1,4 @@
-#include "tools/cli/gate/doubts.h"
+#include "tools/analysis/gate/unmeasured.h"
 
 #include <strings.h>
 
@@ -8,11 +8,11 @@
 #include "proto/base/units.h"
 #include "proto/wire/caveats.h"
 #include "proto/wire/message.h"
-#include "tools/cli/compare/allocators.h"
-#include "tools/cli/compare/caveats.h"
-#include "tools/cli/compare/functions.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/allocators.h"
+#include "tools/analysis/compare/functions.h"
+#include "tools/analysis/compare/warnings.h"
 
 #define CUT_STACK "[stack cut: "
 

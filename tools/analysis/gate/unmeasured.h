@@ -1,9 +1,9 @@
-/* doubts.h: the ways in which a limit could seem to be kept although it was not really measured. Each function sets
+/* unmeasured.h: the ways in which a limit could seem to be kept although it was not really measured. Each function sets
  * *reason, which the caller frees, if it finds one, and otherwise leaves it NULL. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_DOUBTS_H
-#define HEAPWIRE_TOOLS_CLI_GATE_DOUBTS_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_UNMEASURED_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_UNMEASURED_H
 
-#include "tools/cli/gate/measure.h"
+#include "tools/analysis/gate/measure.h"
 
 /* Before measuring: a session that ended before a time in the selection, or did not capture the allocator. */
 void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason);

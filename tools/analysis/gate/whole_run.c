@@ -1,12 +1,12 @@
-#include "tools/cli/gate/fitness.h"
+#include "tools/analysis/gate/whole_run.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 /* A Windows exit code has 32 bits, whichever sign it came with. */
 static uint64_t status_of(const Heapwire__ExitStatus *status)

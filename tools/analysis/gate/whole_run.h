@@ -1,6 +1,6 @@
-/* fitness.h: whether a session is a whole and ordinary run, whose figures a gate can rely on. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_FITNESS_H
-#define HEAPWIRE_TOOLS_CLI_GATE_FITNESS_H
+/* whole_run.h: whether a session is a whole and ordinary run, whose figures a gate can rely on. */
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_WHOLE_RUN_H
+#define HEAPWIRE_TOOLS_ANALYSIS_GATE_WHOLE_RUN_H
 
 #include <stdbool.h>
 #include <stddef.h>

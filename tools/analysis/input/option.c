@@ -1,4 +1,4 @@
-#include "tools/cli/options.h"
+#include "tools/analysis/input/option.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -10,9 +10,9 @@
 #include "heapwire.pb-c.h"
 #include "proto/base/units.h"
 #include "proto/wire/message.h"
-#include "tools/cli/help.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/invocation/help.h"
 
 enum { GROUP_OWN, GROUP_SELECTION, GROUP_COMMON, GROUP_COUNT, GROUP_STRIDE = 1000 };
 

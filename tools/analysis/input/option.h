@@ -1,10 +1,10 @@
-/* options.h: reads a command's options from a table, checks their values, and prints --help from the same table. */
-#ifndef HEAPWIRE_TOOLS_CLI_OPTIONS_H
-#define HEAPWIRE_TOOLS_CLI_OPTIONS_H
+/* option.h: reads a command's options from a table, checks their values, and prints --help from the same table. */
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_INPUT_OPTION_H
+#define HEAPWIRE_TOOLS_ANALYSIS_INPUT_OPTION_H
 
 #include <stdint.h>
 
-#include "tools/cli/command.h"
+#include "tools/cli/invocation/invocation.h"
 
 struct option_number {
     bool given;

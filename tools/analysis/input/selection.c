@@ -1,4 +1,4 @@
-#include "tools/cli/selection.h"
+#include "tools/analysis/input/selection.h"
 
 #include <stdlib.h>
 #include <string.h>

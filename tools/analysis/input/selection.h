@@ -1,9 +1,9 @@
 /* selection.h: the options that choose allocations, the same for every command that takes them. */
-#ifndef HEAPWIRE_TOOLS_CLI_SELECTION_H
-#define HEAPWIRE_TOOLS_CLI_SELECTION_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_INPUT_SELECTION_H
+#define HEAPWIRE_TOOLS_ANALYSIS_INPUT_SELECTION_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/input/option.h"
 
 enum selection_scope {
     SELECTION_MOMENT, /* --at */

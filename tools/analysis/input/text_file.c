@@ -1,4 +1,4 @@
-#include "tools/cli/gate/text_file.h"
+#include "tools/analysis/input/text_file.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 #define BLANKS " \t\f\v"
 

@@ -1,7 +1,7 @@
 /* text_file.h: reads a file of settings line by line, however an editor saved it: UTF-8 or UTF-16, with or without a
  * byte order mark, and with any line ends. Failures are HEAPWIRE_EINVALID and name the file. */
-#ifndef HEAPWIRE_TOOLS_CLI_GATE_TEXT_FILE_H
-#define HEAPWIRE_TOOLS_CLI_GATE_TEXT_FILE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_INPUT_TEXT_FILE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_INPUT_TEXT_FILE_H
 
 #include "proto/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "tools/cli/compare/source.h"
+#include "tools/analysis/session/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 
 #include "proto/base/error.h"
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 /* A file's id is that of the store which recorded it, so only its path finds it again. */
 static bool names_the_file(const char *word, const Heapwire__Session *session)

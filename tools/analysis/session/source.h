@@ -1,8 +1,8 @@
 /* source.h: one session behind any collector, for work that takes several queries. Once it is open, "latest", a name or
  * a label no longer moves on to a newer session.
  * Threads: one at a time per source. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMPARE_SOURCE_H
-#define HEAPWIRE_TOOLS_CLI_COMPARE_SOURCE_H
+#ifndef HEAPWIRE_TOOLS_ANALYSIS_SESSION_SOURCE_H
+#define HEAPWIRE_TOOLS_ANALYSIS_SESSION_SOURCE_H
 
 #include <stdbool.h>
 

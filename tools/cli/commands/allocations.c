@@ -1,15 +1,15 @@
-/* list.c: the flat lists, `allocations` and `virtual`. */
+/* allocations.c: the flat lists, `allocations` and `virtual`. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/allocation.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/stack.h"
-#include "tools/cli/output/table.h"
-#include "tools/cli/selection.h"
+#include "tools/cli/write/table.h"
 
 enum { FIRST_ROWS = 30, ROWS_PER_FLUSH = 10000 };
 

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "proto/base/error.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/gate/budget_file.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/gate/budget_file.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/junit.h"
-#include "tools/cli/selection.h"
 
 enum { FIRST_STACKS = 3, FIRST_FRAMES = 8 };
 

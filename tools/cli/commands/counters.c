@@ -1,12 +1,12 @@
 /* counters.c: the `counters` command. */
 #include <stdlib.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/output/plot.h"
-#include "tools/cli/selection.h"
+#include "tools/cli/write/plot.h"
 
 enum { MAX_BUCKETS = 100000 };
 

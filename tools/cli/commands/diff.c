@@ -1,11 +1,11 @@
 /* diff.c: the `diff` command. */
 #include "proto/base/numbers.h"
-#include "tools/cli/compare/caveats.h"
-#include "tools/cli/connection.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/compare/warnings.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/selection.h"
 
 enum { FIRST_STACKS = 5, FIRST_FRAMES = 8 };
 

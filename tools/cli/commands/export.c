@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "proto/base/path.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/export/destination.h"
-#include "tools/cli/export/profile.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/export/profile.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/selection.h"
+#include "tools/cli/write/destination.h"
 
 enum format { FORMAT_PPROF, FORMAT_FOLDED, FORMAT_CSV, FORMAT_SESSION };
 static const struct option_choice formats[] = {

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "proto/wire/caveats.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/output/table.h"
-#include "tools/cli/selection.h"
+#include "tools/cli/write/table.h"
 
 enum { FIRST_FRAMES = 10 };
 

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/stack.h"
-#include "tools/cli/selection.h"
 
 #define TREND(name) HEAPWIRE__GROWTH__TREND__TREND_##name
 

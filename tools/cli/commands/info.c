@@ -4,14 +4,14 @@
 
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/failures.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 enum { LABEL_COLUMNS = 12, FIRST_ROWS = 10, BUILD_ID_TERMINAL_COLUMNS = 120 };
 

@@ -6,9 +6,9 @@
 #include <time.h>
 
 #include "server/collector.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/options.h"
-#include "tools/cli/stop_signals.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
+#include "tools/cli/invocation/stop_signals.h"
 
 enum { MAX_TOKEN_BYTES = 1024 };
 

@@ -1,13 +1,13 @@
 /* sessions.c: the commands that list and manage sessions: `sessions`, `wait`, `rename` and `delete`. */
 #include <string.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 enum { NEWEST_ROWS = 30 };
 

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 enum { ROWS_PER_FLUSH = 10000, BYTES_PER_FLUSH = 16 << 20, CELL_BYTES = 48 };
 

@@ -3,13 +3,13 @@
 #include <string.h>
 
 #include "proto/base/path.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 /* What this attempt ran into says more than what the recording did, so it takes that warning's place. */
 static void gather_warnings(struct invocation *call, const Heapwire__Response *answer, struct word_list *out)

@@ -1,11 +1,11 @@
 /* titles.c: the commands that drive a connected title: `titles`, `start`, `mark` and `stop`. */
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 static void emit_titles(const Heapwire__Response *answer)
 {

@@ -1,8 +1,8 @@
 /* tree.c: the `tree` command. */
-#include "tools/cli/connection.h"
+#include "tools/analysis/input/selection.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/tree_text.h"
-#include "tools/cli/selection.h"
 
 enum { SORT_BY_NAME = TREE_VALUE_COUNT };
 

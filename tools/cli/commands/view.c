@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/options.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/browser.h"
+#include "tools/cli/invocation/connection.h"
+#include "tools/cli/invocation/stop_signals.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/stop_signals.h"
-#include "tools/cli/view/browser.h"
-#include "tools/cli/view/server.h"
+#include "tools/viewer/server/server.h"
 
 /* The page then opens with the list, which shows each file's problem. Without a list, the fault was not the session's.
  */

@@ -1,4 +1,4 @@
-#include "tools/cli/view/browser.h"
+#include "tools/cli/invocation/browser.h"
 
 #include <fcntl.h>
 #include <signal.h>

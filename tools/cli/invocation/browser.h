@@ -1,6 +1,6 @@
 /* browser.h: shows a URL in the user's browser. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_BROWSER_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_BROWSER_H
+#ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_BROWSER_H
+#define HEAPWIRE_TOOLS_CLI_INVOCATION_BROWSER_H
 
 #include "proto/base/error.h"
 

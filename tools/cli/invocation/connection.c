@@ -1,4 +1,4 @@
-#include "tools/cli/connection.h"
+#include "tools/cli/invocation/connection.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "server/collector.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 
 /* A command that goes on to ask by id would lose the warning that came with the search for a name. */

@@ -1,12 +1,12 @@
 /* connection.h: takes a command's requests to a collector: the one that the user named, or else one that it starts in
  * this process. The invocation owns the connection, which opens with the first request. A command may ask about both
  * a session file and a collector's session: each request goes where its session is. */
-#ifndef HEAPWIRE_TOOLS_CLI_CONNECTION_H
-#define HEAPWIRE_TOOLS_CLI_CONNECTION_H
+#ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_CONNECTION_H
+#define HEAPWIRE_TOOLS_CLI_INVOCATION_CONNECTION_H
 
 #include "proto/client/client.h"
-#include "tools/cli/command.h"
-#include "tools/cli/output/progress.h"
+#include "tools/cli/invocation/invocation.h"
+#include "tools/cli/write/progress.h"
 
 /* The address of the collector that the options or the environment name, or NULL. */
 const char *connection_remote_address(const struct invocation *call);

@@ -1,9 +1,9 @@
-#include "tools/cli/help.h"
+#include "tools/cli/invocation/help.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 enum { HELP_COLUMNS = 100, OPTION_COLUMNS = 27 };
 

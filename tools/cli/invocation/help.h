@@ -1,8 +1,8 @@
 /* help.h: lays out the help pages. */
-#ifndef HEAPWIRE_TOOLS_CLI_HELP_H
-#define HEAPWIRE_TOOLS_CLI_HELP_H
+#ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_HELP_H
+#define HEAPWIRE_TOOLS_CLI_INVOCATION_HELP_H
 
-#include "tools/cli/options.h"
+#include "tools/analysis/input/option.h"
 
 /* A row of the command table: a heading, or a command under the last heading. */
 struct command_row {

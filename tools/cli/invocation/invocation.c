@@ -1,9 +1,9 @@
-#include "tools/cli/command.h"
+#include "tools/cli/invocation/invocation.h"
 
 #include <stdlib.h>
 
-#include "tools/cli/connection.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/invocation/connection.h"
 
 void *invocation_keep(struct invocation *call, void *allocated)
 {

@@ -1,13 +1,13 @@
-/* command.h: what a command is, and what it is given to run with. A new command is a `struct command` in commands/,
+/* invocation.h: what a command is, and what it is given to run with. A new command is a `struct command` in commands/,
  * named here and in the table in main.c. */
-#ifndef HEAPWIRE_TOOLS_CLI_COMMAND_H
-#define HEAPWIRE_TOOLS_CLI_COMMAND_H
+#ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_INVOCATION_H
+#define HEAPWIRE_TOOLS_CLI_INVOCATION_INVOCATION_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "proto/base/error.h"
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 enum { EXIT_OVER_BUDGET = 1, EXIT_USAGE = 2, EXIT_FAILED = 3 };
 

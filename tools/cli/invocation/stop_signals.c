@@ -1,8 +1,8 @@
-#include "tools/cli/stop_signals.h"
+#include "tools/cli/invocation/stop_signals.h"
 
 #include <signal.h>
 
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 static sigset_t stop_signals(void)
 {

@@ -1,6 +1,6 @@
 /* stop_signals.h: lets a command that serves end in order on SIGINT, SIGTERM or SIGHUP. */
-#ifndef HEAPWIRE_TOOLS_CLI_STOP_SIGNALS_H
-#define HEAPWIRE_TOOLS_CLI_STOP_SIGNALS_H
+#ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_STOP_SIGNALS_H
+#define HEAPWIRE_TOOLS_CLI_INVOCATION_STOP_SIGNALS_H
 
 #include "proto/base/error.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 void allocation_emit_fields(struct json_writer *w, const Heapwire__Allocation *a)
 {

@@ -3,7 +3,7 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_ALLOCATION_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/output/json.h"
+#include "tools/cli/write/json.h"
 
 /* Its fields but for the stack, into an object that is open. */
 void allocation_emit_fields(struct json_writer *w, const Heapwire__Allocation *a);

@@ -5,8 +5,8 @@
 
 #include "proto/base/text.h"
 #include "proto/wire/naming.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 int answer_check_status(const Heapwire__Response *last_page, struct heapwire_error *err)
 {

@@ -4,8 +4,8 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_ANSWER_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/command.h"
-#include "tools/cli/output/json.h"
+#include "tools/cli/invocation/invocation.h"
+#include "tools/cli/write/json.h"
 
 /* Fails if an answer's last page has no status. */
 int answer_check_status(const Heapwire__Response *last_page, struct heapwire_error *err);

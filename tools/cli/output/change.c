@@ -1,11 +1,11 @@
 #include "tools/cli/output/change.h"
 
 #include "proto/wire/caveats.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/output/table.h"
 #include "tools/cli/output/tree_text.h"
+#include "tools/cli/write/table.h"
 
 static const char *const side_keys[COMPARE_SIDES] = {"before", "after"};
 

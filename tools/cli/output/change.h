@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_CHANGE_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_CHANGE_H
 
-#include "tools/cli/compare/merged_tree.h"
+#include "tools/analysis/compare/merged_tree.h"
 
 /* The fields "before" and "after", into an object that is open. */
 void change_emit_totals(struct json_writer *w, const struct compare_totals *totals);

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/allocation.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/stack.h"
 
 enum { FIRST_STACKS = 3, FIRST_FRAMES = 8, INDENT = 4 };

@@ -3,8 +3,8 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_FAILURES_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/command.h"
-#include "tools/cli/output/json.h"
+#include "tools/cli/invocation/invocation.h"
+#include "tools/cli/write/json.h"
 
 /* The field "failed_allocations". */
 void failures_emit(struct json_writer *w, const Heapwire__Response *answer);

@@ -1,8 +1,8 @@
 #include "tools/cli/output/junit.h"
 
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 /* The text is printable already, but for line ends. That leaves two characters which XML 1.0 has no way to write. */
 static void put_printable(FILE *file, const char *text)

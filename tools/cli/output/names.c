@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 /* The length of a token at `at` whose brackets do not nest, or 0. */
 static size_t opaque_length(const char *at)

@@ -3,7 +3,7 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_NAMES_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 /* A printable copy. Template arguments and then parameters give way until it has at most `wanted` columns. Only past
  * `limit` does the name itself lose its middle. The caller frees it. */

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/main_session.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/failures.h"
-#include "tools/cli/output/format.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/recording/main_session.h"
+#include "tools/cli/write/table.h"
 
 static void emit_ending(struct json_writer *w, const Heapwire__Session *s)
 {

@@ -3,8 +3,8 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_SESSION_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/command.h"
-#include "tools/cli/output/json.h"
+#include "tools/cli/invocation/invocation.h"
+#include "tools/cli/write/json.h"
 
 /* One object. Given the answer that describes the session, it has the lists too: gaps, marks, failed allocations,
  * threads, modules and allocators. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/names.h"
 
 /* Longer names do not push the other frames' locations to the right. */

@@ -3,8 +3,8 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_STACK_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/output/json.h"
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/json.h"
+#include "tools/cli/write/terminal.h"
 
 /* Starts zeroed. */
 struct frames {

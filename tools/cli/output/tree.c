@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 
 static void emit_node(struct tree *tree, const Heapwire__TreeNode *node)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/names.h"
 
 /* A rest that is less than both of these, as a share of its root and of its parent, is not worth a row. */

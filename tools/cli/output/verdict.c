@@ -1,12 +1,12 @@
 #include "tools/cli/output/verdict.h"
 
 #include "proto/base/numbers.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 static const struct {
     const char *key, *word;

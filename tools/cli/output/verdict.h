@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_VERDICT_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_VERDICT_H
 
-#include "tools/cli/gate/judge.h"
+#include "tools/analysis/gate/judge.h"
 
 struct verdict_report {
     const struct verdict *verdict;

@@ -1,9 +1,9 @@
-#include "tools/cli/main_session.h"
+#include "tools/cli/recording/main_session.h"
 
 #include <string.h>
 
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 /* Each comparison costs a query. Past this many, a session is compared only if it has more events than the best. */
 enum { MAX_COMPARED = 64 };

@@ -1,8 +1,8 @@
 /* main_session.h: tells the title from the wrappers and helpers that a run has recorded with it. */
-#ifndef HEAPWIRE_TOOLS_CLI_MAIN_SESSION_H
-#define HEAPWIRE_TOOLS_CLI_MAIN_SESSION_H
+#ifndef HEAPWIRE_TOOLS_CLI_RECORDING_MAIN_SESSION_H
+#define HEAPWIRE_TOOLS_CLI_RECORDING_MAIN_SESSION_H
 
-#include "tools/cli/connection.h"
+#include "tools/cli/invocation/connection.h"
 
 /* Chooses among the answer's sessions, of which there is at least one. Of one process, it is the last image. Of
  * several, it is the one that allocated the most bytes, with shells and replaced images as a last resort. The session

@@ -1,13 +1,13 @@
-#include "tools/cli/run_end.h"
+#include "tools/cli/recording/run_end.h"
 
 #include <unistd.h>
 
 #include "proto/base/error.h"
 #include "proto/os/clock.h"
-#include "tools/cli/connection.h"
-#include "tools/cli/main_session.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/invocation/connection.h"
+#include "tools/cli/recording/main_session.h"
 
 enum {
     PATIENCE_MS = 30000,

@@ -1,9 +1,9 @@
 /* run_end.h: waits until the sessions of a program that has ended can be queried. */
-#ifndef HEAPWIRE_TOOLS_CLI_RUN_END_H
-#define HEAPWIRE_TOOLS_CLI_RUN_END_H
+#ifndef HEAPWIRE_TOOLS_CLI_RECORDING_RUN_END_H
+#define HEAPWIRE_TOOLS_CLI_RECORDING_RUN_END_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/command.h"
+#include "tools/cli/invocation/invocation.h"
 #include "tools/launcher/linux/process.h"
 
 /* *out lists the run's sessions, and belongs to the connection. A run that records descendants needs

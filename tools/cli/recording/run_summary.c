@@ -1,13 +1,13 @@
-#include "tools/cli/output/run_summary.h"
+#include "tools/cli/recording/run_summary.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/wire/end_cause.h"
-#include "tools/cli/main_session.h"
+#include "tools/analysis/base/format.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/format.h"
 #include "tools/cli/output/session.h"
+#include "tools/cli/recording/main_session.h"
 
 enum { LISTED_SESSIONS = 8 };
 

@@ -1,9 +1,9 @@
 /* run_summary.h: what `run` says on stderr once its program has ended. */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_RUN_SUMMARY_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_RUN_SUMMARY_H
+#ifndef HEAPWIRE_TOOLS_CLI_RECORDING_RUN_SUMMARY_H
+#define HEAPWIRE_TOOLS_CLI_RECORDING_RUN_SUMMARY_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/command.h"
+#include "tools/cli/invocation/invocation.h"
 #include "tools/launcher/linux/environment.h"
 
 /* `featured` is one of the sessions, with its lists. It gets a table and the commands to try next. */

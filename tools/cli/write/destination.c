@@ -1,4 +1,4 @@
-#include "tools/cli/export/destination.h"
+#include "tools/cli/write/destination.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "proto/os/folder.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/terminal.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/write/terminal.h"
 
 static const char *const side_suffixes[] = {"-wal", "-shm", ".lock"};
 enum { SIDE_SUFFIXES = sizeof side_suffixes / sizeof *side_suffixes };

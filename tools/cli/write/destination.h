@@ -1,7 +1,7 @@
 /* destination.h: where an export goes. A file appears whole or not at all, and until then whatever has its name stays
  * as it is. Threads: one destination at a time in the process. */
-#ifndef HEAPWIRE_TOOLS_CLI_EXPORT_DESTINATION_H
-#define HEAPWIRE_TOOLS_CLI_EXPORT_DESTINATION_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_DESTINATION_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_DESTINATION_H
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "tools/cli/output/json.h"
+#include "tools/cli/write/json.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 /* Only one thread writes an answer, and the locks would cost more than the writing. */
 static void put(struct json_writer *w, const char *text)

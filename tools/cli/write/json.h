@@ -2,8 +2,8 @@
  * strings, but its values would hold a whole answer at once and have no unsigned 64-bit numbers.
  *
  * `key` is a plain word inside an object, and NULL inside an array or at the top. Write errors show in ferror(). */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_JSON_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_JSON_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_JSON_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_JSON_H
 
 #include <stdbool.h>
 #include <stdint.h>

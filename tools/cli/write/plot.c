@@ -1,10 +1,10 @@
-#include "tools/cli/output/plot.h"
+#include "tools/cli/write/plot.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 enum {
     LABEL_COLUMNS = 16,

@@ -1,10 +1,10 @@
 /* plot.h: bar charts over time, a few lines high, one above the other on a shared axis. */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_PLOT_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_PLOT_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_PLOT_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_PLOT_H
 
 #include <stdint.h>
 
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 struct plot {
     const struct terminal *terminal;

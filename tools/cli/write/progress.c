@@ -1,10 +1,10 @@
-#include "tools/cli/output/progress.h"
+#include "tools/cli/write/progress.h"
 
 #include <stdlib.h>
 
 #include "proto/os/clock.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/output/format.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/base/memory.h"
 
 enum { QUIET_MS = 300, REDRAW_MS = 80, SILENCE_MS = 2000 };
 

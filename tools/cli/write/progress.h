@@ -1,9 +1,9 @@
 /* progress.h: one line that tells how far slow work has come, and is wiped afterwards. Only a terminal gets it. */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_PROGRESS_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_PROGRESS_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_PROGRESS_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_PROGRESS_H
 
 #include "heapwire.pb-c.h"
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 struct progress {
     const struct terminal *terminal;

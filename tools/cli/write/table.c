@@ -1,9 +1,9 @@
-#include "tools/cli/output/table.h"
+#include "tools/cli/write/table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 enum { GAP = 2, SHRUNK_COLUMNS = 22, NARROWEST_COLUMNS = 8 };
 

@@ -1,8 +1,8 @@
 /* table.h: rows in aligned columns that fit the terminal. A column whose cells are all empty is left out. */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_TABLE_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_TABLE_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_TABLE_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_TABLE_H
 
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 enum { TABLE_MAX_COLUMNS = 16 };
 

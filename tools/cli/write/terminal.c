@@ -1,4 +1,4 @@
-#include "tools/cli/output/terminal.h"
+#include "tools/cli/write/terminal.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -9,8 +9,8 @@
 #include <wchar.h>
 
 #include "proto/base/text.h"
-#include "tools/cli/command.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/cli/invocation/invocation.h"
 
 static bool is_set(const char *value)
 {

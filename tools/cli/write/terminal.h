@@ -1,8 +1,8 @@
 /* terminal.h: writes text for people. Everything passes through text_printable(), so no caller can leak a title's
  * control codes, and for the same reason no format may hold a newline.
  * Threads: the one that called terminal_open(). */
-#ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_TERMINAL_H
-#define HEAPWIRE_TOOLS_CLI_OUTPUT_TERMINAL_H
+#ifndef HEAPWIRE_TOOLS_CLI_WRITE_TERMINAL_H
+#define HEAPWIRE_TOOLS_CLI_WRITE_TERMINAL_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "tools/cli/view/comparison.h"
+#include "tools/viewer/server/comparison.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,9 +10,9 @@
 #include "proto/wire/message.h"
 #include "proto/wire/unfolding.h"
 #include "proto/wire/wire.h"
-#include "tools/cli/compare/merged_tree.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/view/pairing.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/merged_tree.h"
+#include "tools/viewer/server/pairing.h"
 
 #define SORT(name) HEAPWIRE__TREE_QUERY__SORT__SORT_##name
 

@@ -2,13 +2,13 @@
  *
  * Comparing reads every stack of both, so the last result is kept for the user to open its nodes.
  * Threads: any. They take turns. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_COMPARISON_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_COMPARISON_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_COMPARISON_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_COMPARISON_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tools/cli/view/upstream.h"
+#include "tools/viewer/server/upstream.h"
 
 struct comparer;
 

@@ -1,4 +1,4 @@
-#include "tools/cli/view/loopback.h"
+#include "tools/viewer/server/loopback.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

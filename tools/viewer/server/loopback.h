@@ -1,6 +1,6 @@
 /* loopback.h: keeps the viewer to this machine, and to its own page. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_LOOPBACK_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_LOOPBACK_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_LOOPBACK_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_LOOPBACK_H
 
 #include <stdbool.h>
 

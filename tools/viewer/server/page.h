@@ -1,6 +1,6 @@
 /* page.h: the files of the viewer's page. tools/viewer/build.js writes their definition into the build folder. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_PAGE_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_PAGE_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_PAGE_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_PAGE_H
 
 #include <stddef.h>
 

@@ -1,9 +1,9 @@
-#include "tools/cli/view/pairing.h"
+#include "tools/viewer/server/pairing.h"
 
 #include <stdio.h>
 
 #include "proto/base/error.h"
-#include "tools/cli/compare/allocators.h"
+#include "tools/analysis/compare/allocators.h"
 
 struct pairing {
     struct allocator_pairs pairs;

@@ -1,7 +1,7 @@
 /* pairing.h: tells the page which allocators of two sessions are the same, by the rules of `diff`.
  * Threads: any. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_PAIRING_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_PAIRING_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_PAIRING_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_PAIRING_H
 
 #include "comparison.pb-c.h"
 #include "proto/base/arena.h"

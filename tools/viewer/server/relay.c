@@ -1,11 +1,11 @@
-#include "tools/cli/view/relay.h"
+#include "tools/viewer/server/relay.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
-#include "tools/cli/memory.h"
+#include "tools/analysis/base/memory.h"
 
 struct relay {
     int browser_socket;

@@ -2,13 +2,13 @@
  *
  * The question is a Request. The answer is its Response pages, framed as heapwire.proto says, and any failure is the
  * error of the last one. Threads: one at a time per relay. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_RELAY_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_RELAY_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_RELAY_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_RELAY_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tools/cli/view/upstream.h"
+#include "tools/viewer/server/upstream.h"
 
 struct relay;
 

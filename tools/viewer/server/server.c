@@ -1,4 +1,4 @@
-#include "tools/cli/view/server.h"
+#include "tools/viewer/server/server.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 
 #include "proto/os/peer.h"
 #include "proto/wire/wire.h"
-#include "tools/cli/memory.h"
-#include "tools/cli/view/comparison.h"
-#include "tools/cli/view/loopback.h"
-#include "tools/cli/view/page.h"
-#include "tools/cli/view/relay.h"
+#include "tools/analysis/base/memory.h"
+#include "tools/viewer/server/comparison.h"
+#include "tools/viewer/server/loopback.h"
+#include "tools/viewer/server/page.h"
+#include "tools/viewer/server/relay.h"
 
 #define QUERY_PATH "/api/query"
 #define COMPARE_PATH "/api/compare"

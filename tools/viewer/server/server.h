@@ -1,9 +1,9 @@
 /* server.h: serves the viewer's page over HTTP on loopback to this account, and answers it from a collector.
  * Threads: each of the browser's connections has its own. They inherit the caller's signal mask. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_SERVER_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_SERVER_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_SERVER_H
 
-#include "tools/cli/view/upstream.h"
+#include "tools/viewer/server/upstream.h"
 
 struct view_server;
 

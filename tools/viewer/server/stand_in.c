@@ -1,5 +1,5 @@
-/* absent.c: stands in for server.c in a build that could not make the viewer. */
-#include "tools/cli/view/server.h"
+/* stand_in.c: stands in for server.c in a build that could not make the viewer. */
+#include "tools/viewer/server/server.h"
 
 int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
                       struct heapwire_error *err)

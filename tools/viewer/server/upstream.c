@@ -1,4 +1,4 @@
-#include "tools/cli/view/upstream.h"
+#include "tools/viewer/server/upstream.h"
 
 #include <poll.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* upstream.h: the collector that the viewer shows, and what the page may ask of it. */
-#ifndef HEAPWIRE_TOOLS_CLI_VIEW_UPSTREAM_H
-#define HEAPWIRE_TOOLS_CLI_VIEW_UPSTREAM_H
+#ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_UPSTREAM_H
+#define HEAPWIRE_TOOLS_VIEWER_SERVER_UPSTREAM_H
 
 #include "proto/client/client.h"
 
