@@ -11,8 +11,14 @@ from harness.cli import environment
 GUIDE = (paths.SOURCE / "docs/finding-a-leak.md").read_text()
 HUNTS = (paths.SOURCE / "docs/hunts.md").read_text()
 README = (paths.SOURCE / "README.md").read_text()
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in paths.SOURCE.glob("docs/*.md"))]
+GATE = (paths.SOURCE / "docs/ci.md").read_text()
+MANUAL = sorted(page.name for page in paths.SOURCE.glob("docs/*.md"))
+PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *(f"docs/{name}" for name in MANUAL)]
 CONSOLE_BLOCK = re.compile(r"^```console\n\$ (.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+
+# The campaign runs out of memory, and the gate's example is over its budget.
+EXITS_WITH_1 = re.compile("heapwire-demo campaign$|^heapwire check ")
 
 # What differs between runs and machines: plots, times, addresses and folders.
 PLOT = re.compile("[┤│┬]|^ +0s ")
@@ -26,7 +32,7 @@ def open_shell(store):
     def run(command):
         done = subprocess.run(command, shell=True, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT, encoding="utf-8", timeout=60)
-        assert done.returncode == command.endswith("heapwire-demo campaign"), f"{command}:\n{done.stdout}"
+        assert done.returncode == (1 if EXITS_WITH_1.search(command) else 0), f"{command}:\n{done.stdout}"
         return done.stdout
     return run
 
@@ -39,7 +45,7 @@ def shell(tmp_path_factory):
 @pytest.fixture(scope="module")
 def outputs(shell, tmp_path_factory):
     """What each command shown prints, when they are run in order."""
-    stories = ((shell, GUIDE + README), (open_shell(tmp_path_factory.mktemp("store")), HUNTS))
+    stories = ((shell, GUIDE + README + GATE), (open_shell(tmp_path_factory.mktemp("store")), HUNTS))
     return {command: run(command) for run, text in stories for command, _ in CONSOLE_BLOCK.findall(text)}
 
 
@@ -49,7 +55,7 @@ def steady_lines(text):
 
 
 @pytest.mark.parametrize("command, shown", [pytest.param(*block, id=block[0])
-                                            for block in CONSOLE_BLOCK.findall(GUIDE + README + HUNTS)])
+                                            for block in CONSOLE_BLOCK.findall(GUIDE + README + GATE + HUNTS)])
 def test_command_prints_the_lines_shown_in_their_order(outputs, command, shown):
     printed = iter(steady_lines(outputs[command]))
     assert steady_lines(shown)
@@ -67,13 +73,22 @@ def test_command_in_the_table_finds_something(shell, outputs, command):
     assert re.search(r"\d [KMG]iB", shell(command))
 
 
+def exists(target, anchor):
+    if not target.exists() or not anchor:
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.no_sanitizer
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     page = paths.SOURCE / page
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    assert [f"{file}#{anchor}" for file, anchor in LINK.findall(page.read_text())
+            if not exists(page.parent / file if file else page, anchor)] == []
+
+
+@pytest.mark.no_sanitizer
+def test_index_lists_every_page():
+    listed = {file for file, _ in LINK.findall((paths.SOURCE / "docs/README.md").read_text())}
+    assert set(MANUAL) - listed == {"README.md"}
