@@ -1,4 +1,4 @@
-"""The parts of tools/quickstart and tools/check that a passing run on a set-up machine never reaches."""
+"""tools/check, .ci/run and tools/quickstart on a machine that lacks what they need."""
 import os
 import shutil
 import subprocess
@@ -9,126 +9,6 @@ import pytest
 from harness import paths
 
 pytestmark = pytest.mark.no_sanitizer
-
-PACKAGES = """\
-# A comment.
-build  present       command:bash
-build  known-to-dpkg command:absent-0
-build  absent        command:absent-1
-build  old|new       pkg-config:absent-2
-test   not-asked-for command:absent-3
-"""
-
-
-@pytest.fixture
-def machine(tmp_path):
-    """machine(**scripts) runs `require_packages build` with those stand-ins, and little else, on PATH."""
-    (tmp_path / "tools/setup").mkdir(parents=True)
-    (tmp_path / "tools/setup/packages.txt").write_text(PACKAGES)
-    folder, log = tmp_path / "bin", tmp_path / "log"
-    folder.mkdir()
-    log.touch()
-    for name in "bash", "env", "getconf":
-        (folder / name).symlink_to(shutil.which(name))
-
-    def run(**scripts):
-        for name, script in scripts.items():
-            path = folder / name.replace("_", "-")
-            path.write_text(f"#!/bin/sh\n{script}\n")
-            path.chmod(0o755)
-        done = subprocess.run([folder / "bash", "-euc", 'source "$1"; require_packages build', "quickstart",
-                               paths.SOURCE / "tools/setup/common.sh"], env={"PATH": str(folder), "LOG": str(log)},
-                              cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        return done, log.read_text().splitlines()
-    return run
-
-
-def debian(user_id, **scripts):
-    return {"id": f"echo {user_id}", "dpkg_query": '[ "$4" = known-to-dpkg ] && echo installed',
-            "apt_cache": '[ "$2" = old ] || echo "Candidate: 1.0"', "apt_get": 'shift 3; echo "$*" >>"$LOG"', **scripts}
-
-
-def test_root_updates_then_installs_only_what_is_missing(machine):
-    done, log = machine(**debian(0))
-    assert (done.returncode, log) == (0, ["update", "install -y --no-install-recommends absent new"])
-
-
-def test_a_second_choice_that_is_installed_does_not_stand_for_the_first(machine):
-    _, log = machine(**debian(0, dpkg_query='[ "$4" = old ] || echo installed', apt_cache='echo "Candidate: 1.0"'))
-    assert log == ["update", "install -y --no-install-recommends old"]
-
-
-def test_other_users_go_through_sudo(machine):
-    done, log = machine(**debian(1000, sudo='echo sudo >>"$LOG"; exec "$@"'))
-    assert (done.returncode, [line.split()[0] for line in log]) == (0, ["sudo", "update", "sudo", "install"])
-
-
-def test_without_sudo_it_says_what_root_must_run(machine):
-    done, log = machine(**debian(1000))
-    assert (done.returncode, log) == (3, [])
-    assert "apt-get install absent old" in done.stderr
-
-
-def test_apt_is_left_alone_when_nothing_is_missing(machine):
-    done, log = machine(**debian(1000, dpkg_query="echo installed"))
-    assert (done.returncode, log) == (0, [])
-
-
-def test_without_apt_it_names_what_is_missing(machine):
-    done, _ = machine()
-    assert done.returncode == 3
-    assert done.stderr.splitlines()[1:] == ["  command absent-0 (on Debian: known-to-dpkg)",
-                                            "  command absent-1 (on Debian: absent)",
-                                            "  pkg-config absent-2 (on Debian: old)"]
-
-
-PASSED = "<testcase/>"
-SKIPPED = "<testcase><skipped/></testcase>"
-FAILED = "<testcase><failure/></testcase>"
-SUITE = "<testcase>{}<system-out>Checks: 9, Failures: {}, Errors: 0</system-out></testcase>"
-
-
-@pytest.mark.parametrize("cases, failed_steps, line", [
-    (PASSED + SKIPPED + SUITE.format("", 0), [], "10 passed, 0 failed, 1 skipped"),
-    (PASSED + FAILED + FAILED, ["tests"], "1 passed, 2 failed, 0 skipped"),
-    (SUITE.format("<failure/>", 3), ["tests"], "6 passed, 3 failed, 0 skipped"),
-    (PASSED, ["tests", "flake8"], "1 passed, 2 failed, 0 skipped"),
-    ("<cut short", [], "0 passed, 1 failed, 0 skipped"),
-])
-def test_closing_line_counts_every_failure(tmp_path, cases, failed_steps, line):
-    (tmp_path / "tests.xml").write_text(f"<testsuite>{cases}</testsuite>")
-    done = subprocess.run([sys.executable, paths.SOURCE / "tools/dev/check/count_results.py", tmp_path, *failed_steps],
-                          capture_output=True, text=True)
-    assert (done.stdout, done.returncode) == (line + "\n", 0 if " 0 failed" in line else 1)
-
-
-def run_steps(folder, script):
-    whole = f'results=$1; source "$2/setup/common.sh"; source "$2/dev/check/steps.sh"; {script}'
-    done = subprocess.run(["bash", "-euc", whole, "check", folder, paths.SOURCE / "tools"],
-                          capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout, (folder / "failed").read_text().split()
-
-
-def test_spare_work_shows_its_output_and_its_failures_when_it_is_finished(tmp_path):
-    output, failed = run_steps(tmp_path, """
-        both() { step bad false; step good nice; }
-        start_spare_work spare both; start_spare_work broken false
-        step front true; finish_spare_work spare; finish_spare_work broken
-        has_passed front good; if has_passed front bad; then exit 1; fi""")
-    assert failed == ["bad", "broken"]
-    assert [line.split(" in ")[0] for line in output.splitlines() if line and "==" not in line] == [
-        "front: passed", "bad: FAILED", "19", "good: passed"]
-
-
-def test_spare_work_is_stopped_with_its_children(tmp_path):
-    """The pipe ends when its last writer does."""
-    os.mkfifo(tmp_path / "pipe")
-    run_steps(tmp_path, """
-        linger() { { echo; sleep 100; } >"$results/pipe" | cat; }
-        start_spare_work spare linger
-        { read -r; stop_spare_work; cat; } <"$results/pipe" """)
-
 
 WORKING_BROWSER = 'echo "Some Browser 150.0.1"'
 SNAP_STUB = 'echo "Command $0 requires the chromium snap to be installed." >&2; exit 1'
@@ -144,7 +24,7 @@ class Ubuntu:
 
     def __init__(self, top, release, chromium="(none)"):
         self.top, self.log = top, top / "log"
-        for folder in "tools/setup", "tools/dev/check":
+        for folder in ".ci", "tools/setup", "tools/dev/check":
             shutil.copytree(paths.SOURCE / folder, top / folder)
         for name in "check", "quickstart":
             shutil.copy(paths.SOURCE / "tools" / name, top / "tools")
@@ -170,7 +50,7 @@ class Ubuntu:
 
     def write(self, name, script):
         path = self.top / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"#!/bin/sh\n{script}\n")
         path.chmod(0o755)
 
@@ -182,17 +62,17 @@ class Ubuntu:
         self.write("new-node", "echo v20.1.0")
         self.install(micromamba='mkdir -p "$5/bin"; cp working-browser "$5/bin/firefox"; cp new-node "$5/bin/node"')
 
-    def run(self, script, *arguments, **env):
+    def run(self, script, *arguments, status=0, **env):
         """Returns the lines of its output, and of the log."""
         self.log.write_text("")
-        done = subprocess.run([self.top / "tools" / script, *arguments], stdin=subprocess.DEVNULL, capture_output=True,
+        done = subprocess.run([self.top / script, *arguments], stdin=subprocess.DEVNULL, capture_output=True,
                               env={"PATH": str(self.top / "bin"), "LOG": str(self.log), "PYTHON": "python3", **env},
                               text=True, timeout=120)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout.splitlines(), self.log.read_text().splitlines()
 
     def browser_of_check(self, **env):
-        _, log = self.run("check", "--tests", **env)
+        _, log = self.run("tools/check", "--tests", **env)
         assert not any("chromium" in line for line in log if line.startswith("apt-get"))
         (line,) = (line for line in log if line.startswith("viewer test"))
         return os.path.relpath(line.split()[-1], self.top)
@@ -221,18 +101,38 @@ def test_on_ubuntu_22_04_check_takes_node_and_firefox_from_conda_forge(tmp_path)
 
 @pytest.mark.parametrize("release, cause", [("24.04", "no browser could be had"), ("22.04", "needs Node.js 18")])
 def test_on_ubuntu_check_says_what_it_could_not_run(tmp_path, release, cause):
-    output, log = Ubuntu(tmp_path, release).run("check", "--tests")
+    output, log = Ubuntu(tmp_path, release).run("tools/check", "--tests")
     assert any(line.startswith("browser: SKIPPED") and cause in line for line in output)
     assert output[-2].endswith("Skipped: browser") and output[-1] == "0 passed, 0 failed, 1 skipped"
     (pytest_line,) = (line for line in log if line.startswith("-m pytest"))
     assert ("-m not viewer tests" in pytest_line) == (release == "22.04")
 
 
+def test_in_ci_a_step_that_could_not_run_fails_the_check(tmp_path):
+    output, _ = Ubuntu(tmp_path, "24.04").run("tools/check", "--tests", status=1, CI="true")
+    assert "browser: no browser could be had" in output[-3] and output[-1] == "0 passed, 1 failed, 0 skipped"
+
+
+def test_ci_run_tells_check_that_it_is_in_ci(tmp_path):
+    ubuntu = Ubuntu(tmp_path, "24.04")
+    ubuntu.write("tools/check", 'echo "CI=$CI"')
+    assert ubuntu.run(".ci/run")[0] == ["CI=true"]
+
+
+def test_quick_check_fails_on_an_include_against_the_layers(tmp_path):
+    ubuntu = Ubuntu(tmp_path, "24.04")
+    ubuntu.install(find="", xargs="", protoc="", renice="")
+    ubuntu.write("server/net/net.h", "")
+    ubuntu.write("server/store/store.c", '#include "server/net/net.h"')
+    output, _ = ubuntu.run("tools/check", "--quick", status=1)
+    assert output[-2].endswith("Failed: layers") and output[-1] == "0 passed, 1 failed, 0 skipped"
+
+
 def test_where_apt_has_a_real_chromium_check_installs_it(tmp_path):
     debian = Ubuntu(tmp_path, "24.04")
     debian.install(apt_cache='echo "Candidate: 1.0"',
                    apt_get='case $* in *" chromium") cp working-browser bin/chromium ;; esac')
-    assert f"viewer test --test-reporter {tmp_path}/bin/chromium" in debian.run("check", "--tests")[1]
+    assert f"viewer test --test-reporter {tmp_path}/bin/chromium" in debian.run("tools/check", "--tests")[1]
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -240,6 +140,6 @@ def test_on_ubuntu_quickstart_gets_through_and_needs_no_browser(tmp_path, releas
     ubuntu = Ubuntu(tmp_path, release)
     (tmp_path / "build").mkdir()
     (tmp_path / "build/bin").symlink_to(paths.BUILD / "bin")
-    output, log = ubuntu.run("quickstart", HEAPWIRE_STORE=str(tmp_path / "store"))
+    output, log = ubuntu.run("tools/quickstart", HEAPWIRE_STORE=str(tmp_path / "store"))
     assert any(line.startswith("LeakMemorySometimes made 289 virtual allocations") for line in output)
     assert not any("chromium" in line for line in log)

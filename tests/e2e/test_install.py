@@ -132,14 +132,22 @@ def test_agent_alone_builds_without_the_collectors_libraries(server, tmp_path):
     assert server.cli.json("wait", "kit")["complete"]
 
 
+def commit_sources(repository):
+    """Makes a repository of the sources as they stand, since they need not be a git checkout themselves."""
+    run("git", "init", "--quiet", "--bare", repository)
+    for words in ["add", "--all"], ["commit", "--quiet", "--message", "The sources"]:
+        run("git", "-C", paths.SOURCE, "--git-dir", repository, "--work-tree", ".", "-c", "user.name=Test",
+            "-c", "user.email=test@example.invalid", *words, GIT_CONFIG_GLOBAL=os.devnull)
+    return repository
+
+
 @pytest.mark.slow
-@pytest.mark.skipif(not (paths.SOURCE / ".git").exists(), reason="the sources are not a git checkout")
 def test_fresh_clone_runs_the_quickstart_and_its_install_outlives_it(tmp_path, store):
-    """Of the last commit, on a machine that seems to lack a C++ compiler and the tests' libraries.
+    """On a machine that seems to lack a C++ compiler and the tests' libraries.
 
     It is the one Debug build that is tested, which also halves the time to compile."""
     clone = tmp_path / "a clone"
-    run("git", "clone", "--quiet", paths.SOURCE.as_uri(), clone)
+    run("git", "clone", "--quiet", commit_sources(tmp_path / "origin.git").as_uri(), clone)
     packages = system_packages(tmp_path / "packages", lambda name: name != "check" and "unwind" not in name)
     run("cmake", "-S", clone, "-B", clone / "build", "-DCMAKE_BUILD_TYPE=Debug",
         PKG_CONFIG_LIBDIR=packages, PKG_CONFIG_PATH=None, CXX="false")

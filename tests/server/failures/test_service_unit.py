@@ -1,6 +1,5 @@
 """The systemd user unit. No service manager runs it here: it is checked, and its command is run as systemd would."""
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -12,7 +11,6 @@ pytestmark = pytest.mark.no_sanitizer
 UNIT = paths.SOURCE / "tools/dev/packaging/heapwire.service"
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     done = subprocess.run(["systemd-analyze", "--user", "verify", UNIT], env=environment(XDG_RUNTIME_DIR=tmp_path),
                           capture_output=True, text=True)

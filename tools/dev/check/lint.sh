@@ -20,6 +20,10 @@ lint_clang_tidy() {
     "$python" tools/dev/check/tidy.py "$(clang_tool clang-tidy)" "$1" "${kits[@]/#/$1/kits/}"
 }
 
+lint_layers() {
+    "$python" tools/dev/check/layers.py .
+}
+
 lint_shellcheck() {
     sources -name '*.sh' -o ! -name '*.*' -exec grep -qE '^#!.*\b(ba)?sh$' {} \; | xargs -0 shellcheck -x
 }

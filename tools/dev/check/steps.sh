@@ -21,7 +21,7 @@ skip_step() {
     heading "$1"
     echo "$1: SKIPPED, because $2"
     echo "$1" >>"$results/skipped"
-    echo '<testsuite><testcase><skipped/></testcase></testsuite>' >"$results/$1.xml"
+    echo "<testsuite><testcase name='$1'><skipped><![CDATA[$2]]></skipped></testcase></testsuite>" >"$results/$1.xml"
 }
 
 # has_passed NAME...: none of them has failed.
