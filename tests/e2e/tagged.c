@@ -1,6 +1,8 @@
 /* Allocates under tags, for test_tags.py. Blocks are told apart by their sizes. */
+#include <fcntl.h>
 #include <heapwire.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -17,12 +19,6 @@ static void *stream(void *unused)
     load_package(7005);
     heapwire_push_tag("audio");
     load_package(7006);
-    return unused;
-}
-
-static void *idle(void *unused)
-{
-    load_package(7007);
     return unused;
 }
 
@@ -47,14 +43,28 @@ static void assets(char **arguments)
     load_package(7001);
 }
 
-/* The second thread may get the record of the first, which ended under a tag. */
+/* Reads without stdio, which would allocate. */
+static long mapped_pages(void)
+{
+    char text[64] = "";
+    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    REQUIRE(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
+    return strtol(text, NULL, 10);
+}
+
+/* Each thread ends under a tag. They come one after another until the agent maps nothing for one, which shows that it
+ * got the record of an earlier one. */
 static void threads(char **arguments)
 {
     (void)arguments;
     heapwire_push_tag("main");
-    pthread_join(start_thread(stream, NULL), NULL);
-    usleep(100000);
-    pthread_join(start_thread(idle, NULL), NULL);
+    bool a_record_was_reused = false;
+    for (int i = 0; i < 10000 && !a_record_was_reused; i++) {
+        long pages_before = mapped_pages();
+        pthread_join(start_thread(stream, NULL), NULL);
+        a_record_was_reused = mapped_pages() == pages_before;
+    }
+    REQUIRE(a_record_was_reused);
     load_package(7004);
 }
 

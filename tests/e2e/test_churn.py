@@ -2,13 +2,12 @@
 import json
 import re
 import subprocess
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from harness import paths
+from harness import paths, wait_until
 from harness.cli import Server, allocator, environment, totals
 
 MIB = 1 << 20
@@ -19,6 +18,17 @@ def peak_bytes(pid):
     """The most physical memory that a process has held, or 0 once it has ended."""
     found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) << 10 if found else 0
+
+
+def peak_bytes_at_exit(process):
+    """Sampled while it runs, because rusage starts from the size of the Python process that forked."""
+    peaks = []
+
+    def has_exited():
+        peaks.append(peak_bytes(process.pid))
+        return process.poll() is not None
+    wait_until(has_exited, "the title to exit", timeout_s=900)
+    return max(peaks)
 
 
 def recorded_totals(heapwire, *selection):
@@ -44,11 +54,7 @@ class TestHundredMillionEvents:
             title = subprocess.Popen([program("churn"), "50000000"], stdout=subprocess.PIPE,
                                      env=environment(LD_PRELOAD=paths.AGENT, **server.agent_env))
             with title:
-                # Not rusage, which starts from the size of the Python process that forked.
-                title_peak_bytes = 0
-                while title.poll() is None:
-                    title_peak_bytes = max(title_peak_bytes, peak_bytes(title.pid))
-                    time.sleep(0.05)
+                title_peak_bytes = peak_bytes_at_exit(title)
                 printed = json.loads(title.stdout.read())
             info = server.cli.json("wait")
             yield SimpleNamespace(cli=server.cli, printed=printed, info=info, title_peak_bytes=title_peak_bytes,

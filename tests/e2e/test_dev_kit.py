@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import paths, wait_until
-from harness.cli import Heapwire, allocator, names
+from harness.cli import TIMEOUT_S, Heapwire, allocator, names
 from harness.hosts import KIT_IP, WORKSTATION_IP, make_hosts
 
 TOKEN = "a-token-for-this-test"
@@ -59,7 +59,7 @@ def test_session_from_another_host_grows_live_and_outlasts_collector_and_binary(
         wait_until(lambda: leaked_bytes(server.cli) == step * 100_000, f"leak {step} to show")
         assert server.cli.json("info")["live"]
 
-    assert title.communicate(timeout=30) == ("", "")
+    assert title.communicate(timeout=TIMEOUT_S) == ("", "")
     info = server.cli.json("wait")
     assert (info["complete"], info["exit_code"]) == (True, 0)
     before = answers(server.cli)
@@ -81,7 +81,7 @@ def test_title_with_the_wrong_token_runs_on_unrecorded(start_collector, start_ti
     server = start_collector()
     title = start_title(program("leak_on_request"), HEAPWIRE_COLLECTOR=server.address, HEAPWIRE_TOKEN="another-token")
     leak(title)
-    _, errors = title.communicate(timeout=30)
+    _, errors = title.communicate(timeout=TIMEOUT_S)
     assert title.returncode == 0
     assert "token" in errors
     assert server.cli.json("sessions")["sessions"] == []

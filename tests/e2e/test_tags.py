@@ -10,7 +10,9 @@ from harness import cli, paths
 
 def tags_by_size(heapwire, session="latest"):
     rows = heapwire.json("allocations", session, "--allocator", "heap", "--min-size", 7001, "--max-size", 7099)
-    return {row["size"]: row["tag"] for row in rows["allocations"]}
+    pairs = {(row["size"], row["tag"]) for row in rows["allocations"]}
+    assert len(dict(pairs)) == len(pairs), f"blocks of one size have different tags: {pairs}"
+    return dict(pairs)
 
 
 def rows(answer):
@@ -67,7 +69,7 @@ def test_the_text_leads_to_the_largest_tags_stacks(assets):
 
 
 @pytest.mark.parametrize("scene, expected, warning", [
-    ("threads", {7004: "main", 7005: None, 7006: "audio", 7007: None}, None),
+    ("threads", {7004: "main", 7005: None, 7006: "audio"}, None),
     ("odd_names", {7001: None, 7002: "a", 7003: "a", 7004: "a/b", 7005: "a", 7006: "a/b",
                    7007: "it's \"\u00e9\" \x1b[2J\ufffd"}, None),
     ("too_long", {7001: "n" * 1024}, "cut at 1,024 bytes"),

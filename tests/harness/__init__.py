@@ -12,8 +12,11 @@ wine        builds programs for Windows, and runs them under Wine
 import time
 
 
-def wait_until(condition, what, timeout_s=30):
-    """Polls until condition() is true, and returns that value."""
+def wait_until(condition, what, timeout_s=120):
+    """Polls until condition() is true, and returns that value. `what` names it in the failure, if it never comes.
+
+    Tests wait with this, or by a blocking read, and never for a fixed time. The deadline is there only to end a test
+    that has failed, so it is long enough for a busy machine."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up after {timeout_s} s waiting for {what}"

@@ -22,7 +22,7 @@ class Title:
 
     def await_session(self, cli, after=0):
         return wait_until(lambda: [s["id"] for s in cli.json("sessions")["sessions"]
-                                   if s["id"] > after and s.get("process_id") == self.process.pid], "a session", 60)[0]
+                                   if s["id"] > after and s.get("process_id") == self.process.pid], "a session")[0]
 
     def go(self):
         self.process.stdin.write("\n")
@@ -43,7 +43,8 @@ class Title:
 
 
 def await_events(cli, session, count=1000):
-    return wait_until(lambda: (found := cli.json("info", session)["event_count"]) >= count and found, "events")
+    return wait_until(lambda: (found := cli.json("info", session)["event_count"]) >= count and found,
+                      f"{count} events in session {session}")
 
 
 def answers(cli, session):

@@ -63,6 +63,7 @@ static void *run_lane(void *argument)
     for (; step_count ? step < step_count : !stopping; step++) {
         if (step >= LIFETIME_STEPS) give_block(lane, step - LIFETIME_STEPS);
         take_block(lane, step);
+        /* The title paces itself, as a game does. */
         if (steps_per_pause && step % steps_per_pause == 0)
             nanosleep(&(struct timespec){.tv_nsec = 1000000000 / PAUSES_PER_SECOND}, NULL);
     }

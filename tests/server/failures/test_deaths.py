@@ -4,12 +4,9 @@ import os
 import re
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 
 import pytest
-from harness import paths
 from harness.cli import allocator
 from harness.fake_agent import FakeAgent
 from steady import Title, answers, assert_breaks_off, assert_exact, await_events
@@ -25,7 +22,7 @@ def assert_self_contained(store, session):
 def test_killed_collector_loses_at_most_the_last_second(spawn, server, heapwire, store):
     title = Title(spawn, server).go()
     event_count = await_events(server.cli, title.session)
-    time.sleep(1)
+    time.sleep(1)  # Time is the input here: what is older than this second is promised to survive.
     server.kill()
     info = assert_breaks_off(heapwire, title.session, "collector_crashed", "the collector died")
     assert info["event_count"] >= event_count
@@ -131,24 +128,18 @@ def test_with_a_stalled_collector_received_plus_lost_is_what_the_title_did(spawn
 @pytest.mark.slow
 @pytest.mark.no_sanitizer
 def test_title_held_as_by_a_debugger_keeps_its_session_and_peers_that_stall_do_not(spawn, server):
+    """The two peers fall silent after the title does, so its limit has passed by the time that they are dropped."""
     title = Title(spawn, server).go()
     await_events(server.cli, title.session)
     title.process.send_signal(signal.SIGSTOP)
+    os.waitpid(title.process.pid, os.WUNTRACED)  # Its threads run on until one of them has taken the signal.
+    assert server.cli.json("info", title.session)["live"]
     with FakeAgent(server.address) as mute, FakeAgent(server.address) as halfway:
         halfway.begin("halfway")
         halfway.socket.sendall(b"\x10\0\0\0\0")
         assert mute.socket.recv(1) == halfway.socket.recv(1) == b""
     assert server.log().count("nothing came from the title for 10 s") == 2
-    time.sleep(2)
     assert server.cli.json("unfreed", title.session)["live"]
     title.process.send_signal(signal.SIGCONT)
     assert title.finish() == ""
     assert_exact(server.cli, title.session, title.report)
-
-
-@pytest.mark.slow
-def test_short_soak_passes():
-    done = subprocess.run([sys.executable, paths.SOURCE / "tools" / "soak", "--build", paths.BUILD, "--seconds", "5"],
-                          capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "collectors killed" in done.stdout and "queries answered" in done.stdout

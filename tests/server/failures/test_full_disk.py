@@ -62,8 +62,11 @@ def test_full_disk_ends_sessions_with_the_cause_and_everything_lives_on(spawn, s
     for title in titles:
         await_commit(disk, title.session)
     disk.fill()
-    while any(session["live"] for session in server.cli.json("sessions")["sessions"]):
+
+    def all_have_ended():
         server.cli("unfreed", titles[0].session)  # Answers go on while the sessions fail.
+        return not any(session["live"] for session in server.cli.json("sessions")["sessions"])
+    wait_until(all_have_ended, "the full disk to end every session")
 
     for cli in server.cli, disk.cli:
         for title, stored_count in zip(titles, stored_counts):
@@ -137,7 +140,7 @@ def test_session_whose_log_is_gone_but_still_named_in_its_header_is_read_on_a_fu
 
 def test_title_runs_as_usual_when_the_disk_is_full_from_the_start(disk):
     disk.fill()
-    done = disk.cli.record("sh", "-c", "sleep 0.2; echo out; exit 7", status=7)
+    done = disk.cli.record("sh", "-c", "echo out; exit 7", status=7)
     assert done.stdout == "out\n" and "no space left" in done.stderr
     assert disk.cli.json("sessions")["sessions"] == []
 

@@ -115,7 +115,7 @@ def test_bad_agent_keeps_what_it_sent_before(server, tail, cause, reason):
     assert reason in server.log()
 
 
-def test_messages_may_arrive_in_any_pieces(server):
+def test_messages_may_arrive_a_byte_at_a_time(server):
     with Peer(server.address) as peer:
         for byte in frame(pb.Hello(version=1, role=pb.ROLE_CLIENT)) + frame(pb.Request(id=9, titles={})):
             peer.socket.sendall(bytes([byte]))
@@ -218,17 +218,18 @@ def test_requests_in_flight_are_limited_and_end_with_their_client(server):
             while not (page := client.receive(pb.Response)).last:
                 pass
             assert (page.id, page.error.code) == (33, pb.ERROR_LIMIT)
-        wait_until(lambda: thread_count() <= before, "the requests to be given up", 8)
+        # The heartbeats keep the session live, so that only the client's going can end the requests.
+        wait_until(lambda: agent.heartbeat(1) or thread_count() <= before, "the requests to be given up")
         agent.end()
 
 
-def test_connections_are_limited_and_strangers_make_way(server):
+def test_connections_are_limited_and_those_without_a_hello_make_way(server):
     with contextlib.ExitStack() as peers:
         for _ in range(255):
             peers.enter_context(Client(server.address))
-        stranger = peers.enter_context(Peer(server.address))
+        silent = peers.enter_context(Peer(server.address))
         last = peers.enter_context(Client(server.address))
-        assert "256 connections" in stranger.receive(pb.Welcome).error.message
+        assert "256 connections" in silent.receive(pb.Welcome).error.message
         assert peers.enter_context(Peer(server.address)).hello(pb.ROLE_CLIENT).error.code == pb.ERROR_LIMIT
         assert last.ask(titles={}).last
 

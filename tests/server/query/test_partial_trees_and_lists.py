@@ -1,4 +1,4 @@
-"""Trees and lists that a client takes a piece at a time."""
+"""Trees and lists that a client takes in parts: some nodes of a tree, or the rows at an offset."""
 import random
 
 import pytest
@@ -19,7 +19,7 @@ def recorded(tmp_path_factory):
               for _ in range(60)]
     made = []
     with FakeAgent(server.address, os="windows") as agent:
-        session = agent.begin("pieces")
+        session = agent.begin("level")
         for number in range(1, ALLOCATION_COUNT + 1):
             stack, size, heap = generator.choice(stacks), generator.randrange(1, 500), generator.choice((*HEAPS, None))
             time_ns, address, is_unfreed = number * 10, number * 512, generator.random() < 0.3

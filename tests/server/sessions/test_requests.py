@@ -58,6 +58,7 @@ def test_wait_ends_when_its_client_goes_away(server, serve, stuck_titles, kind, 
     with Client(asked.address) as client:
         assert next(client.pages(**WAITS[kind])).progress.activity
         waiting = [(collector, thread_count(collector)) for collector in {server, asked}]
+    # The deadline is under the 30 s after which a command that a title has not answered ends by itself.
     wait_until(lambda: stuck_titles.heartbeat(1) or all(thread_count(each) < count for each, count in waiting),
                "the request's threads to end", timeout_s=20)
     with Client(server.address) as client:

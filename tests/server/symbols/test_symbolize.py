@@ -1,5 +1,6 @@
 """`heapwire symbolize`. A session that got its symbols late must read like one that had them from the start."""
 import concurrent.futures
+import fcntl
 import contextlib
 import resource
 import shutil
@@ -189,13 +190,14 @@ def test_with_no_room_for_the_copy_the_session_is_left_as_it_was(heapwire, bare,
 def test_a_slow_run_holds_up_nobody_and_keeps_what_was_done_meanwhile(heapwire, bare, images, tmp_path):
     real = real_symbolizer()
     slow = symbolizer(tmp_path / "bin/llvm-symbolizer",
-                      f"cd {tmp_path}; touch asked; until [ -e go ]; do sleep 0.05; done; exec {real} \"$@\"")
-    with concurrent.futures.ThreadPoolExecutor() as pool:
+                      f"cd {tmp_path}; touch asked; flock lock true; exec {real} \"$@\"")
+    with concurrent.futures.ThreadPoolExecutor() as pool, open(tmp_path / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         first = pool.submit(heapwire, "symbolize", "--symbols", images[0].pdb.parent, env={"HEAPWIRE_SYMBOLIZER": slow})
         wait_until((tmp_path / "asked").exists, "the symbolizer")
         heapwire("rename", 1, "meanwhile")
         heapwire("symbolize", "--symbols", images[1].pdb.parent)
-        (tmp_path / "go").touch()
+        fcntl.flock(lock, fcntl.LOCK_UN)
         first.result()
     found = Found(heapwire, "meanwhile")
     assert_has_lines(found, 0)

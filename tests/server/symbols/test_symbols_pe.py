@@ -238,7 +238,7 @@ def test_damaged_files_cost_only_names(image, serve, folder, recipe, file):
     ("", 14, "llvm-symbolizer is version 14"),
     ("read line; kill -SEGV $$", 15, "llvm-symbolizer crashed on it"),
     ("while read line; do echo '{'; done", 15, "makes no sense"),
-    ("exec sleep 600", 15, "llvm-symbolizer gave no answer in 2")])
+    ("exec sleep 600", 15, "llvm-symbolizer gave no answer in 2")])  # It stays silent past its limit.
 def test_without_a_working_symbolizer_the_exports_serve_and_a_warning_says_why(image, look_up, tmp_path, text, version,
                                                                                cause):
     built = image("msvc")
