@@ -1,11 +1,19 @@
 cmake_minimum_required(VERSION 3.18)
-project(heapwire VERSION 0.1.0 DESCRIPTION "A live memory profiler for games and other native programs" LANGUAGES C)
+
+# The version is written once, in the public header.
+set(api_header ${CMAKE_CURRENT_SOURCE_DIR}/agent/include/heapwire.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_header})
+file(STRINGS ${api_header} version REGEX "^#define HEAPWIRE_VERSION_(MAJOR|MINOR|PATCH) [0-9]+$")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(heapwire VERSION ${version} DESCRIPTION "A live memory profiler for games and other native programs"
+        LANGUAGES C)
 
 option(HEAPWIRE_AGENT_ONLY "Build the agent without the collector and its dependencies" OFF)
 option(HEAPWIRE_TESTS "Build the tests; with HEAPWIRE_AGENT_ONLY, the programs that they run on a kit" OFF)
 option(HEAPWIRE_FUZZ "With the tests and clang: build the libFuzzer targets" OFF)
 option(HEAPWIRE_WERROR "Treat compiler warnings as errors" OFF)
-set(HEAPWIRE_SANITIZE "" CACHE STRING "Sanitizers for the collector and the CLI, such as address,undefined")
+set(HEAPWIRE_SANITIZE "" CACHE STRING "Sanitizers for the collector, the CLI and the agent, such as address,undefined")
 set(HEAPWIRE_PROTOBUF_C_SOURCE "" CACHE PATH "With HEAPWIRE_AGENT_ONLY: protobuf-c's source, to compile for the target")
 
 if(WIN32 AND NOT HEAPWIRE_AGENT_ONLY)
@@ -47,7 +55,7 @@ else()
   target_compile_options(heapwire_options INTERFACE -Wall -Wextra -Wshadow $<$<BOOL:${HEAPWIRE_WERROR}>:-Werror>)
 endif()
 
-# The same for code on the workstation. The agent replaces malloc, so it cannot be built with a sanitizer.
+# The same for code on the workstation.
 add_library(heapwire_host_options INTERFACE)
 target_link_libraries(heapwire_host_options INTERFACE heapwire_options Threads::Threads)
 if(HEAPWIRE_SANITIZE)
@@ -65,10 +73,8 @@ endif()
 
 include(tools/dev/cmake/library.cmake)
 add_subdirectory(proto)
+include(tools/dev/cmake/agent_library.cmake)
 add_subdirectory(agent)
-if(WIN32)
-  add_subdirectory(agent/pix)
-endif()
 add_subdirectory(tools/launcher)
 if(NOT HEAPWIRE_AGENT_ONLY)
   add_subdirectory(schema)
@@ -80,11 +86,6 @@ endif()
 include(tools/dev/cmake/install.cmake)
 if(NOT WIN32)
   include(tools/dev/cmake/platforms.cmake)
-endif()
-
-# libc has the threads from glibc 2.34, and what is built before that needs no help.
-if(NOT WIN32 AND CMAKE_HAVE_LIBC_PTHREAD)
-  add_subdirectory(tools/old_glibc)
 endif()
 
 if(HEAPWIRE_TESTS AND HEAPWIRE_AGENT_ONLY)

@@ -1,4 +1,4 @@
-/* platform.h: what a port provides to the agent's core.
+/* platform.h: all that a port provides to the agent's core.
  *
  * Unless it says otherwise, any thread may call a function here, even inside an allocation hook or a signal handler. So
  * none may use the title's allocator, change errno, need much stack or be a cancellation point. */
@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The arguments of stack_capture(): `(struct caller){STACK_CALLER()}`, in the exported function itself. */
+/* The registers from which a stack walk starts: those of a hook's caller, as they will be when the hook returns. */
 struct caller {
     uintptr_t return_address, stack_pointer, frame_pointer;
 };
@@ -24,18 +24,16 @@ struct platform_local {
     bool is_failing;             /* It is recording a failed allocation. */
 };
 
-/* The port's inline part, for the recording path:
+/* The inline part, for the recording path. It comes from the port's folder, which the build puts on the include path.
  *
  *   struct platform_local *platform_local(void);
  *   uint64_t platform_counter(void);     The cycle counter, read no sooner than every earlier load.
  *   void platform_counter_fence(void);   Keeps later loads behind that read.
  *   void platform_prefetch_for_write(uintptr_t address);   A hint. Any address will do.
+ *   PLATFORM_CALLER()                    The fields of a struct caller. Use it in the exported hook itself, and finish
+ *                                        the walk before that hook's stack frame is gone: no tail call.
  *   PLATFORM_INLINE, PLATFORM_NOINLINE, PLATFORM_COLD, PLATFORM_LIKELY(condition) */
-#ifdef _WIN32
-#include "agent/windows/inline.h"
-#else
-#include "agent/linux/inline.h"
-#endif
+#include <platform_inline.h>
 
 /* Life cycle. Both may be called again and again. The first reads the settings and begins to record if they ask for it.
  * The second starts the sender, which is not safe from every place that the first is called from. */
@@ -48,9 +46,15 @@ int platform_start(const char *const *settings);
 /* False in a child that has the agent's memory, or a copy of it, but no sender. */
 bool platform_is_own_process(void);
 
-/* Memory that no hook sees. When the OS has no more, it comes from reserve_take(), and is then never unmapped. */
+/* Memory that no hook sees. When the OS has no more, it comes from emergency_take(), and is then never unmapped. */
 void *platform_map(size_t size_bytes); /* Zeroed pages, or NULL. */
 void platform_unmap(void *address, size_t size_bytes);
+/* As platform_map(), for memory that will all be used, at random. It is in huge pages where its size and the OS allow,
+ * and cannot be unmapped. */
+void *platform_map_table(size_t size_bytes);
+/* Gives the pages' memory back. They stay readable, and may read as zero from then on. */
+void platform_discard(void *pages, size_t size_bytes);
+bool platform_is_readable(uintptr_t address); /* Whether the 8 bytes there can be read without a fault. */
 
 /* Time. */
 uint64_t platform_now_ns(void);       /* Monotonic, and one clock for all threads. */
@@ -59,6 +63,7 @@ bool platform_counter_is_sound(void); /* Whether platform_counter() is steady an
 /* Sleeps while *word is `expected`, and may return early. */
 void platform_wait(atomic_uint *word, unsigned expected, uint64_t timeout_ns);
 void platform_wake(atomic_uint *word); /* Wakes all. */
+void platform_yield(void);             /* Lets other threads run for a moment. */
 
 /* Threads. */
 enum { PLATFORM_THREAD_NAME_BYTES = 64 };
@@ -69,9 +74,55 @@ struct platform_thread {
 };
 void platform_thread_adopt(struct platform_thread *thread); /* Describes the calling thread. */
 bool platform_thread_has_ended(const struct platform_thread *thread);
+uintptr_t platform_thread_token(void); /* Tells running threads apart. Not 0. */
+long platform_process_token(void); /* Changes when the caller's fellow threads vanish, as they do in a forked child. */
 
 /* Writes a whole line to the title's stderr. False if this thread cannot reach it. */
 bool platform_print(const char *line, size_t size_bytes);
+
+/* Loaded code, for the stack walk. None of it may take a lock of the loader's: the title may hold that in one thread
+ * while it waits for another thread that allocates. */
+void platform_modules_init(void); /* Once, before the others. This one may call the loader. */
+
+struct platform_module {
+    uint32_t number; /* From intern_module(), or 0 for code that is left out of stacks. */
+    uintptr_t load_bias;
+    uintptr_t entry;             /* The program's entry point, if that may lack an unwind table. */
+    const uint8_t *unwind_table; /* For platform_find_cfi(). */
+};
+
+/* The address must be on the caller's stack, which keeps its module loaded. Hold the lock of stack/lock.h. */
+enum platform_lookup { PLATFORM_IN_MODULE, PLATFORM_IN_NO_MODULE, PLATFORM_OUT_OF_MEMORY };
+enum platform_lookup platform_find_module(uintptr_t address, struct platform_module *out);
+const uint8_t *platform_unwind_table(uint32_t module_number);
+
+/* Reports and forgets each module that is gone. Hold the same lock. A quick check can take a module for another of the
+ * same layout that has replaced it, so it is enough only if nothing was loaded since the unload. */
+enum platform_check { PLATFORM_CHECK_QUICK, PLATFORM_CHECK_THOROUGH };
+void platform_modules_check(enum platform_check how, void (*unloaded)(uintptr_t start, uintptr_t end));
+bool platform_quick_check_is_cheap(void);
+
+/* The loader's code, at whose heap calls the walk checks for unloads. Empty in a port that is told of every unload. */
+extern uintptr_t platform_loader_start, platform_loader_end;
+
+static inline bool platform_is_loader(uintptr_t address)
+{
+    return address >= platform_loader_start && address < platform_loader_end;
+}
+
+/* Tells how the caller's registers are found from the instruction at that address. Fails if the table, which may be
+ * NULL, says nothing usable about it. */
+struct cfi;
+bool platform_find_cfi(struct cfi *cfi, const uint8_t *unwind_table, uintptr_t address);
+
+uintptr_t platform_fiber_start(void); /* The return address of a fiber's first function. */
+
+/* Whether a signal handler returns there, to code that no unwind table describes. If so, the second call steps from
+ * that stack frame's registers to the interrupted ones. */
+struct evaluator;
+struct registers;
+bool platform_is_signal_return(uintptr_t return_address);
+bool platform_leave_signal_frame(struct evaluator *evaluator, struct registers *registers);
 
 /* The rest is for the sender's thread alone. */
 
@@ -94,8 +145,19 @@ struct platform_memory {
 };
 bool platform_memory(struct platform_memory *out);
 
+/* The title's size beside that of the processes which it started, by which the collector tells a launcher from a
+ * title. What the OS will not say is 0. It may look through other processes, so ask only if the title started some. */
+struct platform_descendants {
+    uint64_t peak_resident_bytes;       /* Of the title itself. */
+    uint64_t child_peak_resident_bytes; /* Of the largest descendant, ended or not. */
+    uint32_t running_child_count;
+};
+
+struct platform_descendants platform_descendants(void);
+
 /* The one connection, which never blocks past a timeout. */
-const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms); /* NULL, or why it failed. */
+struct settings;
+const char *platform_connect(const struct settings *settings, unsigned timeout_ms); /* NULL, or why it failed. */
 ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms); /* A count, or -1 if broken. */
 ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms);    /* Likewise. */
 size_t platform_bytes_in_flight(void); /* Sent, but not yet at the peer. 0 if unknown. */

@@ -1,22 +1,22 @@
-#include "agent/reserve.h"
+#include "agent/base/emergency.h"
 
 #include "agent/platform.h"
 
-enum { RESERVE_BYTES = 8 << 20, LARGEST_PAGE_BYTES = 64 << 10 };
+enum { EMERGENCY_BYTES = 8 << 20, LARGEST_PAGE_BYTES = 64 << 10 };
 
 static _Atomic(char *) pages;
 static atomic_size_t used_bytes;
 
-void reserve_init(void)
+void emergency_init(void)
 {
-    if (!atomic_load(&pages)) atomic_store(&pages, platform_map(RESERVE_BYTES));
+    if (!atomic_load(&pages)) atomic_store(&pages, platform_map(EMERGENCY_BYTES));
 }
 
-void *reserve_take(size_t size_bytes)
+void *emergency_take(size_t size_bytes)
 {
     char *start = atomic_load(&pages);
     const struct platform_local *local = platform_local();
-    size_t limit_bytes = local->is_failing || local->is_agent ? RESERVE_BYTES : RESERVE_BYTES / 2;
+    size_t limit_bytes = local->is_failing || local->is_agent ? EMERGENCY_BYTES : EMERGENCY_BYTES / 2;
     if (!start || size_bytes > limit_bytes) return NULL;
     size_bytes = (size_bytes + LARGEST_PAGE_BYTES - 1) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES;
     size_t offset = atomic_load(&used_bytes);
@@ -25,8 +25,8 @@ void *reserve_take(size_t size_bytes)
     return NULL;
 }
 
-bool reserve_holds(const void *address)
+bool emergency_holds(const void *address)
 {
     const char *start = atomic_load(&pages);
-    return start && (uintptr_t)address - (uintptr_t)start < RESERVE_BYTES;
+    return start && (uintptr_t)address - (uintptr_t)start < EMERGENCY_BYTES;
 }

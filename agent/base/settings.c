@@ -1,9 +1,9 @@
-#include "agent/settings.h"
+#include "agent/base/settings.h"
 
 #include <stddef.h>
 #include <string.h>
 
-#include "agent/warning.h"
+#include "agent/base/warning.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -113,7 +113,7 @@ static bool parse_stack_depth(struct settings *s, const char *text)
 {
     uint64_t depth;
     if (!parse_number(text, 1, WIRE_MAX_STACK_DEPTH, &depth)) return false;
-    /* The mark of a cut stack is a frame too. */
+    /* The marker of a truncated stack counts as a stack frame too. */
     s->stack_depth = depth < WIRE_MAX_STACK_DEPTH ? (unsigned)depth : WIRE_MAX_STACK_DEPTH - 1;
     return true;
 }

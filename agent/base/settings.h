@@ -1,6 +1,6 @@
 /* settings.h: reads the agent's HEAPWIRE_* settings. Uses no allocator. */
-#ifndef HEAPWIRE_AGENT_SETTINGS_H
-#define HEAPWIRE_AGENT_SETTINGS_H
+#ifndef HEAPWIRE_AGENT_BASE_SETTINGS_H
+#define HEAPWIRE_AGENT_BASE_SETTINGS_H
 
 #include <stdbool.h>
 #include <stdint.h>

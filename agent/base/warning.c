@@ -1,7 +1,7 @@
-#include "agent/warning.h"
+#include "agent/base/warning.h"
 
+#include "agent/base/settings.h"
 #include "agent/platform.h"
-#include "agent/settings.h"
 
 enum { MAX_NOTICES = 32 };
 

@@ -1,6 +1,6 @@
 /* warning.h: what the agent says when something is wrong. Any thread may call these. */
-#ifndef HEAPWIRE_AGENT_WARNING_H
-#define HEAPWIRE_AGENT_WARNING_H
+#ifndef HEAPWIRE_AGENT_BASE_WARNING_H
+#define HEAPWIRE_AGENT_BASE_WARNING_H
 
 #include <stdbool.h>
 #include <stddef.h>

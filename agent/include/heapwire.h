@@ -9,6 +9,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The version of this header. The number is for #if: that of 1.2.3 is 10203. */
+#define HEAPWIRE_VERSION_MAJOR 0
+#define HEAPWIRE_VERSION_MINOR 1
+#define HEAPWIRE_VERSION_PATCH 0
+#define HEAPWIRE_VERSION_NUMBER (HEAPWIRE_VERSION_MAJOR * 10000 + HEAPWIRE_VERSION_MINOR * 100 + HEAPWIRE_VERSION_PATCH)
+
 #ifndef HEAPWIRE_DISABLE
 
 #ifndef HEAPWIRE_API

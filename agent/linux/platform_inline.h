@@ -1,11 +1,14 @@
-/* inline.h: the part of platform.h that lies on the recording path. Include platform.h instead. */
-#ifndef HEAPWIRE_AGENT_LINUX_INLINE_H
-#define HEAPWIRE_AGENT_LINUX_INLINE_H
+/* platform_inline.h: the part of platform.h that lies on the recording path. Include platform.h instead. */
+#ifndef HEAPWIRE_AGENT_LINUX_PLATFORM_INLINE_H
+#define HEAPWIRE_AGENT_LINUX_PLATFORM_INLINE_H
 
 #define PLATFORM_INLINE static inline __attribute__((always_inline))
 #define PLATFORM_NOINLINE __attribute__((noinline))
 #define PLATFORM_COLD __attribute__((cold, noinline))
 #define PLATFORM_LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+#define PLATFORM_CALLER()                                                                                              \
+    (uintptr_t) __builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), *(uintptr_t *)__builtin_frame_address(0)
 
 /* Any other model may call malloc on a thread's first access. */
 #define LINUX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))

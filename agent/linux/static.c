@@ -2,11 +2,11 @@
  * or one with its own malloc. If libheapwire.so is in the process too, that one records, and gets the API's calls. */
 #include <dlfcn.h>
 
-#include "agent/api.h"
-#include "agent/linux/linux.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/linux/process/variant.h"
+#include "agent/record/api.h"
 
-const unsigned linux_variant_kinds = KIND_CUSTOM;
+const unsigned variant_kinds = KIND_CUSTOM;
 
 static void *look_up(const char *name)
 {
@@ -16,48 +16,43 @@ static void *look_up(const char *name)
     return address;
 }
 
-bool linux_variant_is_ready(void)
+bool variant_is_ready(void)
 {
     return true;
 }
 
-bool linux_variant_defers(void)
+bool variant_defers(void)
 {
     const struct api *const *shared = look_up("heapwire_shared_agent");
     if (shared) api_hand_over(*shared);
     return shared != NULL;
 }
 
-void linux_variant_configure(const char *const *environment)
+void variant_configure(const char *const *environment)
 {
     (void)environment;
 }
 
-void linux_variant_begin(const struct settings *settings)
+void variant_begin(const struct settings *settings)
 {
     static const char text[] = "heap and virtual memory calls are not recorded, because libheapwire.a sees only what "
                                "the title reports: link libheapwire.so instead, or use heapwire run";
     /* A capture of only such kinds has a notice. One of all kinds just leaves them out, unless they were asked for. */
-    bool asked = settings->kinds_given && (settings->kinds & ~linux_variant_kinds);
+    bool asked = settings->kinds_given && (settings->kinds & ~variant_kinds);
     warning_add_notice(asked ? KIND_ALL : KIND_HEAP | KIND_VIRTUAL, text);
 }
 
-void linux_variant_before_sender(void)
+void variant_before_sender(void)
 {
-}
-
-bool linux_variant_hooks_other_malloc(void)
-{
-    return false;
 }
 
 /* If this copy is in a plugin, the sender's code must outlast the plugin's dlclose(). dlopen() is looked up, as naming
  * it would make the linker warn about static executables. */
-void linux_variant_launch(void)
+void variant_launch(void)
 {
     __typeof__(&dlopen) open_library = (__typeof__(&dlopen))look_up("dlopen");
     Dl_info own;
-    if (open_library && dladdr(&linux_variant_kinds, &own))
+    if (open_library && dladdr(&variant_kinds, &own))
         open_library(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     while (dlerror()) continue;
 }

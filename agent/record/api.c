@@ -1,10 +1,10 @@
-#include "agent/api.h"
+#include "agent/record/api.h"
 
 #include <string.h>
 
 #include "agent/include/heapwire.h"
-#include "agent/names.h"
-#include "agent/tags.h"
+#include "agent/record/names.h"
+#include "agent/record/tags.h"
 
 static _Atomic(const struct api *) target; /* NULL until it is known which copy records. */
 
@@ -40,9 +40,9 @@ static void own_mark(const char *name)
     if (record_wants(KIND_ALL)) record_mark(name, strnlen(name, WIRE_MAX_NAME_BYTES));
 }
 
-static void own_frame(void)
+static void own_game_frame(void)
 {
-    if (record_wants(KIND_ALL)) record_frame();
+    if (record_wants(KIND_ALL)) record_game_frame();
 }
 
 static void own_alloc_failed(uint16_t allocator, uint64_t size_bytes, const struct caller *caller)
@@ -50,14 +50,14 @@ static void own_alloc_failed(uint16_t allocator, uint64_t size_bytes, const stru
     if (record_wants(KIND_CUSTOM)) record_failure(FAILED_IN(CUSTOM), allocator, size_bytes, caller);
 }
 
-const struct api api_own = {sizeof api_own, own_custom, names_set, own_mark,        own_frame,
+const struct api api_own = {sizeof api_own, own_custom, names_set, own_mark,        own_game_frame,
                             platform_start, tags_push,  tags_pop,  own_alloc_failed};
 
 /* `caller` lives in the frame of the exported function, which rules out a tail call. */
 #define RECORD_CUSTOM(kind, allocator, address, size, user_data)                                                       \
     do {                                                                                                               \
         if (!record_wants(KIND_CUSTOM)) break;                                                                         \
-        struct caller caller = {STACK_CALLER()};                                                                       \
+        struct caller caller = {PLATFORM_CALLER()};                                                                    \
         api()->custom(kind, allocator, (uintptr_t)(address), size, user_data, &caller);                                \
     } while (0)
 
@@ -79,7 +79,7 @@ void heapwire_free_all(uint16_t allocator)
 void heapwire_alloc_failed(uint16_t allocator, size_t size)
 {
     if (!record_wants(KIND_CUSTOM)) return;
-    struct caller caller = {STACK_CALLER()};
+    struct caller caller = {PLATFORM_CALLER()};
     api()->alloc_failed(allocator, size, &caller);
 }
 
@@ -105,7 +105,7 @@ void heapwire_mark(const char *name)
 
 void heapwire_frame(void)
 {
-    if (record_wants(KIND_ALL)) api()->frame();
+    if (record_wants(KIND_ALL)) api()->game_frame();
 }
 
 int heapwire_start(const char *const *settings)

@@ -1,8 +1,8 @@
 /* api.h: lets one copy of the agent hand the title's API calls to another, so that a process has one session. */
-#ifndef HEAPWIRE_AGENT_API_H
-#define HEAPWIRE_AGENT_API_H
+#ifndef HEAPWIRE_AGENT_RECORD_API_H
+#define HEAPWIRE_AGENT_RECORD_API_H
 
-#include "agent/record.h"
+#include "agent/record/record.h"
 
 /* The two copies can be of different releases, so entries are only ever added, and `size_bytes` tells which exist. */
 struct api {
@@ -11,7 +11,7 @@ struct api {
                    const struct caller *caller);
     void (*name_allocator)(uint16_t allocator, const char *name);
     void (*mark)(const char *name);
-    void (*frame)(void);
+    void (*game_frame)(void);
     int (*start)(const char *const *settings);
     void (*push_tag)(const char *name);
     void (*pop_tag)(void);

@@ -1,7 +1,7 @@
-#include "agent/buffer.h"
+#include "agent/record/buffer.h"
 
-#include "agent/clock.h"
-#include "agent/reserve.h"
+#include "agent/base/clock.h"
+#include "agent/base/emergency.h"
 
 _Static_assert(sizeof(struct chunk) == CHUNK_BYTES, "a chunk is whole pages");
 
@@ -13,7 +13,7 @@ enum {
     /* Past the limit, for marks and for signal handlers, which must not wait. */
     OVERDRAFT_CHUNKS = 64,
     /* How much further the buffer grows once the OS has refused it memory. */
-    RESERVE_CHUNKS = 32,
+    EMERGENCY_CHUNKS = 32,
     /* The list of spares is named by its first chunk's page and a count of changes, so that a stale swap fails. */
     PAGE_BITS = 12,
     CHANGE_BITS = 24,
@@ -63,10 +63,10 @@ struct chunk *buffer_first_chunk(void)
     struct chunk *chunk = platform_map(2 * sizeof *chunk); /* One alone would waste half of a 64 KiB page. */
     if (!chunk) buffer_blame_memory();
     if (chunk) buffer_keep_spare(chunk + 1);
-    /* From here on, threads wait for the chunks that there are. Otherwise events would be lost with the reserve spent.
-     */
-    unsigned limit_chunks = atomic_load(&buffer.filled_chunks) + RESERVE_CHUNKS;
-    if (reserve_holds(chunk) && limit_chunks < buffer.limit_chunks) buffer.limit_chunks = limit_chunks;
+    /* Once the OS has no memory left, threads wait for the chunks that there are. Otherwise the emergency pages would
+     * run out, and events be lost. */
+    unsigned limit_chunks = atomic_load(&buffer.filled_chunks) + EMERGENCY_CHUNKS;
+    if (emergency_holds(chunk) && limit_chunks < buffer.limit_chunks) buffer.limit_chunks = limit_chunks;
     return chunk;
 }
 
@@ -86,11 +86,30 @@ void buffer_keep_spare(struct chunk *chunk)
     } while (!atomic_compare_exchange_weak(&buffer.spares, &spares, changed(spares, (uintptr_t)chunk >> PAGE_BITS)));
 }
 
-void buffer_give_back(struct chunk *filled)
+static void give_back(struct chunk *filled)
 {
     buffer_keep_spare(filled);
     unsigned count = atomic_load(&buffer.filled_chunks); /* It can be 0 after buffer_grow(). */
     while (count && !atomic_compare_exchange_weak(&buffer.filled_chunks, &count, count - 1)) continue;
+}
+
+const struct slot *buffer_visible_end(const struct lane *lane, const struct chunk *chunk)
+{
+    bool is_last = (uintptr_t)lane->visible - (uintptr_t)chunk->slots <= sizeof chunk->slots;
+    return is_last ? lane->visible : chunk->end;
+}
+
+const struct slot *buffer_next_span(struct lane *lane)
+{
+    const struct slot *end = buffer_visible_end(lane, lane->read_chunk);
+    while (lane->read == end && end != lane->visible) {
+        struct chunk *done = lane->read_chunk;
+        lane->read_chunk = done->next;
+        lane->read = done->next->slots;
+        give_back(done);
+        end = buffer_visible_end(lane, lane->read_chunk);
+    }
+    return end;
 }
 
 void buffer_grow(void)

@@ -1,4 +1,4 @@
-#include "agent/names.h"
+#include "agent/record/names.h"
 
 #include <string.h>
 

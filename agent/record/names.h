@@ -1,6 +1,6 @@
 /* names.h: the names that the title gave its allocators. They outlast captures. Any thread may call these. */
-#ifndef HEAPWIRE_AGENT_NAMES_H
-#define HEAPWIRE_AGENT_NAMES_H
+#ifndef HEAPWIRE_AGENT_RECORD_NAMES_H
+#define HEAPWIRE_AGENT_RECORD_NAMES_H
 
 #include <stddef.h>
 #include <stdint.h>

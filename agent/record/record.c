@@ -1,4 +1,4 @@
-#include "agent/record.h"
+#include "agent/record/record.h"
 
 #include <string.h>
 
@@ -9,15 +9,15 @@ static atomic_uint first_kinds = KIND_ALL;
 atomic_uint *record_kinds = &first_kinds;
 bool record_free_stacks = true, record_free_sizes;
 
-static _Atomic uint64_t frame_count;
+static _Atomic uint64_t game_frame_count;
 
 void record_switch(unsigned kinds)
 {
-    if (kinds) atomic_store(&frame_count, 0);
+    if (kinds) atomic_store(&game_frame_count, 0);
     atomic_store(record_kinds, kinds);
 }
 
-static struct lane *claim_lane(unsigned kinds)
+static struct lane *take_lane(unsigned kinds)
 {
     platform_prepare();
     if (!record_wants(kinds)) return NULL;
@@ -56,7 +56,7 @@ static bool make_room(struct lane *lane, unsigned slot_count)
         /* A nested call must not wait for the sender, which the call around it may be holding up. */
         uint64_t waited_ns = lane == platform_local()->lane ? buffer_wait_for_room() : 0;
         if ((buffer_is_dropping() && !waited_ns) || !next_chunk(lane)) return false;
-        if (waited_ns) record_put(lane, clock_ticks(), (struct event){.kind = EVENT(WAIT), .size_bytes = waited_ns});
+        if (waited_ns) buffer_put(lane, clock_ticks(), (struct event){.kind = EVENT(WAIT), .size_bytes = waited_ns});
         if (buffer_is_dropping()) return false;
     }
     lane->limit = lane->chunk->slots + CHUNK_SLOTS;
@@ -65,7 +65,7 @@ static bool make_room(struct lane *lane, unsigned slot_count)
 
 struct lane *record_open_slowly(unsigned kinds, unsigned slot_count)
 {
-    struct lane *lane = claim_lane(kinds);
+    struct lane *lane = take_lane(kinds);
     if (!lane || make_room(lane, slot_count)) return lane;
     record_close(lane);
     return NULL;
@@ -76,9 +76,9 @@ void record_lose(unsigned kinds, unsigned event_count)
     if (record_wants(kinds)) buffer_lose(event_count);
 }
 
-static struct lane *open_for_moment(unsigned slot_count)
+static struct lane *open_even_when_dropping(unsigned slot_count)
 {
-    struct lane *lane = claim_lane(KIND_ALL);
+    struct lane *lane = take_lane(KIND_ALL);
     if (lane && !has_room(lane, slot_count)) {
         /* A title that records nothing else must still be held to the buffer's limit. */
         bool made = !platform_local()->is_agent && make_room(lane, slot_count);
@@ -96,10 +96,10 @@ void record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t 
     struct platform_local *local = platform_local();
     bool was_failing = local->is_failing;
     local->is_failing = true;
-    struct lane *lane = open_for_moment(2);
+    struct lane *lane = open_even_when_dropping(2);
     if (lane) {
         struct event event = {EVENT(ALLOC_FAILED), record_stack(lane, *caller), 0, size_bytes, 2, {allocator, key}};
-        record_put(lane, clock_ticks(), event);
+        buffer_put(lane, clock_ticks(), event);
         record_close(lane);
     }
     local->is_failing = was_failing;
@@ -109,7 +109,7 @@ void record_mark(const char *name, size_t size_bytes)
 {
     if (size_bytes > WIRE_MAX_NAME_BYTES) size_bytes = WIRE_MAX_NAME_BYTES;
     unsigned more = (unsigned)(size_bytes + SLOT_PAYLOAD_BYTES - 1) / SLOT_PAYLOAD_BYTES;
-    struct lane *lane = open_for_moment(1 + more);
+    struct lane *lane = open_even_when_dropping(1 + more);
     if (!lane) return;
 
     uint64_t ticks = clock_ticks();
@@ -124,12 +124,12 @@ void record_mark(const char *name, size_t size_bytes)
     record_close(lane);
 }
 
-void record_frame(void)
+void record_game_frame(void)
 {
-    struct lane *lane = open_for_moment(1);
-    uint64_t number = atomic_fetch_add(&frame_count, 1);
+    struct lane *lane = open_even_when_dropping(1);
+    uint64_t number = atomic_fetch_add(&game_frame_count, 1);
     if (!lane) return;
-    record_put(lane, clock_ticks(), (struct event){.kind = EVENT(FRAME), .size_bytes = number});
+    buffer_put(lane, clock_ticks(), (struct event){.kind = EVENT(FRAME), .size_bytes = number});
     record_close(lane);
 }
 

@@ -6,15 +6,16 @@
  *
  * A call that gives up memory but can fail must be stamped before and published after. It takes a hold in between,
  * which keeps the sender from passing the stamp. Nothing here changes errno. */
-#ifndef HEAPWIRE_AGENT_RECORD_H
-#define HEAPWIRE_AGENT_RECORD_H
+#ifndef HEAPWIRE_AGENT_RECORD_RECORD_H
+#define HEAPWIRE_AGENT_RECORD_RECORD_H
 
-#include "agent/clock.h"
-#include "agent/settings.h"
+#include "agent/base/clock.h"
+#include "agent/base/settings.h"
+#include "agent/record/threads.h"
 #include "agent/stack/stack.h"
-#include "agent/threads.h"
 #include "heapwire.pb-c.h"
 
+#define CALLER ((struct caller){PLATFORM_CALLER()})
 #define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
 
 /* The kinds being captured. All are on until platform_prepare() has run, so that the first call finds its way there.
@@ -57,37 +58,10 @@ PLATFORM_INLINE uint32_t record_free_stack(struct lane *lane, struct caller call
     return PLATFORM_LIKELY(record_free_stacks) ? record_stack(lane, caller) : 0;
 }
 
-/* An event with extras takes two slots. */
-struct event {
-    unsigned kind;
-    uint32_t stack;
-    uint64_t address, size_bytes;
-    unsigned extra_count;
-    uint64_t extras[SLOT_EXTRAS];
-};
-
 /* A size of 0 is one that is not known. */
 PLATFORM_INLINE struct event record_sized_heap_free(uintptr_t address, uint64_t size_bytes)
 {
     return (struct event){.kind = EVENT(HEAP_FREE), .address = address, .extra_count = 1, .extras = {size_bytes}};
-}
-
-PLATFORM_INLINE void record_put(struct lane *lane, uint64_t ticks, struct event event)
-{
-    struct slot *slot = atomic_load_explicit(&lane->cursor, memory_order_relaxed);
-    /* The sender read this memory last, on another core. */
-    platform_prefetch_for_write((uintptr_t)slot + 8 * sizeof *slot);
-    slot->ticks = ticks;
-    slot->address = event.address;
-    slot->size_bytes = event.size_bytes;
-    slot->stack = event.stack;
-    slot->kind = (uint16_t)(event.kind | event.extra_count << WIRE_KIND_BITS);
-    slot->more = event.extra_count != 0;
-    if (event.extra_count) {
-        (++slot)->ticks = ticks;
-        for (int i = 0; i < SLOT_EXTRAS; i++) slot->extras[i] = event.extras[i];
-    }
-    atomic_store_explicit(&lane->cursor, slot + 1, memory_order_release);
 }
 
 PLATFORM_INLINE void record_close(struct lane *lane)
@@ -130,7 +104,7 @@ PLATFORM_INLINE struct attempt record_begin_attempt(unsigned kinds, struct calle
 PLATFORM_INLINE void record_end_attempt(unsigned kinds, const struct attempt *attempt, bool succeeded)
 {
     if (attempt->lane) {
-        if (succeeded) record_put(attempt->lane, attempt->ticks, attempt->event);
+        if (succeeded) buffer_put(attempt->lane, attempt->ticks, attempt->event);
         record_release(attempt->lane);
     } else if (succeeded) {
         record_lose(kinds, 1);
@@ -149,7 +123,7 @@ PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct e
      * title does next. */
     uint64_t ticks = clock_ticks();
     event.stack = event.kind & 1 ? record_free_stack(lane, caller) : record_stack(lane, caller);
-    record_put(lane, ticks, event);
+    buffer_put(lane, ticks, event);
     record_close(lane);
 }
 
@@ -160,7 +134,25 @@ PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct e
 PLATFORM_COLD void record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t size_bytes,
                                   const struct caller *caller);
 void record_mark(const char *name, size_t size_bytes);
-void record_frame(void);
+void record_game_frame(void);
+
+/* An allocator may answer a request for nothing with NULL. */
+PLATFORM_INLINE void record_heap_failure(size_t size_bytes, struct caller caller)
+{
+    if (size_bytes)
+        record_failure(FAILED_IN(HEAP), 0, size_bytes,
+                       &(struct caller){caller.return_address, caller.stack_pointer, caller.frame_pointer});
+}
+
+/* A block of NULL is a failure. */
+PLATFORM_INLINE void record_heap_alloc(const void *block, size_t size_bytes, struct caller caller)
+{
+    struct event event = {.kind = EVENT(HEAP_ALLOC), .address = (uintptr_t)block, .size_bytes = size_bytes};
+    if (PLATFORM_LIKELY(block))
+        record_event(KIND_HEAP, caller, event);
+    else
+        record_heap_failure(size_bytes, caller);
+}
 
 /* Begins to capture these kinds, or with 0 ends it. */
 void record_switch(unsigned kinds);

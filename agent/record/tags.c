@@ -1,12 +1,12 @@
 /* Titles push tags whether or not the agent runs, and so with no fork handler to free a lock in a child. Tags are
  * therefore found and added without one, in a trie of their hashes. */
-#include "agent/tags.h"
+#include "agent/record/tags.h"
 
 #include <string.h>
 
-#include "agent/record.h"
+#include "agent/base/warning.h"
+#include "agent/record/record.h"
 #include "agent/stack/table.h"
-#include "agent/warning.h"
 #include "proto/wire/wire.h"
 
 enum { ROOT_BITS = 12, BRANCH_BITS = 2, PAGE_BYTES = 64 << 10 };

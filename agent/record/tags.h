@@ -1,7 +1,7 @@
 /* tags.h: what each thread says that it allocates for. Tags outlast captures, and so does a thread's place among them.
  * Any thread may call these, even in a signal handler or a forked child. */
-#ifndef HEAPWIRE_AGENT_TAGS_H
-#define HEAPWIRE_AGENT_TAGS_H
+#ifndef HEAPWIRE_AGENT_RECORD_TAGS_H
+#define HEAPWIRE_AGENT_RECORD_TAGS_H
 
 #include "agent/stack/stack.h"
 

@@ -1,4 +1,4 @@
-#include "agent/threads.h"
+#include "agent/record/threads.h"
 
 #include <string.h>
 
@@ -36,12 +36,12 @@ static void *create_with_lane(size_t size_bytes)
     return lane;
 }
 
-static struct thread *claim_record(void)
+static struct thread *take_record(void)
 {
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         enum thread_state spare = THREAD_SPARE;
         if (atomic_load(&thread->state) == spare &&
-            atomic_compare_exchange_strong(&thread->state, &spare, THREAD_CLAIMED))
+            atomic_compare_exchange_strong(&thread->state, &spare, THREAD_TAKEN))
             return thread;
     }
     struct thread *thread = create_with_lane(sizeof *thread);
@@ -54,7 +54,7 @@ static struct thread *claim_record(void)
 
 struct thread *threads_attach(void)
 {
-    struct thread *thread = claim_record();
+    struct thread *thread = take_record();
     if (!thread) return NULL;
     thread->id = atomic_fetch_add(&last_id, 1) + 1;
     atomic_fetch_add(&thread->name_version, 1);

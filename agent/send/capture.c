@@ -1,13 +1,13 @@
-#include "agent/capture.h"
+#include "agent/send/capture.h"
 
-#include "agent/definitions.h"
-#include "agent/drain.h"
-#include "agent/encode.h"
-#include "agent/family.h"
-#include "agent/link.h"
-#include "agent/record.h"
-#include "agent/samples.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/platform.h"
+#include "agent/record/record.h"
+#include "agent/send/definitions.h"
+#include "agent/send/drain.h"
+#include "agent/send/link.h"
+#include "agent/send/memory_samples.h"
+#include "proto/wire/end_cause.h"
 
 #define COUNTER_CHECK_NS NS_PER_S
 #define GAP_REPORT_NS NS_PER_S
@@ -23,7 +23,7 @@ void capture_begin(unsigned kinds)
 {
     struct moment now = clock_now();
     struct loss stale;
-    drain_discard(UINT64_MAX);
+    drain_discard();
     buffer_take_loss(&stale);
     capture.kinds = kinds;
     capture.line = timeline_begin(now);
@@ -31,7 +31,7 @@ void capture_begin(unsigned kinds)
     capture.counter_checked_os_ns = capture.gap_sent_os_ns = now.os_ns;
     capture.sent_notice_count = 0;
     definitions_restart();
-    samples_take(0);
+    memory_samples_take(0);
     record_switch(kinds);
 }
 
@@ -39,7 +39,7 @@ void capture_announce(Heapwire__CaptureBegin *begin)
 {
     begin->kinds = capture.kinds;
     LINK_SEND(BEGIN, begin, begin);
-    samples_send();
+    memory_samples_send();
 }
 
 static void send_notices(void)
@@ -69,7 +69,7 @@ static uint64_t send_gap(void)
     gap.from_ns = since_start_ns(loss.from_os_ns);
     gap.to_ns = since_start_ns(loss.to_os_ns) + 1;
     gap.event_count = loss.event_count;
-    gap.cause = loss.out_of_memory ? "out_of_memory" : "buffer_full";
+    gap.cause = end_cause_name(loss.out_of_memory ? END_OUT_OF_MEMORY : END_BUFFER_FULL);
     WARN("events were dropped, because ",
          loss.out_of_memory ? "the agent ran out of memory" : "the collector or the link is too slow for the title");
     LINK_SEND(GAP, gap, &gap);
@@ -93,36 +93,12 @@ static struct moment checked_now(void)
     return now;
 }
 
-/* Sends one message of events from before `until_ticks`, and returns whether more of them are ready. */
-static bool send_events(uint64_t until_ticks)
-{
-    struct moment now = checked_now();
-    uint64_t watermark = drain_survey(now.ticks, now.os_ns);
-    if (watermark > until_ticks) watermark = until_ticks;
-    if (watermark < capture.line.anchor_ticks) return false;
-
-    uint64_t cut_ticks = drain_cut(capture.line.anchor_ticks, watermark, ENCODE_SLOTS);
-    Heapwire__Events events;
-    timeline_aim(&capture.line, now);
-    if (!encode_events(&capture.line, cut_ticks, &events)) {
-        /* Only a broken clock stamps so many events alike. Those that are left go into the next message. */
-        clock_distrust(now.ticks);
-        watermark = UINT64_MAX;
-    }
-    timeline_advance(&capture.line, cut_ticks);
-    buffer_let_threads_on();
-
-    definitions_send();
-    if (events.n_runs) LINK_SEND(EVENTS, events, &events);
-    return cut_ticks < watermark;
-}
-
 bool capture_pump(void)
 {
-    bool more = send_events(UINT64_MAX);
+    bool more = drain_events(&capture.line, checked_now(), UINT64_MAX);
     send_notices();
     if (!buffer_is_dropping() || platform_now_ns() - capture.gap_sent_os_ns > GAP_REPORT_NS) send_gap();
-    samples_pump(since_start_ns(platform_now_ns()));
+    memory_samples_pump(since_start_ns(platform_now_ns()));
     drain_reap_threads();
     return more;
 }
@@ -131,7 +107,7 @@ static void send_events_up_to_now(void)
 {
     uint64_t end_ticks = checked_now().ticks + 1;
     while (link_is_open()) {
-        if (send_events(end_ticks)) continue;
+        if (drain_events(&capture.line, checked_now(), end_ticks)) continue;
         if (capture.line.anchor_ticks >= end_ticks) break;
         buffer_sleep(NS_PER_MS); /* Until the calls that were under way have ended. */
     }
@@ -148,21 +124,21 @@ void capture_say_goodbye(Heapwire__Goodbye *goodbye)
 {
     uint64_t offset = atomic_load(&clock_os_offset);
     send_events_up_to_now();
-    /* Events that a wrong counter stamped into the future show in one more survey, and lie in the past after it. */
+    /* Events that a wrong counter stamped into the future show in one more look, and lie in the past after it. */
     struct moment now = checked_now();
-    drain_survey(now.ticks, now.os_ns);
+    drain_find_watermark(now);
     if (atomic_load(&clock_os_offset) != offset) send_events_up_to_now();
 
-    samples_take(since_start_ns(now.os_ns));
+    memory_samples_take(since_start_ns(now.os_ns));
     send_notices();
-    samples_send();
+    memory_samples_send();
     uint64_t gap_end_ns = send_gap(), end_ns = (uint64_t)capture.line.floor_ns;
     goodbye->time_ns = gap_end_ns > end_ns ? gap_end_ns : end_ns;
     if (goodbye->unrecorded_child_count && goodbye->cause != HEAPWIRE__GOODBYE__CAUSE__CAUSE_CONFINED) {
-        struct family family = platform_family();
-        goodbye->peak_resident_bytes = family.peak_resident_bytes;
-        goodbye->child_peak_resident_bytes = family.child_peak_resident_bytes;
-        goodbye->running_child_count = family.running_child_count;
+        struct platform_descendants descendants = platform_descendants();
+        goodbye->peak_resident_bytes = descendants.peak_resident_bytes;
+        goodbye->child_peak_resident_bytes = descendants.child_peak_resident_bytes;
+        goodbye->running_child_count = descendants.running_child_count;
     }
     LINK_SEND(GOODBYE, goodbye, goodbye);
 }
@@ -184,5 +160,5 @@ void capture_end(void)
 {
     record_switch(0);
     capture.kinds = 0;
-    drain_discard(UINT64_MAX);
+    drain_discard();
 }

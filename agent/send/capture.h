@@ -1,8 +1,8 @@
 /* capture.h: one capture, from switching the hooks on to its goodbye. For the sender's thread, once there is one. */
-#ifndef HEAPWIRE_AGENT_CAPTURE_H
-#define HEAPWIRE_AGENT_CAPTURE_H
+#ifndef HEAPWIRE_AGENT_SEND_CAPTURE_H
+#define HEAPWIRE_AGENT_SEND_CAPTURE_H
 
-#include "agent/settings.h"
+#include "agent/base/settings.h"
 #include "heapwire.pb-c.h"
 
 /* Threads record from here on. It needs no link, so that nothing is missed while the first connection is made. */

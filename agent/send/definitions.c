@@ -1,12 +1,12 @@
-#include "agent/definitions.h"
+#include "agent/send/definitions.h"
 
 #include <string.h>
 
-#include "agent/link.h"
-#include "agent/names.h"
+#include "agent/record/names.h"
+#include "agent/record/tags.h"
+#include "agent/record/threads.h"
+#include "agent/send/link.h"
 #include "agent/stack/stack.h"
-#include "agent/tags.h"
-#include "agent/threads.h"
 
 enum { MAX_ROWS = 16 << 10, MAX_RECORDS = 64, MAX_TAGS = 512 };
 

@@ -1,6 +1,6 @@
 /* definitions.h: sends the modules, stacks, threads and names that a capture has not sent yet. For the sender. */
-#ifndef HEAPWIRE_AGENT_DEFINITIONS_H
-#define HEAPWIRE_AGENT_DEFINITIONS_H
+#ifndef HEAPWIRE_AGENT_SEND_DEFINITIONS_H
+#define HEAPWIRE_AGENT_SEND_DEFINITIONS_H
 
 /* Forgets what was sent, for a new capture. */
 void definitions_restart(void);

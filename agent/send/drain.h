@@ -1,21 +1,19 @@
-/* drain.h: the sender's end of the lanes. It finds the time up to which all threads' events are at hand. */
-#ifndef HEAPWIRE_AGENT_DRAIN_H
-#define HEAPWIRE_AGENT_DRAIN_H
+/* drain.h: empties the threads' lanes into messages, in the order of time. For the sender's thread.
+ *
+ * The watermark is the time up to which all threads' events are at hand: now, or the oldest hold. Only what lies below
+ * it is sent, so each message is wholly earlier than the next. */
+#ifndef HEAPWIRE_AGENT_SEND_DRAIN_H
+#define HEAPWIRE_AGENT_SEND_DRAIN_H
 
-#include "agent/threads.h"
+#include "agent/send/timeline.h"
 
-/* Makes visible what has been published, and returns the watermark: `now_ticks`, or the oldest hold. `now_ticks` must
- * have been read before the call. */
-uint64_t drain_survey(uint64_t now_ticks, uint64_t now_os_ns);
+/* Sends one message of events from before `until_ticks`, and returns whether more of them are ready. `now` is fresh. */
+bool drain_events(struct timeline *line, struct moment now, uint64_t until_ticks);
 
-/* A time in (from_ticks, to_ticks], before which at most that many slots are visible if there is any such time. */
-uint64_t drain_cut(uint64_t from_ticks, uint64_t to_ticks, size_t max_slots);
+/* Makes visible what the threads have published, and returns the watermark. It also notices a wrong cycle counter. */
+uint64_t drain_find_watermark(struct moment now);
 
-/* The lane's next visible slots that lie in one chunk: returns their end. To consume some, advance lane->read. */
-const struct slot *drain_span(struct lane *lane);
-
-/* Throws away the events before that time. */
-void drain_discard(uint64_t before_ticks);
+void drain_discard(void); /* Throws away what has been published. */
 
 /* Passes on the records of threads that have ended and whose events and name have been sent. */
 void drain_reap_threads(void);

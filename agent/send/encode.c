@@ -1,23 +1,23 @@
-#include "agent/encode.h"
+#include "agent/send/encode.h"
 
 #include <string.h>
 
-#include "agent/drain.h"
-#include "agent/record.h"
+#include "agent/record/record.h"
+#include "agent/send/link.h"
 #include "proto/wire/varint.h"
 
 enum {
-    MAX_SLOTS = ENCODE_SLOTS + 2 * CHUNK_SLOTS,
-    COLUMN_BYTES = (MAX_SLOTS + 1) * VARINT_MAX_BYTES,
+    COLUMN_BYTES = (ENCODE_MAX_SLOTS + 1) * VARINT_MAX_BYTES,
     HEAP_ALIGNMENT_BITS = 4,
 };
 
 /* Large, but only the first few pages of each part are ever touched. */
 static struct space {
-    uint8_t kinds[MAX_SLOTS], times[COLUMN_BYTES], stacks[COLUMN_BYTES], addresses[COLUMN_BYTES], sizes[COLUMN_BYTES];
-    uint8_t extras[2 * COLUMN_BYTES], text[MAX_SLOTS * SLOT_PAYLOAD_BYTES], scratch[COLUMN_BYTES];
-    ProtobufCBinaryData texts[MAX_SLOTS];
-    Heapwire__EventRun runs[MAX_SLOTS], *run_list[MAX_SLOTS];
+    uint8_t kinds[ENCODE_MAX_SLOTS], times[COLUMN_BYTES], stacks[COLUMN_BYTES], addresses[COLUMN_BYTES],
+        sizes[COLUMN_BYTES];
+    uint8_t extras[2 * COLUMN_BYTES], text[ENCODE_MAX_SLOTS * SLOT_PAYLOAD_BYTES], scratch[COLUMN_BYTES];
+    ProtobufCBinaryData texts[ENCODE_MAX_SLOTS];
+    Heapwire__EventRun runs[ENCODE_MAX_SLOTS], *run_list[ENCODE_MAX_SLOTS];
 } * space;
 
 /* Where each column goes on. The runs of a message lie end to end. */
@@ -26,10 +26,10 @@ struct columns {
     ProtobufCBinaryData *texts;
 };
 
-struct encoder {
+static struct encoder {
     struct timeline line;
     uint64_t before_ticks;
-    size_t slot_count;
+    size_t run_count;
     struct columns at, run_start;
 
     /* Of the run. */
@@ -37,12 +37,32 @@ struct encoder {
     uint64_t last_address;
     uint32_t last_stacks[2];
     unsigned shift;
-};
+} encoder;
 
 bool encode_init(void)
 {
     if (!space) space = platform_map(sizeof *space);
     return space != NULL;
+}
+
+static void begin_run(struct encoder *e)
+{
+    e->run_start = e->at;
+    e->last_ns = 0;
+    e->floor_ns = e->line.floor_ns;
+    e->last_address = e->last_stacks[0] = e->last_stacks[1] = 0;
+    e->shift = HEAP_ALIGNMENT_BITS;
+}
+
+void encode_begin(const struct timeline *line, uint64_t before_ticks)
+{
+    encoder = (struct encoder){
+        .line = *line,
+        .before_ticks = before_ticks,
+        .at = {space->kinds, space->times, space->stacks, space->addresses, space->sizes, space->extras, space->text,
+               space->texts},
+    };
+    begin_run(&encoder);
 }
 
 /* Each run bets on aligned addresses, which spares it a first pass. This recodes the column when the bet is lost. */
@@ -71,8 +91,9 @@ static void encode_more(struct encoder *e, const struct slot *slot)
 
 /* The sender spends its time here. It works on copies, which the stores through byte pointers cannot be taken to
  * change, and has no branch that depends on whether an event is an allocation or a free. */
-static void encode_span(struct encoder *e, struct lane *lane, const struct slot *end)
+void encode_span(struct lane *lane, const struct slot *end)
 {
+    struct encoder *e = &encoder;
     const struct slot *slot = lane->read;
     uint64_t last_ticks = lane->read_ticks;
     const struct timeline line = e->line;
@@ -125,29 +146,6 @@ static void encode_span(struct encoder *e, struct lane *lane, const struct slot 
     lane->read_ticks = last_ticks;
 }
 
-/* Returns false if the message is full. */
-static bool encode_thread(struct encoder *e, struct thread *thread)
-{
-    for (;;) {
-        struct lane *oldest = NULL;
-        const struct slot *end = NULL;
-        bool interleaved = false;
-        for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested)) {
-            const struct slot *lane_end = drain_span(lane);
-            if (lane->read == lane_end || lane->read->ticks >= e->before_ticks) continue;
-            interleaved = oldest != NULL;
-            if (oldest && oldest->read->ticks <= lane->read->ticks) continue;
-            oldest = lane;
-            end = lane_end;
-        }
-        if (!oldest) return true;
-        if (e->slot_count + CHUNK_SLOTS > MAX_SLOTS) return false;
-        const struct slot *begin = oldest->read;
-        encode_span(e, oldest, interleaved ? begin + 1 : end);
-        e->slot_count += (size_t)(oldest->read - begin);
-    }
-}
-
 static ProtobufCBinaryData column(uint8_t *begin, const uint8_t *end)
 {
     return (ProtobufCBinaryData){(size_t)(end - begin), begin};
@@ -168,31 +166,20 @@ static void describe_run(const struct encoder *e, uint32_t thread_id, Heapwire__
     run->n_texts = (size_t)(e->at.texts - e->run_start.texts);
 }
 
-bool encode_events(const struct timeline *line, uint64_t before_ticks, Heapwire__Events *out)
+bool encode_end_run(uint32_t thread_id)
 {
-    struct encoder e = {
-        .line = *line,
-        .before_ticks = before_ticks,
-        .at = {space->kinds, space->times, space->stacks, space->addresses, space->sizes, space->extras, space->text,
-               space->texts},
-    };
-    heapwire__events__init(out);
-    out->runs = space->run_list;
+    if (encoder.at.kinds == encoder.run_start.kinds) return false;
+    Heapwire__EventRun *run = &space->runs[encoder.run_count];
+    space->run_list[encoder.run_count++] = run;
+    describe_run(&encoder, thread_id, run);
+    begin_run(&encoder);
+    return true;
+}
 
-    bool whole = true;
-    for (struct thread *thread = threads_first(); thread && whole; thread = thread->next) {
-        e.run_start = e.at;
-        e.last_ns = 0;
-        e.floor_ns = line->floor_ns;
-        e.last_address = e.last_stacks[0] = e.last_stacks[1] = 0;
-        e.shift = HEAP_ALIGNMENT_BITS;
-        whole = encode_thread(&e, thread);
-        if (e.at.kinds == e.run_start.kinds) continue;
-
-        if (!thread->in_capture) thread->sent_name_version = 0;
-        thread->in_capture = true;
-        out->runs[out->n_runs] = &space->runs[out->n_runs];
-        describe_run(&e, thread->id, out->runs[out->n_runs++]);
-    }
-    return whole;
+void encode_send(void)
+{
+    Heapwire__Events events = HEAPWIRE__EVENTS__INIT;
+    events.runs = space->run_list;
+    events.n_runs = encoder.run_count;
+    if (events.n_runs) LINK_SEND(EVENTS, events, &events);
 }

@@ -1,8 +1,8 @@
-#include "agent/link.h"
+#include "agent/send/link.h"
 
 #include <string.h>
 
-#include "agent/clock.h"
+#include "agent/base/clock.h"
 
 enum { CONNECT_MS = 2000, WELCOME_MS = 10000, HURRY_MS = 2000, POLL_MS = 100 };
 enum { INBOX_BYTES = 32 << 10, MIN_OUTBOX_BYTES = 1 << 20 };
@@ -202,7 +202,7 @@ static void send_hello(const struct settings *settings)
 
 enum link_result link_open(const struct settings *settings, const char **why)
 {
-    *why = platform_connect(settings->host, settings->port, CONNECT_MS);
+    *why = platform_connect(settings, CONNECT_MS);
     if (*why) return LINK_UNREACHABLE;
     state.open = true;
     state.inbox_bytes = 0;

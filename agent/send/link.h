@@ -1,8 +1,9 @@
-/* link.h: the framed connection to the collector. For the sender's thread, except where it says otherwise. */
-#ifndef HEAPWIRE_AGENT_LINK_H
-#define HEAPWIRE_AGENT_LINK_H
+/* link.h: the connection to the collector, as whole messages.
+ * For the sender's thread, except where it says otherwise. */
+#ifndef HEAPWIRE_AGENT_SEND_LINK_H
+#define HEAPWIRE_AGENT_SEND_LINK_H
 
-#include "agent/settings.h"
+#include "agent/base/settings.h"
 #include "heapwire.pb-c.h"
 
 enum link_result { LINK_OPENED, LINK_UNREACHABLE, LINK_REFUSED };

@@ -1,7 +1,7 @@
-#include "agent/samples.h"
+#include "agent/send/memory_samples.h"
 
-#include "agent/clock.h"
-#include "agent/link.h"
+#include "agent/base/clock.h"
+#include "agent/send/link.h"
 
 #define INTERVAL_NS (100 * NS_PER_MS)
 
@@ -11,13 +11,13 @@ static struct {
     bool is_waiting;
 } last;
 
-void samples_take(uint64_t time_ns)
+void memory_samples_take(uint64_t time_ns)
 {
     last.time_ns = time_ns;
     last.is_waiting = platform_memory(&last.memory);
 }
 
-void samples_send(void)
+void memory_samples_send(void)
 {
     if (!last.is_waiting) return;
     last.is_waiting = false;
@@ -29,9 +29,9 @@ void samples_send(void)
     LINK_SEND(SAMPLE, sample, &sample);
 }
 
-void samples_pump(uint64_t time_ns)
+void memory_samples_pump(uint64_t time_ns)
 {
     if (time_ns / INTERVAL_NS == last.time_ns / INTERVAL_NS) return;
-    samples_take(time_ns);
-    samples_send();
+    memory_samples_take(time_ns);
+    memory_samples_send();
 }

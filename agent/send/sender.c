@@ -1,13 +1,13 @@
-#include "agent/sender.h"
+#include "agent/send/sender.h"
 
 #include <string.h>
 
-#include "agent/capture.h"
-#include "agent/encode.h"
-#include "agent/link.h"
-#include "agent/record.h"
-#include "agent/reserve.h"
-#include "agent/warning.h"
+#include "agent/base/emergency.h"
+#include "agent/base/warning.h"
+#include "agent/record/record.h"
+#include "agent/send/capture.h"
+#include "agent/send/encode.h"
+#include "agent/send/link.h"
 #include "proto/wire/naming.h"
 
 #define ROUND_NS (20 * NS_PER_MS)
@@ -20,7 +20,7 @@
 enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50, START_POLL_MS = 2 };
 
 /* How far a thread's request to finish has come. */
-enum finish { FINISH_NONE, FINISH_CLAIMED, FINISH_ASKED, FINISH_TAKEN, FINISH_DONE };
+enum finish { FINISH_NONE, FINISH_ASKING, FINISH_ASKED, FINISH_TAKEN, FINISH_DONE };
 
 /* A forked child's sender holds back at first, and for as long as an exec is then under way. */
 enum grace { GRACE_OVER, GRACE_RUNNING, GRACE_IN_EXEC };
@@ -95,7 +95,7 @@ void sender_init(struct sender_setup setup)
     } else {
         clock_init(settings->os_clock);
     }
-    reserve_init();
+    emergency_init();
     buffer_init(settings->buffer_bytes, settings->drop_when_full);
     record_free_stacks = settings->free_stacks;
     choose_capture(settings->kinds, NULL, 0);
@@ -366,7 +366,7 @@ void sender_interrupt(void)
 static void ask_to_finish(enum ending ending, int64_t value)
 {
     unsigned none = FINISH_NONE;
-    if (!atomic_compare_exchange_strong(&shared.finish, &none, FINISH_CLAIMED)) return;
+    if (!atomic_compare_exchange_strong(&shared.finish, &none, FINISH_ASKING)) return;
     shared.ending = ending;
     shared.ending_value = value;
     atomic_store(&shared.finish, FINISH_ASKED);

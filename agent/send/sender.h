@@ -1,8 +1,8 @@
 /* sender.h: the agent's one thread. It keeps the connection up, obeys the collector and runs the captures. */
-#ifndef HEAPWIRE_AGENT_SENDER_H
-#define HEAPWIRE_AGENT_SENDER_H
+#ifndef HEAPWIRE_AGENT_SEND_SENDER_H
+#define HEAPWIRE_AGENT_SEND_SENDER_H
 
-#include "agent/settings.h"
+#include "agent/base/settings.h"
 
 struct sender_setup {
     const struct settings *settings; /* Must last. */

@@ -1,4 +1,5 @@
-/* cfi.h: reads a module's .eh_frame to tell how the caller's registers are found from one instruction.
+/* cfi.h: call frame information, which tells how the caller's registers are found from one instruction. Each port
+ * reads it from its own unwind tables, in platform_find_cfi().
  * The CFA is the stack pointer as it was in the caller, before the call. */
 #ifndef HEAPWIRE_AGENT_STACK_CFI_H
 #define HEAPWIRE_AGENT_STACK_CFI_H
@@ -35,9 +36,6 @@ struct cfi {
     const uint8_t *table;
     struct cfi_row initial, remembered[CFI_MAX_REMEMBERED];
 };
-
-/* table is a module's .eh_frame_hdr, or NULL. Fails if it says nothing usable about the address. */
-bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address);
 
 /* A location's expression, which begins with its length. */
 static inline const uint8_t *cfi_expression(const struct cfi *cfi, struct cfi_location location)

@@ -1,6 +1,6 @@
 #include "agent/stack/expression.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 #include "agent/stack/reader.h"
 
 enum { SMALLEST_PAGE_BYTES = 4096, MAX_OPERATIONS = 1000 };
@@ -9,7 +9,7 @@ bool expression_load(struct evaluator *evaluator, uintptr_t address, uintptr_t *
 {
     uintptr_t page = address & -(uintptr_t)SMALLEST_PAGE_BYTES;
     bool is_known = page && page == evaluator->readable_page && address - page <= SMALLEST_PAGE_BYTES - sizeof *value;
-    if (!is_known && !os_is_readable(address)) return false;
+    if (!is_known && !platform_is_readable(address)) return false;
     evaluator->readable_page = page;
     memcpy(value, (const void *)address, sizeof *value);
     return true;

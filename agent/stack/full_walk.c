@@ -40,7 +40,8 @@ static bool step_by_table(struct full_walk *walk, struct site site, uintptr_t re
 {
     uint32_t module = site.code == INTERN_HIDDEN ? 0 : stack_code_at(site.code).module;
     uintptr_t cfa, value;
-    if (!cfi_find(&walk->cfi, modules_unwind_table(module), return_address - 1) || !find_cfa(walk, &cfa)) return false;
+    if (!platform_find_cfi(&walk->cfi, platform_unwind_table(module), return_address - 1) || !find_cfa(walk, &cfa))
+        return false;
     walk->caller.known = 0;
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         if (recover(walk, number, cfa, &value)) registers_set(&walk->caller, number, value);
@@ -53,7 +54,7 @@ static bool step(struct full_walk *walk, struct site site, uintptr_t *return_add
 {
     if (rule_kind(site.rule) >= RULE_OUTERMOST) return false;
     bool is_signal_return = site.rule == RULE_SIGNAL_RETURN;
-    bool stepped = is_signal_return ? rule_leave_signal_frame(&walk->evaluator, &walk->registers)
+    bool stepped = is_signal_return ? platform_leave_signal_frame(&walk->evaluator, &walk->registers)
                                     : step_by_table(walk, site, *return_address);
     uintptr_t pc;
     if (!stepped || !registers_get(&walk->registers, REGISTER_PC, &pc)) return false;
@@ -61,7 +62,7 @@ static bool step(struct full_walk *walk, struct site site, uintptr_t *return_add
     return true;
 }
 
-size_t full_walk(struct full_walk *walk, const struct frame *start, size_t max_depth, uint32_t *end)
+size_t full_walk(struct full_walk *walk, const struct stack_frame *start, size_t max_depth, uint32_t *end)
 {
     walk->evaluator.readable_page = 0;
     walk->registers.known = 0;

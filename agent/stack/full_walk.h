@@ -16,6 +16,6 @@ struct full_walk {
 
 /* Writes the stack's codes backward from end, so that they lie outermost first: at most max_depth and a marker.
  * Returns their number, or 0 if memory ran out. */
-size_t full_walk(struct full_walk *walk, const struct frame *start, size_t max_depth, uint32_t *end);
+size_t full_walk(struct full_walk *walk, const struct stack_frame *start, size_t max_depth, uint32_t *end);
 
 #endif

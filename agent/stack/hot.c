@@ -9,7 +9,7 @@ void hot_forget(struct hot_cache *cache)
 void hot_add(struct hot_cache *cache, const struct walk *walk, uint32_t node)
 {
     const struct walk_frame *innermost = &walk->frames[walk->depth];
-    const struct frame *registers = &innermost->registers;
+    const struct stack_frame *registers = &innermost->registers;
     size_t count = innermost->slot_count;
     if (count == 0 || (innermost->needs_fp && !registers->fp)) return;
     if (cache->used_slots + count > HOT_SLOTS) hot_forget(cache);

@@ -19,7 +19,7 @@ struct hot_cache {
     _Alignas(64) struct hot_stack sets[1 << HOT_SET_BITS][HOT_WAYS];
     uint32_t sightings[HOT_COUNTERS]; /* A node times HOT_SIGHTINGS, plus how often it was walked. */
     size_t used_slots;
-    struct slot slots[HOT_SLOTS];
+    struct stack_slot slots[HOT_SLOTS];
 };
 
 void hot_forget(struct hot_cache *cache);
@@ -36,7 +36,7 @@ static inline uint32_t hot_find(struct hot_cache *cache, uintptr_t pc, uintptr_t
     const struct hot_stack *set = hot_set(cache, pc, sp);
     for (const struct hot_stack *stack = set; stack < set + HOT_WAYS; stack++) {
         if (stack->pc != pc || stack->sp != sp || (stack->fp && stack->fp != fp)) continue;
-        const struct slot *slots = cache->slots + stack->first_slot;
+        const struct stack_slot *slots = cache->slots + stack->first_slot;
         if (!slots_find_change(slots, slots + stack->slot_count)) return stack->node;
     }
     return 0;

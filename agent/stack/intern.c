@@ -3,7 +3,6 @@
 #include "agent/platform.h"
 #include "agent/stack/list.h"
 #include "agent/stack/lock.h"
-#include "agent/stack/os.h"
 #include "proto/wire/wire.h"
 
 #include <string.h>
@@ -20,7 +19,7 @@ static void *keep(const void *bytes, size_t size_bytes)
         size_t used_bytes;
         char bytes[TEXT_CHUNK_BYTES - sizeof(size_t)];
     } * chunk;
-    if (!chunk || size_bytes > sizeof chunk->bytes - chunk->used_bytes) chunk = os_map(sizeof *chunk);
+    if (!chunk || size_bytes > sizeof chunk->bytes - chunk->used_bytes) chunk = platform_map(sizeof *chunk);
     if (!chunk || size_bytes > sizeof chunk->bytes) return NULL;
     char *copy = chunk->bytes + chunk->used_bytes;
     chunk->used_bytes += size_bytes;

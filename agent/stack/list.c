@@ -1,6 +1,6 @@
 #include "agent/stack/list.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 #include "proto/wire/varint.h"
 
 #include <string.h>
@@ -22,7 +22,7 @@ uint32_t list_add(struct list *list, const void *item, size_t item_bytes)
     uint32_t count = list_count(list);
     unsigned chunk = chunk_of(count);
     if (chunk == LIST_CHUNKS) return 0;
-    if (!list->chunks[chunk]) list->chunks[chunk] = os_map((item_bytes * LIST_FIRST_CHUNK_ITEMS) << chunk);
+    if (!list->chunks[chunk]) list->chunks[chunk] = platform_map((item_bytes * LIST_FIRST_CHUNK_ITEMS) << chunk);
     if (!list->chunks[chunk]) return 0;
     memcpy(list_at(list, count + 1, item_bytes), item, item_bytes);
     atomic_store_explicit(&list->count, count + 1, memory_order_release);

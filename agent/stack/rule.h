@@ -20,25 +20,17 @@ enum rule_kind {
 /* The kind is in the lowest bits, and the rest differs between processors. */
 enum {
     RULE_KIND_BITS = 3,
-    RULE_SIGNAL_RETURN = RULE_GENERAL | 1 << RULE_KIND_BITS, /* A whole rule: see rule_is_signal_return(). */
+    RULE_SIGNAL_RETURN = RULE_GENERAL | 1 << RULE_KIND_BITS, /* A whole rule: see platform_is_signal_return(). */
     RULE_MAX_SLOTS = 3,                                      /* That one step depends on. */
     RULE_MAX_FRAME_BYTES = 16 << 20,
 };
 
 /* A function's registers when its callee returns. */
-struct frame {
+struct stack_frame {
     uintptr_t pc, sp, fp;
 };
 
 uint32_t rule_from_cfi(const struct cfi *cfi);
-
-/* The return address that makecontext() gives a fiber's first function. */
-uintptr_t rule_context_start(void);
-
-/* Whether a signal handler returns there, to code that no unwind table describes. If so, the second call steps from
- * that frame's registers to the interrupted ones. */
-bool rule_is_signal_return(uintptr_t return_address);
-bool rule_leave_signal_frame(struct evaluator *evaluator, struct registers *registers);
 
 static inline enum rule_kind rule_kind(uint32_t rule)
 {
@@ -52,13 +44,14 @@ static inline bool rule_is_near_above(uintptr_t address, uintptr_t sp)
 
 /* Steps to the caller. Fails if the rule is not one of the first three kinds, or if the frame pointer leads far from
  * the stack, where only the full walk can look safely. */
-static inline bool rule_step(uint32_t rule, struct frame *frame);
+static inline bool rule_step(uint32_t rule, struct stack_frame *frame);
 
 /* Appends the slots that decided a step, the one read first at the end. *needs_fp says whether the rest of the walk
  * depends on the caller's frame pointer, and is changed to say the same of this frame's. There must be room for
  * RULE_MAX_SLOTS. Most code keeps ordinary values in that register, so comparing it always would spoil most matches. */
-static inline struct slot *rule_add_slots(uint32_t rule, const struct frame *frame, const struct frame *caller,
-                                          bool *needs_fp, struct slot *end);
+static inline struct stack_slot *rule_add_slots(uint32_t rule, const struct stack_frame *frame,
+                                                const struct stack_frame *caller, bool *needs_fp,
+                                                struct stack_slot *end);
 
 /* A saved return address without the signature that pointer authentication puts in it. */
 static inline uintptr_t rule_plain_address(uintptr_t return_address);

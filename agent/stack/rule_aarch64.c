@@ -1,11 +1,6 @@
 #include "agent/stack/rule.h"
 
-#include "agent/stack/os.h"
-
-#include <signal.h>
-#include <ucontext.h>
-
-enum { WORD_BYTES = 8, INSTRUCTION_BYTES = 4, X30 = 30 };
+enum { WORD_BYTES = 8 };
 
 static bool fits(int64_t size_bytes, unsigned bits)
 {
@@ -36,26 +31,4 @@ uint32_t rule_from_cfi(const struct cfi *cfi)
     }
     return rule | (uint32_t)(place_bytes / WORD_BYTES) << RULE_PLACE_SHIFT |
            (uint32_t)(row->cfa_offset / WORD_BYTES) << RULE_OFFSET_SHIFT;
-}
-
-/* The kernel's two instructions, which it promises to unwinders. A second signal may interrupt the first of them. */
-bool rule_is_signal_return(uintptr_t return_address)
-{
-    static const uint32_t code[] = {0xd2801168, 0xd4000001}; /* mov x8, #139; svc #0 */
-    uintptr_t address = return_address & -(uintptr_t)INSTRUCTION_BYTES;
-    return os_is_readable(address) && memcmp((const void *)address, code, sizeof code) == 0;
-}
-
-bool rule_leave_signal_frame(struct evaluator *evaluator, struct registers *registers)
-{
-    /* The stack has a siginfo_t and then a ucontext_t, in which x0 to x30, sp and pc follow each other. */
-    enum { SAVED_PC = 32 };
-    uintptr_t saved, value;
-    if (!registers_get(registers, REGISTER_SP, &saved)) return false;
-    saved += sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
-    for (unsigned i = 0; i <= SAVED_PC; i++, saved += WORD_BYTES) {
-        if (!expression_load(evaluator, saved, &value)) return false;
-        registers_set(registers, i == X30 ? REGISTER_LINK : i == SAVED_PC ? REGISTER_PC : i, value);
-    }
-    return true;
 }

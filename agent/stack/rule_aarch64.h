@@ -33,25 +33,26 @@ static inline uintptr_t rule_plain_address(uintptr_t return_address)
     return link;
 }
 
-static inline bool rule_step(uint32_t rule, struct frame *frame)
+static inline bool rule_step(uint32_t rule, struct stack_frame *frame)
 {
     if (rule_kind(rule) > RULE_FROM_FP) return false;
     uintptr_t cfa = (rule_kind(rule) == RULE_FROM_SP ? frame->sp : frame->fp) + rule_offset_bytes(rule);
     uintptr_t pc_slot = rule_pc_slot(rule, cfa);
     if (!rule_is_near_above(pc_slot, frame->sp)) return false;
     uintptr_t fp = rule & RULE_SAVES_FP ? slot_read(pc_slot - sizeof fp) : frame->fp;
-    *frame = (struct frame){rule_plain_address(slot_read(pc_slot)), cfa, fp};
+    *frame = (struct stack_frame){rule_plain_address(slot_read(pc_slot)), cfa, fp};
     return true;
 }
 
-static inline struct slot *rule_add_slots(uint32_t rule, const struct frame *frame, const struct frame *caller,
-                                          bool *needs_fp, struct slot *end)
+static inline struct stack_slot *rule_add_slots(uint32_t rule, const struct stack_frame *frame,
+                                                const struct stack_frame *caller, bool *needs_fp,
+                                                struct stack_slot *end)
 {
     (void)frame;
     uintptr_t pc_slot = rule_pc_slot(rule, caller->sp);
-    *end++ = (struct slot){pc_slot, slot_read(pc_slot)}; /* With its signature, unlike caller->pc. */
+    *end++ = (struct stack_slot){pc_slot, slot_read(pc_slot)}; /* With its signature, unlike caller->pc. */
     bool is_saved = rule & RULE_SAVES_FP;
-    *end = (struct slot){pc_slot - sizeof pc_slot, caller->fp};
+    *end = (struct stack_slot){pc_slot - sizeof pc_slot, caller->fp};
     end += *needs_fp & is_saved;
     *needs_fp = (rule_kind(rule) == RULE_FROM_FP) | (*needs_fp & !is_saved);
     return end;

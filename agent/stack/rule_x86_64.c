@@ -52,16 +52,3 @@ uint32_t rule_from_cfi(const struct cfi *cfi)
     if (row->cfa.operand == REGISTER_FP) return pack(RULE_FROM_FP, row->cfa_offset, fp_words);
     return RULE_GENERAL;
 }
-
-/* The system's unwind tables describe signal frames. */
-bool rule_is_signal_return(uintptr_t return_address)
-{
-    (void)return_address;
-    return false;
-}
-
-bool rule_leave_signal_frame(struct evaluator *evaluator, struct registers *registers)
-{
-    (void)evaluator, (void)registers;
-    return false;
-}

@@ -17,7 +17,7 @@ static inline uintptr_t rule_offset_bytes(uint32_t rule)
     return (uintptr_t)(intptr_t)((int32_t)rule >> (RULE_KIND_BITS + RULE_FP_BITS)) * sizeof(uintptr_t);
 }
 
-static inline bool rule_step(uint32_t rule, struct frame *frame)
+static inline bool rule_step(uint32_t rule, struct stack_frame *frame)
 {
     uintptr_t cfa, fp;
     if (rule_kind(rule) <= RULE_FROM_FP) {
@@ -32,22 +32,23 @@ static inline bool rule_step(uint32_t rule, struct frame *frame)
         if (!rule_is_near_above(cfa - sizeof cfa, frame->fp)) return false;
         fp = slot_read(frame->fp);
     }
-    *frame = (struct frame){slot_read(cfa - sizeof cfa), cfa, fp};
+    *frame = (struct stack_frame){slot_read(cfa - sizeof cfa), cfa, fp};
     return true;
 }
 
-static inline struct slot *rule_add_slots(uint32_t rule, const struct frame *frame, const struct frame *caller,
-                                          bool *needs_fp, struct slot *end)
+static inline struct stack_slot *rule_add_slots(uint32_t rule, const struct stack_frame *frame,
+                                                const struct stack_frame *caller, bool *needs_fp,
+                                                struct stack_slot *end)
 {
-    *end++ = (struct slot){caller->sp - sizeof caller->sp, caller->pc};
+    *end++ = (struct stack_slot){caller->sp - sizeof caller->sp, caller->pc};
     if (rule_kind(rule) == RULE_REALIGNED) {
-        if (*needs_fp) *end++ = (struct slot){frame->fp, caller->fp};
-        *end++ = (struct slot){frame->fp + rule_offset_bytes(rule), caller->sp};
+        if (*needs_fp) *end++ = (struct stack_slot){frame->fp, caller->fp};
+        *end++ = (struct stack_slot){frame->fp + rule_offset_bytes(rule), caller->sp};
         *needs_fp = true;
         return end;
     }
     bool is_saved = rule_fp_words(rule) != RULE_FP_UNCHANGED;
-    *end = (struct slot){caller->sp - rule_fp_words(rule) * sizeof caller->sp, caller->fp};
+    *end = (struct stack_slot){caller->sp - rule_fp_words(rule) * sizeof caller->sp, caller->fp};
     end += *needs_fp & is_saved;
     *needs_fp = (rule_kind(rule) == RULE_FROM_FP) | (*needs_fp & !is_saved);
     return end;

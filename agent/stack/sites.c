@@ -7,13 +7,13 @@
 struct table sites_table = TABLE_EMPTY(sites_table);
 _Alignas(64) _Atomic uint64_t sites_state;
 
-static uintptr_t context_start;
+static uintptr_t fiber_start;
 static bool has_sites_in_no_module; /* That were found so since sites were last forgotten. */
 
 void sites_init(void)
 {
-    modules_init();
-    context_start = rule_context_start();
+    platform_modules_init();
+    fiber_start = platform_fiber_start();
 }
 
 static void void_remembered_walks(void)
@@ -21,16 +21,16 @@ static void void_remembered_walks(void)
     sites_state += SITES_UNLOADS_MASK + 1;
 }
 
-static void forget_module(const struct image *image)
+static void forget_module(uintptr_t start, uintptr_t end)
 {
-    table_forget_range(&sites_table, image->start + 1, image->end);
+    table_forget_range(&sites_table, start + 1, end);
     void_remembered_walks();
 }
 
-void sites_check(enum modules_check how)
+void sites_check(enum platform_check how)
 {
     if (!lock_acquire()) return;
-    modules_check(how, forget_module);
+    platform_modules_check(how, forget_module);
     /* A module may be about to take the place of generated code. */
     if (has_sites_in_no_module) void_remembered_walks();
     has_sites_in_no_module = false;
@@ -54,14 +54,14 @@ static bool is_current(struct site site)
     return site.rule && (rule_kind(site.rule) != RULE_NO_MODULE || site.rule == current_no_module_rule());
 }
 
-static uint32_t find_rule(const struct module *module, uintptr_t address, struct cfi *scratch)
+static uint32_t find_rule(const struct platform_module *module, uintptr_t address, struct cfi *scratch)
 {
-    if (address == context_start) return RULE_OUTERMOST;
-    if (cfi_find(scratch, module->image.unwind_table, address)) return rule_from_cfi(scratch);
+    if (address == fiber_start) return RULE_OUTERMOST;
+    if (platform_find_cfi(scratch, module->unwind_table, address)) return rule_from_cfi(scratch);
     /* The loader's entry point, which runs the libraries' constructors, has no unwind table. Nor has the program's,
      * if it was linked with an old glibc for aarch64. */
     enum { ENTRY_CODE_BYTES = 64 };
-    return modules_is_loader(address) || address - module->entry < ENTRY_CODE_BYTES ? RULE_OUTERMOST : RULE_UNWALKABLE;
+    return platform_is_loader(address) || address - module->entry < ENTRY_CODE_BYTES ? RULE_OUTERMOST : RULE_UNWALKABLE;
 }
 
 static struct site add(uintptr_t return_address, struct cfi *scratch)
@@ -70,23 +70,25 @@ static struct site add(uintptr_t return_address, struct cfi *scratch)
     struct site site = look_up(return_address);
     if (is_current(site)) return site;
     /* No call comes before the start of a context, and the byte before it belongs to another function. */
-    uintptr_t address = return_address == context_start ? return_address : return_address - 1;
-    const struct module *module;
-    if (!modules_find(address, &module)) return failed;
+    uintptr_t address = return_address == fiber_start ? return_address : return_address - 1;
+    struct platform_module module;
+    enum platform_lookup found = platform_find_module(address, &module);
+    if (found == PLATFORM_OUT_OF_MEMORY) return failed;
 
-    bool is_signal_return = rule_is_signal_return(return_address);
-    if (!module && is_signal_return) { /* As under QEMU, which has no vDSO to keep that code in. */
+    bool is_signal_return = platform_is_signal_return(return_address);
+    if (found == PLATFORM_IN_NO_MODULE &&
+        is_signal_return) { /* As under QEMU, which has no vDSO to keep that code in. */
         site = (struct site){RULE_SIGNAL_RETURN, intern_code(0, address)};
         if (!site.code) return failed;
-    } else if (!module) {
+    } else if (found == PLATFORM_IN_NO_MODULE) {
         has_sites_in_no_module = true;
         site = (struct site){current_no_module_rule(), site.rule ? site.code : intern_code(0, address)};
         if (!site.code) return failed;
     } else {
         site =
-            (struct site){is_signal_return ? RULE_SIGNAL_RETURN : find_rule(module, address, scratch), INTERN_HIDDEN};
-        if (module->number) site.code = intern_code(module->number, address - module->image.load_bias);
-        if (module->number && !site.code) return failed;
+            (struct site){is_signal_return ? RULE_SIGNAL_RETURN : find_rule(&module, address, scratch), INTERN_HIDDEN};
+        if (module.number) site.code = intern_code(module.number, address - module.load_bias);
+        if (module.number && !site.code) return failed;
     }
     return table_put(&sites_table, return_address, site.rule | (uint64_t)site.code << 32) ? site : failed;
 }
@@ -108,7 +110,7 @@ bool sites_end_marker(struct site last, bool is_at_depth_limit, uint32_t *code)
 {
     *code = INTERN_HIDDEN;
     if (rule_kind(last.rule) == RULE_OUTERMOST) return true;
-    bool is_cut = is_at_depth_limit && rule_kind(last.rule) < RULE_OUTERMOST;
-    *code = intern_marker(is_cut ? WIRE_CODE_TOO_DEEP : WIRE_CODE_UNWALKABLE);
+    bool is_truncated = is_at_depth_limit && rule_kind(last.rule) < RULE_OUTERMOST;
+    *code = intern_marker(is_truncated ? WIRE_CODE_TOO_DEEP : WIRE_CODE_UNWALKABLE);
     return *code != 0;
 }

@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_AGENT_STACK_SITES_H
 #define HEAPWIRE_AGENT_STACK_SITES_H
 
-#include "agent/stack/modules.h"
+#include "agent/platform.h"
 #include "agent/stack/rule.h"
 #include "agent/stack/table.h"
 
@@ -22,7 +22,7 @@ extern _Atomic uint64_t sites_state;
 void sites_init(void);
 
 /* Forgets the sites whose code has been unloaded. Takes the lock. */
-void sites_check(enum modules_check how);
+void sites_check(enum platform_check how);
 
 struct site sites_resolve(uintptr_t return_address, struct cfi *scratch);
 

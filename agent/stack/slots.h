@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-struct slot {
+struct stack_slot {
     uintptr_t address, value;
 };
 
@@ -19,7 +19,7 @@ static inline uintptr_t slot_read(uintptr_t address)
 
 /* Returns the innermost slot that has changed, or NULL. Slots are kept outermost first and compared from the end, so
  * each read is one that a walk would make too: the stack that they came from may have been unmapped since. */
-static inline const struct slot *slots_find_change(const struct slot *first, const struct slot *end)
+static inline const struct stack_slot *slots_find_change(const struct stack_slot *first, const struct stack_slot *end)
 {
 #ifdef __GNUC__
 #pragma GCC unroll 4

@@ -5,7 +5,6 @@
 #include "agent/stack/hot.h"
 #include "agent/stack/intern.h"
 #include "agent/stack/lock.h"
-#include "agent/stack/os.h"
 #include "proto/wire/wire.h"
 
 struct stack_cache {
@@ -45,14 +44,9 @@ void stack_init(unsigned max_depth)
     unknown_stack = intern_unknown(&(struct intern_tagging){0});
 }
 
-void stack_hide(uintptr_t begin, uintptr_t end)
-{
-    modules_hide(begin, end);
-}
-
 struct stack_cache *stack_cache_create(void)
 {
-    struct stack_cache *cache = os_map(sizeof *cache + walk_memory_bytes(depth_limit));
+    struct stack_cache *cache = platform_map(sizeof *cache + walk_memory_bytes(depth_limit));
     if (cache) walk_init(&cache->walk, depth_limit, cache + 1);
     return cache;
 }
@@ -67,8 +61,8 @@ void stack_set_tag(struct stack_cache *cache, struct stack_tag *tag)
  * for itself. Such stacks stay out of the hot cache, or they would not come here. */
 static PLATFORM_COLD uint32_t capture_checked(struct stack_cache *cache, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (modules_is_loader(pc) || ((sites_state & SITES_UNLOADS_MASK) && modules_quick_check_is_cheap()))
-        sites_check(MODULES_QUICK);
+    if (platform_is_loader(pc) || ((sites_state & SITES_UNLOADS_MASK) && platform_quick_check_is_cheap()))
+        sites_check(PLATFORM_CHECK_QUICK);
     uint64_t state = sites_state & ~SITES_UNLOADS_MASK;
     if (cache->sites_state != state) {
         hot_forget(&cache->hot);
@@ -81,7 +75,7 @@ static PLATFORM_COLD uint32_t capture_checked(struct stack_cache *cache, uintptr
 
 static PLATFORM_NOINLINE uint32_t capture_by_walk(struct stack_cache *cache, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (modules_is_loader(pc)) return capture_checked(cache, pc, sp, fp);
+    if (platform_is_loader(pc)) return capture_checked(cache, pc, sp, fp);
     uint32_t node = walk_stack(&cache->walk, pc, sp, fp);
     if (!node) return give_up(cache);
     if (cache->walk.depth) hot_notice(&cache->hot, &cache->walk, node);
@@ -104,7 +98,7 @@ void stack_unload_begin(void)
 
 void stack_unload_end(void)
 {
-    sites_check(MODULES_THOROUGH);
+    sites_check(PLATFORM_CHECK_THOROUGH);
     /* The count is 0 already in a child that a library's destructor forked. */
     uint64_t state = sites_state;
     while ((state & SITES_UNLOADS_MASK) && !atomic_compare_exchange_weak(&sites_state, &state, state - 1)) continue;
@@ -124,5 +118,5 @@ void stack_fork_child(void)
 {
     lock_fork_child();
     /* The threads that were unloading are not in the child. */
-    if (atomic_fetch_and(&sites_state, ~SITES_UNLOADS_MASK) & SITES_UNLOADS_MASK) sites_check(MODULES_THOROUGH);
+    if (atomic_fetch_and(&sites_state, ~SITES_UNLOADS_MASK) & SITES_UNLOADS_MASK) sites_check(PLATFORM_CHECK_THOROUGH);
 }

@@ -5,17 +5,11 @@
 #ifndef HEAPWIRE_AGENT_STACK_STACK_H
 #define HEAPWIRE_AGENT_STACK_STACK_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "agent/platform.h"
 
 /* Call once, before anything else here. A deeper stack keeps its innermost max_depth frames, hidden ones included.
  * It calls dlsym(), which may allocate. */
 void stack_init(unsigned max_depth);
-
-/* Leaves the frames in [begin, end) out of every stack. The range is in the module that this code is linked into.
- * Call it before the first capture, or not at all. */
-void stack_hide(uintptr_t begin, uintptr_t end);
 
 /* What one thread remembers of its earlier walks. It may pass to a new thread when its own has ended. */
 struct stack_cache;
@@ -44,15 +38,6 @@ uint32_t stack_capture(struct stack_cache *cache, uintptr_t return_address, uint
 
 /* Whether a capture has ever come out without its tag. */
 bool stack_has_lost_a_tag(void);
-
-/* The last three arguments of stack_capture(). Use it in the exported hook itself, and finish the capture before that
- * hook's frame is gone: no tail call. */
-#ifdef _WIN32
-#define STACK_CALLER() PLATFORM_CALLER()
-#else
-#define STACK_CALLER()                                                                                                 \
-    (uintptr_t) __builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), *(uintptr_t *)__builtin_frame_address(0)
-#endif
 
 /* Call before and after the title unloads a library, since other code may come to have its addresses. Other unloads
  * are noticed from the loader's own allocations, so also call the pair when heap calls begin to be captured again. */

@@ -1,6 +1,6 @@
 #include "agent/stack/table.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 
 enum { FIRST_SHIFT = 64 - 10 };
 
@@ -33,7 +33,7 @@ static bool grow(struct table *table)
     bool is_first = old.slots == table->no_slots;
     unsigned shift = is_first ? FIRST_SHIFT : old.shift - 1;
     size_t size_bytes = sizeof(struct table_slot) << (64 - shift);
-    char *pages = os_map_table(size_bytes);
+    char *pages = platform_map_table(size_bytes);
     if (!pages) return false;
     size_t count = 0;
     for (struct table_slot *slot = old.slots; slot < old.slots + old.capacity; slot++)
@@ -41,7 +41,7 @@ static bool grow(struct table *table)
     table->layout = pages + shift;
     table->count = count;
     /* Readers may still be in the old slots, so those stay mapped. */
-    if (!is_first) os_discard(old.slots, old.capacity * sizeof *old.slots);
+    if (!is_first) platform_discard(old.slots, old.capacity * sizeof *old.slots);
     return true;
 }
 

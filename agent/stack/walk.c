@@ -5,8 +5,8 @@
 
 size_t walk_memory_bytes(size_t max_depth)
 {
-    size_t frame_bytes = sizeof(struct walk_frame) + sizeof(struct walk_step) + RULE_MAX_SLOTS * sizeof(struct slot) +
-                         sizeof(uint64_t) + sizeof(uint32_t);
+    size_t frame_bytes = sizeof(struct walk_frame) + sizeof(struct walk_step) +
+                         RULE_MAX_SLOTS * sizeof(struct stack_slot) + sizeof(uint64_t) + sizeof(uint32_t);
     return sizeof(struct full_walk) + (max_depth + 1) * frame_bytes;
 }
 
@@ -16,7 +16,7 @@ void walk_init(struct walk *walk, size_t max_depth, void *memory)
     *walk = (struct walk){.max_depth = max_depth, .full = memory};
     walk->frames = (struct walk_frame *)(walk->full + 1);
     walk->steps = (struct walk_step *)(walk->frames + count);
-    walk->slots = (struct slot *)(walk->steps + count);
+    walk->slots = (struct stack_slot *)(walk->steps + count);
     walk->hashes = (uint64_t *)(walk->slots + count * RULE_MAX_SLOTS);
     walk->codes = (uint32_t *)(walk->hashes + count);
 }
@@ -28,7 +28,7 @@ static uint32_t intern_codes(struct walk *walk, size_t first, size_t count)
     return intern_stack(walk->codes + first, walk->hashes + first, count, &walk->tagging);
 }
 
-static PLATFORM_COLD uint32_t walk_in_full(struct walk *walk, const struct frame *start)
+static PLATFORM_COLD uint32_t walk_in_full(struct walk *walk, const struct stack_frame *start)
 {
     walk_forget(walk);
     size_t end = walk->max_depth + 1;
@@ -40,7 +40,7 @@ static PLATFORM_COLD uint32_t walk_in_full(struct walk *walk, const struct frame
 static inline uint32_t extend(struct walk *walk, size_t shared, size_t count)
 {
     struct walk_frame *frame = walk->frames + shared;
-    struct slot *const slots = walk->slots, *slots_end = slots + frame->slot_count;
+    struct stack_slot *const slots = walk->slots, *slots_end = slots + frame->slot_count;
     uint32_t *const codes = walk->codes;
     uint64_t *const hashes = walk->hashes, hash = hashes[shared];
     bool needs_fp = frame->needs_fp;
@@ -61,7 +61,7 @@ static bool set_outermost(struct walk *walk, size_t step_count)
     const struct walk_step *last = &walk->steps[step_count - 1];
     walk_forget(walk);
     if (!sites_end_marker(last->site, step_count == walk->max_depth, &walk->codes[0])) return false;
-    walk->is_cut = rule_kind(last->site.rule) < RULE_OUTERMOST;
+    walk->is_truncated = rule_kind(last->site.rule) < RULE_OUTERMOST;
     walk->hashes[0] = intern_hash(INTERN_EMPTY_HASH, walk->codes[0]);
     walk->frames[1] = (struct walk_frame){.registers = last->registers};
     walk->codes[1] = last->site.code;
@@ -72,12 +72,12 @@ static bool set_outermost(struct walk *walk, size_t step_count)
 /* Whether a stack of this depth ends where the last one did, given the same outer frames. */
 static inline bool ends_alike(const struct walk *walk, size_t depth)
 {
-    return walk->is_cut ? depth == walk->max_depth : depth <= walk->max_depth;
+    return walk->is_truncated ? depth == walk->max_depth : depth <= walk->max_depth;
 }
 
 uint32_t walk_stack(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    struct frame now = {pc, sp, fp};
+    struct stack_frame now = {pc, sp, fp};
     struct walk_step *const steps = walk->steps;
     const struct walk_frame *const frames = walk->frames;
     const struct walk_frame *old = frames + walk->depth;
@@ -89,7 +89,7 @@ uint32_t walk_stack(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp)
         while (old->registers.sp < now.sp) old--;
         if (old->registers.sp == now.sp && old->registers.pc == now.pc && now.sp > changed_address &&
             (!old->needs_fp || old->registers.fp == now.fp) && ends_alike(walk, (size_t)(old - frames) + count)) {
-            const struct slot *change = slots_find_change(walk->slots, walk->slots + old->slot_count);
+            const struct stack_slot *change = slots_find_change(walk->slots, walk->slots + old->slot_count);
             if (!change) return extend(walk, (size_t)(old - frames), count);
             changed_address = change->address;
         }

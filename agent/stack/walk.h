@@ -8,13 +8,13 @@
 #include "agent/stack/sites.h"
 
 struct walk_frame {
-    struct frame registers; /* fp is right only if needs_fp. */
-    uint32_t slot_count;    /* Of the slots that lead from here to the outermost frame. */
+    struct stack_frame registers; /* fp is right only if needs_fp. */
+    uint32_t slot_count;          /* Of the slots that lead from here to the outermost frame. */
     bool needs_fp;
 };
 
 struct walk_step {
-    struct frame registers;
+    struct stack_frame registers;
     struct site site;
 };
 
@@ -24,11 +24,11 @@ struct walk {
     struct intern_tagging tagging;
     size_t depth; /* 0 if nothing is remembered. */
     size_t max_depth;
-    bool is_cut;
+    bool is_truncated;
     struct walk_frame *frames;
     uint32_t *codes;
     uint64_t *hashes;
-    struct slot *slots;
+    struct stack_slot *slots;
     struct walk_step *steps; /* The frames of the walk under way that are not shared, innermost first. */
     struct full_walk *full;
 };

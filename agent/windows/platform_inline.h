@@ -1,6 +1,6 @@
-/* inline.h: the part of platform.h that lies on the recording path. Include platform.h instead. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_INLINE_H
-#define HEAPWIRE_AGENT_WINDOWS_INLINE_H
+/* platform_inline.h: the part of platform.h that lies on the recording path. Include platform.h instead. */
+#ifndef HEAPWIRE_AGENT_WINDOWS_PLATFORM_INLINE_H
+#define HEAPWIRE_AGENT_WINDOWS_PLATFORM_INLINE_H
 
 #include <intrin.h>
 
@@ -32,7 +32,7 @@ struct windows_local {
     struct c_runtime *in_runtime; /* Whose malloc or the like is running under a hook, or NULL. */
     struct lane *resizing;        /* The lane that a HeapReAlloc under way has open, or NULL. */
     bool in_page_call;            /* VirtualAlloc or the like is running under a hook. */
-    bool is_standing_in;          /* A thread of the title's that does the sender's work for now. */
+    bool is_substitute;           /* A thread of the title's that does the sender's work for now. */
     struct heap_call heap_call;
 };
 

@@ -1,18 +1,25 @@
 /* The agent's life in a process: whether this copy records, hooking the modules, and starting the sender. */
 #include <string.h>
 
-#include "agent/api.h"
-#include "agent/sender.h"
-#include "agent/warning.h"
-#include "agent/windows/handover.h"
-#include "agent/windows/hooks.h"
-#include "agent/windows/pe.h"
+#include "agent/base/warning.h"
+#include "agent/record/api.h"
+#include "agent/send/sender.h"
+#include "agent/windows/hooks/children.h"
+#include "agent/windows/hooks/endings.h"
+#include "agent/windows/hooks/exceptions.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/hooks/threads.h"
+#include "agent/windows/hooks/unpaired.h"
+#include "agent/windows/launch/handover.h"
+#include "agent/windows/os/facts.h"
+#include "agent/windows/os/pe.h"
+#include "agent/windows/sender/socket.h"
+#include "agent/windows/sender/substitute.h"
 #include "agent/windows/stack/loads.h"
-#include "agent/windows/unpaired.h"
 
 enum { SENDER_STACK_BYTES = 1 << 20 };
 
-/* PE_AGENT_EXPORT. A title can hold several copies: linked, launched, and in the stand-in for PIX's runtime. */
+/* PE_AGENT_EXPORT. A title can hold several copies: linked, launched, and in our WinPixEventRuntime.dll. */
 __declspec(dllexport) const struct api *heapwire_shared_agent;
 
 static struct settings settings;
@@ -45,7 +52,7 @@ static DWORD WINAPI run_sender(void *unused)
 {
     (void)unused;
     platform_local()->is_agent = true;
-    windows_sender_begins();
+    substitute_retire();
     sender_run();
     return 0;
 }
@@ -67,11 +74,11 @@ static void begin_recording(bool late)
     loader_each(loads_add);
     loader_each(unpaired_add_module);
     if (!late) unpaired_add_older_blocks();
-    windows_children_record = settings.children;
+    children_have_sessions = settings.children;
     sender_init((struct sender_setup){&settings, KIND_ALL, .late = late});
-    windows_prepare_stand_in(&settings, !late);
-    windows_guard_endings();
-    windows_watch_exceptions();
+    substitute_prepare(&settings, !late);
+    endings_watch();
+    exceptions_watch();
     loader_each(hooks_bind);
     loader_each(hooks_patch);
     ResumeThread(thread);
@@ -80,14 +87,14 @@ static void begin_recording(bool late)
 
 static bool program_is(const char *name)
 {
-    const char *own = windows_program_name();
+    const char *own = facts_program_name();
     size_t length = strlen(name);
     return _strnicmp(own, name, length) == 0 && (!own[length] || _stricmp(own + length, ".exe") == 0);
 }
 
 static void name_as_child(void)
 {
-    const char *program = windows_program_name();
+    const char *program = facts_program_name();
     size_t length = strlen(settings.name);
     if (settings.only[0] || !length || length + 1 + strlen(program) >= sizeof settings.name) return;
     settings.name[length] = '/';
@@ -103,16 +110,38 @@ static void export_root_role(void)
     SetEnvironmentVariableA("HEAPWIRE_ROOT_PID", first);
 }
 
+/* NULL if the launcher left none for this collector. The section stays open, and so stays there for children. */
+static const struct handover *open_handover(void)
+{
+    static struct handover copy;
+    _Static_assert(sizeof copy.collector == sizeof settings.collector && sizeof copy.token == sizeof settings.token,
+                   "a handover holds these two settings whole");
+    const char *name = settings_find(facts_environment(), HANDOVER_VARIABLE);
+    HANDLE section = name ? OpenFileMappingA(FILE_MAP_READ, FALSE, name) : NULL;
+    const struct handover *view = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, sizeof *view) : NULL;
+    if (!view) return NULL;
+    copy = *view;
+    UnmapViewOfFile(view);
+    copy.token[sizeof copy.token - 1] = '\0';
+    return strncmp(copy.collector, settings.collector, sizeof copy.collector) == 0 ? &copy : NULL;
+}
+
+static void do_chores(void)
+{
+    endings_check_last_thread();
+    children_watch();
+}
+
 /* Returns false if a setting is wrong. */
 static bool configure(const char *const *given, bool late)
 {
-    windows_note_process();
-    if (!settings_read(&settings, given, windows_environment())) return false;
+    facts_read();
+    if (!settings_read(&settings, given, facts_environment())) return false;
     if (!settings.collector[0]) return true;
     is_configured = true;
-    const struct handover *handover = handover_open(settings.collector);
+    const struct handover *handover = open_handover();
     if (handover && !settings.token[0]) memcpy(settings.token, handover->token, sizeof settings.token);
-    windows_note_collector(settings.host, handover);
+    socket_prepare(settings.host, handover, do_chores);
 
     bool is_root = !settings.root_pid || settings.root_pid == GetCurrentProcessId();
     if (!settings.root_pid && !given) export_root_role();
@@ -158,7 +187,7 @@ static void attach(HINSTANCE own, bool late)
     GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, (const WCHAR *)own,
                        &pinned);
     loader_detach_last(own);
-    if (settings_find(windows_environment(), "HEAPWIRE_COLLECTOR")) configure(NULL, late);
+    if (settings_find(facts_environment(), "HEAPWIRE_COLLECTOR")) configure(NULL, late);
 }
 
 BOOL WINAPI DllMain(HINSTANCE own, DWORD reason, void *is_with_process);
@@ -168,8 +197,8 @@ BOOL WINAPI DllMain(HINSTANCE own, DWORD reason, void *is_with_process)
     if (reason == DLL_PROCESS_ATTACH) attach(own, !is_with_process);
     /* Other DLLs allocate for a new thread before it runs. */
     if (reason == DLL_THREAD_ATTACH && GetCurrentThreadId() == sender_id) platform_local()->is_agent = true;
-    if (reason == DLL_THREAD_DETACH) windows_forget_thread_name();
-    if (reason == DLL_PROCESS_DETACH && is_recording) windows_finish_unloading();
+    if (reason == DLL_THREAD_DETACH) threads_forget_own_name();
+    if (reason == DLL_PROCESS_DETACH && is_recording) endings_finish_unloading();
     SetLastError(saved_error);
     return TRUE;
 }

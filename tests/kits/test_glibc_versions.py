@@ -9,7 +9,7 @@ from harness.cli import Heapwire, allocator, command_line
 
 pytestmark = pytest.mark.no_sanitizer
 
-CHECK = paths.SOURCE / "tools/old_glibc/check"
+CHECK = paths.SOURCE / "tools/dev/check/old_glibc"
 PORTABLE = ["bin/heapwire-run", "lib/libheapwire.so", "lib/libheapwire.a"]
 TOO_NEW = "#include <sys/random.h>\nint draw(char *byte) { return getentropy(byte, 1); }"
 

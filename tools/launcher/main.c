@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tools/launcher/linux/process.h"
-#include "tools/launcher/options.h"
+#include "tools/launcher/options/options.h"
 
 static int report(const struct heapwire_error *err, int status)
 {

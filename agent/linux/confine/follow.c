@@ -1,10 +1,11 @@
-#include "agent/linux/follow.h"
+#include "agent/linux/confine/follow.h"
 
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/gate.h"
-#include "agent/linux/linux.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/proc.h"
+#include "agent/platform.h"
 
 /* Only what has left the permitted set is given up. The title may take the others into effect again. */
 void follow_capabilities(void)
@@ -28,13 +29,13 @@ void follow_capabilities(void)
 static int64_t filter_count(const char *status_path)
 {
     static char status[16 << 10];
-    if (!linux_read_file(status_path, status, sizeof status)) return -1;
-    return (int64_t)(linux_status_number(status, "\nSeccomp:") + linux_status_number(status, "\nSeccomp_filters:"));
+    if (!proc_read_file(status_path, status, sizeof status)) return -1;
+    return (int64_t)(proc_number(status, "\nSeccomp:") + proc_number(status, "\nSeccomp_filters:"));
 }
 
 bool follow_finds_unseen_filter(void)
 {
     /* In this order, a filter that comes to all threads in between makes no difference. */
-    int64_t own, titles = gate_has_filters() ? 0 : filter_count("/proc/self/status");
+    int64_t own, titles = filters_exist() ? 0 : filter_count("/proc/self/status");
     return titles > 0 && (own = filter_count("/proc/thread-self/status")) >= 0 && titles > own;
 }

@@ -1,20 +1,21 @@
-#include "agent/linux/needs.h"
+#include "agent/linux/confine/needs.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <time.h>
 
-#include "agent/clock.h"
-#include "agent/linux/linux.h"
-#include "agent/linux/processor.h"
-#include "agent/linux/socket.h"
+#include "agent/base/clock.h"
+#include "agent/linux/io/socket.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/processor.h"
 
 /* Descriptors, addresses and sizes vary, so any will do. Filters look at flags and operations. */
 enum {
@@ -46,7 +47,7 @@ static const struct {
     NEED(JOB_RECORD, getpid, 0),
     NEED(JOB_RECORD, rt_sigprocmask, SIG_BLOCK, ANY, ANY, 8),
     NEED(JOB_RECORD, rt_sigprocmask, SIG_SETMASK, ANY, 0, 8),
-    NEED(JOB_RECORD, rt_sigprocmask, -1, ANY, 0, 8), /* os_is_readable() */
+    NEED(JOB_RECORD, rt_sigprocmask, -1, ANY, 0, 8), /* platform_is_readable() */
     NEED(JOB_RECORD, exit, 0),
 
     NEED(JOB_SIGNALS, rt_sigaction, SIGSEGV, ANY, ANY, 8),
@@ -104,17 +105,17 @@ static const struct {
 
 const char *needs_forbidden_call(const struct filter *further, unsigned jobs)
 {
-    if (!further && !gate_has_filters()) return NULL;
+    if (!further && !filters_exist()) return NULL;
     if ((jobs & JOB_RECORD) && !socket_is_isolated()) jobs |= JOB_SHARED_SOCKET;
     for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
-        if ((needs[i].jobs & jobs) && gate_judge(further, &needs[i].call) > needs[i].worst) return needs[i].name;
+        if ((needs[i].jobs & jobs) && filters_judge(further, &needs[i].call) > needs[i].worst) return needs[i].name;
     /* The vDSO asks the kernel for the time where it cannot use the cycle counter. */
     bool may_ask_time = (jobs & JOB_RECORD) && atomic_load(&clock_os_offset);
     struct system_call get_time = {SYS_clock_gettime, {CLOCK_MONOTONIC, ANY}};
-    return may_ask_time && gate_judge(further, &get_time) != VERDICT_ALLOWED ? "clock_gettime" : NULL;
+    return may_ask_time && filters_judge(further, &get_time) != VERDICT_ALLOWED ? "clock_gettime" : NULL;
 }
 
-bool linux_filter_bars_agent(void)
+bool needs_bar_agent(void)
 {
     return needs_forbidden_call(NULL, ~0U) != NULL;
 }

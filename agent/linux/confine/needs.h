@@ -1,13 +1,13 @@
 /* needs.h: which of the agent's jobs the title's seccomp filters leave possible. Other calls of the agent's may fail.
  */
-#ifndef HEAPWIRE_AGENT_LINUX_NEEDS_H
-#define HEAPWIRE_AGENT_LINUX_NEEDS_H
+#ifndef HEAPWIRE_AGENT_LINUX_CONFINE_NEEDS_H
+#define HEAPWIRE_AGENT_LINUX_CONFINE_NEEDS_H
 
-#include "agent/linux/gate.h"
+#include "agent/linux/os/filters.h"
 
 enum job {
     JOB_RECORD = 1,         /* Recording, and sending on a connection that is open. */
-    JOB_SIGNALS = 2,        /* Standing in for the default action of a signal. */
+    JOB_SIGNALS = 2,        /* Catching the signals that end the process. */
     JOB_THREAD = 4,         /* Starting a thread of the agent's. */
     JOB_SET_IDS = 8,        /* What the C library does to pass setuid() and the like on to that thread. */
     JOB_SHARED_SOCKET = 16, /* Keeping the socket among the title's descriptors. */
@@ -15,7 +15,10 @@ enum job {
     JOB_START = 32, /* All else that an agent does which knows nothing of the filters, as in the next program. */
 };
 
-/* The name of a system call that keeps the agent from one of these jobs, or NULL. `further` is as in gate.h. */
+/* The name of a system call that keeps the agent from one of these jobs, or NULL. `further` is as in filters.h. */
 const char *needs_forbidden_call(const struct filter *further, unsigned jobs);
+
+/* Whether they would kill or cripple the agent of a program that the title starts. */
+bool needs_bar_agent(void);
 
 #endif

@@ -1,10 +1,10 @@
-#include "agent/linux/privileges.h"
+#include "agent/linux/confine/privileges.h"
 
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/linux/linux.h"
+#include "agent/linux/os/proc.h"
 #include "proto/base/text.h"
 
 static char *after_label(char *status, const char *label)
@@ -21,10 +21,10 @@ static void read_ids(char *text, uint32_t ids[ID_COUNT])
 struct privileges privileges_of_caller(void)
 {
     static char status[16 << 10];
-    size_t length = linux_read_file("/proc/thread-self/status", status, sizeof status);
+    size_t length = proc_read_file("/proc/thread-self/status", status, sizeof status);
     struct privileges own = {
         .is_known = length > 0 && length < sizeof status - 1,
-        .has_no_new_privs = linux_status_number(status, "\nNoNewPrivs:"),
+        .has_no_new_privs = proc_number(status, "\nNoNewPrivs:"),
         .permitted = strtoull(after_label(status, "\nCapPrm:"), NULL, 16),
         .inheritable = strtoull(after_label(status, "\nCapInh:"), NULL, 16),
         .bounding = strtoull(after_label(status, "\nCapBnd:"), NULL, 16),

@@ -1,7 +1,7 @@
 /* privileges.h: reads a thread's ids and capabilities, and compares them with another's.
  * Threads: one at a time. */
-#ifndef HEAPWIRE_AGENT_LINUX_PRIVILEGES_H
-#define HEAPWIRE_AGENT_LINUX_PRIVILEGES_H
+#ifndef HEAPWIRE_AGENT_LINUX_CONFINE_PRIVILEGES_H
+#define HEAPWIRE_AGENT_LINUX_CONFINE_PRIVILEGES_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,12 +1,15 @@
-#include "agent/linux/unread_filter.h"
+#include "agent/linux/confine/unread_filter.h"
 
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/filter_count.h"
-#include "agent/linux/gate.h"
-#include "agent/linux/handover.h"
-#include "agent/linux/linux.h"
+#include "agent/base/settings.h"
+#include "agent/linux/launch/filter_count.h"
+#include "agent/linux/os/facts.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/proc.h"
+#include "agent/linux/os/token.h"
+#include "agent/platform.h"
 
 static atomic_bool has_looked, is_present;
 static unsigned long inherited_count; /* Of those that are taken to be harmless. */
@@ -27,7 +30,7 @@ static bool was_to_record(const char *const *environment, const char *status)
     const char *children = settings_find(environment, "HEAPWIRE_CHILDREN");
     const char *root = settings_find(environment, "HEAPWIRE_ROOT_PID");
     return (children && strcmp(children, "1") == 0) || !root ||
-           strtoull(root, NULL, 10) == linux_status_number(status, "\nPid:");
+           strtoull(root, NULL, 10) == proc_number(status, "\nPid:");
 }
 
 static void look(void)
@@ -36,18 +39,18 @@ static void look(void)
         "heapwire: not recording: the title inherits a seccomp filter that the agent cannot read, and that might kill "
         "it for the agent's calls; set " FILTER_COUNT_VARIABLE "=" FILTER_COUNT_ANY " to record all the same\n";
     static char status[FILTER_COUNT_STATUS_BYTES];
-    const char *const *environment = linux_environment();
+    const char *const *environment = facts_environment();
     const char *digits = find_digits(environment);
     if (!digits) return;
     inherited_count = strtoul(digits, NULL, 10);
-    linux_read_file("/proc/self/status", status, sizeof status);
+    proc_read_file("/proc/self/status", status, sizeof status);
     if (filter_count_in(status) <= inherited_count) return;
 
     is_present = true;
-    handover_take(environment);
+    token_take(environment);
     /* WARN() takes further calls. */
     if (was_to_record(environment, status)) QUIET_SYSCALL(SYS_write, STDERR_FILENO, line, sizeof line - 1);
-    gate_close_but_for_protection();
+    filters_assume_worst_but_mprotect();
 }
 
 bool unread_filter_is_present(void)
@@ -57,13 +60,13 @@ bool unread_filter_is_present(void)
 }
 
 /* Ahead of the constructors that make calls. */
-__attribute__((constructor(LINUX_FIRST_CONSTRUCTOR + 1))) static void at_load(void)
+__attribute__((constructor(UNREAD_FILTER_CONSTRUCTOR))) static void at_load(void)
 {
     unread_filter_is_present();
 }
 
 void unread_filter_vouch(char *const *environment)
 {
-    char *digits = gate_filter_count() ? (char *)find_digits((const char *const *)environment) : NULL;
-    if (digits) filter_count_write(digits, inherited_count + gate_filter_count());
+    char *digits = filters_count() ? (char *)find_digits((const char *const *)environment) : NULL;
+    if (digits) filter_count_write(digits, inherited_count + filters_count());
 }

@@ -1,4 +1,4 @@
-#include "agent/linux/confine.h"
+#include "agent/linux/hooks/confine.h"
 
 #include <linux/capability.h>
 #include <linux/seccomp.h>
@@ -7,13 +7,19 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/lineage.h"
-#include "agent/linux/needs.h"
-#include "agent/linux/next.h"
-#include "agent/linux/sender_thread.h"
-#include "agent/linux/socket.h"
-#include "agent/sender.h"
-#include "agent/stack/os.h"
+#include "agent/linux/confine/needs.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/linux/io/socket.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/proc.h"
+#include "agent/linux/os/timing.h"
+#include "agent/linux/process/process.h"
+#include "agent/linux/process/sender_rights.h"
+#include "agent/linux/process/sender_thread.h"
+#include "agent/linux/process/signals.h"
+#include "agent/platform.h"
+#include "agent/send/sender.h"
 #include "proto/base/text.h"
 
 #ifndef CLONE_NEWTIME
@@ -30,74 +36,75 @@ static long make(const struct confinement *step)
     return step->make(&step->call);
 }
 
-/* Runs `body` in an errand with the lock held, or else only the call. */
+/* Runs `body` in an agent scope with the lock held, or else only the call. */
 static long with_sender(const struct confinement *step, long (*body)(const struct confinement *step))
 {
     platform_launch();
-    if (!linux_is_recording() || !sender_thread_lock(true)) return make(step);
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    if (!process_is_recording() || !sender_thread_lock(true)) return make(step);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     long result = body(step);
-    if (result == -1) errand.saved_errno = errno;
-    linux_errand_end(&errand);
+    if (result == -1) scope.saved_errno = errno;
+    agent_scope_leave(&scope);
     sender_thread_unlock();
     return result;
 }
 
-static void end_for_lineage(const char *deed)
+static void end_without_restart(const char *action)
 {
     char whole[160];
-    snprintf(whole, sizeof whole, "%s" LINEAGE_DEAD_END, deed);
+    snprintf(whole, sizeof whole, "%s" SENDER_RIGHTS_NO_RESTART, action);
     sender_thread_end(whole);
 }
 
 /* Starts the sender from the calling thread, or else ends the session. */
-static long resume_after(const struct confinement *step, long result, bool is_admitted, lineage_mark mark)
+static long resume_after(const struct confinement *step, long result, bool may_restart, restriction_id restriction)
 {
     int saved_errno = errno;
-    if (is_admitted) {
-        sender_thread_resume(step->deed);
-        if (result != -1) lineage_mark_caller(mark);
-        lineage_adopt_caller();
+    if (may_restart) {
+        sender_thread_resume(step->action);
+        if (result != -1) sender_rights_share_restriction(restriction);
+        sender_rights_adopt_callers();
     } else {
-        end_for_lineage(step->deed);
+        end_without_restart(step->action);
     }
     errno = saved_errno;
     return result;
 }
 
-static lineage_mark mark_of(const struct system_call *call)
+static restriction_id restriction_of(const struct system_call *call)
 {
     const long *a = call->arguments;
     switch (call->number) {
-    case SYS_prctl: return (int)a[0] == PR_SET_SECUREBITS ? text_hash(&a[1], sizeof a[1]) : MARK_NONE;
-    case SYS_unshare: return (int)a[0] == CLONE_FS ? MARK_NONE : MARK_UNIQUE;
+    case SYS_prctl: return (int)a[0] == PR_SET_SECUREBITS ? text_hash(&a[1], sizeof a[1]) : RESTRICTION_NONE;
+    case SYS_unshare: return (int)a[0] == CLONE_FS ? RESTRICTION_NONE : RESTRICTION_UNIQUE;
     case SYS_setns:
     case SYS_chroot:
     case SYS_keyctl:
-    case SYS_landlock_restrict_self: return MARK_UNIQUE;
-    default: return MARK_NONE;
+    case SYS_landlock_restrict_self: return RESTRICTION_UNIQUE;
+    default: return RESTRICTION_NONE;
     }
 }
 
 static long restrict_thread(const struct confinement *step)
 {
-    lineage_mark mark = mark_of(&step->call);
-    if (lineage_admits_caller()) {
-        sender_thread_pause(step->deed);
-        return resume_after(step, make(step), true, mark);
+    restriction_id restriction = restriction_of(&step->call);
+    if (sender_rights_allow_restart()) {
+        sender_thread_pause(step->action);
+        return resume_after(step, make(step), true, restriction);
     }
     /* Threads often give up the same things one after the other, and the sender is then ahead of this one. */
     struct privileges before = privileges_of_caller();
     long result = make(step);
     if (result == -1) return result;
-    if (mark == MARK_NONE ? lineage_covers(&before) : lineage_has_mark(mark)) {
-        lineage_mark_caller(mark);
+    if (restriction == RESTRICTION_NONE ? sender_rights_follow_already(&before)
+                                        : sender_rights_have_restriction(restriction)) {
+        sender_rights_share_restriction(restriction);
         return result;
     }
-    bool is_admitted = lineage_admits_caller();
-    if (is_admitted) sender_thread_pause(step->deed);
-    return resume_after(step, result, is_admitted, mark);
+    bool may_restart = sender_rights_allow_restart();
+    if (may_restart) sender_thread_pause(step->action);
+    return resume_after(step, result, may_restart, restriction);
 }
 
 long confine_thread(const struct confinement *step)
@@ -125,7 +132,7 @@ static bool read_capabilities(uint64_t os_id, struct __user_cap_data_struct *out
 static bool sender_fares_alike(void)
 {
     struct __user_cap_data_struct own[_LINUX_CAPABILITY_U32S_3], senders[_LINUX_CAPABILITY_U32S_3];
-    return lineage_is_callers() && !needs_forbidden_call(NULL, JOB_SET_IDS) && read_capabilities(0, own) &&
+    return sender_rights_are_callers() && !needs_forbidden_call(NULL, JOB_SET_IDS) && read_capabilities(0, own) &&
            read_capabilities(sender_thread_os_id(), senders) && memcmp(own, senders, sizeof own) == 0;
 }
 
@@ -133,15 +140,15 @@ static long set_ids(const struct confinement *step)
 {
     if (sender_fares_alike()) {
         long result = make(step);
-        lineage_refresh();
+        sender_rights_refresh();
         return result;
     }
-    bool is_admitted = lineage_admits_caller();
+    bool may_restart = sender_rights_allow_restart();
     struct privileges before = privileges_of_caller();
-    sender_thread_pause(step->deed);
+    sender_thread_pause(step->action);
     long result = make(step);
-    lineage_follow_ids(&before);
-    return resume_after(step, result, is_admitted || lineage_admits_caller(), MARK_NONE);
+    sender_rights_follow_ids(&before);
+    return resume_after(step, result, may_restart || sender_rights_allow_restart(), RESTRICTION_NONE);
 }
 
 long confine_set_ids(const struct confinement *step)
@@ -151,7 +158,7 @@ long confine_set_ids(const struct confinement *step)
 
 static void note_own_root(void)
 {
-    if (linux_thread_count() != CALLER_AND_SENDER) roots_may_differ = true;
+    if (proc_thread_count() != CALLER_AND_SENDER) roots_may_differ = true;
 }
 
 static long change_namespaces(const struct confinement *step)
@@ -160,13 +167,13 @@ static long change_namespaces(const struct confinement *step)
     int kinds = (int)step->call.arguments[joins];
     if (joins && !kinds) kinds = ~0;
     if (kinds & (CLONE_FS | CLONE_NEWNS)) note_own_root();
-    bool is_admitted = lineage_admits_caller();
-    sender_thread_pause(step->deed);
+    bool may_restart = sender_rights_allow_restart();
+    sender_thread_pause(step->action);
     uint64_t before_ns = platform_now_ns();
     long result = make(step);
     if (result == 0 && (kinds & CLONE_NEWNET)) socket_note_new_network();
-    if (result == 0 && joins && (kinds & CLONE_NEWTIME)) linux_keep_clock_steady(before_ns);
-    return resume_after(step, result, is_admitted, mark_of(&step->call));
+    if (result == 0 && joins && (kinds & CLONE_NEWTIME)) timing_keep_steady(before_ns);
+    return resume_after(step, result, may_restart, restriction_of(&step->call));
 }
 
 static long part_roots(const struct confinement *step)
@@ -182,23 +189,23 @@ long confine_namespaces(const struct confinement *step)
     bool is_harmless = step->call.number == SYS_unshare ? !((int)step->call.arguments[0] & ~harmless)
                                                         : (int)step->call.arguments[1] == CLONE_NEWPID;
     if (is_harmless) return make(step);
-    return with_sender(step, mark_of(&step->call) == MARK_NONE ? part_roots : change_namespaces);
+    return with_sender(step, restriction_of(&step->call) == RESTRICTION_NONE ? part_roots : change_namespaces);
 }
 
-static void end_session(const char *deed)
+static void end_session(const char *action)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
-    sender_thread_end(deed);
-    linux_stop_recording(); /* A child that does not record still has the handlers for signals. */
-    linux_errand_end(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
+    sender_thread_end(action);
+    process_stop_recording(); /* A child that does not record still has the handlers for signals. */
+    agent_scope_leave(&scope);
 }
 
 long confine_counter(const struct confinement *step)
 {
     platform_launch();
-    if (linux_is_recording() && sender_thread_lock(true)) {
-        end_session(step->deed);
+    if (process_is_recording() && sender_thread_lock(true)) {
+        end_session(step->action);
         sender_thread_unlock();
     }
     return make(step);
@@ -215,7 +222,7 @@ long confine_fork(const struct confinement *step)
 {
     int saved_errno = errno;
     long result = make(step);
-    if (result != -1 || errno != EAGAIN || !linux_is_recording() || !limit_leaves_room_for_a_child() ||
+    if (result != -1 || errno != EAGAIN || !process_is_recording() || !limit_leaves_room_for_a_child() ||
         !sender_thread_lock(true))
         return result;
     end_session("reached a limit on processes, which the agent's thread counts against");
@@ -224,29 +231,29 @@ long confine_fork(const struct confinement *step)
     return make(step);
 }
 
-void linux_before_exec(void)
+void confine_before_exec(void)
 {
-    if (!socket_is_irreplaceable() || !linux_is_recording() || !sender_thread_lock(true)) return;
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    if (!socket_is_irreplaceable() || !process_is_recording() || !sender_thread_lock(true)) return;
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     is_in_exec = true;
     sender_thread_pause("called exec in another network namespace");
     socket_leave_to_next_program(true);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }
 
-void linux_after_failed_exec(void)
+void confine_after_failed_exec(void)
 {
     if (!is_in_exec) return;
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     is_in_exec = false;
     socket_leave_to_next_program(false);
-    if (lineage_admits_caller())
+    if (sender_rights_allow_restart())
         sender_thread_resume("called exec in another network namespace");
     else
-        end_for_lineage("called exec");
-    linux_errand_end(&errand);
+        end_without_restart("called exec");
+    agent_scope_leave(&scope);
     sender_thread_unlock();
 }
 
@@ -259,7 +266,7 @@ struct seccomp_request {
 static bool is_readable(const void *bytes, size_t size_bytes)
 {
     enum { PROBE_BYTES = 8 };
-    return os_is_readable((uintptr_t)bytes) && os_is_readable((uintptr_t)bytes + size_bytes - PROBE_BYTES);
+    return platform_is_readable((uintptr_t)bytes) && platform_is_readable((uintptr_t)bytes + size_bytes - PROBE_BYTES);
 }
 
 /* False if the call installs nothing. Libraries make such calls to learn what the kernel can do. */
@@ -291,7 +298,7 @@ static struct system_call call_for_all_threads(const struct seccomp_request *req
     return (struct system_call){SYS_seccomp, {SECCOMP_SET_MODE_FILTER, flags, (long)request->program}};
 }
 
-static lineage_mark mark_of_filter(const struct seccomp_request *request)
+static restriction_id restriction_of_filter(const struct seccomp_request *request)
 {
     return text_hash(request->program->filter, request->program->len * sizeof *request->program->filter);
 }
@@ -299,27 +306,28 @@ static lineage_mark mark_of_filter(const struct seccomp_request *request)
 /* A restart comes last, because many filters that leave the agent its connection forbid new threads. */
 static enum way choose_way(const struct seccomp_request *request)
 {
-    if (!linux_is_recording() || (request->flags & SECCOMP_FILTER_FLAG_TSYNC)) return WAY_AS_ASKED;
-    if (!lineage_admits_caller()) return lineage_has_mark(mark_of_filter(request)) ? WAY_ALREADY : WAY_NONE;
+    if (!process_is_recording() || (request->flags & SECCOMP_FILTER_FLAG_TSYNC)) return WAY_AS_ASKED;
+    if (!sender_rights_allow_restart())
+        return sender_rights_have_restriction(restriction_of_filter(request)) ? WAY_ALREADY : WAY_NONE;
     /* A filter from before this program is not known, and may allow prctl() but not seccomp(). */
     if (request->is_prctl && syscall(SYS_prctl, (long)PR_GET_SECCOMP) != 0) return WAY_RESTART;
     struct system_call call = call_for_all_threads(request);
     bool is_possible = !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER) &&
-                       gate_judge(NULL, &call) == VERDICT_ALLOWED && linux_thread_count() == CALLER_AND_SENDER;
+                       filters_judge(NULL, &call) == VERDICT_ALLOWED && proc_thread_count() == CALLER_AND_SENDER;
     return is_possible ? WAY_ALL_THREADS : WAY_RESTART;
 }
 
-/* Call it in an errand. */
+/* Call it in an agent scope. */
 static long install(const struct confinement *step, const struct seccomp_request *request, struct filter *filter,
                     enum way way)
 {
     if (needs_forbidden_call(filter, JOB_SIGNALS)) {
-        if (linux_is_recording()) sender_flush(); /* From here on, a signal ends the process at once. */
-        linux_unguard_signals();
+        if (process_is_recording()) sender_flush(); /* From here on, a signal ends the process at once. */
+        signals_release_all();
     }
-    if (way == WAY_RESTART) sender_thread_pause(step->deed);
-    gate_add_filter(filter);
-    gate_await_calls();
+    if (way == WAY_RESTART) sender_thread_pause(step->action);
+    filters_add(filter);
+    filters_await_calls();
     struct system_call call = call_for_all_threads(request);
     long result = -1;
     if (way == WAY_ALL_THREADS)
@@ -327,45 +335,45 @@ static long install(const struct confinement *step, const struct seccomp_request
     if (result != 0) result = make(step);
     /* Without a listener, a positive result names a thread that could not be given the filter. */
     if (result == -1 || (result > 0 && !(request->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)))
-        gate_remove_last_filter();
+        filters_remove_last();
     else if (way == WAY_ALREADY)
-        lineage_mark_caller(mark_of_filter(request));
-    return way == WAY_RESTART ? resume_after(step, result, true, mark_of_filter(request)) : result;
+        sender_rights_share_restriction(restriction_of_filter(request));
+    return way == WAY_RESTART ? resume_after(step, result, true, restriction_of_filter(request)) : result;
 }
 
 /* Returns whether the agent can go on under the filter, and has then made the call. Otherwise the session has ended. */
 static bool try_to_install(const struct confinement *step, const struct seccomp_request *request, long *result)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
-    struct filter *filter = gate_copy_filter(request->program);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
+    struct filter *filter = filters_copy(request->program);
     enum way way = choose_way(request);
     const char *forbidden =
         filter ? needs_forbidden_call(filter, JOB_RECORD | (way == WAY_RESTART ? JOB_MOVE : 0)) : "";
     if (forbidden) {
-        char deed[128];
-        snprintf(deed, sizeof deed, "installed a seccomp filter that forbids %s, which the agent needs", forbidden);
-        end_session(filter ? deed : "installed a seccomp filter that the agent had no memory left to read");
+        char action[128];
+        snprintf(action, sizeof action, "installed a seccomp filter that forbids %s, which the agent needs", forbidden);
+        end_session(filter ? action : "installed a seccomp filter that the agent had no memory left to read");
     } else if (way == WAY_NONE) {
-        end_session("installed a seccomp filter" LINEAGE_DEAD_END);
+        end_session("installed a seccomp filter" SENDER_RIGHTS_NO_RESTART);
     } else if ((*result = install(step, request, filter, way)) == -1) {
-        errand.saved_errno = errno;
+        scope.saved_errno = errno;
     }
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
     return !forbidden && way != WAY_NONE;
 }
 
 long confine_seccomp(const struct confinement *step)
 {
     struct seccomp_request request;
-    if (gate_is_closed() || !read_request(&step->call, &request)) return make(step);
+    if (filters_forbid_everything() || !read_request(&step->call, &request)) return make(step);
     platform_launch();
-    if (!linux_settle_into_child() || !sender_thread_lock(true)) return make(step);
+    if (!process_settle_into_child() || !sender_thread_lock(true)) return make(step);
     long result;
     if (request.is_strict) end_session("entered strict seccomp mode");
     if (request.is_strict || !try_to_install(step, &request, &result)) {
-        gate_close();
-        gate_await_calls();
+        filters_assume_worst();
+        filters_await_calls();
         result = make(step);
     }
     sender_thread_unlock();

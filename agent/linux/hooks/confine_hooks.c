@@ -5,10 +5,13 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/confine.h"
-#include "agent/linux/next.h"
-#include "agent/linux/pages.h"
-#include "agent/threads.h"
+#include "agent/linux/hooks/confine.h"
+#include "agent/linux/hooks/memory_lock.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/linux/os/pages.h"
+#include "agent/linux/os/thread.h"
+#include "agent/linux/process/process.h"
+#include "agent/record/threads.h"
 
 typedef long handler(const struct confinement *step);
 
@@ -16,11 +19,11 @@ static long name_thread(const struct confinement *step)
 {
     long result = step->make(&step->call);
     char name[PLATFORM_THREAD_NAME_BYTES];
-    if (result == 0 && linux_is_recording()) {
+    if (result == 0 && process_is_recording()) {
         /* The kernel has read it, and has kept this much. */
         enum { KEPT_BYTES = 15 };
         *stpncpy(name, (const char *)step->call.arguments[1], KEPT_BYTES) = '\0';
-        threads_rename(linux_thread_id(pthread_self()), name);
+        threads_rename(thread_id_of(pthread_self()), name);
     }
     return result;
 }
@@ -33,7 +36,7 @@ static long unlock_memory(const struct confinement *step)
 
 static long end_process(const struct confinement *step)
 {
-    linux_finish_exit((int)step->call.arguments[0]);
+    process_finish_exit((int)step->call.arguments[0]);
     return step->make(&step->call);
 }
 
@@ -61,7 +64,7 @@ static inline handler *handler_of(long number, long first, long second)
     case SYS_unshare:
     case SYS_setns: return confine_namespaces;
     case SYS_chroot: return confine_root;
-    case SYS_mlockall: return confine_lock_memory;
+    case SYS_mlockall: return memory_lock_all;
     case SYS_munlockall: return unlock_memory;
     case SYS_keyctl: return (int)first == KEYCTL_JOIN_SESSION_KEYRING ? confine_thread : NULL;
     case SYS_capset:
@@ -87,9 +90,9 @@ static long make_directly(const struct system_call *call)
 
 static PLATFORM_COLD long confine_directly(long number, long a, long b, long c, long d, long e)
 {
-    char deed[32];
-    snprintf(deed, sizeof deed, "made system call %ld", number);
-    return handler_of(number, a, b)(&(struct confinement){deed, make_directly, {number, {a, b, c, d, e}}});
+    char action[32];
+    snprintf(action, sizeof action, "made system call %ld", number);
+    return handler_of(number, a, b)(&(struct confinement){action, make_directly, {number, {a, b, c, d, e}}});
 }
 
 /* With all arguments named, passing one on is a jump. Calls such as clone must not return through a frame of ours. */
@@ -111,8 +114,8 @@ int prctl_hook(int option, long a, long b, long c, long d)
 {
     handler *handle = handler_of_prctl(option, a);
     if (!handle) return next()->prctl(option, a, b, c, d);
-    const char *deed = handle == confine_counter ? "turned off the cycle counter" : "called prctl";
-    return (int)handle(&(struct confinement){deed, make_prctl, {SYS_prctl, {option, a, b, c, d}}});
+    const char *action = handle == confine_counter ? "turned off the cycle counter" : "called prctl";
+    return (int)handle(&(struct confinement){action, make_prctl, {SYS_prctl, {option, a, b, c, d}}});
 }
 
 #define LIST(...) __VA_ARGS__
@@ -140,7 +143,7 @@ DEFINE_HOOK(unshare, SYS_unshare, confine_namespaces, (int flags), (flags), ((in
 DEFINE_HOOK(setns, SYS_setns, confine_namespaces, (int file, int kinds), (file, kinds), ((int)a[0], (int)a[1]))
 DEFINE_HOOK(chroot, SYS_chroot, confine_root, (const char *path), ((long)path), ((const char *)a[0]))
 DEFINE_HOOK(fork, 0, confine_fork, (void), (0), ())
-DEFINE_HOOK(mlockall, SYS_mlockall, confine_lock_memory, (int flags), (flags), ((int)a[0]))
+DEFINE_HOOK(mlockall, SYS_mlockall, memory_lock_all, (int flags), (flags), ((int)a[0]))
 DEFINE_HOOK(munlockall, SYS_munlockall, unlock_memory, (void), (0), ())
 DEFINE_HOOK(capset, SYS_capset, confine_thread, (void *header, const void *sets), ((long)header, (long)sets),
             ((void *)a[0], (const void *)a[1]))

@@ -1,10 +1,11 @@
-#include "agent/linux/environment.h"
+#include "agent/linux/hooks/environment.h"
 
 #include <string.h>
 
-#include "agent/linux/handover.h"
+#include "agent/base/settings.h"
+#include "agent/linux/launch/handover.h"
+#include "agent/linux/os/token.h"
 #include "agent/platform.h"
-#include "agent/settings.h"
 #include "proto/base/text.h"
 
 #define PREFIX "HEAPWIRE_"
@@ -144,7 +145,7 @@ char *const *environment_with_agent(char *const *environment, enum program_kind 
         if (i == count && !has_same_name(HANDOVER_VARIABLE "=", *ours)) space[count++] = (char *)*ours;
     }
     space[count] = space[count + 1] = NULL;
-    space[count] = (char *)handover_variable(environment_loads_agent(space, kind));
+    space[count] = (char *)token_variable(environment_loads_agent(space, kind));
     return space;
 }
 

@@ -1,12 +1,12 @@
 /* environment.h: makes the environment of a program that this process starts. One that may be recorded, or lead to one
  * that is, gets the agent and its settings, even if this process has cleared them or overwritten LD_PRELOAD. Any other
  * gets neither the agent nor the launcher's token. It uses no allocator, so it works after vfork(). */
-#ifndef HEAPWIRE_AGENT_LINUX_ENVIRONMENT_H
-#define HEAPWIRE_AGENT_LINUX_ENVIRONMENT_H
+#ifndef HEAPWIRE_AGENT_LINUX_HOOKS_ENVIRONMENT_H
+#define HEAPWIRE_AGENT_LINUX_HOOKS_ENVIRONMENT_H
 
 #include <stddef.h>
 
-#include "agent/linux/preload.h"
+#include "agent/linux/launch/preload.h"
 
 /* Remembers the HEAPWIRE_* variables, and whether the library at that path was preloaded. */
 void environment_save(const char *const *environment, const char *own_path);

@@ -6,13 +6,17 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/environment.h"
-#include "agent/linux/handover.h"
-#include "agent/linux/next.h"
-#include "agent/linux/socket.h"
-#include "agent/linux/unread_filter.h"
-#include "agent/sender.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/linux/confine/needs.h"
+#include "agent/linux/confine/unread_filter.h"
+#include "agent/linux/hooks/confine.h"
+#include "agent/linux/hooks/environment.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/linux/io/socket.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/token.h"
+#include "agent/linux/process/process.h"
+#include "agent/send/sender.h"
 
 struct exec {
     enum { EXEC_PATH, EXEC_SEARCH, EXEC_FILE, EXEC_AT } form;
@@ -23,14 +27,14 @@ struct exec {
 
 static bool children_need_the_agent(void)
 {
-    const struct settings *settings = linux_settings();
+    const struct settings *settings = process_settings();
     return settings && (settings->children || settings->only[0]);
 }
 
 static bool is_the_title(void)
 {
-    const struct settings *settings = linux_settings();
-    return linux_is_recording() || (settings && settings->root_pid == (uint64_t)QUIET_SYSCALL(SYS_getpid));
+    const struct settings *settings = process_settings();
+    return process_is_recording() || (settings && settings->root_pid == (uint64_t)QUIET_SYSCALL(SYS_getpid));
 }
 
 static bool is_named(const char *path, const char *name)
@@ -41,7 +45,7 @@ static bool is_named(const char *path, const char *name)
 /* With HEAPWIRE_ONLY, the others are merely on the way to the title. */
 static bool is_to_be_recorded(const struct exec *call)
 {
-    const char *only = linux_settings()->only;
+    const char *only = process_settings()->only;
     return !only[0] || is_named(call->path, only) || (call->arguments && is_named(call->arguments[0], only));
 }
 
@@ -67,9 +71,9 @@ static char *const *prepare_environment(const struct exec *call, bool replaces_t
 {
     if (environment_is_left_alone(call->environment)) return call->environment;
     bool restores = replaces_title || children_need_the_agent();
-    if (!restores && !(linux_settings() && environment_asks_to_record(call->environment)))
+    if (!restores && !(process_settings() && environment_asks_to_record(call->environment)))
         return environment_without_agent(call->environment, space);
-    if (linux_filter_bars_agent()) {
+    if (needs_bar_agent()) {
         if (restores && is_to_be_recorded(call))
             WARN("the next program is not recorded, because the seccomp filter that it inherits forbids the agent's "
                  "calls");
@@ -106,7 +110,7 @@ static int exec_now(const struct exec *call, char *const *environment)
 static int exec(struct exec call)
 {
     platform_launch();
-    bool ends_session = linux_is_recording();
+    bool ends_session = process_is_recording();
     char *space[environment_space(call.environment)];
     char *const *environment = prepare_environment(&call, is_the_title(), space);
 
@@ -114,15 +118,15 @@ static int exec(struct exec call)
     if (ends_session)
         sender_finish(ENDING_EXEC, 0);
     else
-        linux_count_children(1);
+        process_count_children(1);
     if (ends_session && socket_is_irreplaceable() && environment_loads_agent(environment, examine(&call).kind))
-        linux_before_exec();
+        confine_before_exec();
     int result = exec_now(&call, environment);
-    linux_after_failed_exec();
+    confine_after_failed_exec();
     if (ends_session)
         sender_resume(0);
     else
-        linux_count_children(-1);
+        process_count_children(-1);
     return result;
 }
 
@@ -197,7 +201,7 @@ DEFINE_EXEC_LIST(execlp, EXEC_SEARCH, false)
         char *space[environment_space(environment)];                                                                   \
         environment = prepare_environment(&(struct exec){which, path, 0, 0, arguments, environment}, false, space);    \
         int error = next()->name(child, path, actions, attributes, arguments, environment);                            \
-        if (!error) linux_count_children(1);                                                                           \
+        if (!error) process_count_children(1);                                                                         \
         return error;                                                                                                  \
     }
 
@@ -209,7 +213,7 @@ static bool prepare_for_shell(void)
 {
     if (environment_is_left_alone(environ)) return false;
     int saved_errno = errno;
-    bool is_barred = linux_filter_bars_agent();
+    bool is_barred = needs_bar_agent();
     enum program_kind kind = is_barred ? PROGRAM_FOREIGN : program_examine("/bin/sh").kind;
     if (!is_barred) unread_filter_vouch(environ);
     environment_make_harmless(environ, kind);
@@ -221,23 +225,23 @@ static bool prepare_for_shell(void)
 LINUX_EXPORT int system(const char *command)
 {
     platform_launch();
-    if (command) linux_count_children(1);
+    if (command) process_count_children(1);
     bool exposes = prepare_for_shell();
-    if (exposes) handover_expose(1);
+    if (exposes) token_expose(1);
     int status = next()->system(command);
-    if (exposes) handover_expose(-1);
+    if (exposes) token_expose(-1);
     return status;
 }
 
 /* The process ends inside, by an _exit() that no hook sees. */
 LINUX_EXPORT int daemon(int keep_folder, int keep_streams)
 {
-    linux_count_children(1);
-    linux_finish_exit(0);
-    linux_count_children(-1);
+    process_count_children(1);
+    process_finish_exit(0);
+    process_count_children(-1);
     long caller = QUIET_SYSCALL(SYS_getpid);
     int result = next()->daemon(keep_folder, keep_streams);
-    if (QUIET_SYSCALL(SYS_getpid) == caller && linux_is_recording()) sender_resume(0);
+    if (QUIET_SYSCALL(SYS_getpid) == caller && process_is_recording()) sender_resume(0);
     return result;
 }
 
@@ -245,9 +249,9 @@ LINUX_EXPORT FILE *popen(const char *command, const char *mode)
 {
     platform_launch();
     bool exposes = prepare_for_shell();
-    if (exposes) handover_expose(1);
+    if (exposes) token_expose(1);
     FILE *stream = next()->popen(command, mode);
-    if (exposes) handover_expose(-1);
-    if (stream) linux_count_children(1);
+    if (exposes) token_expose(-1);
+    if (stream) process_count_children(1);
     return stream;
 }

@@ -1,20 +1,21 @@
 /* The malloc family. What else allocates in the C library, such as strdup(), comes through these. */
 #include <errno.h>
 
-#include "agent/linux/heap.h"
-#include "agent/linux/new_modules.h"
+#include "agent/linux/hooks/heap.h"
+#include "agent/linux/interpose/new_modules.h"
+#include "agent/linux/os/agent_scope.h"
 
 static size_t (*usable_size)(void *block);
 
 /* An allocator that has no such function would get the C library's, which cannot read its blocks. */
 __attribute__((constructor)) static void find_usable_size(void)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     struct module allocator = next_module_at((void *)next()->free);
     void *function = next_look_up(RTLD_NEXT, "malloc_usable_size");
     if (module_holds(&allocator, (uintptr_t)function)) usable_size = (__typeof__(usable_size))function;
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }
 
 /* The block's size as its allocator has it, or 0 if that cannot tell. */
@@ -27,6 +28,16 @@ PLATFORM_NOINLINE void heap_record_sized_free(void *block, const struct caller *
 {
     record_event(KIND_HEAP, *caller, record_sized_heap_free((uintptr_t)block, heap_usable_bytes(block)));
 }
+
+/* The body of a hook that returns what `call` allocates. */
+#define HEAP_ALLOCATE(call, size_bytes)                                                                                \
+    do {                                                                                                               \
+        if (!HEAP_IS_RECORDED()) return call;                                                                          \
+        void *new_block;                                                                                               \
+        IN_ALLOCATOR(new_block = call);                                                                                \
+        record_heap_alloc(new_block, size_bytes, CALLER);                                                              \
+        return new_block;                                                                                              \
+    } while (0)
 
 LINUX_EXPORT void *malloc(size_t size_bytes)
 {
@@ -51,7 +62,7 @@ PLATFORM_INLINE size_t capped_product(size_t count, size_t each_bytes)
         if (!HEAP_IS_RECORDED()) return call;                                                                          \
         void *new_block;                                                                                               \
         IN_ALLOCATOR(new_block = call);                                                                                \
-        if (new_block || errno != EINVAL) heap_record_alloc(new_block, size_bytes, CALLER);                            \
+        if (new_block || errno != EINVAL) record_heap_alloc(new_block, size_bytes, CALLER);                            \
         return new_block;                                                                                              \
     } while (0)
 
@@ -86,7 +97,7 @@ LINUX_EXPORT int posix_memalign(void **out, size_t alignment, size_t size_bytes)
     if (!HEAP_IS_RECORDED()) return next()->posix_memalign(out, alignment, size_bytes);
     int error;
     IN_ALLOCATOR(error = next()->posix_memalign(out, alignment, size_bytes));
-    if (!error || error == ENOMEM) heap_record_alloc(error ? NULL : *out, size_bytes, CALLER);
+    if (!error || error == ENOMEM) record_heap_alloc(error ? NULL : *out, size_bytes, CALLER);
     return error;
 }
 
@@ -98,7 +109,7 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     if (!lane) {
         IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
         if (!old_address || (!block && size_bytes))
-            heap_record_alloc(block, size_bytes, caller);
+            record_heap_alloc(block, size_bytes, caller);
         else
             record_lose(KIND_HEAP, block ? 2 : 1);
         return block;
@@ -110,14 +121,14 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     freed.stack = record_free_stacks ? stack : 0;
     uint64_t ticks = record_hold(lane);
     IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
-    if (block || !size_bytes) record_put(lane, ticks, freed);
+    if (block || !size_bytes) buffer_put(lane, ticks, freed);
     if (block)
-        record_put(
+        buffer_put(
             lane, clock_ticks(),
             (struct event){
                 .kind = EVENT(HEAP_ALLOC), .stack = stack, .address = (uintptr_t)block, .size_bytes = size_bytes});
     record_release(lane);
-    if (!PLATFORM_LIKELY(block)) heap_record_failure(size_bytes, caller);
+    if (!PLATFORM_LIKELY(block)) record_heap_failure(size_bytes, caller);
     return block;
 }
 
@@ -130,7 +141,7 @@ LINUX_EXPORT void *reallocarray(void *old, size_t count, size_t each_bytes)
 {
     size_t size_bytes;
     if (__builtin_mul_overflow(count, each_bytes, &size_bytes)) {
-        if (HEAP_IS_RECORDED()) heap_record_failure(SIZE_MAX, CALLER);
+        if (HEAP_IS_RECORDED()) record_heap_failure(SIZE_MAX, CALLER);
         errno = ENOMEM;
         return NULL;
     }

@@ -5,9 +5,10 @@
  * operator, all of ours step aside, and what its own take from malloc is recorded. */
 #include <string.h>
 
-#include "agent/linux/heap.h"
-#include "agent/linux/withdraw.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/linux/hooks/heap.h"
+#include "agent/linux/interpose/withdraw.h"
+#include "agent/linux/os/agent_scope.h"
 
 /* Each has its symbol, its parameters and its arguments. Those of new also have the alignment and whether it throws. */
 #define NEW_FORMS(X, symbol)                                                                                           \
@@ -51,8 +52,8 @@ static bool amounts_to_malloc(const void *function)
 void heap_prepare_operators(void)
 {
     if (mode != UNDECIDED) return;
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     bool direct = next_hook_is_first("malloc");
     bool has_runtime = next_look_up(RTLD_NEXT, names[0]) != NULL;
     for (int i = 0; i < OPERATOR_COUNT; i++) {
@@ -62,7 +63,7 @@ void heap_prepare_operators(void)
     static const struct optional_hooks operators = {names, OPERATOR_COUNT, is_runtime};
     if (!has_runtime) withdraw_when_replaced(&operators);
     mode = direct ? DIRECT : STEP_ASIDE;
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }
 
 PLATFORM_INLINE bool is_direct(void)
@@ -80,8 +81,8 @@ static void *foreign(void *function)
 /* The runtime may have come with a plugin, outside the global scope, or be linked into the caller. */
 static PLATFORM_COLD void *runtime_function(const char *name, const void *caller)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     void *function = foreign(next_look_up(RTLD_DEFAULT, name));
     const char *files[] = {"libstdc++.so.6", "libc++.so.1", next_module_at(caller).path};
     for (size_t i = 0; i < sizeof files / sizeof *files && !function; i++) {
@@ -90,7 +91,7 @@ static PLATFORM_COLD void *runtime_function(const char *name, const void *caller
         if (handle) next()->dlclose(handle);
         while (dlerror()) continue;
     }
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
     return function;
 }
 
@@ -145,7 +146,7 @@ PLATFORM_INLINE void *take(size_t size_bytes, size_t alignment)
             void *block;                                                                                               \
             if (HEAP_IS_RECORDED()) {                                                                                  \
                 IN_ALLOCATOR(block = take(size, alignment));                                                           \
-                if (PLATFORM_LIKELY(block) || throws) heap_record_alloc(block, size, CALLER);                          \
+                if (PLATFORM_LIKELY(block) || throws) record_heap_alloc(block, size, CALLER);                          \
             } else {                                                                                                   \
                 block = take(size, alignment);                                                                         \
             }                                                                                                          \
@@ -155,7 +156,7 @@ PLATFORM_INLINE void *take(size_t size_bytes, size_t alignment)
         }                                                                                                              \
         void *catcher = get_new_handler(from) ? runtime_function(#symbol, from) : NULL;                                \
         if (catcher) return ((__typeof__(&symbol))catcher)arguments;                                                   \
-        if (HEAP_IS_RECORDED()) heap_record_failure(size, CALLER);                                                     \
+        if (HEAP_IS_RECORDED()) record_heap_failure(size, CALLER);                                                     \
         return NULL;                                                                                                   \
     }
 

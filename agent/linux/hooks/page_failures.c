@@ -1,12 +1,12 @@
-#include "agent/linux/page_failures.h"
+#include "agent/linux/hooks/page_failures.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/linux/linux.h"
-#include "agent/stack/maps.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/stack/maps.h"
 
 /* An old C library lacks their names. */
 enum { ADVICE_FREE = 8, ADVICE_DONTNEED_LOCKED = 24 };

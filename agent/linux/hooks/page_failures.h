@@ -3,8 +3,8 @@
  *
  * Each function gives the bytes from the address on that the call took effect on, or PAGE_FAILURES_UNKNOWN if the
  * kernel could not be asked. None changes errno or any page. Threads: any, also in a signal handler. */
-#ifndef HEAPWIRE_AGENT_LINUX_PAGE_FAILURES_H
-#define HEAPWIRE_AGENT_LINUX_PAGE_FAILURES_H
+#ifndef HEAPWIRE_AGENT_LINUX_HOOKS_PAGE_FAILURES_H
+#define HEAPWIRE_AGENT_LINUX_HOOKS_PAGE_FAILURES_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -5,8 +5,11 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "agent/linux/heap.h"
-#include "agent/linux/page_failures.h"
+#include "agent/linux/hooks/heap.h"
+#include "agent/linux/hooks/page_failures.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/pages.h"
+#include "agent/linux/os/proc.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -23,7 +26,7 @@ enum { NO_KEY = -1, SIZE_FLAGS_SHIFT = 26 };
 PLATFORM_INLINE bool pages_are_recorded(void)
 {
     return record_wants(KIND_VIRTUAL) && !linux_local.is_agent &&
-           !(linux_heap_state == HEAP_AGENT &&
+           !(agent_heap_state == HEAP_AGENT &&
              module_holds(&next_threads_module, (uintptr_t)__builtin_return_address(0)));
 }
 
@@ -46,8 +49,8 @@ static PLATFORM_COLD uint64_t default_huge_page_bytes(void)
     static _Atomic uint64_t known_bytes;
     char *text = atomic_load(&known_bytes) ? NULL : platform_map(TEXT_BYTES);
     if (text) {
-        linux_read_file("/proc/meminfo", text, TEXT_BYTES);
-        atomic_store(&known_bytes, linux_status_number(text, "\nHugepagesize:") << 10);
+        proc_read_file("/proc/meminfo", text, TEXT_BYTES);
+        atomic_store(&known_bytes, proc_number(text, "\nHugepagesize:") << 10);
         platform_unmap(text, TEXT_BYTES);
     }
     return atomic_load(&known_bytes);
@@ -179,7 +182,7 @@ PLATFORM_INLINE int protect(void *address, size_t size_bytes, int protection, in
     size_t done_bytes = page_failures_protected_bytes(address, size_bytes, protection, errno);
     if (done_bytes) end_failed_attempt(record_begin_attempt(KIND_VIRTUAL, caller, event), done_bytes);
     /* Pages that are not mapped give the same error. */
-    if (is_want_of_memory() && linux_pages_are_mapped(address, size_bytes))
+    if (is_want_of_memory() && pages_are_mapped(address, size_bytes))
         record_failure(FAILED_IN(VIRTUAL), 0, size_bytes, &caller);
     return result;
 }
@@ -214,21 +217,21 @@ LINUX_EXPORT void *mremap(void *old, size_t old_bytes, size_t new_bytes, int fla
     }
 
     /* No event of a signal handler may come between the two. */
-    struct linux_errand errand;
+    struct agent_scope scope;
     uint32_t stack = record_stack(lane, CALLER);
-    linux_errand_begin(&errand);
+    agent_scope_enter(&scope);
     uint64_t ticks = record_hold(lane);
     void *address = next()->mremap(old, old_bytes, new_bytes, flags, wanted);
-    errand.saved_errno = errno;
+    scope.saved_errno = errno;
     if (address != MAP_FAILED) {
         uint32_t free_stack = record_free_stacks ? stack : 0;
-        record_put(lane, ticks,
+        buffer_put(lane, ticks,
                    (struct event){EVENT(MREMAP_FROM), free_stack, (uintptr_t)old, old_bytes, 1, {(unsigned)flags}});
-        record_put(lane, clock_ticks(),
+        buffer_put(lane, clock_ticks(),
                    (struct event){EVENT(MREMAP_TO), stack, (uintptr_t)address, new_bytes, 1, {(unsigned)flags}});
     }
     record_release(lane);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
     if (address == MAP_FAILED && may_move && is_want_of_memory())
         record_failure(FAILED_IN(VIRTUAL), 0, new_bytes, &CALLER);
     if (address == MAP_FAILED && (flags & MREMAP_FIXED)) record_failed_replacement(wanted, new_bytes, &CALLER);

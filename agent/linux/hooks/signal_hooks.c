@@ -1,20 +1,22 @@
 /* The calls that set and read signal actions. The title sees what it set, never the handlers of signals.c. */
 #include <errno.h>
 
-#include "agent/linux/next.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/linux/os/thread.h"
+#include "agent/linux/process/signals.h"
 
-static void guard(int number)
+static void catch_if_fatal(int number)
 {
     int saved_errno = errno;
-    linux_guard_signal(number);
+    signals_catch(number);
     errno = saved_errno;
 }
 
 LINUX_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     if (next()->sigaction(number, action, old) < 0) return -1;
-    if (old) linux_disguise_action(number, old);
-    if (action) guard(number);
+    if (old) signals_disguise_action(number, old);
+    if (action) catch_if_fatal(number);
     return 0;
 }
 
@@ -22,8 +24,8 @@ static sighandler_t after_signal(int number, sighandler_t old_handler)
 {
     if (old_handler == SIG_ERR) return SIG_ERR;
     struct sigaction old = {.sa_handler = old_handler};
-    linux_disguise_action(number, &old);
-    guard(number);
+    signals_disguise_action(number, &old);
+    catch_if_fatal(number);
     return old.sa_handler;
 }
 
@@ -51,6 +53,6 @@ LINUX_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler)
 LINUX_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
     if (next()->sigaltstack(stack, old) < 0) return -1;
-    if (old && linux_is_own_signal_stack(old->ss_sp)) *old = (stack_t){.ss_flags = SS_DISABLE};
+    if (old && thread_is_lent_signal_stack(old->ss_sp)) *old = (stack_t){.ss_flags = SS_DISABLE};
     return 0;
 }

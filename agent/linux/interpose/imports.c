@@ -1,4 +1,4 @@
-#include "agent/linux/imports.h"
+#include "agent/linux/interpose/imports.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "agent/linux/linux.h"
+#include "agent/linux/os/filters.h"
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 

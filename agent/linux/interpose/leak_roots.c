@@ -1,4 +1,4 @@
-#include "agent/linux/leak_roots.h"
+#include "agent/linux/interpose/leak_roots.h"
 
 #include <stdatomic.h>
 #include <stddef.h>

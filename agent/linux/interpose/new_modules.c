@@ -1,4 +1,6 @@
-#include "agent/linux/new_modules.h"
+#include "agent/linux/interpose/new_modules.h"
+
+#include "agent/linux/os/agent_scope.h"
 
 struct module new_modules_loader;
 
@@ -51,10 +53,10 @@ void new_modules_look(void)
 {
     const struct r_debug *state = loader_state;
     if (!state || state->r_state != RT_ADD) return; /* It also allocates for a new thread. */
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     next_list_modules(look, NULL);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }
 
 static int add_watcher(struct dl_phdr_info *first, size_t info_bytes, void *argument)
@@ -75,11 +77,11 @@ static int add_watcher(struct dl_phdr_info *first, size_t info_bytes, void *argu
 
 bool new_modules_watch(struct module_watcher *watcher)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     next();
     loader_state = next_look_up(RTLD_NEXT, "_r_debug");
     if (loader_state) next_list_modules(add_watcher, watcher);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
     return loader_state != NULL;
 }

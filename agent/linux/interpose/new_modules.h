@@ -2,13 +2,14 @@
  *
  * dlopen() cannot be hooked, but the loader calls calloc() after it has mapped the new files and before it binds them.
  * It does so for their symbol versions, so a file that has none is noticed only with the next one that has. */
-#ifndef HEAPWIRE_AGENT_LINUX_NEW_MODULES_H
-#define HEAPWIRE_AGENT_LINUX_NEW_MODULES_H
+#ifndef HEAPWIRE_AGENT_LINUX_INTERPOSE_NEW_MODULES_H
+#define HEAPWIRE_AGENT_LINUX_INTERPOSE_NEW_MODULES_H
 
-#include "agent/linux/next.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/platform.h"
 
 struct module_watcher {
-    /* Runs in an errand, with the loader's lock on its list. It may be told of a module again. */
+    /* Runs in an agent scope, with the loader's lock on its list. It may be told of a module again. */
     void (*notice)(const struct dl_phdr_info *module);
     struct module_watcher *next;
 };

@@ -1,8 +1,10 @@
-#include "agent/linux/next.h"
+#include "agent/linux/interpose/next.h"
 
-#include "agent/linux/processor.h"
-#include "agent/linux/sanitizer.h"
-#include "agent/linux/unread_filter.h"
+#include "agent/base/settings.h"
+#include "agent/linux/confine/unread_filter.h"
+#include "agent/linux/interpose/sanitizer.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/processor.h"
 
 /* Older C libraries allocate inside dlsym(), and make do without. */
 static void *no_malloc(size_t size_bytes)
@@ -75,14 +77,14 @@ void next_resolve(void)
     static LINUX_THREAD_LOCAL bool resolving;
     if (resolving) return;
     resolving = true;
-    unsigned char heap_state = linux_heap_state;
-    linux_heap_state = HEAP_AGENT;
+    unsigned char heap_state = agent_heap_state;
+    agent_heap_state = HEAP_AGENT;
     sanitizer_prepare();
-    unread_filter_is_present(); /* An errand makes system calls. */
-    linux_heap_state = heap_state;
+    unread_filter_is_present(); /* An agent scope makes system calls. */
+    agent_heap_state = heap_state;
 
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     struct next table;
 #define NEXT_RESOLVE(name) table.name = (__typeof__(table.name))resolve(#name);
     NEXT_FUNCTIONS(NEXT_RESOLVE)
@@ -96,7 +98,7 @@ void next_resolve(void)
     if (!module_holds(&allocator, (uintptr_t)dlsym(RTLD_DEFAULT, "gnu_get_libc_version")))
         next_allocator_module = allocator;
     atomic_store(&next_is_ready, true);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }
 
 bool next_hook_is_first(const char *name)

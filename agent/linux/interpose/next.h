@@ -1,6 +1,6 @@
 /* next.h: the functions that the hooks stand in front of, and which module a function is in. */
-#ifndef HEAPWIRE_AGENT_LINUX_NEXT_H
-#define HEAPWIRE_AGENT_LINUX_NEXT_H
+#ifndef HEAPWIRE_AGENT_LINUX_INTERPOSE_NEXT_H
+#define HEAPWIRE_AGENT_LINUX_INTERPOSE_NEXT_H
 
 #include <dlfcn.h>
 #include <grp.h>
@@ -8,6 +8,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "agent/linux/linux.h"
+#include "agent/platform.h"
+
+#define LINUX_EXPORT __attribute__((visibility("default")))
 
 int capset(void *header, const void *sets); /* The C library has it, and no header for it. */
 
@@ -65,10 +68,10 @@ static inline bool module_holds(const struct module *module, uintptr_t address)
 
 struct module next_module_at(const void *address); /* Empty, with the path "", if there is none. */
 
-/* Whether the title's calls to a function reach our hook of that name. Call it in an errand. */
+/* Whether the title's calls to a function reach our hook of that name. Call it in an agent scope. */
 bool next_hook_is_first(const char *name);
 
-/* dlsym(), without leaving an error for the title to find. Call it in an errand. */
+/* dlsym(), without leaving an error for the title to find. Call it in an agent scope. */
 void *next_look_up(void *handle, const char *name);
 
 #endif

@@ -1,12 +1,18 @@
-#include "agent/linux/sanitizer.h"
+#include "agent/linux/interpose/sanitizer.h"
 
+#include <errno.h>
 #include <link.h>
 
-#include "agent/linux/heap.h"
-#include "agent/linux/imports.h"
-#include "agent/linux/leak_roots.h"
-#include "agent/sender.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/linux/confine/unread_filter.h"
+#include "agent/linux/interpose/imports.h"
+#include "agent/linux/interpose/leak_roots.h"
+#include "agent/linux/interpose/next.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/facts.h"
+#include "agent/linux/process/process.h"
+#include "agent/record/record.h"
+#include "agent/send/sender.h"
 #include "proto/base/text.h"
 
 typedef void alloc_hook(const volatile void *block, size_t size_bytes);
@@ -25,17 +31,17 @@ static LINUX_THREAD_LOCAL unsigned agent_block_count;
 static bool is_recorded(const volatile void *block)
 {
     if (!PLATFORM_LIKELY(atomic_load_explicit(&has_told_of_a_block, memory_order_relaxed))) has_told_of_a_block = true;
-    if (linux_heap_state == HEAP_AGENT) return false;
+    if (agent_heap_state == HEAP_AGENT) return false;
     platform_prepare();
     /* A hook that is in the allocator records its call itself, as one does that began before the runtime was found. */
-    return block && linux_heap_state == HEAP_TITLE && record_wants(KIND_HEAP);
+    return block && agent_heap_state == HEAP_TITLE && record_wants(KIND_HEAP);
 }
 
 static void on_alloc(const volatile void *block, size_t size_bytes)
 {
     if (is_recorded(block)) {
-        heap_record_alloc((const void *)block, size_bytes, CALLER);
-    } else if (linux_heap_state == HEAP_AGENT) {
+        record_heap_alloc((const void *)block, size_bytes, CALLER);
+    } else if (agent_heap_state == HEAP_AGENT) {
         agent_block_count++;
         if (keeps_agent_blocks) leak_roots_add(block);
     }
@@ -45,7 +51,7 @@ static void on_free(const volatile void *block)
 {
     if (is_recorded(block))
         record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
-    else if (linux_heap_state == HEAP_AGENT)
+    else if (agent_heap_state == HEAP_AGENT)
         leak_roots_remove(block);
 }
 
@@ -65,7 +71,7 @@ void __sanitizer_free_hook(const volatile void *block)
 /* After a report, the runtime ends the process by a bare system call, with a status of its own choice. */
 static void on_death(void)
 {
-    if (!linux_is_recording()) return;
+    if (!process_is_recording()) return;
     sender_resume(0);
     sender_finish(ENDING_EXIT, SENDER_UNKNOWN_CODE);
 }
@@ -88,13 +94,13 @@ void sanitizer_prepare(void)
 
 /* A program that is built with a sanitizer starts its runtime before all constructors. A runtime that is only preloaded
  * may wait for the first call that it wraps, which must not come in the middle of the agent's own start. */
-__attribute__((constructor(LINUX_FIRST_CONSTRUCTOR))) static void start_runtime(void)
+__attribute__((constructor(UNREAD_FILTER_CONSTRUCTOR - 1))) static void start_runtime(void)
 {
     next();
     if (sanitizer_is_starting()) {
-        linux_heap_state = HEAP_AGENT;
+        agent_heap_state = HEAP_AGENT;
         TITLES(free)(TITLES(malloc)(1));
-        linux_heap_state = HEAP_TITLE;
+        agent_heap_state = HEAP_TITLE;
     }
     was_made_to_start = true;
 }
@@ -149,16 +155,16 @@ static void cover_aligned_blocks(void)
 /* This is a frame in the report of such a block, which is the lesser evil, as hardly a title does without realloc. */
 static void *realloc_and_record(void *old, size_t size_bytes)
 {
-    if (linux_heap_state != HEAP_TITLE || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
+    if (agent_heap_state != HEAP_TITLE || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
     struct attempt attempt = {0};
     if (old)
         attempt = record_begin_attempt(KIND_HEAP, CALLER,
                                        (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)old});
-    linux_heap_state = HEAP_IN_ALLOCATOR;
+    agent_heap_state = HEAP_IN_ALLOCATOR;
     void *block = untold.realloc(old, size_bytes);
-    linux_heap_state = HEAP_TITLE;
+    agent_heap_state = HEAP_TITLE;
     record_end_attempt(KIND_HEAP, &attempt, old && (block || !size_bytes));
-    heap_record_alloc(block, size_bytes, CALLER);
+    record_heap_alloc(block, size_bytes, CALLER);
     return block;
 }
 
@@ -190,7 +196,7 @@ static void cover_what_is_untold(void)
 static void keep_symbolizer_unrecorded(void)
 {
     static const char unset[] = "HEAPWIRE_COLLECTOR=";
-    const char **first = linux_first_environment();
+    const char **first = facts_first_environment();
     for (const char **each = first; first != (const char **)environ && *each; each++)
         if (text_starts_with(*each, unset)) *each = unset;
 }

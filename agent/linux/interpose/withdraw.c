@@ -1,10 +1,11 @@
-#include "agent/linux/withdraw.h"
+#include "agent/linux/interpose/withdraw.h"
 
 #include <sys/syscall.h>
 
-#include "agent/linux/new_modules.h"
-#include "agent/stack/dynamic.h"
-#include "agent/warning.h"
+#include "agent/base/warning.h"
+#include "agent/linux/interpose/new_modules.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/stack/dynamic.h"
 
 static const struct optional_hooks *watched;
 static size_t startup_count;
@@ -72,7 +73,7 @@ static void withdraw(void)
 
 static void notice(const struct dl_phdr_info *module)
 {
-    if (!has_withdrawn && !watched->can_stand_in_for(module->dlpi_name) && uses_a_hook(module, USE_DEFINES)) withdraw();
+    if (!has_withdrawn && !watched->can_replace(module->dlpi_name) && uses_a_hook(module, USE_DEFINES)) withdraw();
 }
 
 void withdraw_when_replaced(const struct optional_hooks *hooks)

@@ -1,4 +1,5 @@
-/* The connection to the collector. socket.h says whose descriptor it is. */
+#include "agent/linux/io/connection.h"
+
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -10,12 +11,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/gate.h"
-#include "agent/linux/linux.h"
-#include "agent/linux/processor.h"
-#include "agent/linux/socket.h"
-#include "agent/warning.h"
+#include "agent/base/clock.h"
+#include "agent/base/warning.h"
+#include "agent/linux/io/socket.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/processor.h"
 
 enum { MAX_ADDRESSES = 8 };
 
@@ -34,7 +34,7 @@ static struct {
 
 static const char *home_network;
 
-void linux_note_home_network(const char *name)
+void connection_note_home_network(const char *name)
 {
     static char copy[32];
     if (name) home_network = strncpy(copy, name, sizeof copy - 1);
@@ -59,8 +59,8 @@ static void look_up(const char *host, uint16_t port)
         return;
     }
     /* Its system calls are not known, and another network has other names. */
-    if (!gate_enter(&(struct system_call){.number = SYS_getpid})) return;
-    if (!gate_has_filters() && !(socket_is_irreplaceable() && collector.count)) {
+    if (!filters_begin_call(&(struct system_call){.number = SYS_getpid})) return;
+    if (!filters_exist() && !(socket_is_irreplaceable() && collector.count)) {
         struct addrinfo *found;
         int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
         collector.count = 0;
@@ -69,16 +69,16 @@ static void look_up(const char *host, uint16_t port)
             add_address(each->ai_addr, each->ai_addrlen, port);
         if (!status) freeaddrinfo(found);
     }
-    gate_leave();
+    filters_end_call();
 }
 
-void linux_look_up_collector_once(const struct settings *settings)
+void connection_look_up_once(const struct settings *settings)
 {
     look_up(settings->host, settings->port);
     collector.is_final = true;
 }
 
-void linux_inherit_connection(const struct settings *settings)
+void connection_inherit(const struct settings *settings)
 {
     socket_inherit();
     if (socket_descriptor() < 0) return;
@@ -153,9 +153,9 @@ static bool is_in_another_network(int error)
     return socket_is_irreplaceable() || (error == ENETUNREACH && is_loopback(collector.addresses));
 }
 
-const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+const char *platform_connect(const struct settings *settings, unsigned timeout_ms)
 {
-    look_up(host, port);
+    look_up(settings->host, settings->port);
     bool has_old_socket = socket_descriptor() >= 0, has_tried = false;
     int error = EHOSTUNREACH;
     for (size_t i = 0; i < collector.count && error; i++) {
@@ -167,7 +167,7 @@ const char *platform_connect(const char *host, uint16_t port, unsigned timeout_m
 
     /* The first line is the only one that is printed, so these take the place of the sender's. */
     const char *why = collector.count ? strerror(error) : collector.failure;
-    const char *address = linux_settings()->collector;
+    const char *address = settings->collector;
     if (collector.count && (!has_tried || error == EPERM || error == EACCES))
         WARN("not recording: the title is not allowed a connection to the collector at ", address, " (", why, ")");
     else if (!has_old_socket && is_in_another_network(error))

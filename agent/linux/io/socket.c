@@ -1,6 +1,8 @@
-#include "agent/linux/socket.h"
+#include "agent/linux/io/socket.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -8,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/linux/linux.h"
+#include "agent/platform.h"
 
 enum {
     CLOSE_AFTER_UNSHARING = 2,
@@ -97,32 +99,32 @@ static int open_local_socket(void)
     return (int)syscall(SYS_socket, (long)AF_UNIX, (long)(SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC), 0L);
 }
 
-struct parcel {
+struct datagram {
     char byte;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
 };
 
-static void prepare_parcel(struct parcel *parcel)
+static void prepare_datagram(struct datagram *datagram)
 {
-    *parcel = (struct parcel){.data = {&parcel->byte, 1}};
-    parcel->message = (struct msghdr){.msg_iov = &parcel->data,
-                                      .msg_iovlen = 1,
-                                      .msg_control = parcel->control,
-                                      .msg_controllen = CMSG_LEN(sizeof(int))};
+    *datagram = (struct datagram){.data = {&datagram->byte, 1}};
+    datagram->message = (struct msghdr){.msg_iov = &datagram->data,
+                                        .msg_iovlen = 1,
+                                        .msg_control = datagram->control,
+                                        .msg_controllen = CMSG_LEN(sizeof(int))};
 }
 
 static int receive_descriptor(void)
 {
-    struct parcel parcel;
-    prepare_parcel(&parcel);
+    struct datagram datagram;
+    prepare_datagram(&datagram);
     int descriptor = -1;
-    while (descriptor < 0 && syscall(SYS_recvmsg, transfer.receiver, &parcel.message, (long)MSG_CMSG_CLOEXEC) >= 0) {
-        const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    while (descriptor < 0 && syscall(SYS_recvmsg, transfer.receiver, &datagram.message, (long)MSG_CMSG_CLOEXEC) >= 0) {
+        const struct cmsghdr *header = CMSG_FIRSTHDR(&datagram.message);
         if (header && header->cmsg_type == SCM_RIGHTS) memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
         if (!is_the_connection(descriptor)) discard(&descriptor); /* Any process can send to the address. */
-        prepare_parcel(&parcel);
+        prepare_datagram(&datagram);
     }
     return descriptor;
 }
@@ -146,15 +148,15 @@ bool socket_transfer(void)
 {
     if (!isolated || connection < 0) return true;
     if (transfer.receiver < 0) return false;
-    struct parcel parcel;
-    prepare_parcel(&parcel);
-    parcel.message.msg_name = &transfer.address;
-    parcel.message.msg_namelen = transfer.address_bytes;
-    struct cmsghdr *header = (struct cmsghdr *)parcel.control;
+    struct datagram datagram;
+    prepare_datagram(&datagram);
+    datagram.message.msg_name = &transfer.address;
+    datagram.message.msg_namelen = transfer.address_bytes;
+    struct cmsghdr *header = (struct cmsghdr *)datagram.control;
     *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &connection, sizeof connection);
     int sender = open_local_socket();
-    bool is_sent = syscall(SYS_sendmsg, sender, &parcel.message, (long)MSG_NOSIGNAL) >= 0;
+    bool is_sent = syscall(SYS_sendmsg, sender, &datagram.message, (long)MSG_NOSIGNAL) >= 0;
     discard(&sender);
     return is_sent;
 }

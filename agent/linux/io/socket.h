@@ -3,8 +3,8 @@
  * The sender's thread has a table of descriptors of its own. The title then cannot close or replace the socket, its
  * children do not inherit it, and the title's own descriptors are numbered as they are without the agent. Before Linux
  * 5.9 the table is shared, so the socket moves to a high number and is identified anew before each use. */
-#ifndef HEAPWIRE_AGENT_LINUX_SOCKET_H
-#define HEAPWIRE_AGENT_LINUX_SOCKET_H
+#ifndef HEAPWIRE_AGENT_LINUX_IO_SOCKET_H
+#define HEAPWIRE_AGENT_LINUX_IO_SOCKET_H
 
 #include <stdbool.h>
 

@@ -3,8 +3,8 @@
  * No process can read the filters that it inherits, and trying a call may be fatal, even that of starting a child to
  * try it in. But /proc tells their number. A launcher puts its own number in a variable, as those of a container are
  * taken to be harmless, and an agent adds the ones that it has read and can live with. */
-#ifndef HEAPWIRE_AGENT_LINUX_FILTER_COUNT_H
-#define HEAPWIRE_AGENT_LINUX_FILTER_COUNT_H
+#ifndef HEAPWIRE_AGENT_LINUX_LAUNCH_FILTER_COUNT_H
+#define HEAPWIRE_AGENT_LINUX_LAUNCH_FILTER_COUNT_H
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "agent/linux/preload.h"
+#include "agent/linux/launch/preload.h"
 
 #include <stdio.h>
 #include <string.h>

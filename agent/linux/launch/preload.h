@@ -4,12 +4,12 @@
  * A program that cannot load the agent may still start one that can. It gets the agent's path by way of
  * lib/heapwire/$PLATFORM/. glibc's loader puts the processor's name there, and finds a link to the agent, or for i386
  * an empty library. musl's loader finds nothing, and says nothing. */
-#ifndef HEAPWIRE_AGENT_LINUX_PRELOAD_H
-#define HEAPWIRE_AGENT_LINUX_PRELOAD_H
+#ifndef HEAPWIRE_AGENT_LINUX_LAUNCH_PRELOAD_H
+#define HEAPWIRE_AGENT_LINUX_LAUNCH_PRELOAD_H
 
 #include <stddef.h>
 
-#include "agent/linux/program.h"
+#include "agent/linux/launch/program.h"
 
 enum preload_form { PRELOAD_NONE, PRELOAD_DIRECT, PRELOAD_BY_PLATFORM };
 

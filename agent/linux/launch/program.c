@@ -1,4 +1,4 @@
-#include "agent/linux/program.h"
+#include "agent/linux/launch/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 
 #include "proto/base/text.h"
 
-#define OLDEST_GLIBC "2.17" /* tools/old_glibc holds the agent to it. */
+#define OLDEST_GLIBC "2.17" /* agent/linux/old_glibc holds the agent to it. */
 
 enum { HEAD_BYTES = 256, MAX_INTERPRETERS = 5 /* Both are the kernel's. */, LOADER_PATH_BYTES = 1024 };
 

@@ -1,8 +1,8 @@
 /* program.h: finds a program as a shell would, and tells from its file whether it can load the agent.
  * The launchers use it too. It uses no allocator, so it works after vfork(), and makes its system calls directly, as
  * the C library's wrappers may be hooked or be cancellation points. */
-#ifndef HEAPWIRE_AGENT_LINUX_PROGRAM_H
-#define HEAPWIRE_AGENT_LINUX_PROGRAM_H
+#ifndef HEAPWIRE_AGENT_LINUX_LAUNCH_PROGRAM_H
+#define HEAPWIRE_AGENT_LINUX_LAUNCH_PROGRAM_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "agent/linux/bpf.h"
+#include "agent/linux/os/bpf.h"
 
 #include <stdbool.h>
 #include <string.h>

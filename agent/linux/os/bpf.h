@@ -1,6 +1,6 @@
 /* bpf.h: runs a seccomp filter, which is a classic BPF program, to learn what the kernel would do with a call. */
-#ifndef HEAPWIRE_AGENT_LINUX_BPF_H
-#define HEAPWIRE_AGENT_LINUX_BPF_H
+#ifndef HEAPWIRE_AGENT_LINUX_OS_BPF_H
+#define HEAPWIRE_AGENT_LINUX_OS_BPF_H
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>

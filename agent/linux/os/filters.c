@@ -1,4 +1,4 @@
-#include "agent/linux/gate.h"
+#include "agent/linux/os/filters.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -6,9 +6,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "agent/clock.h"
-#include "agent/linux/bpf.h"
-#include "agent/linux/processor.h"
+#include "agent/base/clock.h"
+#include "agent/linux/os/bpf.h"
+#include "agent/linux/os/processor.h"
 
 /* Never unmapped, as another thread may be running it. */
 struct filter {
@@ -18,13 +18,13 @@ struct filter {
 };
 
 static _Atomic(const struct filter *) newest;
-static atomic_bool is_closed, spares_protection;
+static atomic_bool assumes_worst, spares_protection;
 static atomic_uint calls_under_way;
 static LINUX_THREAD_LOCAL unsigned own_calls_under_way;
 
-enum verdict gate_judge(const struct filter *further, const struct system_call *call)
+enum verdict filters_judge(const struct filter *further, const struct system_call *call)
 {
-    if (is_closed) return spares_protection && call->number == SYS_mprotect ? VERDICT_ALLOWED : VERDICT_FATAL;
+    if (assumes_worst) return spares_protection && call->number == SYS_mprotect ? VERDICT_ALLOWED : VERDICT_FATAL;
     struct seccomp_data data = {.nr = (int)call->number, .arch = PROCESSOR_AUDIT_ARCH};
     memcpy(data.args, call->arguments, sizeof data.args);
     enum verdict worst = VERDICT_ALLOWED;
@@ -38,39 +38,39 @@ enum verdict gate_judge(const struct filter *further, const struct system_call *
     return worst;
 }
 
-bool gate_has_filters(void)
+bool filters_exist(void)
 {
-    return is_closed || newest;
+    return assumes_worst || newest;
 }
 
-unsigned gate_filter_count(void)
+unsigned filters_count(void)
 {
     unsigned count = 0;
     for (const struct filter *filter = newest; filter; filter = filter->older) count++;
     return count;
 }
 
-bool gate_is_closed(void)
+bool filters_forbid_everything(void)
 {
-    return is_closed;
+    return assumes_worst;
 }
 
-bool gate_enter(const struct system_call *call)
+bool filters_begin_call(const struct system_call *call)
 {
     own_calls_under_way++;
     calls_under_way++;
-    if (!gate_has_filters() || gate_judge(NULL, call) == VERDICT_ALLOWED) return true;
-    gate_leave();
+    if (!filters_exist() || filters_judge(NULL, call) == VERDICT_ALLOWED) return true;
+    filters_end_call();
     return false;
 }
 
-void gate_leave(void)
+void filters_end_call(void)
 {
     calls_under_way--;
     own_calls_under_way--;
 }
 
-struct filter *gate_copy_filter(const struct sock_fprog *program)
+struct filter *filters_copy(const struct sock_fprog *program)
 {
     size_t program_bytes = program->len * sizeof *program->filter;
     struct filter *filter = platform_map(sizeof *filter + program_bytes);
@@ -81,28 +81,28 @@ struct filter *gate_copy_filter(const struct sock_fprog *program)
     return filter;
 }
 
-void gate_add_filter(struct filter *filter)
+void filters_add(struct filter *filter)
 {
     newest = filter;
 }
 
-void gate_remove_last_filter(void)
+void filters_remove_last(void)
 {
     newest = atomic_load(&newest)->older;
 }
 
-void gate_close(void)
+void filters_assume_worst(void)
 {
-    is_closed = true;
+    assumes_worst = true;
 }
 
-void gate_close_but_for_protection(void)
+void filters_assume_worst_but_mprotect(void)
 {
     spares_protection = true;
-    gate_close();
+    filters_assume_worst();
 }
 
-void gate_await_calls(void)
+void filters_await_calls(void)
 {
     enum { MAX_PAUSES = 1000 };
     struct timespec pause = {.tv_nsec = NS_PER_S / MAX_PAUSES};
@@ -111,7 +111,7 @@ void gate_await_calls(void)
         processor_system_call(SYS_futex, (long[6]){(long)&calls_under_way, FUTEX_WAIT_PRIVATE, count, (long)&pause});
 }
 
-void gate_forget_calls(void)
+void filters_forget_calls(void)
 {
     calls_under_way = own_calls_under_way;
 }
@@ -127,12 +127,12 @@ long __wrap_syscall(long number, ...)
     va_end(more);
 
     long result = -EPERM;
-    if (gate_enter(&call)) {
+    if (filters_begin_call(&call)) {
         /* The sender sleeps for long in these, and is never left running under a filter that forbids them. */
         bool is_sleep = linux_local.is_agent && (number == SYS_futex || number == PROCESSOR_POLL_CALL);
-        if (is_sleep) gate_leave();
+        if (is_sleep) filters_end_call();
         result = processor_system_call(number, call.arguments);
-        if (!is_sleep) gate_leave();
+        if (!is_sleep) filters_end_call();
     }
     if (result >= 0 || result < -MAX_ERRNO) return result;
     errno = (int)-result;

@@ -1,11 +1,12 @@
-#include "agent/linux/pages.h"
+#include "agent/linux/os/pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/linux/linux.h"
-#include "agent/linux/processor.h"
-#include "agent/reserve.h"
+#include "agent/base/emergency.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/os/processor.h"
+#include "agent/platform.h"
 
 enum { LARGEST_PAGE_BYTES = 64 << 10, PRIVATE_PAGES = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
@@ -58,10 +59,15 @@ void *pages_map_stack(size_t size_bytes)
 void *platform_map(size_t size_bytes)
 {
     void *pages = map_from_os(size_bytes);
-    return pages ? pages : reserve_take(size_bytes);
+    return pages ? pages : emergency_take(size_bytes);
 }
 
 void platform_unmap(void *address, size_t size_bytes)
 {
-    if (!reserve_holds(address)) QUIET_SYSCALL(SYS_munmap, address, size_bytes);
+    if (!emergency_holds(address)) QUIET_SYSCALL(SYS_munmap, address, size_bytes);
+}
+
+bool pages_are_mapped(void *address, size_t size_bytes)
+{
+    return QUIET_SYSCALL(SYS_msync, address, size_bytes, MS_ASYNC) == 0;
 }

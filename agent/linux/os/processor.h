@@ -1,6 +1,6 @@
 /* processor.h: the facts in which Linux differs between processors, off the recording path. */
-#ifndef HEAPWIRE_AGENT_LINUX_PROCESSOR_H
-#define HEAPWIRE_AGENT_LINUX_PROCESSOR_H
+#ifndef HEAPWIRE_AGENT_LINUX_OS_PROCESSOR_H
+#define HEAPWIRE_AGENT_LINUX_OS_PROCESSOR_H
 
 #include <linux/audit.h>
 #include <stdbool.h>

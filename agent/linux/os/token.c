@@ -1,4 +1,4 @@
-#include "agent/linux/handover.h"
+#include "agent/linux/os/token.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/linux/launch/handover.h"
 #include "proto/base/text.h"
 
 #define START HANDOVER_VARIABLE "="
@@ -15,7 +16,7 @@ enum { PATH_BYTES = 64, VARIABLE_BYTES = sizeof START + PATH_BYTES + WIRE_MAX_NA
 static char whole[VARIABLE_BYTES], bare[sizeof START + PATH_BYTES];
 static char in_environment[VARIABLE_BYTES]; /* As `whole`, with a terminator in place of the colon unless exposed. */
 
-void handover_take(const char *const *environment)
+void token_take(const char *const *environment)
 {
     const char *const *slot = environment;
     while (slot && *slot && !text_starts_with(*slot, START)) slot++;
@@ -46,7 +47,7 @@ static void read_file(const char *path, char *token)
     syscall(SYS_close, file);
 }
 
-void handover_read_token(char token[WIRE_MAX_NAME_BYTES + 1])
+void token_read(char token[WIRE_MAX_NAME_BYTES + 1])
 {
     const char *colon = strchr(whole, ':');
     if (colon)
@@ -55,13 +56,13 @@ void handover_read_token(char token[WIRE_MAX_NAME_BYTES + 1])
         read_file(bare + strlen(START), token);
 }
 
-const char *handover_variable(bool with_token)
+const char *token_variable(bool with_token)
 {
     if (!whole[0]) return NULL;
     return with_token ? whole : bare;
 }
 
-void handover_expose(int change)
+void token_expose(int change)
 {
     static atomic_int count;
     size_t at = strlen(bare);

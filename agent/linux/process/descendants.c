@@ -1,8 +1,11 @@
-/* Finds the title's descendants in /proc, without the allocator that opendir() would use. */
-#include "agent/family.h"
+#include "agent/linux/process/descendants.h"
+
+#include "agent/linux/os/proc.h"
+#include "agent/platform.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/linux.h"
+#include "agent/base/clock.h"
 
 enum { MAX_GENERATIONS = 16, MAX_DESCENDANTS = 256 };
 #define WATCH_NS (100 * NS_PER_MS)
@@ -40,18 +42,18 @@ __attribute__((constructor)) static void note_earlier_children(void)
     earlier_child_bytes = ended_child_peak_bytes();
 }
 
-struct relative {
+struct process_status {
     uint64_t parent, peak_bytes; /* A process that has ended has no size. */
 };
 
-static struct relative read_status(const char *path)
+static struct process_status read_status(const char *path)
 {
     static char status[16 << 10];
-    linux_read_file(path, status, sizeof status);
-    return (struct relative){linux_status_number(status, "\nPPid:"), linux_status_number(status, "\nVmHWM:") << 10};
+    proc_read_file(path, status, sizeof status);
+    return (struct process_status){proc_number(status, "\nPPid:"), proc_number(status, "\nVmHWM:") << 10};
 }
 
-static struct relative read_process(uint64_t id)
+static struct process_status read_process(uint64_t id)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%llu/status", (unsigned long long)id);
@@ -87,7 +89,7 @@ static void add_if_descendant(uint64_t id, uint64_t own_id)
     for (uint32_t i = 0; i < running.count; i++)
         if (running.ids[i] == id) return;
     if (id == own_id || running.count == MAX_DESCENDANTS) return;
-    struct relative other = read_process(id);
+    struct process_status other = read_process(id);
     if (other.peak_bytes && (descends_from(other.parent, own_id) || has_as_root(id, own_id)))
         running.ids[running.count++] = id;
 }
@@ -95,7 +97,7 @@ static void add_if_descendant(uint64_t id, uint64_t own_id)
 static uint64_t newest_process_id(void)
 {
     char text[128];
-    linux_read_file("/proc/loadavg", text, sizeof text);
+    proc_read_file("/proc/loadavg", text, sizeof text);
     const char *last = strrchr(text, ' ');
     return last ? strtoull(last, NULL, 10) : 0;
 }
@@ -130,12 +132,12 @@ static void measure(void)
     }
 }
 
-void linux_note_unrecorded_child(void)
+void descendants_note_child(void)
 {
     has_started_child = true;
 }
 
-void linux_watch_family(void)
+void descendants_watch(void)
 {
     if (!has_started_child || platform_now_ns() - running.watched_ns < WATCH_NS) return;
     running.watched_ns = platform_now_ns();
@@ -151,11 +153,12 @@ static uint64_t zombie_peak_bytes(void)
     return result == 0 && child.si_pid ? (uint64_t)usage.ru_maxrss << 10 : 0;
 }
 
-struct family platform_family(void)
+struct platform_descendants platform_descendants(void)
 {
     measure();
     uint64_t ended_bytes = ended_child_peak_bytes(), zombie_bytes = zombie_peak_bytes();
     if (ended_bytes > earlier_child_bytes && ended_bytes > running.peak_bytes) running.peak_bytes = ended_bytes;
     if (zombie_bytes > running.peak_bytes) running.peak_bytes = zombie_bytes;
-    return (struct family){read_status("/proc/thread-self/status").peak_bytes, running.peak_bytes, running.count};
+    return (struct platform_descendants){read_status("/proc/thread-self/status").peak_bytes, running.peak_bytes,
+                                         running.count};
 }

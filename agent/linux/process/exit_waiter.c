@@ -1,31 +1,24 @@
-/* A process whose main thread leaves by pthread_exit() ends with its last thread, and the sender must not count as
- * one. The sender cannot call exit() in their place, as the title's descriptors would be gone by then. So a further
- * thread, made only in that case, keeps them open and waits to be the last. */
+#include "agent/linux/process/exit_waiter.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/lineage.h"
-#include "agent/linux/linux.h"
-#include "agent/linux/own_thread.h"
-#include "agent/linux/sender_thread.h"
+#include "agent/base/clock.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/proc.h"
+#include "agent/linux/process/own_thread.h"
+#include "agent/linux/process/process.h"
+#include "agent/linux/process/sender_rights.h"
+#include "agent/linux/process/sender_thread.h"
 
 #define POLL_NS (10 * NS_PER_MS)
 
 static pthread_key_t main_thread_key;
 static atomic_bool has_key, main_thread_left;
-static struct own_thread keeper;
+static struct own_thread waiter;
 static atomic_uint must_stop;
-
-unsigned linux_thread_count(void)
-{
-    /* The folder has a link for each thread and two of its own. */
-    struct stat tasks;
-    return QUIET_SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0L) ? 0 : (unsigned)tasks.st_nlink - 2;
-}
 
 /* An ended main thread stays, without its executable. */
 static bool main_thread_has_ended(void)
@@ -34,23 +27,23 @@ static bool main_thread_has_ended(void)
     return syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &byte, 1L) < 0;
 }
 
-static void *keep(void *unused)
+static void *wait_to_be_last(void *unused)
 {
     (void)unused;
-    enum { MAIN_SENDER_AND_KEEPER = 3 };
+    enum { MAIN_SENDER_AND_WAITER = 3 };
     unsigned count;
     for (;; platform_wait(&must_stop, false, POLL_NS)) {
         if (must_stop) return NULL;
-        count = linux_thread_count();
-        bool is_due = !count || (count <= MAIN_SENDER_AND_KEEPER && main_thread_has_ended());
+        count = proc_thread_count();
+        bool is_due = !count || (count <= MAIN_SENDER_AND_WAITER && main_thread_has_ended());
         if (is_due && sender_thread_lock(false)) break;
     }
-    keeper.os_id = 0; /* Nobody is to join it. */
+    waiter.os_id = 0; /* Nobody is to join it. */
     main_thread_left = false;
     if (!count) {
-        linux_heap_state = HEAP_AGENT;
+        agent_heap_state = HEAP_AGENT;
         sender_thread_end("ended its main thread, and without /proc the agent cannot tell when the others have ended");
-        linux_heap_state = HEAP_TITLE;
+        agent_heap_state = HEAP_TITLE;
     }
     sender_thread_unlock();
     if (!count) return NULL;
@@ -60,43 +53,43 @@ static void *keep(void *unused)
     exit(0);
 }
 
-bool linux_start_keeper(void)
+bool exit_waiter_start(void)
 {
-    if (!main_thread_left || !linux_is_recording() || keeper.os_id) return true;
+    if (!main_thread_left || !process_is_recording() || waiter.os_id) return true;
     must_stop = false;
-    return !own_thread_start(&keeper, keep);
+    return !own_thread_start(&waiter, wait_to_be_last);
 }
 
-void linux_stop_keeper(void)
+void exit_waiter_stop(void)
 {
-    if (!keeper.os_id) return;
+    if (!waiter.os_id) return;
     must_stop = true;
     platform_wake(&must_stop);
-    own_thread_join(&keeper);
+    own_thread_join(&waiter);
 }
 
 static void when_main_thread_leaves(void *unused)
 {
     (void)unused;
     main_thread_left = true;
-    if (!linux_is_recording() || !sender_thread_lock(true)) return;
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
-    if (lineage_admits_caller())
+    if (!process_is_recording() || !sender_thread_lock(true)) return;
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
+    if (sender_rights_allow_restart())
         sender_thread_resume("ended its main thread");
     else
-        sender_thread_end("called pthread_exit in main," LINEAGE_DEAD_END);
-    linux_errand_end(&errand);
+        sender_thread_end("called pthread_exit in main," SENDER_RIGHTS_NO_RESTART);
+    agent_scope_leave(&scope);
     sender_thread_unlock();
 }
 
-void linux_watch_main_thread(void)
+void exit_waiter_watch_main_thread(void)
 {
-    struct linux_errand errand;
-    linux_errand_begin(&errand);
+    struct agent_scope scope;
+    agent_scope_enter(&scope);
     main_thread_left = false;
-    keeper.os_id = 0;
+    waiter.os_id = 0;
     if (!has_key) has_key = pthread_key_create(&main_thread_key, when_main_thread_leaves) == 0;
     if (has_key) pthread_setspecific(main_thread_key, &main_thread_key);
-    linux_errand_end(&errand);
+    agent_scope_leave(&scope);
 }

@@ -1,13 +1,13 @@
-#include "agent/linux/own_thread.h"
+#include "agent/linux/process/own_thread.h"
 
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/linux.h"
-#include "agent/linux/needs.h"
-#include "agent/linux/pages.h"
+#include "agent/base/clock.h"
+#include "agent/linux/confine/needs.h"
+#include "agent/linux/os/pages.h"
+#include "agent/linux/os/thread.h"
 
 const char *own_thread_start(struct own_thread *thread, void *(*run)(void *))
 {
@@ -23,7 +23,7 @@ const char *own_thread_start(struct own_thread *thread, void *(*run)(void *))
     bool has_stack = thread->stack && pthread_attr_setstack(&attributes, thread->stack, thread->stack_bytes) == 0;
     int error = has_stack ? pthread_create(&thread->handle, &attributes, run, NULL) : ENOMEM;
     pthread_attr_destroy(&attributes);
-    thread->os_id = error ? 0 : linux_thread_id(thread->handle);
+    thread->os_id = error ? 0 : thread_id_of(thread->handle);
     if (error == EINVAL) return "Linux allows none while new processes are to be in another PID or time namespace";
     return error ? strerror(error) : NULL;
 }

@@ -1,7 +1,7 @@
-/* own_thread.h: a thread of the agent's, which can end and be started again. Call these in an errand, so that it is
- * born with every signal blocked. */
-#ifndef HEAPWIRE_AGENT_LINUX_OWN_THREAD_H
-#define HEAPWIRE_AGENT_LINUX_OWN_THREAD_H
+/* own_thread.h: a thread of the agent's, which can end and be started again. Call these in an agent scope, so that it
+ * is born with every signal blocked. */
+#ifndef HEAPWIRE_AGENT_LINUX_PROCESS_OWN_THREAD_H
+#define HEAPWIRE_AGENT_LINUX_PROCESS_OWN_THREAD_H
 
 #include <pthread.h>
 #include <stdbool.h>

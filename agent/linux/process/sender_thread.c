@@ -1,4 +1,4 @@
-#include "agent/linux/sender_thread.h"
+#include "agent/linux/process/sender_thread.h"
 
 #include <locale.h>
 #include <stdio.h>
@@ -6,14 +6,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/follow.h"
-#include "agent/linux/gate.h"
-#include "agent/linux/lineage.h"
-#include "agent/linux/linux.h"
-#include "agent/linux/own_thread.h"
-#include "agent/linux/socket.h"
-#include "agent/sender.h"
+#include "agent/base/clock.h"
+#include "agent/linux/confine/follow.h"
+#include "agent/linux/io/socket.h"
+#include "agent/linux/os/agent_scope.h"
+#include "agent/linux/os/filters.h"
+#include "agent/linux/process/exit_waiter.h"
+#include "agent/linux/process/own_thread.h"
+#include "agent/linux/process/process.h"
+#include "agent/linux/process/sender_rights.h"
+#include "agent/send/sender.h"
 
 #define FOLLOW_NS (100 * NS_PER_MS)
 #define RAN_ON "the title ran on unrecorded from here, because it "
@@ -68,7 +70,7 @@ static void *run(void *unused)
 {
     (void)unused;
     linux_local.is_agent = true;
-    linux_heap_state = HEAP_AGENT;
+    agent_heap_state = HEAP_AGENT;
     syscall(SYS_prctl, PR_SET_NAME, "heapwire");
     uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0)); /* In any other, strerror() may allocate. */
     socket_isolate();
@@ -78,9 +80,9 @@ static void *run(void *unused)
     must_end = must_end || !socket_transfer();
     if (must_end) end_session();
     if (holds_lock) { /* It has found a filter, which may forbid any call. */
-        linux_stop_keeper();
-        linux_stop_recording();
-        gate_close();
+        exit_waiter_stop();
+        process_stop_recording();
+        filters_assume_worst();
         sender_thread_unlock();
     }
     return NULL;
@@ -102,16 +104,16 @@ const char *sender_thread_start(void)
 
 static void make_leave(void)
 {
-    linux_stop_keeper();
+    exit_waiter_stop();
     sender_ask_to_leave(true);
     own_thread_join(&thread);
     sender_ask_to_leave(false);
 }
 
-void sender_thread_end(const char *deed)
+void sender_thread_end(const char *action)
 {
-    if (!linux_is_recording()) return;
-    snprintf(reason, sizeof reason, RAN_ON "%s", deed);
+    if (!process_is_recording()) return;
+    snprintf(reason, sizeof reason, RAN_ON "%s", action);
     must_end = true;
     if (thread.os_id) {
         make_leave();
@@ -121,29 +123,29 @@ void sender_thread_end(const char *deed)
         end_session();
         linux_local.is_agent = false;
     }
-    linux_stop_recording();
+    process_stop_recording();
 }
 
-void sender_thread_pause(const char *deed)
+void sender_thread_pause(const char *action)
 {
-    if (!linux_is_recording() || !thread.os_id) return;
+    if (!process_is_recording() || !thread.os_id) return;
     snprintf(reason, sizeof reason,
              RAN_ON "%s, and the agent could not pass its connection to a "
                     "new thread",
-             deed);
+             action);
     while (!atomic_load(&has_own_descriptors)) platform_wait(&has_own_descriptors, false, NS_PER_S);
     socket_expect_transfer();
     make_leave();
     socket_end_transfer();
-    if (must_end) linux_stop_recording();
+    if (must_end) process_stop_recording();
 }
 
-void sender_thread_resume(const char *deed)
+void sender_thread_resume(const char *action)
 {
-    const char *failure = linux_is_recording() ? sender_thread_start() : NULL;
-    if (!failure && linux_start_keeper()) return;
+    const char *failure = process_is_recording() ? sender_thread_start() : NULL;
+    if (!failure && exit_waiter_start()) return;
     char whole[192];
-    snprintf(whole, sizeof whole, "%s, after which the agent could not start a thread%s%s", deed, failure ? ": " : "",
+    snprintf(whole, sizeof whole, "%s, after which the agent could not start a thread%s%s", action, failure ? ": " : "",
              failure ? failure : "");
     sender_thread_end(whole);
 }
@@ -157,5 +159,5 @@ void sender_thread_forget(void)
 {
     thread.os_id = 0;
     must_end = false;
-    lineage_forget();
+    sender_rights_forget();
 }

@@ -1,14 +1,14 @@
-/* Where a signal's action is to end the process, a handler of ours delivers the last events and then lets it. The
- * title's own handlers are installed as they are, except the two kinds after which the default action returns unseen:
- * one-shot handlers, and those for abort(). These are relayed. */
+#include "agent/linux/process/signals.h"
+
 #include <errno.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "agent/clock.h"
-#include "agent/linux/linux.h"
-#include "agent/sender.h"
+#include "agent/base/clock.h"
+#include "agent/linux/process/process.h"
+#include "agent/linux/process/variant.h"
+#include "agent/send/sender.h"
 
 /* The C library's other name for sigaction(), which no hook replaces. */
 extern int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
@@ -16,7 +16,7 @@ extern int __sigaction(int number, const struct sigaction *action, struct sigact
 #define ABORT_GRACE_NS (100 * NS_PER_MS)
 
 static struct sigaction titles_actions[NSIG]; /* Of the signals that have a handler of ours. */
-static atomic_bool is_guarding;
+static atomic_bool is_catching;
 
 static bool is_fault(int number)
 {
@@ -46,7 +46,7 @@ static void finish_by_signal(int number)
     platform_launch();
     /* When threads fare differently in setuid(), the C library may abort on the sender, which cannot wait for itself.
      */
-    if (linux_is_recording() && !linux_local.is_agent) sender_finish(ENDING_SIGNAL, number);
+    if (process_is_recording() && !linux_local.is_agent) sender_finish(ENDING_SIGNAL, number);
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context)
@@ -56,7 +56,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
     /* A handler that the title set behind our back calls the one that it found, and expects to carry on. */
     bool chained = current.sa_sigaction != on_fatal_signal && current.sa_handler != SIG_DFL;
     if (chained && !is_fault(number) && number != SIGABRT) return;
-    if (linux_is_recording()) finish_by_signal(number);
+    if (process_is_recording()) finish_by_signal(number);
 
     /* It arrives again as the handler returns, so a core dump shows the place and the cause that it would have. */
     __sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
@@ -70,7 +70,7 @@ static void relay(int number, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
     struct sigaction action = titles_actions[number];
-    if (action.sa_flags & SA_RESETHAND) linux_guard_signal(number);
+    if (action.sa_flags & SA_RESETHAND) signals_catch(number);
     errno = saved_errno;
     if (action.sa_flags & SA_SIGINFO)
         action.sa_sigaction(number, info, context);
@@ -78,7 +78,7 @@ static void relay(int number, siginfo_t *info, void *context)
         action.sa_handler(number);
 
     /* abort() will now end the process. A plain raise() looks the same, and then the goodbye is taken back. */
-    if (number != SIGABRT || !info || info->si_code != SI_TKILL || !linux_is_recording()) return;
+    if (number != SIGABRT || !info || info->si_code != SI_TKILL || !process_is_recording()) return;
     saved_errno = errno;
     finish_by_signal(number);
     sender_resume(ABORT_GRACE_NS);
@@ -90,7 +90,7 @@ static bool is_ours(const struct sigaction *action)
     return action->sa_sigaction == on_fatal_signal || action->sa_sigaction == relay;
 }
 
-static void guard(int number, bool may_relay)
+static void catch_if_fatal(int number, bool may_relay)
 {
     struct sigaction action;
     if (!is_fatal(number) || __sigaction(number, NULL, &action) < 0) return;
@@ -110,27 +110,27 @@ static void guard(int number, bool may_relay)
     __sigaction(number, &action, NULL);
 }
 
-void linux_guard_signal(int number)
+void signals_catch(int number)
 {
-    if (is_guarding && linux_is_recording()) guard(number, true);
+    if (is_catching && process_is_recording()) catch_if_fatal(number, true);
 }
 
-void linux_guard_signals(void)
+void signals_catch_all(void)
 {
-    is_guarding = true;
-    for (int number = 1; number < NSIG; number++) guard(number, linux_variant_kinds == KIND_ALL);
+    is_catching = true;
+    for (int number = 1; number < NSIG; number++) catch_if_fatal(number, variant_kinds == KIND_ALL);
 }
 
-void linux_unguard_signals(void)
+void signals_release_all(void)
 {
-    if (!atomic_exchange(&is_guarding, false)) return;
+    if (!atomic_exchange(&is_catching, false)) return;
     struct sigaction action;
     for (int number = 1; number < NSIG; number++)
         if (__sigaction(number, NULL, &action) == 0 && is_ours(&action))
             __sigaction(number, &titles_actions[number], NULL);
 }
 
-void linux_disguise_action(int number, struct sigaction *action)
+void signals_disguise_action(int number, struct sigaction *action)
 {
     if (is_ours(action)) *action = titles_actions[number];
 }

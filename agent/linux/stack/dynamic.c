@@ -1,6 +1,6 @@
-#include "agent/stack/dynamic.h"
+#include "agent/linux/stack/dynamic.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ static const void *dynamic_table(const struct image *image, long tag)
 {
     uintptr_t address = dynamic_value(image, tag);
     if (address && address < image->start) address += image->load_bias;
-    return address < image->end && (image->is_listed || os_is_readable(address)) ? (const void *)address : NULL;
+    return address < image->end && (image->is_listed || platform_is_readable(address)) ? (const void *)address : NULL;
 }
 
 /* The symbols before `first` are in no chain, and the imports are among them. Bit 0 marks the end of a chain. */

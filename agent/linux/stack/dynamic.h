@@ -1,10 +1,10 @@
 /* dynamic.h: reads the table of dynamic symbols of a loaded ELF file, without the loader's help. */
-#ifndef HEAPWIRE_AGENT_STACK_DYNAMIC_H
-#define HEAPWIRE_AGENT_STACK_DYNAMIC_H
+#ifndef HEAPWIRE_AGENT_LINUX_STACK_DYNAMIC_H
+#define HEAPWIRE_AGENT_LINUX_STACK_DYNAMIC_H
 
 #include <link.h>
 
-#include "agent/stack/image.h"
+#include "agent/linux/stack/image.h"
 
 struct dynamic_symbols {
     const ElfW(Sym) * entries;

@@ -1,6 +1,8 @@
+/* platform_find_cfi() for ELF. A module's unwind table is its .eh_frame_hdr. */
+#include "agent/platform.h"
 #include "agent/stack/cfi.h"
-
 #include "agent/stack/reader.h"
+#include "proto/base/search.h"
 
 /* DW_EH_PE_*: how a pointer is encoded. */
 enum {
@@ -93,10 +95,9 @@ static const uint8_t *find_description(const uint8_t *table, uintptr_t address)
         int32_t function, description;
     } *index = (const void *)at;
     intptr_t wanted = (intptr_t)(address - (uintptr_t)table);
-    if (count == 0 || wanted < index->function) return NULL;
-    for (; count > 1; count -= count / 2)
-        if (index[count / 2].function <= wanted) index += count / 2;
-    return table + index->description;
+    size_t after;
+    SEARCH(after, count, index[after].function <= wanted);
+    return after ? table + index[after - 1].description : NULL;
 }
 
 /* Reads the length that an entry begins with, and returns its end. The 64-bit form is not used in .eh_frame. */
@@ -233,7 +234,7 @@ static bool run(struct cfi *cfi, const struct cie *cie, const uint8_t *at, const
     return true;
 }
 
-bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address)
+bool platform_find_cfi(struct cfi *cfi, const uint8_t *table, uintptr_t address)
 {
     const uint8_t *at = find_description(table, address);
     const uint8_t *end = at ? read_entry_end(&at) : NULL;

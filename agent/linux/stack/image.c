@@ -1,6 +1,6 @@
-#include "agent/stack/image.h"
+#include "agent/linux/stack/image.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 #include "proto/wire/wire.h"
 
 #include <link.h>
@@ -16,7 +16,7 @@ static void find_build_id(const ElfW(Phdr) * segment, struct image *image)
 {
     const uint8_t *notes = (const uint8_t *)(image->load_bias + segment->p_vaddr);
     size_t alignment = segment->p_align == 8 ? 8 : 4;
-    if (!os_is_readable((uintptr_t)notes)) return;
+    if (!platform_is_readable((uintptr_t)notes)) return;
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_filesz;) {
         const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
         size_t content = round_up(at + sizeof *note + note->n_namesz, alignment);
@@ -36,9 +36,9 @@ static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t l
     *image = (struct image){.start = UINTPTR_MAX, .load_bias = load_bias};
     for (const ElfW(Phdr) *segment = segments; segment < segments + count; segment++) {
         uintptr_t address = load_bias + segment->p_vaddr;
-        if (segment->p_type == PT_GNU_EH_FRAME && os_is_readable(address))
+        if (segment->p_type == PT_GNU_EH_FRAME && platform_is_readable(address))
             image->unwind_table = (const uint8_t *)address;
-        if (segment->p_type == PT_DYNAMIC && os_is_readable(address)) image->dynamic = (const void *)address;
+        if (segment->p_type == PT_DYNAMIC && platform_is_readable(address)) image->dynamic = (const void *)address;
         if (segment->p_type == PT_NOTE) find_build_id(segment, image);
         if (segment->p_type != PT_LOAD) continue;
         if (address < image->start) image->start = address;
@@ -59,10 +59,10 @@ void image_read_listed(const struct dl_phdr_info *module, struct image *image)
 static const ElfW(Phdr) * find_segments(uintptr_t header_address, size_t *count)
 {
     const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)header_address;
-    if (!os_is_readable(header_address) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return NULL;
+    if (!platform_is_readable(header_address) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return NULL;
     const ElfW(Phdr) *segments = (const ElfW(Phdr) *)(header_address + header->e_phoff);
-    if (header->e_phentsize != sizeof *segments || !os_is_readable((uintptr_t)segments) ||
-        !os_is_readable((uintptr_t)(segments + header->e_phnum) - 8))
+    if (header->e_phentsize != sizeof *segments || !platform_is_readable((uintptr_t)segments) ||
+        !platform_is_readable((uintptr_t)(segments + header->e_phnum) - 8))
         return NULL;
     *count = header->e_phnum;
     return segments;

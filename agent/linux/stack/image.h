@@ -1,6 +1,6 @@
 /* image.h: reads the headers of an ELF file that is loaded in this process. */
-#ifndef HEAPWIRE_AGENT_STACK_IMAGE_H
-#define HEAPWIRE_AGENT_STACK_IMAGE_H
+#ifndef HEAPWIRE_AGENT_LINUX_STACK_IMAGE_H
+#define HEAPWIRE_AGENT_LINUX_STACK_IMAGE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "agent/stack/maps.h"
+#include "agent/linux/stack/maps.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* maps.h: reads /proc/self/maps, which tells what is loaded without any lock of the loader's.
  * Threads: hold the lock, since the buffers are shared to spare the title's stack. maps_each_unlocked()
  * needs none. */
-#ifndef HEAPWIRE_AGENT_STACK_MAPS_H
-#define HEAPWIRE_AGENT_STACK_MAPS_H
+#ifndef HEAPWIRE_AGENT_LINUX_STACK_MAPS_H
+#define HEAPWIRE_AGENT_LINUX_STACK_MAPS_H
 
 #include <stdbool.h>
 #include <stdint.h>

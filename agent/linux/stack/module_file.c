@@ -1,6 +1,6 @@
-#include "agent/stack/module_file.h"
+#include "agent/linux/stack/module_file.h"
 
-#include "agent/stack/os.h"
+#include "agent/platform.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -27,7 +27,8 @@ long module_file_open(const char *name)
 void module_file_close(long file)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    if (syscall(SYS_fcntl, file, GET_OPEN_FILE_LOCK, &lock) < 0 || lock.l_type == F_UNLCK || lock.l_pid != os_process())
+    if (syscall(SYS_fcntl, file, GET_OPEN_FILE_LOCK, &lock) < 0 || lock.l_type == F_UNLCK ||
+        lock.l_pid != platform_process_token())
         syscall(SYS_close, file);
 }
 

@@ -1,7 +1,7 @@
 /* module_file.h: reads the file of a loaded module, and leaves the title's locks on it alone. Calls may change errno.
  * Threads: hold the lock, since the buffers are shared to spare the title's stack. */
-#ifndef HEAPWIRE_AGENT_STACK_MODULE_FILE_H
-#define HEAPWIRE_AGENT_STACK_MODULE_FILE_H
+#ifndef HEAPWIRE_AGENT_LINUX_STACK_MODULE_FILE_H
+#define HEAPWIRE_AGENT_LINUX_STACK_MODULE_FILE_H
 
 #include <link.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
-#include "agent/stack/symbol_copy.h"
+#include "agent/linux/stack/symbol_copy.h"
 
-#include "agent/stack/dynamic.h"
+#include "agent/linux/stack/dynamic.h"
+#include "agent/linux/stack/module_file.h"
+#include "agent/platform.h"
 #include "agent/stack/lock.h"
-#include "agent/stack/module_file.h"
-#include "agent/stack/os.h"
 #include "proto/base/text.h"
 #include "proto/wire/wire.h"
 
@@ -57,7 +57,7 @@ static struct copy *make_copy(const struct job *job, uint64_t entries_bytes, uin
         names_bytes > job->room_bytes - entries_bytes)
         return NULL;
     size_t size_bytes = sizeof(struct copy) + entries_bytes + names_bytes;
-    struct copy *copy = os_map(size_bytes);
+    struct copy *copy = platform_map(size_bytes);
     if (!copy) return NULL;
     total_bytes += (size_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     uint8_t *entries = (uint8_t *)(copy + 1), *names = entries + entries_bytes;
@@ -88,7 +88,7 @@ static void copy_whole_file(struct copy *copy, long file, size_t size_bytes)
     if (size_bytes > MAX_FILE_BYTES || total_file_bytes + size_bytes > MAX_TOTAL_FILE_BYTES ||
         !module_file_has_debug_info(file))
         return;
-    uint8_t *bytes = os_map(size_bytes);
+    uint8_t *bytes = platform_map(size_bytes);
     if (!bytes) return;
     total_file_bytes += (size_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     if (!module_file_read(file, 0, bytes, size_bytes)) return;
@@ -155,7 +155,7 @@ static void tell_first(struct copy *copy, uint64_t told_path, const struct mappi
         copy->symbols.file = copy->file;
         copy->symbols.file_bytes = copy->file_bytes;
     } else {
-        os_discard(copy->file, copy->file_bytes);
+        platform_discard(copy->file, copy->file_bytes);
     }
 }
 
@@ -218,7 +218,7 @@ static void copy_ahead(const struct image *image, const char *name)
     long file = has_room || known ? module_file_open(name) : -1;
     if (file < 0) return;
     if (known) disown_if_outdated(known, file);
-    if (has_room && !(known && known->inode) && image->start % PAGE_BYTES == 0 && os_is_readable(image->start) &&
+    if (has_room && !(known && known->inode) && image->start % PAGE_BYTES == 0 && platform_is_readable(image->start) &&
         module_file_has(file, 0, (const uint8_t *)image->start, HEAD_BYTES)) {
         struct copy *copy = copy_symtab(&job, file);
         if (copy && is_going) copy_whole_file(copy, file, (size_t)status->st_size);

@@ -1,10 +1,10 @@
 /* symbol_copy.h: copies a module's symbol table, for a collector that will not be able to open its file: a memfd, one
  * that is deleted before long, or one in another mount namespace or on another machine. */
-#ifndef HEAPWIRE_AGENT_STACK_SYMBOL_COPY_H
-#define HEAPWIRE_AGENT_STACK_SYMBOL_COPY_H
+#ifndef HEAPWIRE_AGENT_LINUX_STACK_SYMBOL_COPY_H
+#define HEAPWIRE_AGENT_LINUX_STACK_SYMBOL_COPY_H
 
-#include "agent/stack/image.h"
-#include "agent/stack/maps.h"
+#include "agent/linux/stack/image.h"
+#include "agent/linux/stack/maps.h"
 #include "agent/stack/stack.h"
 
 /* The module's .symtab if its file can still be opened, and else its .dynsym. path is what the collector is told, and

@@ -1,13 +1,15 @@
-#include "agent/stack/os.h"
-
+/* The small system calls that platform.h has for the stack walk. */
 #include "agent/platform.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Returns the call's error, or 0. The C library's wrappers may be hooked or be cancellation points. */
 static int quiet_syscall(long number, long first, long second, long third, long fourth)
@@ -18,21 +20,13 @@ static int quiet_syscall(long number, long first, long second, long third, long 
     return error;
 }
 
-void *os_map(size_t size_bytes)
+void *platform_map_table(size_t size_bytes)
 {
-    int saved = errno;
-    void *pages = platform_map(size_bytes);
-    errno = saved;
-    return pages;
-}
-
-void *os_map_table(size_t size_bytes)
-{
-    size_t slack_bytes = size_bytes < OS_HUGE_PAGE_BYTES ? 0 : OS_HUGE_PAGE_BYTES;
-    char *pages = os_map(size_bytes + slack_bytes);
+    size_t slack_bytes = size_bytes < HUGE_PAGE_BYTES ? 0 : HUGE_PAGE_BYTES;
+    char *pages = platform_map(size_bytes + slack_bytes);
     if (!pages) return NULL;
     if (slack_bytes) {
-        pages += (0 - (uintptr_t)pages) % OS_HUGE_PAGE_BYTES;
+        pages += (0 - (uintptr_t)pages) % HUGE_PAGE_BYTES;
         quiet_syscall(SYS_madvise, (long)pages, (long)size_bytes, MADV_HUGEPAGE, 0);
     }
     /* Otherwise a page that is read and then written faults twice. Kernels before 5.14 refuse this, at no harm. */
@@ -41,12 +35,12 @@ void *os_map_table(size_t size_bytes)
     return pages;
 }
 
-void os_discard(void *pages, size_t size_bytes)
+void platform_discard(void *pages, size_t size_bytes)
 {
     quiet_syscall(SYS_madvise, (long)pages, (long)size_bytes, MADV_DONTNEED, 0);
 }
 
-bool os_is_readable(uintptr_t address)
+bool platform_is_readable(uintptr_t address)
 {
     /* The kernel copies the signal set in before it refuses the operation, so the error tells which failed. */
     enum { NO_SUCH_OPERATION = -1, SIGNAL_SET_BYTES = 8 };
@@ -55,18 +49,18 @@ bool os_is_readable(uintptr_t address)
     return error != EFAULT && error != EPERM;
 }
 
-void os_sleep_briefly(void)
+void platform_yield(void)
 {
     static const struct timespec duration = {.tv_nsec = 20000};
     quiet_syscall(SYS_nanosleep, (long)&duration, 0, 0, 0);
 }
 
-uintptr_t os_thread(void)
+uintptr_t platform_thread_token(void)
 {
     return (uintptr_t)pthread_self();
 }
 
-long os_process(void)
+long platform_process_token(void)
 {
     return syscall(SYS_getpid);
 }

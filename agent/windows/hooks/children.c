@@ -1,8 +1,9 @@
-/* The processes that the title starts, and agent/family.h. An open handle keeps a process's id from being reused. */
-#include "agent/family.h"
-#include "agent/sender.h"
-#include "agent/windows/hooks.h"
-#include "agent/windows/lineage.h"
+#include "agent/windows/hooks/children.h"
+
+#include "agent/platform.h"
+#include "agent/send/sender.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/launch/child_processes.h"
 
 #include <psapi.h>
 
@@ -12,7 +13,7 @@ enum { MAX_DESCENDANTS = 256 };
 #define MEASURE_NS (20 * NS_PER_MS)
 #define SEARCH_NS (250 * NS_PER_MS)
 
-bool windows_children_record;
+bool children_have_sessions;
 
 /* Any thread fills an empty place, and only the sender empties one. */
 static _Atomic(HANDLE) descendants[MAX_DESCENDANTS];
@@ -59,26 +60,26 @@ static HANDLE descendant_with(DWORD id)
 }
 
 /* A child's own children can be found only while they run, and Wine forgets the size of a process that has ended. */
-void windows_watch_children(void)
+void children_watch(void)
 {
     static uint64_t measured_ns, searched_ns;
     uint64_t now_ns = platform_now_ns();
-    if (windows_is_alone() || now_ns - measured_ns < MEASURE_NS) return;
+    if (nt_is_exiting() || now_ns - measured_ns < MEASURE_NS) return;
     measured_ns = now_ns;
     bool has_any = false;
     for (size_t i = 0; i < MAX_DESCENDANTS && !has_any; i++) has_any = atomic_load(&descendants[i]) != NULL;
     if (has_any && now_ns - searched_ns >= SEARCH_NS) {
         searched_ns = now_ns;
-        lineage_find_children(descendant_with, DESCENDANT_RIGHTS, watch);
+        child_processes_find(descendant_with, DESCENDANT_RIGHTS, watch);
     }
     measure();
 }
 
-struct family platform_family(void)
+struct platform_descendants platform_descendants(void)
 {
-    if (!windows_is_alone()) lineage_find_children(descendant_with, DESCENDANT_RIGHTS, watch);
+    if (!nt_is_exiting()) child_processes_find(descendant_with, DESCENDANT_RIGHTS, watch);
     uint32_t running_count = measure();
-    return (struct family){peak_bytes(NT_OWN_PROCESS), largest_peak_bytes, running_count};
+    return (struct platform_descendants){peak_bytes(NT_OWN_PROCESS), largest_peak_bytes, running_count};
 }
 
 /* What every form of CreateProcess() calls. */
@@ -94,7 +95,7 @@ static NTSTATUS create(HANDLE *process, HANDLE *thread, ULONG process_rights, UL
     DWORD saved_error = GetLastError();
     HANDLE copy;
     if (DuplicateHandle(NT_OWN_PROCESS, *process, NT_OWN_PROCESS, &copy, DESCENDANT_RIGHTS, FALSE, 0)) watch(copy);
-    if (!windows_children_record) sender_count_unrecorded_children(1);
+    if (!children_have_sessions) sender_count_unrecorded_children(1);
     SetLastError(saved_error);
     return status;
 }

@@ -1,20 +1,17 @@
-/* The ways in which a process ends, each of which first delivers the last events.
- *
- * ExitProcess() ends all other threads, and only then runs the DLLs' destructors. So its hook delivers what there is
- * and parks the sender at a point where its state is sound. From there on the one thread that is left does the sender's
- * work, and says goodbye once more when the agent's DLL is detached, which is last. */
-#include "agent/sender.h"
-#include "agent/windows/hooks.h"
+#include "agent/windows/hooks/endings.h"
+
+#include "agent/send/sender.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/sender/parking.h"
+#include "agent/windows/sender/substitute.h"
 
 /* If the process is still there this long after a goodbye that may not be the last, it is taken back. */
 #define GRACE_NS NS_PER_S
 #define LAST_THREAD_CHECK_NS (100 * NS_PER_MS)
 #define FAST_FAIL_CODE 0xC0000409U   /* Of __fastfail(), whatever its reason. */
 #define RAISED_FAIL_CODE 0xC0000602U /* Of RaiseFailFastException() without a record. */
-enum { PARKING_MS = 2000 };
 
-static atomic_uint must_park, is_parked;
-static atomic_bool is_resting, has_crashed, first_thread_is_counted;
+static atomic_bool has_crashed, first_thread_is_counted;
 static HANDLE first_thread;
 static DWORD first_thread_id;
 static atomic_uint exit_code, last_thread_exit_code;
@@ -27,54 +24,12 @@ static void (*real_raise_fail_fast)(EXCEPTION_RECORD *record, CONTEXT *context, 
 static BOOL (*real_has_feature)(DWORD feature);
 static void *unused_real;
 
-void windows_sender_rests(void)
-{
-    if (!atomic_load(&must_park)) {
-        atomic_store(&is_resting, true);
-        return;
-    }
-    windows_settle_socket();
-    atomic_store(&is_resting, true);
-    atomic_store(&is_parked, true);
-    platform_wake(&is_parked);
-    for (;;) Sleep(INFINITE);
-}
-
-void windows_sender_wakes(void)
-{
-    atomic_store(&is_resting, false);
-}
-
-/* A sender that was ended in the middle of something leaves nothing to go on with. */
-bool platform_is_own_process(void)
-{
-    return !windows_is_alone() || atomic_load(&is_resting);
-}
-
-void windows_serve_alone(void)
-{
-    static bool has_taken_over;
-    if (!has_taken_over) {
-        has_taken_over = true;
-        for (struct thread *thread = threads_first(); thread; thread = thread->next)
-            for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested))
-                atomic_store(&lane->hold_ticks, 0);
-    }
-    /* Outside of a finish, this is a thread that has filled the buffer. */
-    if (atomic_exchange(&must_park, false)) sender_resume(0);
-    sender_serve_once();
-}
-
 /* Returns whether everything was delivered. A crash stays the cause, whatever ends the process after it. */
 static bool finish(enum ending ending, unsigned code)
 {
-    if (!platform_is_own_process() || platform_local()->is_agent) return false;
-    if (windows_is_alone())
-        atomic_store(&must_park, false);
-    else if (atomic_load(&must_park))
-        return false; /* Another thread's ExitProcess() has delivered, and is about to end this one. */
-    if (!windows_await_sender()) {
-        windows_warn_of_held_up_sender();
+    if (!platform_is_own_process() || platform_local()->is_agent || !parking_allows_finish()) return false;
+    if (!substitute_await_sender()) {
+        substitute_warn_of_held_up_sender();
         return false;
     }
     if (!atomic_load(&has_crashed)) atomic_store(&exit_code, code);
@@ -85,29 +40,16 @@ static bool finish(enum ending ending, unsigned code)
     return delivered;
 }
 
-static void park_sender(void)
-{
-    atomic_store(&must_park, true);
-    if (windows_keep_sender_from_beginning()) {
-        atomic_store(&is_resting, true);
-        return;
-    }
-    sender_interrupt();
-    uint64_t deadline_ns = platform_now_ns() + PARKING_MS * NS_PER_MS;
-    for (uint64_t now_ns; !atomic_load(&is_parked) && (now_ns = platform_now_ns()) < deadline_ns;)
-        platform_wait(&is_parked, false, deadline_ns - now_ns);
-}
-
 static void exit_process(UINT code)
 {
     /* The real call waits for the loader's lock too, and the sender may need it first. */
     ULONG_PTR cookie;
-    if (!windows_sender_runs() && nt.LdrLockLoaderLock(0, NULL, &cookie) >= 0) nt.LdrUnlockLoaderLock(0, cookie);
-    if (finish(ENDING_EXIT, code) && !windows_is_alone()) park_sender();
+    if (!substitute_is_retired() && nt.LdrLockLoaderLock(0, NULL, &cookie) >= 0) nt.LdrUnlockLoaderLock(0, cookie);
+    if (finish(ENDING_EXIT, code) && !nt_is_exiting()) parking_park_sender();
     real_exit_process(code);
 }
 
-void windows_finish_unloading(void)
+void endings_finish_unloading(void)
 {
     finish(ENDING_EXIT, atomic_load(&exit_code));
 }
@@ -123,16 +65,16 @@ static NTSTATUS terminate_process(HANDLE process, NTSTATUS code)
     return status;
 }
 
-void windows_expect_crash(DWORD code)
+void endings_expect_crash(DWORD code)
 {
     if (finish(ENDING_CRASH, code)) sender_resume(GRACE_NS);
 }
 
 /* The runtime ends the process with __fastfail(), which nothing can catch. If it exits instead, the hook of that
  * corrects the goodbye. A handler of SIGABRT may also go on. */
-void windows_expect_abort(void)
+void endings_expect_abort(void)
 {
-    windows_expect_crash(FAST_FAIL_CODE);
+    endings_expect_crash(FAST_FAIL_CODE);
 }
 
 /* Microsoft's C runtime, static or not, asks this right before each __fastfail(): in abort(), and so in
@@ -140,7 +82,7 @@ void windows_expect_abort(void)
  * curious. */
 static BOOL has_feature(DWORD feature)
 {
-    if (feature == PF_FASTFAIL_AVAILABLE && windows_await_sender()) windows_expect_abort();
+    if (feature == PF_FASTFAIL_AVAILABLE && substitute_await_sender()) endings_expect_abort();
     return real_has_feature(feature);
 }
 
@@ -156,7 +98,7 @@ static LONG WINAPI filter_crash(EXCEPTION_POINTERS *exception)
 {
     DWORD code = exception->ExceptionRecord->ExceptionCode;
     LPTOP_LEVEL_EXCEPTION_FILTER filter = atomic_load(&titles_filter);
-    if (filter) windows_expect_crash(code);
+    if (filter) endings_expect_crash(code);
     LONG verdict = filter ? filter(exception) : EXCEPTION_CONTINUE_SEARCH;
     if (verdict == EXCEPTION_CONTINUE_EXECUTION) {
         sender_resume(0);
@@ -172,7 +114,7 @@ static LPTOP_LEVEL_EXCEPTION_FILTER set_filter(LPTOP_LEVEL_EXCEPTION_FILTER filt
     return atomic_exchange(&titles_filter, filter);
 }
 
-void windows_guard_endings(void)
+void endings_watch(void)
 {
     first_thread_id = GetCurrentThreadId();
     first_thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION, FALSE, first_thread_id);
@@ -194,10 +136,10 @@ static DWORD WINAPI exit_for_last_thread(void *unused)
     return 0;
 }
 
-void windows_keep_process_mortal(void)
+void endings_check_last_thread(void)
 {
     static uint64_t checked_ns;
-    if (windows_is_alone() || platform_now_ns() - checked_ns < LAST_THREAD_CHECK_NS) return;
+    if (nt_is_exiting() || platform_now_ns() - checked_ns < LAST_THREAD_CHECK_NS) return;
     checked_ns = platform_now_ns();
     ULONG is_last = false;
     nt.NtQueryInformationThread(NT_OWN_THREAD, NT_THREAD_IS_LAST, &is_last, sizeof is_last, NULL);

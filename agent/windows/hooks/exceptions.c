@@ -1,5 +1,10 @@
-/* Sees each exception before the title's handlers do. */
-#include "agent/windows/hooks.h"
+#include "agent/windows/hooks/exceptions.h"
+
+#include "agent/windows/hooks/endings.h"
+#include "agent/windows/hooks/heap.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/hooks/threads.h"
+#include "agent/windows/sender/substitute.h"
 
 enum { NAME_THREAD_EXCEPTION = 0x406d1388, NAME_THREAD_TYPE = 0x1000 };
 
@@ -10,7 +15,7 @@ static void *(*real_add_handler)(ULONG is_first, PVECTORED_EXCEPTION_HANDLER han
  * has overflowed has no room for Winsock. */
 static bool may_end_the_start(DWORD code)
 {
-    return code >> 28 == ERROR_SEVERITY_ERROR >> 28 && code != EXCEPTION_STACK_OVERFLOW && windows_is_starting();
+    return code >> 28 == ERROR_SEVERITY_ERROR >> 28 && code != EXCEPTION_STACK_OVERFLOW && substitute_is_at_startup();
 }
 
 /* It only looks, and leaves every exception to the title. */
@@ -19,17 +24,17 @@ static LONG WINAPI watch_exception(EXCEPTION_POINTERS *exception)
     const EXCEPTION_RECORD *record = exception->ExceptionRecord;
     const ULONG_PTR *values = record->ExceptionInformation;
     heap_leave_hooks(record->ExceptionCode);
-    if (may_end_the_start(record->ExceptionCode)) windows_expect_crash(record->ExceptionCode);
+    if (may_end_the_start(record->ExceptionCode)) endings_expect_crash(record->ExceptionCode);
     if (record->ExceptionCode == NAME_THREAD_EXCEPTION && record->NumberParameters >= 3 &&
         (DWORD)values[0] == NAME_THREAD_TYPE && values[1]) {
         DWORD id = (DWORD)values[2];
-        windows_name_thread(id == (DWORD)-1 ? GetCurrentThreadId() : id, (const char *)values[1]);
+        threads_name_by_exception(id == (DWORD)-1 ? GetCurrentThreadId() : id, (const char *)values[1]);
     }
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
 /* The agent's own imports are not hooked. */
-void windows_watch_exceptions(void)
+void exceptions_watch(void)
 {
     void *newer = AddVectoredExceptionHandler(TRUE, watch_exception);
     void *older = newer ? atomic_exchange(&watch, newer) : NULL;
@@ -40,7 +45,7 @@ void windows_watch_exceptions(void)
 static void *add_handler(ULONG is_first, PVECTORED_EXCEPTION_HANDLER handler)
 {
     void *added = real_add_handler(is_first, handler);
-    if (added && is_first) windows_watch_exceptions();
+    if (added && is_first) exceptions_watch();
     return added;
 }
 

@@ -1,9 +1,10 @@
 /* heap.h: what the hooks of the system's heaps and of the C runtimes have in common. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_HEAP_H
-#define HEAPWIRE_AGENT_WINDOWS_HEAP_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_HEAP_H
+#define HEAPWIRE_AGENT_WINDOWS_HOOKS_HEAP_H
 
-#include "agent/windows/hooks.h"
-#include "agent/windows/unpaired.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/hooks/unpaired.h"
+#include "agent/windows/sender/failures.h"
 
 /* Of the hook, also in a function that it inlines. */
 #ifdef _MSC_VER
@@ -60,7 +61,7 @@ PLATFORM_INLINE void heap_record_alloc(struct heap_use use, const void *block, s
         record_event(KIND_HEAP, caller, heap_alloc_event(use, block, size_bytes));
     } else {
         struct caller copy = caller; /* Taking the address of the other would keep it out of registers. */
-        windows_record_failure(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
+        failures_record(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
     }
 }
 
@@ -103,8 +104,8 @@ PLATFORM_INLINE void heap_end_resize(const struct resize *resize, struct heap_us
         freeing.stack = record_free_stacks ? resize->stack : 0;
         struct event allocating = heap_alloc_event(use, block, size_bytes);
         allocating.stack = resize->stack;
-        if (is_freed) record_put(lane, resize->ticks, freeing);
-        if (block) record_put(lane, clock_ticks(), allocating);
+        if (is_freed) buffer_put(lane, resize->ticks, freeing);
+        if (block) buffer_put(lane, clock_ticks(), allocating);
         record_release(lane);
     } else if (resize->old && is_freed) {
         record_lose(KIND_HEAP, block ? 2 : 1);
@@ -112,5 +113,8 @@ PLATFORM_INLINE void heap_end_resize(const struct resize *resize, struct heap_us
         heap_record_alloc(use, block, size_bytes, resize->caller);
     }
 }
+
+/* The hooks' part in an exception of this code, which may never return to the call that raised it. */
+void heap_leave_hooks(DWORD exception_code);
 
 #endif

@@ -1,6 +1,6 @@
 /* HeapAlloc() and its kin, and the Local and Global functions, whose blocks are in the process's heap. */
-#include "agent/windows/heap.h"
-#include "agent/windows/pe.h"
+#include "agent/windows/hooks/heap.h"
+#include "agent/windows/os/pe.h"
 
 extern IMAGE_DOS_HEADER __ImageBase;
 

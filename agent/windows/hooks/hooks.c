@@ -1,10 +1,10 @@
-#include "agent/windows/hooks.h"
+#include "agent/windows/hooks/hooks.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/warning.h"
-#include "agent/windows/pe.h"
+#include "agent/base/warning.h"
+#include "agent/windows/os/pe.h"
 #include "agent/windows/stack/loads.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -36,9 +36,9 @@ static bool overwrite_alone(uintptr_t *import, uintptr_t value)
 static bool overwrite(uintptr_t *import, uintptr_t value)
 {
     static SRWLOCK lock = SRWLOCK_INIT;
-    windows_lock(&lock);
+    nt_lock(&lock);
     bool written = overwrite_alone(import, value);
-    windows_unlock(&lock);
+    nt_unlock(&lock);
     return written;
 }
 

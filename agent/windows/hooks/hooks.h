@@ -1,15 +1,12 @@
-/* hooks.h: stands hooks in for the system's functions, by changing the import tables of the modules that call them.
+/* hooks.h: puts hooks in front of the system's functions, by changing the import tables of the modules that call them.
  *
  * An import is known by the address that it is bound to. So it makes no difference through which DLL, API set or
  * ordinal it is named, and a function of the same name in another allocator's DLL is left alone. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_H
-#define HEAPWIRE_AGENT_WINDOWS_HOOKS_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_HOOKS_H
+#define HEAPWIRE_AGENT_WINDOWS_HOOKS_HOOKS_H
 
-#include "agent/record.h"
-#include "agent/windows/loader.h"
-#include "agent/windows/port.h"
-
-#define CALLER ((struct caller){STACK_CALLER()})
+#include "agent/record/record.h"
+#include "agent/windows/os/loader.h"
 
 enum hook_flags {
     /* Also for the calls that kernel32.dll and kernelbase.dll make, which are otherwise left alone. That catches a
@@ -52,12 +49,5 @@ extern struct c_runtime msvcrt_runtime, ucrt_runtime;
 void hooks_bind(const struct loaded *module);
 void hooks_unbind(const struct loaded *module);
 void hooks_patch(const struct loaded *module);
-
-/* As record_failure(), and then waits a short while for it to be sent. */
-PLATFORM_COLD void windows_record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t size_bytes,
-                                          const struct caller *caller);
-
-/* The hooks' part in an exception of this code, which may never return to the call that raised it. */
-void heap_leave_hooks(DWORD exception_code);
 
 #endif

@@ -1,4 +1,4 @@
 /* The C runtime of mingw-w64's programs and of Windows' own DLLs. */
 #define RUNTIME msvcrt_runtime
 #define RUNTIME_DLL L"msvcrt.dll"
-#include "agent/windows/runtime_hooks.h"
+#include "agent/windows/hooks/runtime_hooks.h"

@@ -2,7 +2,8 @@
  *
  * The common functions have hooks of their own, so that a stack ends in the title. The others, such as
  * VirtualAllocExNuma() and MapViewOfFile3(), are seen when they call ntdll. The heaps' own calls stay inside ntdll. */
-#include "agent/windows/hooks.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/sender/failures.h"
 
 enum form { FORM_PLAIN, FORM_EX, FORM_2 };
 
@@ -65,8 +66,8 @@ static void record_request(struct request request, const void *address, bool lac
     if (address)
         record_event(KIND_VIRTUAL, *caller, event);
     else if (lacked_memory)
-        windows_record_failure(request.type & MEM_COMMIT ? FAILED_IN(VIRTUAL) : FAILED_IN(RESERVED), 0,
-                               request.size_bytes, caller);
+        failures_record(request.type & MEM_COMMIT ? FAILED_IN(VIRTUAL) : FAILED_IN(RESERVED), 0, request.size_bytes,
+                        caller);
 }
 
 #define ALLOCATE(process, form, call)                                                                                  \
@@ -135,7 +136,7 @@ static void record_view(const void *address, size_t asked_bytes, bool lacked_mem
                               size_bytes,      1, {view.AllocationProtect}};
         record_event(KIND_VIRTUAL, *caller, event);
     } else if (!address && lacked_memory) {
-        windows_record_failure(FAILED_IN(MAPPED), 0, asked_bytes, caller);
+        failures_record(FAILED_IN(MAPPED), 0, asked_bytes, caller);
     }
 }
 

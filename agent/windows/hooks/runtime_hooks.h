@@ -5,7 +5,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/windows/heap.h"
+#include "agent/windows/hooks/endings.h"
+#include "agent/windows/hooks/heap.h"
 
 #define IN_RUNTIME(statement)                                                                                          \
     do {                                                                                                               \
@@ -144,7 +145,7 @@ static void (*real_abort)(void);
 
 static void hook_abort(void)
 {
-    windows_expect_abort();
+    endings_expect_abort();
     real_abort();
 }
 

@@ -1,9 +1,10 @@
-/* The title's threads: whether they have ended, and their names. */
-#include "agent/threads.h"
+#include "agent/windows/hooks/threads.h"
+
+#include "agent/record/threads.h"
 
 #include <string.h>
 
-#include "agent/windows/hooks.h"
+#include "agent/windows/hooks/hooks.h"
 
 enum { MAX_EARLY_NAMES = 256, MAX_NAME_LENGTH = 256 };
 
@@ -20,7 +21,7 @@ static struct early_name *early_name_of(DWORD id)
     return NULL;
 }
 
-void windows_name_thread(DWORD id, const char *text)
+void threads_name_by_exception(DWORD id, const char *text)
 {
     struct early_name *name = early_name_of(id);
     for (unsigned none = 0; !name && (name = early_name_of(0)); none = 0)
@@ -29,7 +30,7 @@ void windows_name_thread(DWORD id, const char *text)
     threads_rename(id, text);
 }
 
-void windows_forget_thread_name(void)
+void threads_forget_own_name(void)
 {
     struct early_name *name = early_name_of(GetCurrentThreadId());
     if (name) atomic_store(&name->thread_id, 0);

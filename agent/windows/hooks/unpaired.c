@@ -1,7 +1,7 @@
-#include "agent/windows/unpaired.h"
+#include "agent/windows/hooks/unpaired.h"
 
-#include "agent/windows/hooks.h"
-#include "agent/windows/pe.h"
+#include "agent/windows/hooks/hooks.h"
+#include "agent/windows/os/pe.h"
 
 enum { MAX_HEAPS = 256, MAX_ALIGNMENT_BYTES = 4096 };
 

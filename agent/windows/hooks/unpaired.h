@@ -4,11 +4,11 @@
  * has one seen the blocks that are older than the agent, or that were made on its thread. The collector takes any other
  * call without its other half as proof that the title gets past the hooks. A rare false yes here only costs that proof.
  */
-#ifndef HEAPWIRE_AGENT_WINDOWS_UNPAIRED_H
-#define HEAPWIRE_AGENT_WINDOWS_UNPAIRED_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
+#define HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
 
 #include "agent/platform.h"
-#include "agent/windows/loader.h"
+#include "agent/windows/os/loader.h"
 
 /* Sets of addresses, as one bit for each granule. Those that lie far apart can share a bit. */
 enum { UNPAIRED_SET_WORDS = 1 << 13, UNPAIRED_MODULE_SHIFT = 16, UNPAIRED_BLOCK_SHIFT = 4 };

@@ -1,4 +1,4 @@
-#include "agent/windows/address.h"
+#include "agent/windows/launch/address.h"
 
 #include <string.h>
 

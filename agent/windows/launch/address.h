@@ -1,6 +1,6 @@
 /* address.h: the addresses of a host. The launcher uses it too. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_ADDRESS_H
-#define HEAPWIRE_AGENT_WINDOWS_ADDRESS_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_LAUNCH_ADDRESS_H
+#define HEAPWIRE_AGENT_WINDOWS_LAUNCH_ADDRESS_H
 
 #include <winsock2.h>
 #include <ws2tcpip.h>

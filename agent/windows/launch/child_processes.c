@@ -1,4 +1,4 @@
-#include "agent/windows/lineage.h"
+#include "agent/windows/launch/child_processes.h"
 
 #include <tlhelp32.h>
 
@@ -9,7 +9,7 @@ static FILETIME creation_time(HANDLE process)
     return created;
 }
 
-void lineage_find_children(HANDLE (*known)(DWORD id), DWORD rights, void (*take)(HANDLE child))
+void child_processes_find(HANDLE (*known)(DWORD id), DWORD rights, void (*take)(HANDLE child))
 {
     HANDLE list = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);
     if (list == INVALID_HANDLE_VALUE) return;

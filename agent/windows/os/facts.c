@@ -1,8 +1,10 @@
-/* What the agent knows of its process, in UTF-8: its path, arguments and environment, and its stderr. */
+#include "agent/windows/os/facts.h"
+
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/windows/port.h"
+#include "agent/platform.h"
+#include "agent/windows/os/nt.h"
 
 enum { MAX_PATH_LENGTH = 4096, MAX_VARIABLES = 64 };
 
@@ -53,7 +55,7 @@ static void read_arguments(struct platform_process *facts)
         facts->arguments[facts->argument_count++] = at;
 }
 
-void windows_note_process(void)
+void facts_read(void)
 {
     static WCHAR wide[MAX_PATH_LENGTH];
     if (process.facts.path) return;
@@ -83,7 +85,7 @@ const struct platform_process *platform_process(void)
     return &process.facts;
 }
 
-const char *windows_program_name(void)
+const char *facts_program_name(void)
 {
     const char *slash = strrchr(process.path, '\\');
     return slash ? slash + 1 : process.path;
@@ -96,7 +98,7 @@ static void capitalize_name(char *variable)
         if (*variable >= 'a' && *variable <= 'z') *variable = (char)(*variable - 'a' + 'A');
 }
 
-const char *const *windows_environment(void)
+const char *const *facts_environment(void)
 {
     static const WCHAR prefix[] = L"HEAPWIRE_";
     static const char *variables[MAX_VARIABLES + 1];

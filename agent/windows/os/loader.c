@@ -1,6 +1,6 @@
-#include "agent/windows/loader.h"
+#include "agent/windows/os/loader.h"
 
-#include "agent/windows/pe.h"
+#include "agent/windows/os/pe.h"
 
 /* LDR_DATA_TABLE_ENTRY, with the fields that winternl.h calls reserved. */
 struct entry {

@@ -1,10 +1,10 @@
 /* loader.h: the loader's lock and its list of modules. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_LOADER_H
-#define HEAPWIRE_AGENT_WINDOWS_LOADER_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_OS_LOADER_H
+#define HEAPWIRE_AGENT_WINDOWS_OS_LOADER_H
 
 #include <stdint.h>
 
-#include "agent/windows/nt.h"
+#include "agent/windows/os/nt.h"
 
 bool loader_is_locked(void);      /* By any thread. */
 bool loader_is_locked_here(void); /* By the calling thread, as in DllMain. The functions below need that. */

@@ -1,6 +1,7 @@
 /* The agent's data for each thread, and for those that have no thread-local storage. */
-#include "agent/warning.h"
-#include "agent/windows/port.h"
+#include "agent/base/warning.h"
+#include "agent/platform.h"
+#include "agent/windows/os/nt.h"
 
 enum { MAX_BARE_THREADS = 64 };
 
@@ -13,13 +14,13 @@ static struct bare_thread {
     struct windows_local local;
 } bare_threads[MAX_BARE_THREADS];
 
-static struct windows_local *claim_place(void)
+static struct windows_local *take_place(void)
 {
     static SRWLOCK lock = SRWLOCK_INIT;
     struct bare_thread *place = bare_threads, *end = bare_threads + MAX_BARE_THREADS;
     HANDLE own;
     if (!DuplicateHandle(NT_OWN_PROCESS, NT_OWN_THREAD, NT_OWN_PROCESS, &own, SYNCHRONIZE, FALSE, 0)) return NULL;
-    windows_lock(&lock);
+    nt_lock(&lock);
     while (place < end && place->handle && WaitForSingleObject(place->handle, 0) != WAIT_OBJECT_0) place++;
     HANDLE unneeded = place < end ? place->handle : own;
     if (place < end) {
@@ -27,7 +28,7 @@ static struct windows_local *claim_place(void)
         place->local = (struct windows_local){0};
         atomic_store(&place->id, GetCurrentThreadId());
     }
-    windows_unlock(&lock);
+    nt_unlock(&lock);
     if (unneeded) CloseHandle(unneeded);
     return place < end ? &place->local : NULL;
 }
@@ -38,7 +39,7 @@ struct windows_local *windows_bare_local(void)
     for (struct bare_thread *each = bare_threads; each < bare_threads + MAX_BARE_THREADS; each++)
         if (atomic_load(&each->id) == id) return &each->local;
     DWORD saved_error = GetLastError();
-    struct windows_local *local = claim_place();
+    struct windows_local *local = take_place();
     SetLastError(saved_error);
     if (local) return local;
 

@@ -1,4 +1,4 @@
-#include "agent/windows/nt.h"
+#include "agent/windows/os/nt.h"
 
 #include <string.h>
 

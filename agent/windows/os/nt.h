@@ -1,7 +1,7 @@
 /* nt.h: the functions of ntdll.dll that the port calls. They leave the thread's last error alone, and no hook lies
  * under them. The SDK declares few of them, so they are looked up. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_NT_H
-#define HEAPWIRE_AGENT_WINDOWS_NT_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_OS_NT_H
+#define HEAPWIRE_AGENT_WINDOWS_OS_NT_H
 
 #include <stdbool.h>
 
@@ -54,5 +54,22 @@ size_t nt_to_utf8(char *out, size_t capacity, const WCHAR *text, size_t length);
 
 /* Describes the run of like pages that begins at the address's page. */
 bool nt_query_pages(const void *address, MEMORY_BASIC_INFORMATION *out);
+
+/* ExitProcess() has ended all other threads, the sender too, and is running the DLLs' destructors. */
+static inline bool nt_is_exiting(void)
+{
+    return nt.RtlDllShutdownInProgress();
+}
+
+/* ExitProcess() may have ended a thread that held the lock. */
+static inline void nt_lock(SRWLOCK *lock)
+{
+    if (!nt_is_exiting()) AcquireSRWLockExclusive(lock);
+}
+
+static inline void nt_unlock(SRWLOCK *lock)
+{
+    if (!nt_is_exiting()) ReleaseSRWLockExclusive(lock);
+}
 
 #endif

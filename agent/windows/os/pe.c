@@ -1,6 +1,8 @@
-#include "agent/windows/pe.h"
+#include "agent/windows/os/pe.h"
 
 #include <string.h>
+
+#include "proto/base/search.h"
 
 static const IMAGE_NT_HEADERS64 *headers_of(const uint8_t *base)
 {
@@ -33,20 +35,11 @@ uintptr_t pe_export(const uint8_t *base, const char *name)
     if (!exports) return 0;
     const DWORD *names = (const DWORD *)(base + exports->AddressOfNames);
     const WORD *indexes = (const WORD *)(base + exports->AddressOfNameOrdinals);
-    for (DWORD low = 0, high = exports->NumberOfNames; low < high;) {
-        DWORD middle = low + (high - low) / 2;
-        int order = strcmp(name, (const char *)base + names[middle]);
-        if (order < 0) {
-            high = middle;
-        } else if (order > 0) {
-            low = middle + 1;
-        } else {
-            uintptr_t address =
-                (uintptr_t)base + ((const DWORD *)(base + exports->AddressOfFunctions))[indexes[middle]];
-            return address - (uintptr_t)exports < size_bytes ? 0 : address;
-        }
-    }
-    return 0;
+    size_t at;
+    SEARCH(at, exports->NumberOfNames, strcmp((const char *)base + names[at], name) < 0);
+    if (at == exports->NumberOfNames || strcmp((const char *)base + names[at], name) != 0) return 0;
+    uintptr_t address = (uintptr_t)base + ((const DWORD *)(base + exports->AddressOfFunctions))[indexes[at]];
+    return address - (uintptr_t)exports < size_bytes ? 0 : address;
 }
 
 const RUNTIME_FUNCTION *pe_function(const uint8_t *base, uintptr_t address)
@@ -54,16 +47,9 @@ const RUNTIME_FUNCTION *pe_function(const uint8_t *base, uintptr_t address)
     size_t size_bytes;
     const RUNTIME_FUNCTION *functions = pe_directory(base, IMAGE_DIRECTORY_ENTRY_EXCEPTION, &size_bytes);
     uintptr_t offset = address - (uintptr_t)base;
-    for (size_t low = 0, high = size_bytes / sizeof *functions; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (offset < functions[middle].BeginAddress)
-            high = middle;
-        else if (offset >= functions[middle].EndAddress)
-            low = middle + 1;
-        else
-            return &functions[middle];
-    }
-    return NULL;
+    size_t after;
+    SEARCH(after, size_bytes / sizeof *functions, functions[after].BeginAddress <= offset);
+    return after && offset < functions[after - 1].EndAddress ? &functions[after - 1] : NULL;
 }
 
 size_t pe_build_id(const uint8_t *base, uint8_t out[PE_MAX_BUILD_ID_BYTES])

@@ -1,10 +1,10 @@
 /* pe.h: reads the headers of a 64-bit module that the loader has mapped. Any thread may call these. */
-#ifndef HEAPWIRE_AGENT_WINDOWS_PE_H
-#define HEAPWIRE_AGENT_WINDOWS_PE_H
+#ifndef HEAPWIRE_AGENT_WINDOWS_OS_PE_H
+#define HEAPWIRE_AGENT_WINDOWS_OS_PE_H
 
 #include <stdint.h>
 
-#include "agent/windows/nt.h"
+#include "agent/windows/os/nt.h"
 
 /* What a DLL that holds the agent exports: a pointer to its struct api if it is the copy that records, or NULL. */
 #define PE_AGENT_EXPORT "heapwire_shared_agent"

@@ -1,19 +1,18 @@
-/* The connection to the collector.
- *
- * The last events are sent after every other DLL's destructors, when Winsock may have shut down. A socket can still be
- * read and written as a file then, which takes overlapped calls. */
+#include "agent/windows/sender/socket.h"
+
 #include <winsock2.h>
 #include <ws2tcpip.h>
 
 #include <string.h>
 
-#include "agent/clock.h"
-#include "agent/windows/handover.h"
-#include "agent/windows/port.h"
+#include "agent/base/clock.h"
+#include "agent/base/settings.h"
+#include "agent/windows/launch/handover.h"
+#include "agent/windows/os/nt.h"
 
 enum { SETTLE_MS = 2000 };
 
-#define STAND_IN_PATIENCE_NS (2 * NS_PER_S)
+#define SUBSTITUTE_PATIENCE_NS (2 * NS_PER_S)
 
 /* One direction. The OS works on `bytes` while `is_pending`. */
 struct transfer {
@@ -26,16 +25,17 @@ struct transfer {
 static SOCKET connection = INVALID_SOCKET;
 static struct transfer incoming, outgoing;
 static bool is_broken;
-static uint64_t stalled_since_ns;                        /* Only counted by a thread that stands in for the sender. */
+static uint64_t stalled_since_ns;                        /* Only counted by a thread that substitutes for the sender. */
 static SOCKADDR_INET known_addresses[ADDRESS_MAX_COUNT]; /* For such a thread too. */
 static atomic_bool has_tried;
+static atomic_uint round_count;
+static void (*senders_chores)(void);
 
 /* Wine 8 fails a WriteFile() that has to wait for room in a socket. Its Winsock works to the end. */
 static bool start_writing(struct transfer *t)
 {
     WSABUF rest = {t->end - t->begin, t->bytes + t->begin};
-    if (windows_is_alone() && !nt.is_wine)
-        return WriteFile((HANDLE)connection, rest.buf, rest.len, NULL, &t->overlapped);
+    if (nt_is_exiting() && !nt.is_wine) return WriteFile((HANDLE)connection, rest.buf, rest.len, NULL, &t->overlapped);
     return WSASend(connection, &rest, 1, NULL, 0, &t->overlapped, NULL) == 0;
 }
 
@@ -83,7 +83,7 @@ static void cancel(struct transfer *t)
     await(t, SETTLE_MS);
 }
 
-void windows_settle_socket(void)
+void socket_settle(void)
 {
     is_broken |= !flush(SETTLE_MS);
     cancel(&incoming);
@@ -95,17 +95,17 @@ void platform_disconnect(void)
     if (connection == INVALID_SOCKET) return;
     cancel(&incoming);
     cancel(&outgoing);
-    if (!windows_is_alone()) closesocket(connection);
+    if (!nt_is_exiting()) closesocket(connection);
     connection = INVALID_SOCKET;
 }
 
-/* A thread that stands in for the sender has no other to give up on it. */
+/* A thread that substitutes for the sender has no other to give up on it. */
 static ptrdiff_t idle_result(void)
 {
     if (is_broken) return -1;
-    if (!windows_local()->is_standing_in) return 0;
+    if (!windows_local()->is_substitute) return 0;
     if (!stalled_since_ns) stalled_since_ns = platform_now_ns();
-    return platform_now_ns() - stalled_since_ns > STAND_IN_PATIENCE_NS ? -1 : 0;
+    return platform_now_ns() - stalled_since_ns > SUBSTITUTE_PATIENCE_NS ? -1 : 0;
 }
 
 ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)
@@ -123,11 +123,8 @@ ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_m
 ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms)
 {
     if (connection == INVALID_SOCKET) return -1;
-    if (!windows_local()->is_standing_in) {
-        windows_keep_process_mortal();
-        windows_watch_children();
-    }
-    if (flush(0)) windows_note_round();
+    if (!windows_local()->is_substitute) senders_chores();
+    if (flush(0)) atomic_fetch_add(&round_count, 1);
     if (incoming.begin == incoming.end && !incoming.is_pending) start(&incoming);
     await(&incoming, timeout_ms);
     DWORD count = incoming.end - incoming.begin < size_bytes ? incoming.end - incoming.begin : (DWORD)size_bytes;
@@ -203,8 +200,9 @@ static const char *describe(int error)
     }
 }
 
-void windows_note_collector(const char *host, const struct handover *handover)
+void socket_prepare(const char *host, const struct handover *handover, void (*chores)(void))
 {
+    senders_chores = chores;
     SOCKADDR_INET *known = known_addresses;
     bool is_local = _stricmp(host, "localhost") == 0;
     if (inet_pton(AF_INET, is_local ? "127.0.0.1" : host, &known->Ipv4.sin_addr) == 1) (known++)->si_family = AF_INET;
@@ -212,12 +210,17 @@ void windows_note_collector(const char *host, const struct handover *handover)
     if (known == known_addresses && handover) memcpy(known, handover->addresses, sizeof known_addresses);
 }
 
-bool windows_knows_collectors_address(void)
+bool socket_knows_address(void)
 {
     return known_addresses[0].si_family != AF_UNSPEC;
 }
 
-bool windows_has_tried_to_connect(void)
+unsigned socket_round_count(void)
+{
+    return atomic_load(&round_count);
+}
+
+bool socket_has_tried_to_connect(void)
 {
     return atomic_load(&has_tried);
 }
@@ -231,8 +234,8 @@ static const char *connect_to_host(const char *host, uint16_t port, unsigned tim
     is_broken = false;
 
     SOCKADDR_INET addresses[ADDRESS_MAX_COUNT] = {0};
-    if (windows_local()->is_standing_in) memcpy(addresses, known_addresses, sizeof addresses);
-    int error = windows_local()->is_standing_in ? 0 : address_look_up(host, addresses);
+    if (windows_local()->is_substitute) memcpy(addresses, known_addresses, sizeof addresses);
+    int error = windows_local()->is_substitute ? 0 : address_look_up(host, addresses);
     if (error) return describe(error);
     error = WSAEHOSTUNREACH;
     for (size_t i = 0; i < ADDRESS_MAX_COUNT && addresses[i].si_family && error; i++)
@@ -240,9 +243,9 @@ static const char *connect_to_host(const char *host, uint16_t port, unsigned tim
     return describe(error);
 }
 
-const char *platform_connect(const char *host, uint16_t port, unsigned timeout_ms)
+const char *platform_connect(const struct settings *settings, unsigned timeout_ms)
 {
-    const char *why = connect_to_host(host, port, timeout_ms);
+    const char *why = connect_to_host(settings->host, settings->port, timeout_ms);
     atomic_store(&has_tried, true);
     return why;
 }

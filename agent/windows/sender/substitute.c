@@ -1,17 +1,12 @@
-/* Who does the sender's work while its own thread cannot.
- *
- * A new thread runs only once the loader's lock is free, so not while DLLs initialise. The thread that holds the lock
- * then connects and sends, when it has to wait for room or for a goodbye. It calls Winsock no sooner, because another
- * thread can hold Winsock's locks and be waiting for the loader's. For that reason the buffer grows instead in a
- * LoadLibrary(), when there may be such threads.
- *
- * After ExitProcess() has ended the sender, the one thread that is left does the same: see endings.c. */
-#include "agent/buffer.h"
-#include "agent/link.h"
-#include "agent/sender.h"
-#include "agent/warning.h"
-#include "agent/windows/loader.h"
-#include "agent/windows/port.h"
+#include "agent/windows/sender/substitute.h"
+
+#include "agent/base/warning.h"
+#include "agent/record/buffer.h"
+#include "agent/send/link.h"
+#include "agent/send/sender.h"
+#include "agent/windows/os/loader.h"
+#include "agent/windows/sender/parking.h"
+#include "agent/windows/sender/socket.h"
 
 enum { HELD_UP_PATIENCE_MS = 2000, HELD_UP_POLL_MS = 10 };
 
@@ -29,25 +24,25 @@ static void WINAPI await_first_connection(ULONG_PTR unused)
     SetLastError(saved_error);
 }
 
-void windows_prepare_stand_in(const struct settings *given, bool is_with_process)
+void substitute_prepare(const struct settings *given, bool is_with_process)
 {
     settings = given;
     came_with_process = is_with_process;
     if (is_with_process) QueueUserAPC(await_first_connection, NT_OWN_THREAD, 0);
 }
 
-void windows_sender_begins(void)
+void substitute_retire(void)
 {
     AcquireSRWLockExclusive(&role);
     atomic_store(&has_begun, true);
 }
 
-bool windows_sender_runs(void)
+bool substitute_is_retired(void)
 {
-    return atomic_load(&has_begun) && !windows_is_alone();
+    return atomic_load(&has_begun) && !nt_is_exiting();
 }
 
-bool windows_keep_sender_from_beginning(void)
+bool substitute_keep_role(void)
 {
     return TryAcquireSRWLockExclusive(&role);
 }
@@ -55,44 +50,44 @@ bool windows_keep_sender_from_beginning(void)
 /* Winsock loads DLLs for the first connection. */
 static bool is_held_up(void)
 {
-    return !atomic_load(&has_begun) || (!windows_has_tried_to_connect() && loader_is_locked());
+    return !atomic_load(&has_begun) || (!socket_has_tried_to_connect() && loader_is_locked());
 }
 
-static bool can_stand_in(void)
+static bool can_substitute(void)
 {
-    return !atomic_load(&has_begun) && loader_is_locked_here() && windows_knows_collectors_address();
+    return !atomic_load(&has_begun) && loader_is_locked_here() && socket_knows_address();
 }
 
-bool windows_is_starting(void)
+bool substitute_is_at_startup(void)
 {
-    return came_with_process && can_stand_in();
+    return came_with_process && can_substitute();
 }
 
 /* The buffer is full. */
 void platform_launch(void)
 {
-    if (!windows_is_alone() && is_held_up() && (!windows_is_starting() || settings->drop_when_full)) buffer_grow();
+    if (!nt_is_exiting() && is_held_up() && (!substitute_is_at_startup() || settings->drop_when_full)) buffer_grow();
 }
 
-bool windows_await_sender(void)
+bool substitute_await_sender(void)
 {
-    if (windows_is_alone() || can_stand_in()) return true;
+    if (nt_is_exiting() || can_substitute()) return true;
     if (!atomic_load(&has_begun) && loader_is_locked_here()) return false;
     for (unsigned waited_ms = 0; is_held_up() && waited_ms < HELD_UP_PATIENCE_MS; waited_ms += HELD_UP_POLL_MS)
         Sleep(HELD_UP_POLL_MS);
     return !is_held_up();
 }
 
-void windows_warn_of_held_up_sender(void)
+void substitute_warn_of_held_up_sender(void)
 {
     if (!settings->kinds) return;
     WARN("nothing was recorded: the title ended while a DLL was initialising, and the agent could not connect then",
-         windows_knows_collectors_address() ? "" : "; give HEAPWIRE_COLLECTOR as an IP address, or use heapwire-run");
+         socket_knows_address() ? "" : "; give HEAPWIRE_COLLECTOR as an IP address, or use heapwire-run");
 }
 
 static void serve_before_sender(atomic_uint *word, unsigned expected)
 {
-    if (!windows_has_tried_to_connect()) sender_connect();
+    if (!socket_has_tried_to_connect()) sender_connect();
     bool was_open = link_is_open();
     for (unsigned progress = link_progress() - 1; progress != link_progress() && atomic_load(word) == expected;) {
         progress = link_progress();
@@ -100,23 +95,23 @@ static void serve_before_sender(atomic_uint *word, unsigned expected)
     }
     if (was_open && !link_is_open())
         WARN("lost the collector at ", settings->collector, " while the title's DLLs were initialising");
-    windows_settle_socket();
+    socket_settle();
 }
 
-bool windows_stand_in(atomic_uint *word, unsigned expected)
+bool substitute_serve(atomic_uint *word, unsigned expected)
 {
-    bool is_alone = windows_is_alone();
-    if (!is_alone && !(can_stand_in() && TryAcquireSRWLockExclusive(&role))) return false;
+    bool is_alone = nt_is_exiting();
+    if (!is_alone && !(can_substitute() && TryAcquireSRWLockExclusive(&role))) return false;
     DWORD saved_error = GetLastError();
     struct windows_local *local = windows_local();
-    local->core.is_agent = local->is_standing_in = true;
+    local->core.is_agent = local->is_substitute = true;
     if (is_alone) {
-        windows_serve_alone();
+        parking_serve_alone();
     } else {
         serve_before_sender(word, expected);
         ReleaseSRWLockExclusive(&role);
     }
-    local->core.is_agent = local->is_standing_in = false;
+    local->core.is_agent = local->is_substitute = false;
     SetLastError(saved_error);
     return true;
 }

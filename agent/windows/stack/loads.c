@@ -1,14 +1,15 @@
-/* loads.h, and agent/stack/modules.h on top of it. A module's unwind table is its base. */
+/* loads.h, and platform.h's modules on top of it. A module's unwind table is its base. */
 #include "agent/windows/stack/loads.h"
 
 #include "agent/stack/intern.h"
 #include "agent/stack/list.h"
 #include "agent/stack/lock.h"
-#include "agent/stack/modules.h"
-#include "agent/windows/pe.h"
+#include "agent/windows/os/pe.h"
 
 struct load {
-    struct module shown, hidden; /* The first has no number until a stack passes through it. */
+    const uint8_t *base;
+    size_t size_bytes;
+    uint32_t number; /* 0 until a stack passes through it. */
     UNICODE_STRING path;
     bool holds_agent, has_operators;
     atomic_bool is_gone;
@@ -29,7 +30,8 @@ static const char *const operators[] = {
     "??_U@YAPEAX_K@Z",
 };
 
-struct image modules_loader; /* Empty: unloads are reported, so they need not be inferred from the loader's calls. */
+/* Unloads are reported, so they need not be inferred from the loader's calls. */
+uintptr_t platform_loader_start, platform_loader_end;
 
 static struct list all; /* Of struct load. */
 static _Atomic(struct load *) first;
@@ -37,8 +39,7 @@ static _Atomic(struct load *) first;
 static struct load *find(uintptr_t address)
 {
     struct load *load = atomic_load(&first);
-    while (load &&
-           (address < load->shown.image.start || address >= load->shown.image.end || atomic_load(&load->is_gone)))
+    while (load && (address - (uintptr_t)load->base >= load->size_bytes || atomic_load(&load->is_gone)))
         load = atomic_load(&load->next);
     return load;
 }
@@ -46,7 +47,7 @@ static struct load *find(uintptr_t address)
 const uint8_t *loads_base_of(uintptr_t address)
 {
     const struct load *load = find(address);
-    return load ? load->shown.image.unwind_table : NULL;
+    return load ? load->base : NULL;
 }
 
 void loads_name_of(uintptr_t address, char *out, size_t capacity)
@@ -67,15 +68,11 @@ static void forget_gone(void)
 
 void loads_add(const struct loaded *module)
 {
-    uintptr_t start = (uintptr_t)module->base;
-    struct load *known = find(start);
+    struct load *known = find((uintptr_t)module->base);
     if (known && known->path.Buffer == module->path.Buffer) return;
     if (known) atomic_store(&known->is_gone, true); /* It was mapped for a load that failed, which is not reported. */
 
-    uintptr_t end = start + pe_size_bytes(module->base);
-    struct image image = {
-        .start = start, .end = end, .load_bias = start, .code_end = end, .unwind_table = module->base};
-    struct load load = {.shown.image = image, .hidden.image = image, .path = module->path};
+    struct load load = {.base = module->base, .size_bytes = pe_size_bytes(module->base), .path = module->path};
     load.holds_agent = pe_export(module->base, PE_AGENT_EXPORT) != 0;
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
         load.has_operators |= pe_export(module->base, operators[i]) != 0;
@@ -96,7 +93,7 @@ void loads_remove(const struct loaded *module)
 
 static bool is_in_operator(const struct load *load, uintptr_t address)
 {
-    const uint8_t *base = load->shown.image.unwind_table;
+    const uint8_t *base = load->base;
     const RUNTIME_FUNCTION *function = load->has_operators ? pe_function(base, address) : NULL;
     for (size_t i = 0; function && i < sizeof operators / sizeof *operators; i++)
         if (pe_export(base, operators[i]) == (uintptr_t)base + function->BeginAddress) return true;
@@ -108,28 +105,29 @@ static uint32_t intern_load(const struct load *load)
     static char path[16 << 10];
     uint8_t build_id[PE_MAX_BUILD_ID_BYTES];
     nt_to_utf8(path, sizeof path, load->path.Buffer, load->path.Length / sizeof(WCHAR));
-    size_t build_id_bytes = pe_build_id(load->shown.image.unwind_table, build_id);
+    size_t build_id_bytes = pe_build_id(load->base, build_id);
     return intern_module((struct stack_module){
-        .path = path, .build_id = build_id, .build_id_bytes = build_id_bytes, .load_address = load->shown.image.start});
+        .path = path, .build_id = build_id, .build_id_bytes = build_id_bytes, .load_address = (uintptr_t)load->base});
 }
 
-bool modules_find(uintptr_t address, const struct module **out)
+enum platform_lookup platform_find_module(uintptr_t address, struct platform_module *out)
 {
     struct load *load = find(address);
-    *out = load ? &load->hidden : NULL;
-    if (!load || load->holds_agent || is_in_operator(load, address)) return true;
-    *out = &load->shown;
-    if (!load->shown.number) load->shown.number = intern_load(load);
-    return load->shown.number != 0;
+    if (!load) return PLATFORM_IN_NO_MODULE;
+    *out = (struct platform_module){.load_bias = (uintptr_t)load->base, .unwind_table = load->base};
+    if (load->holds_agent || is_in_operator(load, address)) return PLATFORM_IN_MODULE;
+    if (!load->number) load->number = intern_load(load);
+    out->number = load->number;
+    return load->number ? PLATFORM_IN_MODULE : PLATFORM_OUT_OF_MEMORY;
 }
 
-void modules_check(enum modules_check how, void (*unloaded)(const struct image *image))
+void platform_modules_check(enum platform_check how, void (*unloaded)(uintptr_t start, uintptr_t end))
 {
     (void)how;
     _Atomic(struct load *) *link = &first;
     for (struct load *load; (load = atomic_load(link));) {
         if (atomic_load(&load->is_gone)) {
-            unloaded(&load->shown.image);
+            unloaded((uintptr_t)load->base, (uintptr_t)load->base + load->size_bytes);
             atomic_store(link, atomic_load(&load->next));
         } else {
             link = &load->next;
@@ -137,25 +135,19 @@ void modules_check(enum modules_check how, void (*unloaded)(const struct image *
     }
 }
 
-/* Hidden code lies in several modules, so cfi_find() has to look for it. */
-const uint8_t *modules_unwind_table(uint32_t number)
+/* Hidden code lies in several modules, so platform_find_cfi() has to look for it. */
+const uint8_t *platform_unwind_table(uint32_t number)
 {
     return number ? (const uint8_t *)(uintptr_t)stack_module_at(number).load_address : NULL;
 }
 
-bool modules_quick_check_is_cheap(void)
+bool platform_quick_check_is_cheap(void)
 {
     return true;
 }
 
-/* ExitProcess() can end a thread that holds the lock, which leaves it as fork() does: see os_process(). */
-void modules_init(void)
+/* ExitProcess() can end a thread that holds the lock, which leaves it as fork() does: see platform_process_token(). */
+void platform_modules_init(void)
 {
     lock_fork_prepare();
-}
-
-/* Every DLL that holds the agent is hidden as a whole. */
-void modules_hide(uintptr_t begin, uintptr_t end)
-{
-    (void)begin, (void)end;
 }

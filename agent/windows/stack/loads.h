@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_AGENT_WINDOWS_STACK_LOADS_H
 #define HEAPWIRE_AGENT_WINDOWS_STACK_LOADS_H
 
-#include "agent/windows/loader.h"
+#include "agent/windows/os/loader.h"
 
 /* Hold the loader's lock for these two. A module may be added twice. */
 void loads_add(const struct loaded *module);

@@ -1,24 +1,35 @@
-#include "agent/stack/os.h"
+/* The small calls that platform.h has for the stack walk. */
+#include "agent/platform.h"
+#include "agent/windows/os/nt.h"
 
-#include "agent/windows/port.h"
+#ifdef _MSC_VER
+PLATFORM_NOINLINE uintptr_t windows_callers_pc(void)
+{
+    return (uintptr_t)_ReturnAddress();
+}
 
-void *os_map(size_t size_bytes)
+PLATFORM_NOINLINE uintptr_t windows_callers_sp(void)
+{
+    return (uintptr_t)_AddressOfReturnAddress() + sizeof(uintptr_t);
+}
+
+/* mov rax, rbp; ret. MSVC has neither an intrinsic for that register nor inline assembly. */
+#pragma section(".text$heapwire", read, execute)
+__declspec(allocate(".text$heapwire")) const unsigned char windows_read_rbp_code[] = {0x48, 0x89, 0xe8, 0xc3};
+#endif
+
+void *platform_map_table(size_t size_bytes)
 {
     return platform_map(size_bytes);
 }
 
-void *os_map_table(size_t size_bytes)
-{
-    return platform_map(size_bytes);
-}
-
-void os_discard(void *pages, size_t size_bytes)
+void platform_discard(void *pages, size_t size_bytes)
 {
     SIZE_T size = size_bytes;
     nt.NtAllocateVirtualMemory(NT_OWN_PROCESS, &pages, 0, &size, MEM_RESET, PAGE_READWRITE);
 }
 
-bool os_is_readable(uintptr_t address)
+bool platform_is_readable(uintptr_t address)
 {
     const NT_TIB *stack = (const NT_TIB *)NtCurrentTeb();
     if (address >= (uintptr_t)stack->StackLimit && address < (uintptr_t)stack->StackBase - 7) return true;
@@ -30,18 +41,18 @@ bool os_is_readable(uintptr_t address)
     return true;
 }
 
-void os_sleep_briefly(void)
+void platform_yield(void)
 {
     if (!SwitchToThread()) Sleep(1);
 }
 
-uintptr_t os_thread(void)
+uintptr_t platform_thread_token(void)
 {
     return GetCurrentThreadId();
 }
 
 /* What is left once ExitProcess() has ended the other threads counts as another process. */
-long os_process(void)
+long platform_process_token(void)
 {
-    return windows_is_alone();
+    return nt_is_exiting();
 }

@@ -1,6 +1,7 @@
-/* agent/stack/cfi.h for PE: tells from a function's unwind codes how its caller's registers are found. */
+/* platform_find_cfi() for PE: tells from a function's unwind codes how its caller's registers are found. */
+#include "agent/platform.h"
 #include "agent/stack/rule.h"
-#include "agent/windows/pe.h"
+#include "agent/windows/os/pe.h"
 #include "agent/windows/stack/loads.h"
 
 enum operation {
@@ -129,7 +130,7 @@ static bool find_for_leaf(struct cfi *cfi)
     return finish(&(struct progress){.cfi = cfi, .knows_sp = true});
 }
 
-bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address)
+bool platform_find_cfi(struct cfi *cfi, const uint8_t *table, uintptr_t address)
 {
     const uint8_t *base = table ? table : loads_base_of(address);
     const RUNTIME_FUNCTION *function = base ? pe_function(base, address) : NULL;
@@ -158,7 +159,20 @@ bool cfi_find(struct cfi *cfi, const uint8_t *table, uintptr_t address)
 }
 
 /* A fiber's first function returns to 0, as a thread's does. */
-uintptr_t rule_context_start(void)
+uintptr_t platform_fiber_start(void)
 {
     return 0;
+}
+
+/* Unwind codes describe the stack frames of exceptions too. */
+bool platform_is_signal_return(uintptr_t return_address)
+{
+    (void)return_address;
+    return false;
+}
+
+bool platform_leave_signal_frame(struct evaluator *evaluator, struct registers *registers)
+{
+    (void)evaluator, (void)registers;
+    return false;
 }

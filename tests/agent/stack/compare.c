@@ -1,6 +1,7 @@
 /* compare.c: a preloaded library that walks the stack of every malloc, calloc, realloc and free both with
  * stack_capture() and with libgcc. It ends the program at the first difference, and otherwise prints what it compared.
  * free(NULL) is compared too, which lets a signal handler ask for a comparison anywhere. */
+#include "agent/linux/stack/modules.h"
 #include "agent/stack/stack.h"
 #include "proto/wire/wire.h"
 
@@ -40,7 +41,7 @@ struct reference {
 };
 
 static bool is_ready;
-static uintptr_t context_start;
+static uintptr_t fiber_start;
 static atomic_ulong compared, interrupted, hidden, cut, unwalkable;
 static PER_THREAD struct stack_cache *cache;
 static PER_THREAD bool is_busy;
@@ -61,10 +62,10 @@ static _Unwind_Reason_Code add_reference_frame(struct _Unwind_Context *context, 
     else if (pc >= (uintptr_t)__ehdr_start && pc < (uintptr_t)__etext)
         reference->has_hidden_frame = true;
     else if (pc)
-        append(&reference->trace, is_exact || pc == context_start ? pc : pc - 1);
+        append(&reference->trace, is_exact || pc == fiber_start ? pc : pc - 1);
     reference->has_signal_frame |= is_exact;
     /* libgcc gives the caller of the true outermost frame as 0. */
-    reference->is_finished = !pc || pc == context_start || reference->depth > MAX_DEPTH;
+    reference->is_finished = !pc || pc == fiber_start || reference->depth > MAX_DEPTH;
     return reference->is_finished ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
@@ -124,25 +125,25 @@ __attribute__((noinline)) static void compare(uintptr_t pc, uintptr_t sp, uintpt
 
 EXPORT void *malloc(size_t size_bytes)
 {
-    compare(STACK_CALLER());
+    compare(PLATFORM_CALLER());
     return __libc_malloc(size_bytes);
 }
 
 EXPORT void *calloc(size_t count, size_t size_bytes)
 {
-    compare(STACK_CALLER());
+    compare(PLATFORM_CALLER());
     return __libc_calloc(count, size_bytes);
 }
 
 EXPORT void *realloc(void *block, size_t size_bytes)
 {
-    compare(STACK_CALLER());
+    compare(PLATFORM_CALLER());
     return __libc_realloc(block, size_bytes);
 }
 
 EXPORT void free(void *block)
 {
-    compare(STACK_CALLER());
+    compare(PLATFORM_CALLER());
     __libc_free(block);
 }
 
@@ -155,7 +156,7 @@ EXPORT void qsort(void *items, size_t count, size_t item_bytes, int (*order)(con
 
 static void note_context_start(void)
 {
-    context_start = (uintptr_t)__builtin_return_address(0);
+    fiber_start = (uintptr_t)__builtin_return_address(0);
 }
 
 __attribute__((constructor)) static void start(void)
@@ -169,7 +170,7 @@ __attribute__((constructor)) static void start(void)
     swapcontext(&here, &fiber);
 
     stack_init(MAX_DEPTH);
-    stack_hide((uintptr_t)__ehdr_start, (uintptr_t)__etext);
+    modules_hide((uintptr_t)__ehdr_start, (uintptr_t)__etext);
     pthread_atfork(stack_fork_prepare, stack_fork_parent, stack_fork_child);
     is_ready = true;
 }

@@ -31,7 +31,7 @@ static _Thread_local uint32_t captured;
 
 KEEP static void capture(void)
 {
-    captured = stack_capture(cache, STACK_CALLER());
+    captured = stack_capture(cache, PLATFORM_CALLER());
 }
 
 static void set_up(void)
@@ -412,7 +412,7 @@ static volatile sig_atomic_t handled;
 static void capture_in_handler(int number)
 {
     (void)number;
-    if (stack_capture(handler_cache, STACK_CALLER())) handled++;
+    if (stack_capture(handler_cache, PLATFORM_CALLER())) handled++;
 }
 
 START_TEST(handler_that_interrupts_a_capture_can_capture_with_another_cache)

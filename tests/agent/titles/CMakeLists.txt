@@ -32,7 +32,7 @@ agent_title(manners manners.c -Wl,-z,now)
 agent_title(confined confined.c seccomp -Wl,--no-as-needed gcc_s)
 agent_title(confined_static confined.c seccomp heapwire_agent_static -Wl,--undefined=heapwire_start)
 agent_title(bpf bpf.c)
-target_sources(agent_bpf PRIVATE ${PROJECT_SOURCE_DIR}/agent/linux/bpf.c)
+target_sources(agent_bpf PRIVATE ${PROJECT_SOURCE_DIR}/agent/linux/os/bpf.c)
 
 agent_title(operators operators.cc)
 agent_title(own_operators operators.cc)

@@ -1,5 +1,5 @@
 /* Runs random seccomp filters in the agent's interpreter and in the kernel, and prints how many gave the same. */
-#include "agent/linux/bpf.h"
+#include "agent/linux/os/bpf.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

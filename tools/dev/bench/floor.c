@@ -77,41 +77,41 @@ PLATFORM_INLINE void *note(enum kind kind, uint32_t stack, void *block, size_t s
 
 EXPORT void *malloc(size_t size_bytes)
 {
-    return note(ALLOCATION, walk(STACK_CALLER()), __libc_malloc(size_bytes), size_bytes);
+    return note(ALLOCATION, walk(PLATFORM_CALLER()), __libc_malloc(size_bytes), size_bytes);
 }
 
 EXPORT void *calloc(size_t count, size_t size_bytes)
 {
-    return note(ALLOCATION, walk(STACK_CALLER()), __libc_calloc(count, size_bytes), count * size_bytes);
+    return note(ALLOCATION, walk(PLATFORM_CALLER()), __libc_calloc(count, size_bytes), count * size_bytes);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size_bytes)
 {
-    return note(ALLOCATION, walk(STACK_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
+    return note(ALLOCATION, walk(PLATFORM_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size_bytes)
 {
-    return note(ALLOCATION, walk(STACK_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
+    return note(ALLOCATION, walk(PLATFORM_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
 }
 
 EXPORT int posix_memalign(void **out, size_t alignment, size_t size_bytes)
 {
-    void *block = note(ALLOCATION, walk(STACK_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
+    void *block = note(ALLOCATION, walk(PLATFORM_CALLER()), __libc_memalign(alignment, size_bytes), size_bytes);
     if (block) *out = block;
     return block ? 0 : ENOMEM;
 }
 
 EXPORT void *realloc(void *old, size_t size_bytes)
 {
-    uint32_t stack = walk(STACK_CALLER());
+    uint32_t stack = walk(PLATFORM_CALLER());
     note(FREE, stack, old, 0);
     return note(ALLOCATION, stack, __libc_realloc(old, size_bytes), size_bytes);
 }
 
 EXPORT void free(void *block)
 {
-    if (block) __libc_free(note(FREE, walk(STACK_CALLER()), block, 0));
+    if (block) __libc_free(note(FREE, walk(PLATFORM_CALLER()), block, 0));
 }
 
 __attribute__((destructor)) static void write_count(void)

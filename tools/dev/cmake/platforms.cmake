@@ -1,4 +1,4 @@
-# lib/heapwire/PLATFORM/libheapwire.so, for each name that glibc's loader may give $PLATFORM. agent/linux/preload.h
+# lib/heapwire/PLATFORM/libheapwire.so, for each name that glibc's loader may give $PLATFORM. agent/linux/launch/preload.h
 # says what they are for.
 set(platforms_dir ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/heapwire)
 set(own_platforms ${CMAKE_SYSTEM_PROCESSOR})

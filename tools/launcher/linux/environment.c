@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/linux/filter_count.h"
-#include "agent/linux/handover.h"
-#include "agent/linux/preload.h"
+#include "agent/linux/launch/filter_count.h"
+#include "agent/linux/launch/handover.h"
+#include "agent/linux/launch/preload.h"
 
 #define AGENT_FILE "libheapwire.so"
 

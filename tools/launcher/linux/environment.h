@@ -1,5 +1,5 @@
 /* environment.h: the environment that makes a program load the agent and find its collector.
- * Nothing in launch/ needs more than the C library, so a launcher for a dev kit can use it. */
+ * Nothing in this folder needs more than the C library, so a launcher for a dev kit can use it. */
 #ifndef HEAPWIRE_TOOLS_LAUNCHER_LINUX_ENVIRONMENT_H
 #define HEAPWIRE_TOOLS_LAUNCHER_LINUX_ENVIRONMENT_H
 
@@ -7,18 +7,7 @@
 #include <stddef.h>
 
 #include "proto/base/error.h"
-
-struct launch_settings {
-    const char *collector, *name, *run_id;
-    const char *token, *only;     /* NULL for none. */
-    const char *capture, *labels; /* NULL to leave the variable as it is. Labels have a line each. */
-    bool children, no_free_stacks;
-};
-
-static inline bool launch_records_descendants(const struct launch_settings *settings)
-{
-    return settings->only || settings->children;
-}
+#include "tools/launcher/identity/settings.h"
 
 enum { LAUNCH_PID_BYTES = 21 };
 

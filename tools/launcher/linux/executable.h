@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_TOOLS_LAUNCHER_LINUX_EXECUTABLE_H
 #define HEAPWIRE_TOOLS_LAUNCHER_LINUX_EXECUTABLE_H
 
-#include "agent/linux/program.h"
+#include "agent/linux/launch/program.h"
 #include "tools/launcher/linux/environment.h"
 
 /* A shell's exit statuses. */

@@ -10,4 +10,5 @@ static void start_runtime(void)
     free(block);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = start_runtime;
+/* Nothing refers to it, so the build names it to the linker. */
+__attribute__((section(".preinit_array"), used)) void (*const preloaded_sanitizer_start)(void) = start_runtime;

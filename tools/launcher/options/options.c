@@ -1,4 +1,4 @@
-#include "tools/launcher/options.h"
+#include "tools/launcher/options/options.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* options.h: heapwire-run's command line, on every system. */
-#ifndef HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_H
-#define HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_H
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_OPTIONS_H
+#define HEAPWIRE_TOOLS_LAUNCHER_OPTIONS_OPTIONS_H
 
 #include "tools/launcher/identity/identity.h"
-#include "tools/launcher/linux/environment.h"
+#include "tools/launcher/identity/settings.h"
 
 /* As for the heapwire command. */
 enum { EXIT_USAGE = 2, EXIT_FAILED = 3 };

@@ -1,9 +1,9 @@
-#include "agent/windows/handover.h"
+#include "agent/windows/launch/handover.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/windows/lineage.h"
+#include "agent/windows/launch/child_processes.h"
 #include "tools/launcher/windows/handover.h"
 
 static HANDLE section, parent;
@@ -60,5 +60,5 @@ static void leave_to(HANDLE child)
 void handover_leave_to_children(HANDLE program)
 {
     parent = program;
-    lineage_find_children(program_with, PROCESS_DUP_HANDLE, leave_to);
+    child_processes_find(program_with, PROCESS_DUP_HANDLE, leave_to);
 }

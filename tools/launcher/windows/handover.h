@@ -1,4 +1,4 @@
-/* handover.h: the launcher's end of agent/windows/handover.h. */
+/* handover.h: the launcher's end of agent/windows/launch/handover.h. */
 #ifndef HEAPWIRE_TOOLS_LAUNCHER_WINDOWS_HANDOVER_H
 #define HEAPWIRE_TOOLS_LAUNCHER_WINDOWS_HANDOVER_H
 

@@ -1,5 +1,5 @@
 /* heapwire-run.exe: records a Windows program to a collector elsewhere. */
-#include "tools/launcher/options.h"
+#include "tools/launcher/options/options.h"
 #include "tools/launcher/windows/command_line.h"
 #include "tools/launcher/windows/handover.h"
 #include "tools/launcher/windows/inject.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <wchar.h>
 
-#include "tools/launcher/options.h"
+#include "tools/launcher/options/options.h"
 
 void *text_allocate(size_t size_bytes)
 {

@@ -1,0 +1,12 @@
+/* connection.h: platform.h's connection to the collector. socket.h says whose descriptor it is.
+ * Threads: call these before there is a sender. */
+#ifndef HEAPWIRE_AGENT_LINUX_IO_CONNECTION_H
+#define HEAPWIRE_AGENT_LINUX_IO_CONNECTION_H
+
+#include "agent/base/settings.h"
+
+void connection_note_home_network(const char *name);      /* The launcher's namespace, as /proc names it, or NULL. */
+void connection_inherit(const struct settings *settings); /* With NULL, closes what the program before left. */
+void connection_look_up_once(const struct settings *settings); /* Now, so that the sender never allocates. */
+
+#endif

@@ -1,0 +1,1 @@
+heapwire_agent_library(USES agent agent/base agent/linux/confine agent/linux/io agent/linux/os agent/record agent/send)

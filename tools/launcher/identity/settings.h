@@ -1,0 +1,19 @@
+/* settings.h: what a launcher tells the agent of the program that it starts. */
+#ifndef HEAPWIRE_TOOLS_LAUNCHER_IDENTITY_SETTINGS_H
+#define HEAPWIRE_TOOLS_LAUNCHER_IDENTITY_SETTINGS_H
+
+#include <stdbool.h>
+
+struct launch_settings {
+    const char *collector, *name, *run_id;
+    const char *token, *only;     /* NULL for none. */
+    const char *capture, *labels; /* NULL to leave the variable as it is. Labels have a line each. */
+    bool children, no_free_stacks;
+};
+
+static inline bool launch_records_descendants(const struct launch_settings *settings)
+{
+    return settings->only || settings->children;
+}
+
+#endif
