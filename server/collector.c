@@ -8,7 +8,7 @@
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
-#include "server/sessions/agent_token.h"
+#include "server/sessions/directory/agent_token.h"
 
 enum { BACKLOG = 512 };
 

@@ -1,4 +1,4 @@
-#include "server/net/framer.h"
+#include "proto/wire/message_reader.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
-/* framer.h: cuts a byte stream into messages, each read straight into a buffer of its own. */
-#ifndef HEAPWIRE_SERVER_NET_FRAMER_H
-#define HEAPWIRE_SERVER_NET_FRAMER_H
+/* message_reader.h: cuts a byte stream into messages, each read straight into a buffer of its own. */
+#ifndef HEAPWIRE_PROTO_WIRE_MESSAGE_READER_H
+#define HEAPWIRE_PROTO_WIRE_MESSAGE_READER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
-#include "server/ingest/session_file.h"
+#include "server/finish/finish.h"
 
 #include "proto/base/error.h"
-#include "server/ingest/catalog.h"
-#include "server/ingest/ending.h"
+#include "server/finish/summary.h"
+#include "server/ingest/decode/definitions.h"
 
 static int end(const char *path, enum store_mode mode, const char *cause, struct symbol_dirs dirs,
                struct heapwire_error *err)

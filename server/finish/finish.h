@@ -1,7 +1,7 @@
-/* session_file.h: changes to a session file that no capture is writing. The caller holds the file's lock.
+/* finish.h: changes to a session file that no capture is writing. The caller holds the file's lock.
  * Threads: calls wait on disk, so none belongs on the loop. */
-#ifndef HEAPWIRE_SERVER_INGEST_SESSION_FILE_H
-#define HEAPWIRE_SERVER_INGEST_SESSION_FILE_H
+#ifndef HEAPWIRE_SERVER_FINISH_FINISH_H
+#define HEAPWIRE_SERVER_FINISH_FINISH_H
 
 #include <stddef.h>
 

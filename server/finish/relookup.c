@@ -1,4 +1,4 @@
-#include "server/ingest/relookup.h"
+#include "server/finish/relookup.h"
 
 #include <stdio.h>
 

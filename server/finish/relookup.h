@@ -3,10 +3,10 @@
  * The slow part, looking them up, needs no lock. What is better is decided against the file as it is when the lock is
  * held, so two of these at once lose nothing of each other's.
  * Threads: one at a time. Calls wait on disk. */
-#ifndef HEAPWIRE_SERVER_INGEST_RELOOKUP_H
-#define HEAPWIRE_SERVER_INGEST_RELOOKUP_H
+#ifndef HEAPWIRE_SERVER_FINISH_RELOOKUP_H
+#define HEAPWIRE_SERVER_FINISH_RELOOKUP_H
 
-#include "server/ingest/namer.h"
+#include "server/ingest/names/namer.h"
 #include "server/query/query.h"
 
 struct relookup;

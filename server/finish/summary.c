@@ -1,11 +1,11 @@
-#include "server/ingest/ending.h"
+#include "server/finish/summary.h"
 
 #include <stdio.h>
 
 #include "proto/base/text.h"
-#include "server/query/coverage.h"
-#include "server/query/names.h"
-#include "server/query/totals.h"
+#include "server/query/engine/totals.h"
+#include "server/query/view/coverage.h"
+#include "server/query/view/names.h"
 
 struct value ending_exit_code(const Heapwire__ExitStatus *status)
 {

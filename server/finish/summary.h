@@ -1,9 +1,9 @@
-/* ending.h: the last writes to a session file. */
-#ifndef HEAPWIRE_SERVER_INGEST_ENDING_H
-#define HEAPWIRE_SERVER_INGEST_ENDING_H
+/* summary.h: the last writes to a session file. */
+#ifndef HEAPWIRE_SERVER_FINISH_SUMMARY_H
+#define HEAPWIRE_SERVER_FINISH_SUMMARY_H
 
 #include "heapwire.pb-c.h"
-#include "server/ingest/resolver.h"
+#include "server/ingest/names/resolver.h"
 #include "server/store/survivors.h"
 
 /* Marks a session that is live as ended and incomplete. detail may be NULL. */

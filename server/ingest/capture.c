@@ -8,12 +8,12 @@
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
 #include "proto/wire/end_cause.h"
-#include "server/ingest/batch.h"
-#include "server/ingest/catalog.h"
-#include "server/ingest/ending.h"
-#include "server/ingest/opening.h"
-#include "server/ingest/reserve.h"
-#include "server/query/coverage.h"
+#include "server/finish/summary.h"
+#include "server/ingest/decode/batch.h"
+#include "server/ingest/decode/definitions.h"
+#include "server/ingest/write/session_row.h"
+#include "server/ingest/write/spare_space.h"
+#include "server/query/view/coverage.h"
 
 enum { COMMIT_INTERVAL_NS = 500000000, MAX_NOTICES = 64 };
 static const uint64_t DEFAULT_MAX_MEMORY_BYTES = (uint64_t)8 << 30;

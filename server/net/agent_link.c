@@ -7,8 +7,8 @@
 #include "server/ingest/capture.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
-#include "server/sessions/agent_token.h"
-#include "server/sessions/recorder.h"
+#include "server/sessions/directory/agent_token.h"
+#include "server/sessions/titles/intake.h"
 
 enum {
     FRAME_OVERHEAD_BYTES = 64, /* So that the bound also holds for empty messages. */

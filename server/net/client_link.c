@@ -6,7 +6,7 @@
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
 #include "server/net/roles.h"
-#include "server/sessions/answer.h"
+#include "server/sessions/requests/requests.h"
 
 enum { PROGRESS_INTERVAL_MS = 250 };
 

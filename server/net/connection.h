@@ -7,7 +7,7 @@
 #define HEAPWIRE_SERVER_NET_CONNECTION_H
 
 #include "heapwire.pb-c.h"
-#include "server/net/framer.h"
+#include "proto/wire/message_reader.h"
 #include "server/net/hub.h"
 
 enum connection_end {

@@ -1,4 +1,4 @@
-/* stranger.c: decides who gets in. */
+/* handshake.c: decides who gets in. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "server/sessions/registry.h"
+#include "server/sessions/titles/registry.h"
 
 struct hub {
     uv_loop_t loop;

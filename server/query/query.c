@@ -1,6 +1,6 @@
 #include "server/query/query.h"
 
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 
 /* Unlike query_select(), it reads nothing. */
 static void select_whole(struct query *q)

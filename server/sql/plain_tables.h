@@ -5,7 +5,7 @@
 
 #include <sqlite3.h>
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* Gives an empty database this version's schema, and fills the tables that the SQL names, itself or through a view. */
 int plain_tables_load(sqlite3 *db, struct query *q, const char *sql);

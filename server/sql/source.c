@@ -1,9 +1,9 @@
 #include "server/sql/source.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/names.h"
-#include "server/query/tags.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/unfreed.h"
+#include "server/query/view/names.h"
+#include "server/query/view/tags.h"
 
 enum { MAX_WINDOW_BLOCKS = 64, MAX_LATER_BLOCKS = 4 * BLOCK_RECORDS, MAX_TAG_BYTES = 4 << 20 };
 

@@ -3,7 +3,7 @@
 #include <uv.h>
 
 #include "proto/base/text.h"
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 #include "server/sql/sandbox.h"
 
 /* A row must fit into one message. */

@@ -1,6 +1,6 @@
 /* The tables `stacks` and `stack_frames`, of the stacks that the session's events have. */
 #include "proto/base/numbers.h"
-#include "server/query/names.h"
+#include "server/query/view/names.h"
 #include "server/sql/table.h"
 
 struct stack_cursor {

@@ -22,7 +22,7 @@ function(heapwire_fuzz_target name)
   target_link_libraries(${name} PRIVATE fuzz_support)
 endfunction()
 
-heapwire_fuzz_target(fuzz_ingest made_up_symbols.c mutate_messages.c ${PROJECT_SOURCE_DIR}/server/net/framer.c)
+heapwire_fuzz_target(fuzz_ingest made_up_symbols.c mutate_messages.c ${PROJECT_SOURCE_DIR}/proto/wire/message_reader.c)
 heapwire_fuzz_target(fuzz_blocks)
 heapwire_fuzz_target(fuzz_units)
 heapwire_fuzz_target(fuzz_pe)

@@ -3,8 +3,8 @@
  *
  * Two messages have a second meaning here. An empty one asks the live session. A Notice also brings nearly a block of
  * heap events, so that short inputs reach across blocks. */
+#include "proto/wire/message_reader.h"
 #include "server/ingest/capture.h"
-#include "server/net/framer.h"
 #include "server/store/block.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/queries.h"

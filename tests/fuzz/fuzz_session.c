@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "proto/base/numbers.h"
-#include "server/ingest/session_file.h"
+#include "server/finish/finish.h"
 #include "server/store/checksum.h"
 #include "server/store/codec.h"
 #include "tests/fuzz/fuzz.h"

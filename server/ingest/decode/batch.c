@@ -1,4 +1,4 @@
-#include "server/ingest/batch.h"
+#include "server/ingest/decode/batch.h"
 
 #include "proto/base/numbers.h"
 #include "proto/wire/wire.h"

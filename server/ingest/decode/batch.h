@@ -1,9 +1,9 @@
 /* batch.h: decodes the runs of an Events message and applies them to the model in the session's one order.
  * A zeroed batch is ready, and keeps its buffers from one message to the next. */
-#ifndef HEAPWIRE_SERVER_INGEST_BATCH_H
-#define HEAPWIRE_SERVER_INGEST_BATCH_H
+#ifndef HEAPWIRE_SERVER_INGEST_DECODE_BATCH_H
+#define HEAPWIRE_SERVER_INGEST_DECODE_BATCH_H
 
-#include "server/ingest/run.h"
+#include "server/ingest/decode/run.h"
 
 struct batch {
     ARRAY(struct run) runs;

@@ -1,4 +1,4 @@
-#include "server/ingest/catalog.h"
+#include "server/ingest/decode/definitions.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,11 +1,11 @@
-/* catalog.h: checks and stores what a Definitions message defines. A zeroed catalog is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_CATALOG_H
-#define HEAPWIRE_SERVER_INGEST_CATALOG_H
+/* definitions.h: checks and stores what a Definitions message defines. A zeroed catalog is empty. */
+#ifndef HEAPWIRE_SERVER_INGEST_DECODE_DEFINITIONS_H
+#define HEAPWIRE_SERVER_INGEST_DECODE_DEFINITIONS_H
 
 #include "heapwire.pb-c.h"
-#include "server/ingest/recorder.h"
-#include "server/ingest/resolver.h"
-#include "server/ingest/tag_table.h"
+#include "server/ingest/decode/tag_table.h"
+#include "server/ingest/names/resolver.h"
+#include "server/ingest/write/recorder.h"
 
 struct catalog {
     uint64_t module_count, code_count;

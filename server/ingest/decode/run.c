@@ -1,4 +1,4 @@
-#include "server/ingest/run.h"
+#include "server/ingest/decode/run.h"
 
 #include <inttypes.h>
 

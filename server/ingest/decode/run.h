@@ -1,9 +1,9 @@
 /* run.h: decodes one EventRun, a window of events at a time, and trusts none of it. */
-#ifndef HEAPWIRE_SERVER_INGEST_RUN_H
-#define HEAPWIRE_SERVER_INGEST_RUN_H
+#ifndef HEAPWIRE_SERVER_INGEST_DECODE_RUN_H
+#define HEAPWIRE_SERVER_INGEST_DECODE_RUN_H
 
 #include "proto/wire/wire.h"
-#include "server/ingest/model.h"
+#include "server/ingest/model/model.h"
 
 enum {
     RUN_WINDOW_EVENTS = 128,

@@ -1,4 +1,4 @@
-#include "server/ingest/tag_table.h"
+#include "server/ingest/decode/tag_table.h"
 
 #include <inttypes.h>
 

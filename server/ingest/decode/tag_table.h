@@ -1,7 +1,7 @@
 /* tag_table.h: turns the tags that an agent defines into rows of the table `tags`, which has one for each path, however
  * the title came to it. A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_TAG_TABLE_H
-#define HEAPWIRE_SERVER_INGEST_TAG_TABLE_H
+#ifndef HEAPWIRE_SERVER_INGEST_DECODE_TAG_TABLE_H
+#define HEAPWIRE_SERVER_INGEST_DECODE_TAG_TABLE_H
 
 #include "heapwire.pb-c.h"
 #include "proto/base/intern.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "proto/base/numbers.h"
-#include "server/ingest/model.h"
+#include "server/ingest/model/model.h"
 
 enum { EXTRA_ID, EXTRA_USER_DATA };
 #define SEVERAL_THREADS UINT32_MAX

@@ -1,6 +1,6 @@
 /* event.h: one event as the agent sent it. heapwire.proto's EventKind says what the fields mean. */
-#ifndef HEAPWIRE_SERVER_INGEST_EVENT_H
-#define HEAPWIRE_SERVER_INGEST_EVENT_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_EVENT_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_EVENT_H
 
 #include "heapwire.pb-c.h"
 #include "server/store/block_writer.h"

@@ -1,4 +1,4 @@
-#include "server/ingest/failures.h"
+#include "server/ingest/model/failures.h"
 
 #include <inttypes.h>
 

@@ -1,10 +1,10 @@
 /* failures.h: counts a title's failed allocations, and stores as many as help. A title may fail in a loop, so past the
  * first few of an allocator and stack, each flush stores only the latest. A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_FAILURES_H
-#define HEAPWIRE_SERVER_INGEST_FAILURES_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_FAILURES_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_FAILURES_H
 
-#include "server/ingest/event.h"
-#include "server/ingest/recorder.h"
+#include "server/ingest/model/event.h"
+#include "server/ingest/write/recorder.h"
 
 struct failure {
     struct cut cut;

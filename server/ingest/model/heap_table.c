@@ -1,4 +1,4 @@
-#include "server/ingest/heap_table.h"
+#include "server/ingest/model/heap_table.h"
 
 #include "proto/base/error.h"
 #include "proto/os/pages.h"

@@ -1,7 +1,7 @@
 /* heap_table.h: the live heap blocks by address. It is split into shards that grow one at a time, so that growing never
  * needs room for two whole tables. */
-#ifndef HEAPWIRE_SERVER_INGEST_HEAP_TABLE_H
-#define HEAPWIRE_SERVER_INGEST_HEAP_TABLE_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_HEAP_TABLE_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_HEAP_TABLE_H
 
 #include <stddef.h>
 #include <stdint.h>

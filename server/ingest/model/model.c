@@ -1,4 +1,4 @@
-#include "server/ingest/model.h"
+#include "server/ingest/model/model.h"
 
 #include <inttypes.h>
 

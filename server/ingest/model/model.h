@@ -1,15 +1,15 @@
 /* model.h: what is live in the title. It takes events in their final order, matches frees to allocations by the rules
  * of docs/meanings.md, and hands both to the recorder. After a failure it is fit only to be freed.
  * Threads: one at a time. */
-#ifndef HEAPWIRE_SERVER_INGEST_MODEL_H
-#define HEAPWIRE_SERVER_INGEST_MODEL_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_MODEL_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_MODEL_H
 
-#include "server/ingest/event.h"
-#include "server/ingest/failures.h"
-#include "server/ingest/heap_table.h"
-#include "server/ingest/page_state.h"
-#include "server/ingest/stand_ins.h"
-#include "server/ingest/unmatched.h"
+#include "server/ingest/model/event.h"
+#include "server/ingest/model/failures.h"
+#include "server/ingest/model/heap_table.h"
+#include "server/ingest/model/page_state.h"
+#include "server/ingest/model/stand_ins.h"
+#include "server/ingest/model/unmatched.h"
 #include "server/store/survivors.h"
 
 /* The session's counts, as the table `session` has them. */

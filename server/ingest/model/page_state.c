@@ -1,4 +1,4 @@
-#include "server/ingest/page_state.h"
+#include "server/ingest/model/page_state.h"
 
 #include "proto/base/numbers.h"
 

@@ -1,9 +1,9 @@
 /* page_state.h: what the rules of virtual memory know of pages, as layers of ranges, and what an mremap carries from
  * its old range to its new one. A zeroed state is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_PAGE_STATE_H
-#define HEAPWIRE_SERVER_INGEST_PAGE_STATE_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_PAGE_STATE_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_PAGE_STATE_H
 
-#include "server/ingest/spans.h"
+#include "server/ingest/model/spans.h"
 
 /* The first three are the allocators' own ranges. */
 enum layer {

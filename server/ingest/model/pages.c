@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "proto/base/numbers.h"
-#include "server/ingest/model.h"
+#include "server/ingest/model/model.h"
 #include "server/store/vm_call.h"
 
 /* One call as it is being applied. */

@@ -1,4 +1,4 @@
-#include "server/ingest/range_map.h"
+#include "server/ingest/model/range_map.h"
 
 #include "proto/base/error.h"
 

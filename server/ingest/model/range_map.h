@@ -1,7 +1,7 @@
 /* range_map.h: address ranges that do not overlap, in order. It is a sorted list of sorted leaves.
  * A zeroed map is empty. Any change makes pointers into it invalid. */
-#ifndef HEAPWIRE_SERVER_INGEST_RANGE_MAP_H
-#define HEAPWIRE_SERVER_INGEST_RANGE_MAP_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_RANGE_MAP_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_RANGE_MAP_H
 
 #include "proto/base/array.h"
 

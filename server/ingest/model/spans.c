@@ -1,4 +1,4 @@
-#include "server/ingest/spans.h"
+#include "server/ingest/model/spans.h"
 
 #include "proto/base/numbers.h"
 

@@ -1,10 +1,10 @@
 /* spans.h: the live allocations of one allocator whose frees can take any bytes: a custom one, or pages.
  * It keeps the books only. The caller records what was taken. A zeroed set is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_SPANS_H
-#define HEAPWIRE_SERVER_INGEST_SPANS_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_SPANS_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_SPANS_H
 
-#include "server/ingest/range_map.h"
-#include "server/ingest/recorder.h"
+#include "server/ingest/model/range_map.h"
+#include "server/ingest/write/recorder.h"
 
 /* An allocation as it was made. Its bytes lie in [address, end), and need not fill that. */
 struct span {

@@ -1,4 +1,4 @@
-#include "server/ingest/stand_ins.h"
+#include "server/ingest/model/stand_ins.h"
 
 /* An address that has had this many sizes answers to any, which is still right for frees of whole blocks. */
 enum { MAX_SIZES = 256, FIRST_SWEEP_COUNT = 64 };

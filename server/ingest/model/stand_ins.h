@@ -5,10 +5,10 @@
  * instead. So the blocks that are left at that address answer to that size too.
  *
  * A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_STAND_INS_H
-#define HEAPWIRE_SERVER_INGEST_STAND_INS_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_STAND_INS_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_STAND_INS_H
 
-#include "server/ingest/superseded.h"
+#include "server/ingest/model/superseded.h"
 
 struct stand_ins {
     ARRAY(struct stand_in_address) addresses;

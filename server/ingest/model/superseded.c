@@ -1,4 +1,4 @@
-#include "server/ingest/superseded.h"
+#include "server/ingest/model/superseded.h"
 
 #include "proto/base/numbers.h"
 

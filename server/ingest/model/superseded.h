@@ -8,10 +8,10 @@
  * owes the newer block its free.
  *
  * A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_SUPERSEDED_H
-#define HEAPWIRE_SERVER_INGEST_SUPERSEDED_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_SUPERSEDED_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_SUPERSEDED_H
 
-#include "server/ingest/spans.h"
+#include "server/ingest/model/spans.h"
 
 /* An entry is forgotten after 10 s, or when this many newer ones wait. */
 #define SUPERSEDED_WINDOW_NS UINT64_C(10000000000)

@@ -1,4 +1,4 @@
-#include "server/ingest/unmatched.h"
+#include "server/ingest/model/unmatched.h"
 
 #include "proto/base/numbers.h"
 

@@ -1,10 +1,10 @@
 /* unmatched.h: keeps the frees that match no allocation, and the heap blocks whose free was never seen. In a capture
  * that began late, such a free is of an older block, and is stored with its size. In any other, it shows that calls get
  * past the hooks. A zeroed one is empty. */
-#ifndef HEAPWIRE_SERVER_INGEST_UNMATCHED_H
-#define HEAPWIRE_SERVER_INGEST_UNMATCHED_H
+#ifndef HEAPWIRE_SERVER_INGEST_MODEL_UNMATCHED_H
+#define HEAPWIRE_SERVER_INGEST_MODEL_UNMATCHED_H
 
-#include "server/ingest/recorder.h"
+#include "server/ingest/write/recorder.h"
 
 struct unmatched {
     bool began_late;

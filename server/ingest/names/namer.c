@@ -1,4 +1,4 @@
-#include "server/ingest/namer.h"
+#include "server/ingest/names/namer.h"
 
 #include "proto/base/text.h"
 

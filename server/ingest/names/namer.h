@@ -1,7 +1,7 @@
 /* namer.h: looks up a session's code addresses in its modules' files, and gives the symbols as rows of LIST_SYMBOLS.
  * Threads: one at a time. Calls wait on disk. */
-#ifndef HEAPWIRE_SERVER_INGEST_NAMER_H
-#define HEAPWIRE_SERVER_INGEST_NAMER_H
+#ifndef HEAPWIRE_SERVER_INGEST_NAMES_NAMER_H
+#define HEAPWIRE_SERVER_INGEST_NAMES_NAMER_H
 
 #include "proto/base/intern.h"
 #include "server/store/chunks.h"

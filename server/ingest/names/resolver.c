@@ -1,4 +1,4 @@
-#include "server/ingest/resolver.h"
+#include "server/ingest/names/resolver.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

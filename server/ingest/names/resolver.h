@@ -1,10 +1,10 @@
 /* resolver.h: looks up a session's code addresses on a thread of its own, and writes their symbols to the store.
  * Threads: any may call these, up to resolver_close(). */
-#ifndef HEAPWIRE_SERVER_INGEST_RESOLVER_H
-#define HEAPWIRE_SERVER_INGEST_RESOLVER_H
+#ifndef HEAPWIRE_SERVER_INGEST_NAMES_RESOLVER_H
+#define HEAPWIRE_SERVER_INGEST_NAMES_RESOLVER_H
 
 #include "heapwire.pb-c.h"
-#include "server/ingest/namer.h"
+#include "server/ingest/names/namer.h"
 
 struct resolver;
 

@@ -1,4 +1,4 @@
-#include "server/ingest/recorder.h"
+#include "server/ingest/write/recorder.h"
 
 #include "proto/base/numbers.h"
 #include "server/store/checksum.h"

@@ -3,8 +3,8 @@
  *
  * The calls that run per event return no error. The first failure stays in r->failure, after which the recorder goes on
  * harmlessly and recorder_flush() refuses. Threads: one at a time. */
-#ifndef HEAPWIRE_SERVER_INGEST_RECORDER_H
-#define HEAPWIRE_SERVER_INGEST_RECORDER_H
+#ifndef HEAPWIRE_SERVER_INGEST_WRITE_RECORDER_H
+#define HEAPWIRE_SERVER_INGEST_WRITE_RECORDER_H
 
 #include "proto/base/map.h"
 #include "server/store/allocator.h"

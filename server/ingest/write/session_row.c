@@ -1,10 +1,10 @@
-#include "server/ingest/opening.h"
+#include "server/ingest/write/session_row.h"
 
 #include <uv.h>
 
 #include "proto/base/path.h"
 #include "proto/wire/naming.h"
-#include "server/ingest/catalog.h"
+#include "server/ingest/decode/definitions.h"
 
 int opening_add_note(struct store *s, const char *kind, ProtobufCBinaryData text, struct heapwire_error *err)
 {

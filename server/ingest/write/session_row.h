@@ -1,6 +1,6 @@
-/* opening.h: the first writes to a session file, which say whose session it is. */
-#ifndef HEAPWIRE_SERVER_INGEST_OPENING_H
-#define HEAPWIRE_SERVER_INGEST_OPENING_H
+/* session_row.h: the first writes to a session file, which say whose session it is. */
+#ifndef HEAPWIRE_SERVER_INGEST_WRITE_SESSION_ROW_H
+#define HEAPWIRE_SERVER_INGEST_WRITE_SESSION_ROW_H
 
 #include "server/ingest/capture.h"
 #include "server/store/store.h"

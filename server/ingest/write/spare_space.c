@@ -1,4 +1,4 @@
-#include "server/ingest/reserve.h"
+#include "server/ingest/write/spare_space.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
-/* reserve.h: holds back a little disk space, so that a session can still be ended with its cause on a full disk.
+/* spare_space.h: holds back a little disk space, so that a session can still be ended with its cause on a full disk.
  *
  * The space is a file without a name, which the OS takes back if the collector dies. A zeroed reserve holds nothing.
  * Threads: calls wait on disk, so none belongs on the loop. */
-#ifndef HEAPWIRE_SERVER_INGEST_RESERVE_H
-#define HEAPWIRE_SERVER_INGEST_RESERVE_H
+#ifndef HEAPWIRE_SERVER_INGEST_WRITE_SPARE_SPACE_H
+#define HEAPWIRE_SERVER_INGEST_WRITE_SPARE_SPACE_H
 
 #include <stdbool.h>
 #include <uv.h>

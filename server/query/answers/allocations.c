@@ -1,6 +1,6 @@
 /* The flat lists, in any order and in bounded memory. */
 #include "proto/base/numbers.h"
-#include "server/query/rows.h"
+#include "server/query/engine/rows.h"
 
 #define SORT(name) HEAPWIRE__ALLOCATIONS_QUERY__SORT__SORT_##name
 

@@ -1,5 +1,5 @@
 /* The session file's own bytes. */
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 
 enum { PIECE_BYTES = 512 << 10 };
 

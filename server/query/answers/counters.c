@@ -2,9 +2,9 @@
  * buckets and not the length of the range. Summaries know only allocators, so any other filter means reading every
  * block up to the range's end. */
 #include "proto/base/numbers.h"
-#include "server/query/answer.h"
-#include "server/query/scan.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/scan.h"
+#include "server/query/engine/unfreed.h"
 
 enum { DEFAULT_BUCKETS = 60, MAX_BUCKETS = 100000, MAX_CELLS = 1 << 22 };
 enum { ALLOCATIONS, FREES, USAGE, UNFREED_COUNT, UNFREED_BYTES, COUNTERS };

@@ -1,8 +1,8 @@
 /* Lists failed allocations: those that are selected, or all of them for a session's description. */
 #include <inttypes.h>
 
-#include "server/query/answer.h"
-#include "server/query/names.h"
+#include "server/query/engine/answer.h"
+#include "server/query/view/names.h"
 
 enum { MAX_LISTED = 10000 };
 enum { NUMBER, TIME, ALLOCATOR, SIZE, THREAD, STACK, TAG, REPEAT, POSITION, COLUMNS };

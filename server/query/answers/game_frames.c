@@ -1,8 +1,8 @@
 /* Totals for each of the title's frames. */
 #include "proto/base/numbers.h"
-#include "server/query/answer.h"
-#include "server/query/scan.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/scan.h"
+#include "server/query/engine/unfreed.h"
 
 #define SORT(name) HEAPWIRE__FRAMES_QUERY__SORT__SORT_##name
 

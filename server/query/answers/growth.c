@@ -4,8 +4,8 @@
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
-#include "server/query/answer.h"
-#include "server/query/trends.h"
+#include "server/query/engine/answer.h"
+#include "server/query/growth/trends.h"
 
 enum { MAX_MOMENTS = 100000 };
 

@@ -1,5 +1,5 @@
 /* Describes a session, with its lists. */
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 
 /* A Session cannot be split over pages, so each list has a share of the largest message. */
 enum { MARKS_BYTES = 9 << 20, LIST_BYTES = 1 << 20, ENTRY_BYTES = 16 };

@@ -1,6 +1,6 @@
 /* The counters of the whole process, from the agent's samples. */
 #include "proto/base/numbers.h"
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 
 static char *const names[] = {"resident", "private"};
 enum { COUNTERS = COUNT_OF(names) };

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "proto/base/numbers.h"
-#include "server/query/rows.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/rows.h"
+#include "server/query/engine/unfreed.h"
 #include "server/store/vm_call.h"
 
 struct story {

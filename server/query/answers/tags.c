@@ -1,8 +1,8 @@
 /* Totals per allocator and tag. */
+#include "server/query/view/tags.h"
 #include "proto/base/numbers.h"
-#include "server/query/answer.h"
-#include "server/query/tags.h"
-#include "server/query/totals.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/totals.h"
 
 #define SORT(name) HEAPWIRE__TAGS_QUERY__SORT__SORT_##name
 

@@ -2,10 +2,10 @@
  * and split in turn. */
 #include "proto/base/numbers.h"
 #include "proto/wire/unfolding.h"
-#include "server/query/answer.h"
-#include "server/query/names.h"
-#include "server/query/tags.h"
-#include "server/query/totals.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/totals.h"
+#include "server/query/view/names.h"
+#include "server/query/view/tags.h"
 
 #define SORT(name) HEAPWIRE__TREE_QUERY__SORT__SORT_##name
 

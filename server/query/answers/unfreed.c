@@ -1,7 +1,7 @@
 /* Totals per allocator, and the stacks with unfreed bytes. */
 #include "proto/base/numbers.h"
-#include "server/query/answer.h"
-#include "server/query/totals.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/totals.h"
 
 struct leak {
     struct totals totals;

@@ -1,8 +1,8 @@
-#include "server/query/answer.h"
+#include "server/query/engine/answer.h"
 
-#include "server/query/coverage.h"
-#include "server/query/names.h"
-#include "server/query/tags.h"
+#include "server/query/view/coverage.h"
+#include "server/query/view/names.h"
+#include "server/query/view/tags.h"
 
 enum { PAGE_BYTES = 256 << 10, MESSAGE_BYTES = 48 };
 

@@ -1,8 +1,8 @@
 /* answer.h: builds an answer's pages and sends each when it is full. A zeroed one with q set is ready. */
-#ifndef HEAPWIRE_SERVER_QUERY_ANSWER_H
-#define HEAPWIRE_SERVER_QUERY_ANSWER_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_ANSWER_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_ANSWER_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 enum answer_list {
     ANSWER_FRAMES,

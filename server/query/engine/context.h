@@ -1,8 +1,8 @@
 /* context.h: what every query works with: the view, the selection as resolved in it, and memory that dies with it. */
-#ifndef HEAPWIRE_SERVER_QUERY_CONTEXT_H
-#define HEAPWIRE_SERVER_QUERY_CONTEXT_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_CONTEXT_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_CONTEXT_H
 
-#include "server/query/view.h"
+#include "server/query/view/view.h"
 
 struct bounds {
     uint64_t min, max;

@@ -3,8 +3,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "server/query/context.h"
-#include "server/query/names.h"
+#include "server/query/engine/context.h"
+#include "server/query/view/names.h"
 
 struct matcher {
     struct query *q;

@@ -5,7 +5,7 @@
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 struct cut query_find_in_block(const struct view *v, size_t block, uint64_t time_ns)
 {

@@ -1,4 +1,4 @@
-#include "server/query/rows.h"
+#include "server/query/engine/rows.h"
 
 #include "server/store/vm_call.h"
 

@@ -1,9 +1,9 @@
 /* rows.h: puts single allocations and frees into an answer. */
-#ifndef HEAPWIRE_SERVER_QUERY_ROWS_H
-#define HEAPWIRE_SERVER_QUERY_ROWS_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_ROWS_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_ROWS_H
 
-#include "server/query/answer.h"
-#include "server/query/scan.h"
+#include "server/query/engine/answer.h"
+#include "server/query/engine/scan.h"
 
 struct row {
     struct record record;

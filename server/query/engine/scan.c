@@ -1,7 +1,7 @@
-#include "server/query/scan.h"
+#include "server/query/engine/scan.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/unfreed.h"
 #include "server/store/vm_call.h"
 
 /* Fates are gathered for a window of blocks at a time. The first windows are small, for the sake of a first page. */

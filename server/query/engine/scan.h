@@ -1,8 +1,8 @@
 /* scan.h: goes through the selected allocations one by one, each with what becomes of it. */
-#ifndef HEAPWIRE_SERVER_QUERY_SCAN_H
-#define HEAPWIRE_SERVER_QUERY_SCAN_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* As of the horizon. */
 struct fate {

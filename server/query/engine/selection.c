@@ -5,8 +5,8 @@
 
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
-#include "server/query/context.h"
-#include "server/query/tags.h"
+#include "server/query/engine/context.h"
+#include "server/query/view/tags.h"
 
 /* Reads the spellings that mean the same in every session. *any_key is set for a whole kind. */
 static bool parse_allocator(const char *text, struct allocator *out, bool *any_key)

@@ -1,9 +1,9 @@
-#include "server/query/totals.h"
+#include "server/query/engine/totals.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/names.h"
-#include "server/query/scan.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/scan.h"
+#include "server/query/engine/unfreed.h"
+#include "server/query/view/names.h"
 
 struct sum {
     struct query *q;

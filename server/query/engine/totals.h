@@ -1,9 +1,9 @@
 /* totals.h: adds up a selection per site. *out has an entry per site, in the query's arena, which is zero for the
  * sites that are not selected. */
-#ifndef HEAPWIRE_SERVER_QUERY_TOTALS_H
-#define HEAPWIRE_SERVER_QUERY_TOTALS_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_TOTALS_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_TOTALS_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 int totals_of_allocations(struct query *q, struct totals **out);
 

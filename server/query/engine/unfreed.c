@@ -1,4 +1,4 @@
-#include "server/query/unfreed.h"
+#include "server/query/engine/unfreed.h"
 
 int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit, void *context,
                     struct heapwire_error *err)

@@ -1,8 +1,8 @@
 /* unfreed.h: finds what becomes of allocations without reading the blocks in between. */
-#ifndef HEAPWIRE_SERVER_QUERY_UNFREED_H
-#define HEAPWIRE_SERVER_QUERY_UNFREED_H
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_UNFREED_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_UNFREED_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* Some bytes of an allocation that are live at the horizon. Of one allocation's pieces, exactly one `counts`. */
 struct piece {

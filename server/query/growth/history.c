@@ -1,8 +1,8 @@
-#include "server/query/history.h"
+#include "server/query/growth/history.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/totals.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/totals.h"
+#include "server/query/engine/unfreed.h"
 
 enum { MAX_CHANGES = 1 << 23 };
 

@@ -1,8 +1,8 @@
 /* history.h: the live bytes of each selected stack at many moments, from one pass over what outlives a moment. */
-#ifndef HEAPWIRE_SERVER_QUERY_HISTORY_H
-#define HEAPWIRE_SERVER_QUERY_HISTORY_H
+#ifndef HEAPWIRE_SERVER_QUERY_GROWTH_HISTORY_H
+#define HEAPWIRE_SERVER_QUERY_GROWTH_HISTORY_H
 
-#include "server/query/replacement.h"
+#include "server/query/growth/replacement.h"
 
 /* By how much a stack's live bytes differ from those at the moment before, or from 0 at the first. It wraps. */
 struct change {

@@ -1,7 +1,7 @@
-#include "server/query/replacement.h"
+#include "server/query/growth/replacement.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/names.h"
+#include "server/query/view/names.h"
 
 enum {
     UNKNOWN_CLASS = 0,

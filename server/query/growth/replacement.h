@@ -1,10 +1,10 @@
 /* replacement.h: in a session that began late, a cache of constant size seems to grow while its entries are replaced,
  * since the old ones were never counted. This finds how much of each stack's rise only took the place of older blocks.
  * docs/meanings.md has the rules. */
-#ifndef HEAPWIRE_SERVER_QUERY_REPLACEMENT_H
-#define HEAPWIRE_SERVER_QUERY_REPLACEMENT_H
+#ifndef HEAPWIRE_SERVER_QUERY_GROWTH_REPLACEMENT_H
+#define HEAPWIRE_SERVER_QUERY_GROWTH_REPLACEMENT_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* The blocks of one size class that a site gained, or that a stack freed of the older ones. */
 struct size_group {

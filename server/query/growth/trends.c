@@ -1,7 +1,7 @@
-#include "server/query/trends.h"
+#include "server/query/growth/trends.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/names.h"
+#include "server/query/view/names.h"
 
 /* The moments are cut into parts of one length, so that the rules cost the same however many there are. Where there
  * are few, some parts are empty. */

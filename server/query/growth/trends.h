@@ -1,9 +1,9 @@
 /* trends.h: whether live bytes keep growing, for one stack and for stacks that end alike. docs/meanings.md has the
  * rules. */
-#ifndef HEAPWIRE_SERVER_QUERY_TRENDS_H
-#define HEAPWIRE_SERVER_QUERY_TRENDS_H
+#ifndef HEAPWIRE_SERVER_QUERY_GROWTH_TRENDS_H
+#define HEAPWIRE_SERVER_QUERY_GROWTH_TRENDS_H
 
-#include "server/query/history.h"
+#include "server/query/growth/history.h"
 
 #define TREND(name) HEAPWIRE__GROWTH__TREND__TREND_##name
 

@@ -1,6 +1,6 @@
 /* Reads a view's directories, and its blocks. */
 #include "proto/base/numbers.h"
-#include "server/query/view.h"
+#include "server/query/view/view.h"
 #include "server/store/checksum.h"
 
 /* So that a summary can be read without a check at each field. */

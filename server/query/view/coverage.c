@@ -1,4 +1,4 @@
-#include "server/query/coverage.h"
+#include "server/query/view/coverage.h"
 
 #include <inttypes.h>
 
@@ -6,7 +6,7 @@
 #include "proto/base/units.h"
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
-#include "server/query/unseen.h"
+#include "server/query/view/unseen.h"
 
 enum { MAX_GAP_WARNINGS = 5, MAX_NOTICES = 64 };
 

@@ -1,9 +1,9 @@
 /* coverage.h: the one account of what a session covers. Nothing else decides whether a session is complete, which
  * caveats it has, or when unfreed figures may be too high. docs/limits.md has the rules. */
-#ifndef HEAPWIRE_SERVER_QUERY_COVERAGE_H
-#define HEAPWIRE_SERVER_QUERY_COVERAGE_H
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_COVERAGE_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_COVERAGE_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* Whether coverage_assess() will name frames. On a live session, load the contents and wait for the symbols first. */
 bool coverage_needs_names(const struct view *v);

@@ -1,4 +1,4 @@
-#include "server/query/names.h"
+#include "server/query/view/names.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* names.h: a session's stacks as named frames. */
-#ifndef HEAPWIRE_SERVER_QUERY_NAMES_H
-#define HEAPWIRE_SERVER_QUERY_NAMES_H
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_NAMES_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_NAMES_H
 
-#include "server/query/view.h"
+#include "server/query/view/view.h"
 
 struct frame {
     const char *name; /* NULL where no symbol covers the address. frame_name() then spells one. */

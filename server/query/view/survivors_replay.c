@@ -1,6 +1,6 @@
 /* Works out the survivors of a session whose collector did not get to store them. */
 #include "proto/base/numbers.h"
-#include "server/query/unfreed.h"
+#include "server/query/engine/unfreed.h"
 
 enum { WINDOW_BLOCKS = 64 };
 

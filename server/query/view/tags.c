@@ -1,4 +1,4 @@
-#include "server/query/tags.h"
+#include "server/query/view/tags.h"
 
 #include <stdio.h>
 

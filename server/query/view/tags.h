@@ -1,8 +1,8 @@
 /* tags.h: a session's tags, and their paths. */
-#ifndef HEAPWIRE_SERVER_QUERY_TAGS_H
-#define HEAPWIRE_SERVER_QUERY_TAGS_H
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_TAGS_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_TAGS_H
 
-#include "server/query/context.h"
+#include "server/query/engine/context.h"
 
 /* Fills v->tags. Every site's tag is then known to be one of them. */
 int view_need_tags(struct view *v, struct heapwire_error *err);

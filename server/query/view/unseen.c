@@ -1,4 +1,4 @@
-#include "server/query/unseen.h"
+#include "server/query/view/unseen.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
 #include "proto/base/units.h"
-#include "server/query/names.h"
+#include "server/query/view/names.h"
 
 enum {
     SHOWN_FRAMES = 8,

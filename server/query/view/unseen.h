@@ -1,8 +1,8 @@
 /* unseen.h: weighs the evidence that a title makes heap calls which the hooks do not see. It serves coverage.c. */
-#ifndef HEAPWIRE_SERVER_QUERY_UNSEEN_H
-#define HEAPWIRE_SERVER_QUERY_UNSEEN_H
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_UNSEEN_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_UNSEEN_H
 
-#include "server/query/view.h"
+#include "server/query/view/view.h"
 
 /* A heap free matched nothing, or an allocation was made over a live heap block. */
 bool unseen_has_mismatches(const struct view *v);

@@ -1,11 +1,11 @@
 /* Opens a view, and reads the session's plain tables. */
-#include "server/query/view.h"
+#include "server/query/view/view.h"
 
 #include <stdarg.h>
 
 #include "proto/base/numbers.h"
-#include "server/query/coverage.h"
-#include "server/query/names.h"
+#include "server/query/view/coverage.h"
+#include "server/query/view/names.h"
 
 static void read_exit_status(struct view *v, struct cursor *c, int exit_code_column, int signal_column)
 {

@@ -1,7 +1,7 @@
 /* view.h: a session as of one moment, from the inside. Each part is read when a query first needs it, and is checked
  * then, so that the rest of the query code can trust every index. Threads: one at a time. */
-#ifndef HEAPWIRE_SERVER_QUERY_VIEW_H
-#define HEAPWIRE_SERVER_QUERY_VIEW_H
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_VIEW_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_VIEW_H
 
 #include "proto/base/map.h"
 #include "server/query/query.h"

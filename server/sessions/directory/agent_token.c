@@ -1,4 +1,4 @@
-#include "server/sessions/agent_token.h"
+#include "server/sessions/directory/agent_token.h"
 
 #include <string.h>
 #include <sys/stat.h>

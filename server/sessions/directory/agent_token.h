@@ -1,7 +1,7 @@
 /* agent_token.h: keeps the agent token of a collector that has no other, in its store. A title under another account
  * can then come back to the next collector. Threads: calls wait on disk. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_AGENT_TOKEN_H
-#define HEAPWIRE_SERVER_SESSIONS_AGENT_TOKEN_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_AGENT_TOKEN_H
+#define HEAPWIRE_SERVER_SESSIONS_DIRECTORY_AGENT_TOKEN_H
 
 #include "server/collector.h"
 

@@ -1,4 +1,4 @@
-#include "server/sessions/directory.h"
+#include "server/sessions/directory/directory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

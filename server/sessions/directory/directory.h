@@ -6,8 +6,8 @@
  *   .agent-token-UID                     see agent_token.h
  *
  * Threads: calls wait on disk. Any number of threads and processes may use one store. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_H
-#define HEAPWIRE_SERVER_SESSIONS_DIRECTORY_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_DIRECTORY_H
+#define HEAPWIRE_SERVER_SESSIONS_DIRECTORY_DIRECTORY_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "server/sessions/claim.h"
+#include "server/sessions/directory/lock_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
-/* claim.h: says which process has a session or a title, and how to reach it.
+/* lock_file.h: says which process has a session or a title, and how to reach it.
  *
  * A claim on PATH is the OS's lock on the side file PATH.lock. That file holds a token, so only its owner can read it,
  * and a group that may write to the store. Threads: calls wait on disk. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_CLAIM_H
-#define HEAPWIRE_SERVER_SESSIONS_CLAIM_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_LOCK_FILE_H
+#define HEAPWIRE_SERVER_SESSIONS_DIRECTORY_LOCK_FILE_H
 
 #include <stdbool.h>
 #include <stdint.h>

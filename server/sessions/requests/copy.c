@@ -1,8 +1,8 @@
 /* copy.c: answers a CopyQuery with a file that stands alone, also of a session that is live or has pages in its log. */
 #include "proto/os/files.h"
-#include "server/ingest/session_file.h"
-#include "server/query/view.h"
-#include "server/sessions/visit.h"
+#include "server/finish/finish.h"
+#include "server/query/view/view.h"
+#include "server/sessions/route/session_request.h"
 
 int visit_report_copying(void *context, uint64_t done, uint64_t total, struct heapwire_error *err)
 {

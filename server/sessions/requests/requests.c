@@ -1,4 +1,4 @@
-#include "server/sessions/answer.h"
+#include "server/sessions/requests/requests.h"
 #include "server/ingest/capture.h"
 
 #include <stdlib.h>
@@ -8,10 +8,10 @@
 #include "proto/os/clock.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
-#include "server/sessions/directory.h"
-#include "server/sessions/lookup.h"
-#include "server/sessions/titles.h"
-#include "server/sessions/wait.h"
+#include "server/sessions/directory/directory.h"
+#include "server/sessions/requests/wait.h"
+#include "server/sessions/route/lookup.h"
+#include "server/sessions/route/roster.h"
 
 /* A process that has ended sent its Hello long ago, so the loop needs only a moment to read it. */
 enum { STRANGER_PATIENCE_MS = 100 };

@@ -1,10 +1,10 @@
-#include "server/sessions/symbolize.h"
+#include "server/sessions/requests/symbolize.h"
 
 #include "proto/os/clock.h"
-#include "server/ingest/ending.h"
-#include "server/ingest/relookup.h"
-#include "server/query/view.h"
-#include "server/sessions/directory.h"
+#include "server/finish/relookup.h"
+#include "server/finish/summary.h"
+#include "server/query/view/view.h"
+#include "server/sessions/directory/directory.h"
 
 enum { MAX_FOLDERS = 64 };
 

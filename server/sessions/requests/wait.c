@@ -1,11 +1,11 @@
-#include "server/sessions/wait.h"
+#include "server/sessions/requests/wait.h"
 
 #include <stdlib.h>
 
 #include "proto/base/error.h"
 #include "proto/os/clock.h"
-#include "server/sessions/directory.h"
-#include "server/sessions/lookup.h"
+#include "server/sessions/directory/directory.h"
+#include "server/sessions/route/lookup.h"
 
 enum { NS_PER_MS = 1000000 };
 

@@ -1,4 +1,4 @@
-#include "server/sessions/forward.h"
+#include "server/sessions/route/forward.h"
 
 #include "proto/client/client.h"
 

@@ -1,8 +1,8 @@
 /* forward.h: passes a request to another collector on the same store, and its answer back. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_FORWARD_H
-#define HEAPWIRE_SERVER_SESSIONS_FORWARD_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_FORWARD_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_FORWARD_H
 
-#include "server/sessions/job.h"
+#include "server/sessions/route/job.h"
 
 /* Not a failure of the request: the collector could not be reached, went away or no longer has the session, err says
  * how, and the sink has had no page. So the request can still be answered in another way. */

@@ -1,4 +1,4 @@
-#include "server/sessions/job.h"
+#include "server/sessions/route/job.h"
 
 #include "proto/os/clock.h"
 

@@ -1,13 +1,13 @@
 /* job.h: one request while it is being answered, and the ways in which it may wait.
  * Threads: a job has a thread of its own. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_JOB_H
-#define HEAPWIRE_SERVER_SESSIONS_JOB_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_JOB_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_JOB_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "server/query/query.h"
-#include "server/sessions/registry.h"
+#include "server/sessions/titles/registry.h"
 
 struct job {
     struct registry *registry;

@@ -5,8 +5,8 @@
 #include "proto/base/error.h"
 #include "proto/os/clock.h"
 #include "server/ingest/capture.h"
-#include "server/sessions/titles.h"
-#include "server/sessions/visit.h"
+#include "server/sessions/route/roster.h"
+#include "server/sessions/route/session_request.h"
 
 /* The next three need the registry's mutex. */
 

@@ -1,4 +1,4 @@
-#include "server/sessions/lookup.h"
+#include "server/sessions/route/lookup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "proto/wire/wire.h"
-#include "server/sessions/directory.h"
+#include "server/sessions/directory/directory.h"
 
 enum { HINT_COUNT = 3 };
 

@@ -1,8 +1,8 @@
 /* lookup.h: finds the session that a user means, as Request.session describes. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_LOOKUP_H
-#define HEAPWIRE_SERVER_SESSIONS_LOOKUP_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_LOOKUP_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_LOOKUP_H
 
-#include "server/sessions/route.h"
+#include "server/sessions/route/route.h"
 
 /* "latest" is the highest id, whether or not its file can be read. */
 int lookup_session(struct job *job, const char *text, struct session_ref *out, struct heapwire_error *err);

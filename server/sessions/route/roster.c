@@ -1,4 +1,4 @@
-#include "server/sessions/titles.h"
+#include "server/sessions/route/roster.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,9 +8,9 @@
 #include "proto/base/text.h"
 #include "proto/os/clock.h"
 #include "proto/wire/message.h"
-#include "server/sessions/directory.h"
-#include "server/sessions/forward.h"
-#include "server/sessions/lookup.h"
+#include "server/sessions/directory/directory.h"
+#include "server/sessions/route/forward.h"
+#include "server/sessions/route/lookup.h"
 
 enum {
     COMMAND_PATIENCE_MS = 30000, /* The answer queues behind all the events that the title has yet to deliver. */

@@ -1,8 +1,8 @@
-/* titles.h: lists and drives the titles that are connected to any collector on the store. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_H
-#define HEAPWIRE_SERVER_SESSIONS_TITLES_H
+/* roster.h: lists and drives the titles that are connected to any collector on the store. */
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_ROSTER_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_ROSTER_H
 
-#include "server/sessions/job.h"
+#include "server/sessions/route/job.h"
 
 /* Each answers its request to job->sink. */
 int titles_list(struct job *job, struct heapwire_error *err);

@@ -1,4 +1,4 @@
-#include "server/sessions/route.h"
+#include "server/sessions/route/route.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,9 +10,9 @@
 #include "proto/base/text.h"
 #include "proto/os/clock.h"
 #include "proto/wire/message.h"
-#include "server/sessions/directory.h"
-#include "server/sessions/forward.h"
-#include "server/sessions/visit.h"
+#include "server/sessions/directory/directory.h"
+#include "server/sessions/route/forward.h"
+#include "server/sessions/route/session_request.h"
 
 /* Another process may hold a file for as long as it takes to recover a large session. */
 enum { BUSY_PATIENCE_MS = 60000, BUSY_LIST_PATIENCE_MS = 5000 };

@@ -1,9 +1,9 @@
 /* route.h: takes a request about one session to wherever that session is now: a capture in this collector, another
  * collector, or a file. A session moves from one to the next at any moment, and the request follows it. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_H
-#define HEAPWIRE_SERVER_SESSIONS_ROUTE_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_ROUTE_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_ROUTE_H
 
-#include "server/sessions/job.h"
+#include "server/sessions/route/job.h"
 
 struct session_ref {
     uint64_t id; /* In the store, or 0 for a file that was given by its path. */

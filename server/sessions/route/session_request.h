@@ -1,8 +1,8 @@
-/* visit.h: one request about one session, as route.c hands it to live.c or stored.c. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_VISIT_H
-#define HEAPWIRE_SERVER_SESSIONS_VISIT_H
+/* session_request.h: one request about one session, as route.c hands it to live.c or stored.c. */
+#ifndef HEAPWIRE_SERVER_SESSIONS_ROUTE_SESSION_REQUEST_H
+#define HEAPWIRE_SERVER_SESSIONS_ROUTE_SESSION_REQUEST_H
 
-#include "server/sessions/route.h"
+#include "server/sessions/route/route.h"
 #include "server/sql/sql.h"
 
 struct visit {

@@ -1,10 +1,10 @@
 /* stored.c: requests about a session that is only a file, which may be one that a dead collector left. */
 #include "proto/wire/message.h"
-#include "server/ingest/session_file.h"
-#include "server/query/view.h"
-#include "server/sessions/directory.h"
-#include "server/sessions/symbolize.h"
-#include "server/sessions/visit.h"
+#include "server/finish/finish.h"
+#include "server/query/view/view.h"
+#include "server/sessions/directory/directory.h"
+#include "server/sessions/requests/symbolize.h"
+#include "server/sessions/route/session_request.h"
 
 /* Opens the file, after recovering it if need be. For that it takes the claim, unless the caller has it already. */
 static int open_file(const struct visit *visit, enum claim_state state, struct claim *claim, struct view **view,

@@ -1,4 +1,4 @@
-#include "server/sessions/recorder.h"
+#include "server/sessions/titles/intake.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "proto/base/text.h"
 #include "proto/wire/naming.h"
 #include "server/ingest/capture.h"
-#include "server/sessions/directory.h"
+#include "server/sessions/directory/directory.h"
 
 struct recorder {
     struct registry *registry;

@@ -1,10 +1,10 @@
-/* recorder.h: turns one agent's messages into sessions in the store, one per capture.
+/* intake.h: turns one agent's messages into sessions in the store, one per capture.
  * Threads: the first two calls are quick and may be made on the loop. The others wait on disk, and belong to one
  * thread. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_RECORDER_H
-#define HEAPWIRE_SERVER_SESSIONS_RECORDER_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_INTAKE_H
+#define HEAPWIRE_SERVER_SESSIONS_TITLES_INTAKE_H
 
-#include "server/sessions/registry.h"
+#include "server/sessions/titles/registry.h"
 
 struct recorder;
 

@@ -1,4 +1,4 @@
-#include "server/sessions/log.h"
+#include "server/sessions/titles/log.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* log.h: hands the collector's log lines to its owner. Threads: any. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_LOG_H
-#define HEAPWIRE_SERVER_SESSIONS_LOG_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_LOG_H
+#define HEAPWIRE_SERVER_SESSIONS_TITLES_LOG_H
 
 struct log {
     void (*write)(void *context, const char *line); /* May be NULL. */

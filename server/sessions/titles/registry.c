@@ -1,4 +1,4 @@
-#include "server/sessions/registry.h"
+#include "server/sessions/titles/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #endif
 
 #include "server/ingest/capture.h"
-#include "server/sessions/directory.h"
+#include "server/sessions/directory/directory.h"
 
 /* Sessions report their paths to clients, whose working directory is another. */
 static int make_absolute(const char *dir, char path[FILES_PATH_BYTES], struct heapwire_error *err)

@@ -1,7 +1,7 @@
 /* registry.h: what one collector's threads share: its store, and the titles that are connected to it.
  * Threads: any. Nothing slow is done under the mutex, so the loop may take it too. */
-#ifndef HEAPWIRE_SERVER_SESSIONS_REGISTRY_H
-#define HEAPWIRE_SERVER_SESSIONS_REGISTRY_H
+#ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_REGISTRY_H
+#define HEAPWIRE_SERVER_SESSIONS_TITLES_REGISTRY_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,8 +9,8 @@
 
 #include "heapwire.pb-c.h"
 #include "server/collector.h"
-#include "server/sessions/claim.h"
-#include "server/sessions/log.h"
+#include "server/sessions/directory/lock_file.h"
+#include "server/sessions/titles/log.h"
 
 /* The way back to an agent. Neither function waits. */
 struct title_link {

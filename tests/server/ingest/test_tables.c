@@ -1,5 +1,5 @@
 #include "proto/base/map.h"
-#include "server/ingest/heap_table.h"
+#include "server/ingest/model/heap_table.h"
 #include "tests/server/random.h"
 #include "tests/suite.h"
 

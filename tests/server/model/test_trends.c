@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "server/query/trends.h"
+#include "server/query/growth/trends.h"
 #include "tests/server/random.h"
 #include "tests/suite.h"
 
