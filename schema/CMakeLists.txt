@@ -6,3 +6,4 @@ add_custom_command(
 
 add_library(heapwire_schema STATIC schema_sql.c)
 target_include_directories(heapwire_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+set_target_properties(heapwire_schema PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)

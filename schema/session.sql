@@ -65,8 +65,8 @@ CREATE TABLE evidence (
 );
 
 CREATE TABLE notes (
-    -- 'started_as', 'argument' (in order), 'label' (KEY=VALUE), 'notice' (a warning from the agent), or 'unseen' (one
-    -- that says that heap calls are not recorded)
+    -- 'started_as', 'argument' (in order), 'label' (KEY=VALUE), 'notice' (a warning from the agent), 'unseen' (one
+    -- that says that heap calls are not recorded), or 'requires' (a part of the format that a reader must know)
     kind TEXT NOT NULL,
     text TEXT NOT NULL
 );
@@ -212,7 +212,7 @@ ORDER BY unfreed_bytes DESC;
 -- Column blobs, for heapwire. Each blob is kept apart from its directory row, so that a directory is quick to read.
 -- ---------------------------------------------------------------------------------------------------------------------
 
--- Every block but the last has 16,384 records.
+-- A block has up to 16,384 records, and starts where the one before ends.
 CREATE TABLE blocks (
     number           INTEGER PRIMARY KEY, -- from 0
     record_count     INTEGER NOT NULL,

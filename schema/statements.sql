@@ -31,9 +31,6 @@ PRAGMA journal_mode = OFF;
 -- name: DATA_VERSION
 PRAGMA data_version;
 
--- name: FORMAT_VERSION
-PRAGMA user_version;
-
 -- name: BEGIN_READING
 BEGIN DEFERRED;
 
@@ -96,20 +93,23 @@ UPDATE session SET resolved_code_count = ?;
 -- name: RENAME
 UPDATE session SET name = ?;
 
+-- ?3 and ?4 are the causes after which the process goes on.
 -- name: SET_EXIT
-UPDATE session
-SET exit_code = ?1, signal = ?2,
-    end_cause = CASE WHEN end_cause = 'disconnected' AND ?2 IS NOT NULL THEN 'killed' ELSE end_cause END
-WHERE end_cause NOT IN ('exec', 'stopped') AND (exit_code IS NOT ?1 OR signal IS NOT ?2);
+UPDATE session SET exit_code = ?1, signal = ?2
+WHERE end_cause NOT IN (?3, ?4) AND (exit_code IS NOT ?1 OR signal IS NOT ?2);
 
--- name: SET_FINAL_GAP_KILLED
-UPDATE gaps SET cause = 'killed' WHERE cause = 'disconnected' AND (SELECT end_cause FROM session) = 'killed';
+-- name: REPLACE_END_CAUSE
+UPDATE session SET end_cause = ?2 WHERE end_cause = ?1;
+
+-- name: REPLACE_FINAL_GAP_CAUSE
+UPDATE gaps SET cause = ?2 WHERE cause = ?1 AND (SELECT end_cause FROM session) = ?2;
 
 -- name: SELECT_SESSION
 SELECT id, name, program, program_path, host, os, architecture, process_id, run_id, started_unix_ns, kinds, free_stacks,
        previous_session_id, end_cause, end_detail, began_late, exit_code, signal, duration_ns, event_count,
        lost_event_count, unmatched_free_count, superseded_count, custom_superseded_count, late_free_count, frame_count,
-       wait_ns, unrecorded_child_count, failed_allocation_count, record_count, resolved_code_count, summarized
+       wait_ns, unrecorded_child_count, failed_allocation_count, record_count, resolved_code_count,
+       (SELECT coalesce(max(number) + 1, 0) FROM blocks), summarized
 FROM session LIMIT 1;
 
 -- name: INSERT_EVIDENCE

@@ -1,5 +1,4 @@
-foreach(folder store symbols query sql ingest sessions net)
+foreach(folder store symbols ingest query sql finish sessions net)
   add_subdirectory(${folder})
 endforeach()
-add_library(server INTERFACE)
-target_link_libraries(server INTERFACE heapwire_server)
+heapwire_library(USES )

@@ -9,6 +9,7 @@
 #include "server/net/limits.h"
 #include "server/net/roles.h"
 #include "server/sessions/directory/agent_token.h"
+#include "server/sql/meter.h"
 
 enum { BACKLOG = 512 };
 
@@ -35,7 +36,7 @@ static void on_connection(uv_stream_t *listener, int status)
     if (status < 0)
         log_line(&hub->registry->log, "could not accept a connection: %s", uv_strerror(status));
     else
-        stranger_accept(hub, listener);
+        handshake_accept(hub, listener);
 }
 
 /* The titles go first. Until their sessions are finished, queries about them can only be answered here. */
@@ -86,6 +87,19 @@ static int start_listening(struct collector *c, const char *text, struct heapwir
     return 0;
 }
 
+static int open_registry(struct hub *hub, const struct collector_options *options, struct heapwire_error *err)
+{
+    TRY(registry_open(options->store_dir, (struct symbol_dirs){options->symbol_dirs, options->symbol_dir_count},
+                      &hub->registry, err));
+    struct registry *r = hub->registry;
+    r->max_session_bytes = options->max_session_bytes;
+    r->max_session_memory_bytes = options->max_session_memory_bytes;
+    r->opens_paths = options->opens_paths;
+    r->is_shared = hub->token && !options->opens_paths;
+    r->log = (struct log){options->log, options->log_context};
+    return collector_make_token(r->contact.token, err);
+}
+
 static int start(struct collector *c, const struct collector_options *options, struct heapwire_error *err)
 {
     struct hub *hub = &c->hub;
@@ -98,8 +112,7 @@ static int start(struct collector *c, const struct collector_options *options, s
     hub->query_ms = options->query_limit_ms ? options->query_limit_ms : LIMIT_QUERY_MS;
     if (options->token && *options->token && !(hub->token = strdup(options->token))) return error_no_memory(err);
     hub->admits_owner = options->admits_owner || !hub->token;
-    int rc = registry_open(options, &hub->registry, err);
-    if (rc == 0) rc = collector_make_token(hub->registry->contact.token, err);
+    int rc = open_registry(hub, options, err);
     if (rc == 0) rc = collector_make_token(hub->agent_token, err);
     if (rc == 0 && !hub->token) agent_token_load(hub->registry->store_dir, hub->agent_token);
     if (rc == 0) rc = start_listening(c, options->listen, err);
@@ -128,6 +141,7 @@ static void destroy(struct collector *c)
 
 int collector_start(const struct collector_options *options, struct collector **out, struct heapwire_error *err)
 {
+    meter_install();
     struct collector *c = calloc(1, sizeof *c);
     if (!c) return error_no_memory(err);
     int rc = uv_loop_init(&c->hub.loop);

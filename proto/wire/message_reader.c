@@ -2,37 +2,37 @@
 
 #include <stdlib.h>
 
-uv_buf_t framer_room(struct framer *f)
+uint8_t *message_reader_room(struct message_reader *r, size_t *room_bytes)
 {
-    uint8_t *start = f->frame ? f->frame->bytes : f->header;
-    size_t size_bytes = f->frame ? f->frame->size_bytes : sizeof f->header;
-    return uv_buf_init((char *)start + f->filled_bytes, (unsigned)(size_bytes - f->filled_bytes));
+    uint8_t *start = r->message ? r->message->bytes : r->header;
+    *room_bytes = (r->message ? r->message->size_bytes : sizeof r->header) - r->filled_bytes;
+    return start + r->filled_bytes;
 }
 
-int framer_advance(struct framer *f, size_t read_bytes, size_t max_frame_bytes, struct frame **out,
-                   struct heapwire_error *err)
+int message_reader_advance(struct message_reader *r, size_t read_bytes, size_t max_message_bytes,
+                           struct raw_message **out, struct heapwire_error *err)
 {
     *out = NULL;
-    f->filled_bytes += read_bytes;
-    if (!f->frame) {
-        if (f->filled_bytes < sizeof f->header) return 0;
-        f->filled_bytes = 0;
-        size_t size_bytes = wire_get_length(f->header);
-        if (size_bytes > max_frame_bytes)
+    r->filled_bytes += read_bytes;
+    if (!r->message) {
+        if (r->filled_bytes < sizeof r->header) return 0;
+        r->filled_bytes = 0;
+        size_t size_bytes = wire_get_length(r->header);
+        if (size_bytes > max_message_bytes)
             return error_set(err, HEAPWIRE_ELIMIT, "a message of %zu bytes is past the limit of %zu", size_bytes,
-                             max_frame_bytes);
-        f->frame = malloc(sizeof *f->frame + size_bytes);
-        if (!f->frame) return error_no_memory(err);
-        f->frame->next = NULL;
-        f->frame->size_bytes = size_bytes;
+                             max_message_bytes);
+        r->message = malloc(sizeof *r->message + size_bytes);
+        if (!r->message) return error_no_memory(err);
+        r->message->next = NULL;
+        r->message->size_bytes = size_bytes;
     }
-    if (f->filled_bytes < f->frame->size_bytes) return 0;
-    *out = f->frame;
-    *f = (struct framer){0};
+    if (r->filled_bytes < r->message->size_bytes) return 0;
+    *out = r->message;
+    *r = (struct message_reader){0};
     return 0;
 }
 
-bool framer_is_midway(const struct framer *f)
+bool message_reader_is_midway(const struct message_reader *r)
 {
-    return f->frame || f->filled_bytes;
+    return r->message || r->filled_bytes;
 }

@@ -9,6 +9,7 @@ enum {
     WIRE_VERSION = 1,
     WIRE_DEFAULT_PORT = 7719,
     WIRE_HEADER_BYTES = 4,
+    WIRE_TOKEN_BYTES = 33, /* Of one that a collector makes up: 128 bits in hex, terminated. */
 
     WIRE_MAX_HELLO_BYTES = 64 << 10,
     WIRE_MAX_REQUEST_BYTES = 1 << 20,

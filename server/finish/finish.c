@@ -1,48 +1,84 @@
 #include "server/finish/finish.h"
 
-#include "proto/base/error.h"
-#include "server/finish/summary.h"
-#include "server/ingest/decode/definitions.h"
+#include <pthread.h>
 
-static int end(const char *path, enum store_mode mode, const char *cause, struct symbol_dirs dirs,
-               struct heapwire_error *err)
+#include "server/finish/summary.h"
+#include "server/ingest/write/session_row.h"
+#include "server/query/view/view.h"
+
+/* The cause is committed first, so that a file with no room for the rest still says what happened, and still answers.
+ */
+static int end_in_steps(struct store *s, enum end_cause cause, const char *detail, struct symbol_dirs dirs,
+                        struct heapwire_error *err)
+{
+    TRY(store_begin(s, err));
+    TRY(session_row_end(s, cause, detail, err));
+    TRY(store_commit(s, true, err));
+
+    struct view *v;
+    TRY(view_of_store(s, NULL, &v, err));
+    bool summarized = v->facts.summarized;
+    uint64_t resolved_count = v->facts.resolved_code_count;
+    view_close(v);
+    if (!summarized) {
+        TRY(resolver_catch_up(s, dirs, resolved_count, err));
+        TRY(store_commit(s, true, err));
+        TRY(summary_write(s, NULL, err));
+    }
+    return store_commit(s, false, err);
+}
+
+static int finish_committed(struct store *s, enum end_cause cause, const char *detail, struct symbol_dirs dirs,
+                            struct heapwire_error *err)
+{
+    int rc = end_in_steps(s, cause, detail, dirs, err);
+    if (rc < 0) store_rollback(s);
+    store_seal(s);
+    return rc;
+}
+
+int finish_file(const char *path, enum store_mode mode, enum end_cause cause, struct symbol_dirs dirs,
+                struct heapwire_error *err)
 {
     struct store *s;
     TRY(store_open(path, mode, &s, err));
-    int rc = ending_from_store(s, dirs, cause, NULL, err);
+    int rc = finish_committed(s, cause, NULL, dirs, err);
     store_release(s);
     return rc;
 }
 
-int session_file_end(const char *path, const char *cause, const char *const *symbol_dirs, size_t symbol_dir_count,
-                     struct heapwire_error *err)
+/* Sessions on a full disk fail together. They end one at a time, each giving up its spare space at the last moment, or
+ * one would take the space that another has just freed. */
+static int finish_after_failure(struct capture *c, struct heapwire_error failure, struct symbol_dirs dirs,
+                                struct heapwire_error *err)
 {
-    return end(path, STORE_SCRATCH, cause, (struct symbol_dirs){symbol_dirs, symbol_dir_count}, err);
-}
-
-int session_file_recover(const char *path, const char *const *symbol_dirs, size_t symbol_dir_count,
-                         struct heapwire_error *err)
-{
-    return end(path, STORE_WRITE, "collector_crashed", (struct symbol_dirs){symbol_dirs, symbol_dir_count}, err);
-}
-
-int session_file_rename(const char *path, const char *name, struct heapwire_error *err)
-{
-    struct store *s;
-    TRY(store_open(path, STORE_WRITE, &s, err));
-    char *valid = catalog_string(name);
-    int rc = valid ? store_run(s, STMT_RENAME, err, VALUES(value_text(valid))) : error_no_memory(err);
-    free(valid);
-    store_release(s);
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    struct store *s = capture_store(c);
+    store_rollback(s);
+    store_stop_recording(s, err); /* The ending is worth trying on a disk that has failed. */
+    pthread_mutex_lock(&one_at_a_time);
+    capture_release_spare_space(c);
+    int rc = finish_committed(s, end_cause_of_error(failure.code), failure.message, dirs, err);
+    pthread_mutex_unlock(&one_at_a_time);
     return rc;
 }
 
-int session_file_set_exit(const char *path, const Heapwire__ExitStatus *status, struct heapwire_error *err)
+int finish_capture(struct capture *c, enum end_cause cause, const char *detail, struct symbol_dirs dirs,
+                   struct heapwire_error *err)
 {
-    struct store *s;
-    TRY(store_open(path, STORE_WRITE, &s, err));
-    int rc = store_run(s, STMT_SET_EXIT, err, VALUES(ending_exit_code(status), ending_signal(status)));
-    if (rc == 0) rc = store_run(s, STMT_SET_FINAL_GAP_KILLED, err, NO_VALUES);
-    store_release(s);
+    struct store *s = capture_store(c);
+    struct survivors survivors = {0};
+    int rc = capture_end(c, cause, detail, &survivors, err);
+    if (rc == 0) rc = summary_write(s, &survivors, err);
+    if (rc == 0) rc = store_commit(s, false, err);
+    survivors_free(&survivors);
+
+    if (rc == 0) {
+        capture_release_spare_space(c);
+        store_seal(s);
+    } else {
+        rc = finish_after_failure(c, *err, dirs, err);
+    }
+    capture_resume(c);
     return rc;
 }

@@ -1,25 +1,17 @@
-/* finish.h: changes to a session file that no capture is writing. The caller holds the file's lock.
+/* finish.h: ends a session and leaves one file that stands alone. The caller holds the file's lock.
  * Threads: calls wait on disk, so none belongs on the loop. */
 #ifndef HEAPWIRE_SERVER_FINISH_FINISH_H
 #define HEAPWIRE_SERVER_FINISH_FINISH_H
 
-#include <stddef.h>
+#include "server/ingest/capture.h"
 
-#include "heapwire.pb-c.h"
-#include "proto/base/error.h"
+/* If the agent's last word was a goodbye, that is the cause. Otherwise the session is incomplete, and detail (or NULL)
+ * goes into its warning. If the capture has failed, it ends as of its last commit. */
+int finish_capture(struct capture *c, enum end_cause cause, const char *detail, struct symbol_dirs dirs,
+                   struct heapwire_error *err);
 
-/* Finishes a session whose collector died, from what was committed, and marks it incomplete. Leaves a session that
- * has ended as it is. */
-int session_file_recover(const char *path, const char *const *symbol_dirs, size_t symbol_dir_count,
-                         struct heapwire_error *err);
-
-/* Likewise with another Session.end_cause, for the temporary copy of a live session, which is not synced. */
-int session_file_end(const char *path, const char *cause, const char *const *symbol_dirs, size_t symbol_dir_count,
-                     struct heapwire_error *err);
-
-int session_file_rename(const char *path, const char *name, struct heapwire_error *err);
-
-/* Records how the process ended, as its launcher saw it. A session that ended by "exec" or "stopped" is left alone. */
-int session_file_set_exit(const char *path, const Heapwire__ExitStatus *status, struct heapwire_error *err);
+/* For a file that no capture is writing, from what was committed. A session that has ended keeps its own cause. */
+int finish_file(const char *path, enum store_mode mode, enum end_cause cause, struct symbol_dirs dirs,
+                struct heapwire_error *err);
 
 #endif

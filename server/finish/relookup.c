@@ -74,33 +74,28 @@ static int add_module(struct relookup *r, struct cursor *c)
 static bool report_download(void *relookup, const char *activity)
 {
     struct relookup *r = relookup;
-    Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
-    progress.activity = (char *)activity;
-    return !activity || r->sink->progress(r->sink->context, &progress, &r->cancellation) == 0;
+    return !activity || sink_progress(r->sink, activity, 0, 0, &r->cancellation) == 0;
 }
 
 static int look_up(struct relookup *r, const struct query_sink *sink, struct heapwire_error *err)
 {
-    Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
-    progress.activity = "finding symbols";
+
     struct cursor c = store_query(r->store, STMT_SELECT_MODULE_FILES, err, NO_VALUES);
     while (cursor_next(&c)) {
         c.rc = add_module(r, &c);
-        if (c.rc == 0) c.rc = sink->progress(sink->context, &progress, err);
+        if (c.rc == 0) c.rc = sink_progress(sink, "finding symbols", 0, 0, err);
     }
     TRY(cursor_close(&c));
     TRY(chunk_read_list(LIST_CODES, MAX_CODES, r->store, add_codes, r, err));
 
-    progress.activity = "naming frames";
-    for (progress.total = r->codes.count; progress.done < progress.total; progress.done++) {
-        struct code code = r->codes.items[progress.done];
+    for (size_t i = 0; i < r->codes.count; i++) {
+        struct code code = r->codes.items[i];
         size_t count;
         TRY(array_reserve(&r->found, r->found.count + SYMBOLS_MAX_INLINE_DEPTH, err));
-        TRY(namer_look_up(&r->namer, progress.done + 1, code.module, code.address, r->found.items + r->found.count,
-                          &count, err));
+        TRY(namer_look_up(&r->namer, i + 1, code.module, code.address, r->found.items + r->found.count, &count, err));
         if (r->cancellation.code) return (*err = r->cancellation).code;
         r->found.count += count;
-        TRY(sink->progress(sink->context, &progress, err));
+        TRY(sink_progress(sink, "naming frames", i, r->codes.count, err));
     }
     return 0;
 }

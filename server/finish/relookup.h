@@ -7,7 +7,7 @@
 #define HEAPWIRE_SERVER_FINISH_RELOOKUP_H
 
 #include "server/ingest/names/namer.h"
-#include "server/query/query.h"
+#include "server/query/engine/sink.h"
 
 struct relookup;
 

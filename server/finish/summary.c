@@ -1,32 +1,8 @@
 #include "server/finish/summary.h"
 
-#include <stdio.h>
-
-#include "proto/base/text.h"
+#include "server/query/engine/selection.h"
 #include "server/query/engine/totals.h"
-#include "server/query/view/coverage.h"
-#include "server/query/view/names.h"
-
-struct value ending_exit_code(const Heapwire__ExitStatus *status)
-{
-    bool known = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE;
-    return value_number_if(known, known ? (uint64_t)status->exit_code : 0);
-}
-
-struct value ending_signal(const Heapwire__ExitStatus *status)
-{
-    bool known = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
-    return value_number_if(known, known ? status->signal : 0);
-}
-
-int ending_without_goodbye(struct store *s, const char *cause, const char *detail, struct heapwire_error *err)
-{
-    TRY(store_run(s, STMT_INSERT_FINAL_GAP, err, VALUES(value_text(cause))));
-    char *valid = detail ? text_to_utf8(detail, strlen(detail)) : NULL;
-    int rc = store_run(s, STMT_END_WITHOUT_GOODBYE, err, VALUES(value_text(cause), value_text(valid)));
-    free(valid);
-    return rc;
-}
+#include "server/query/view/survivors_replay.h"
 
 struct leak_writer {
     struct query *q;
@@ -43,10 +19,10 @@ static int save_frame(struct leak_writer *w, uint32_t index)
     TRY(bytes_append(&w->list, first, (size_t)(digits + sizeof digits - first), w->q->err));
     if (w->saved_frames[index]) return 0;
     w->saved_frames[index] = true;
-    const struct frame *f = &v->names->frames.items[index];
-    char scratch[FRAME_NAME_BYTES];
+    const struct stack_frame *f = &v->names->frames.items[index];
+    char scratch[STACK_FRAME_NAME_BYTES];
     return store_run(v->store, STMT_INSERT_NAMED_FRAME, w->q->err,
-                     VALUES(value_number(index), value_text(frame_name(f, scratch)), value_text(f->module),
+                     VALUES(value_number(index), value_text(stack_frame_name(f, scratch)), value_text(f->module),
                             value_text(f->file), value_number(f->line)));
 }
 
@@ -56,8 +32,8 @@ static int save_stack(struct leak_writer *w, struct site site, const struct tota
     struct heapwire_error *err = w->q->err;
     w->list.count = 0;
     TRY(bytes_append(&w->list, "[", 1, err));
-    struct frame_walk walk = frame_walk_at(v->names, site.stack);
-    for (uint32_t frame; frame_walk_next(&walk, &frame);) TRY(save_frame(w, frame));
+    struct stack_walk walk = stack_walk_at(v->names, site.stack);
+    for (uint32_t frame; stack_walk_next(&walk, &frame);) TRY(save_frame(w, frame));
     TRY(bytes_append(&w->list, "]", 2, err));
     return store_run(v->store, STMT_INSERT_UNFREED_STACK, err,
                      VALUES(value_text(v->allocators.items[site.allocator].text), value_number(site.stack),
@@ -76,7 +52,7 @@ static int merge_tags(struct query *q, struct totals *totals)
         uint64_t pair = (uint64_t)v->sites.items[site].allocator << 32 | v->sites.items[site].stack;
         uint64_t first_plus_1 = map_get(&firsts, pair);
         if (first_plus_1) {
-            totals_add(&totals[first_plus_1 - 1], &totals[site]);
+            totals_add(&totals[first_plus_1 - 1], totals[site]);
             totals[site] = (struct totals){0};
         } else {
             rc = map_put(&firsts, pair, site + 1, q->err);
@@ -112,8 +88,8 @@ static int summarize(struct leak_writer *w)
     struct query *q = w->q;
     struct view *v = q->view;
     TRY(query_select(q, NULL));
-    TRY(view_need_survivors(v, q->err));
-    TRY(survivors_save(v->survivors, v->store, q->err));
+    TRY(view_need_survivors(v, true, q->err));
+    TRY(survivors_save(v->indexes.survivors, v->store, q->err));
     TRY(save_leaks(w));
     TRY(save_complete(q));
     return store_run(v->store, STMT_SET_SUMMARIZED, q->err, NO_VALUES);
@@ -122,7 +98,7 @@ static int summarize(struct leak_writer *w)
 static int rewrite_frames(struct leak_writer *w)
 {
     struct query *q = w->q;
-    if (!q->view->summarized) return 0;
+    if (!q->view->facts.summarized) return 0;
     TRY(query_select(q, NULL));
     TRY(store_run(q->view->store, STMT_DELETE_UNFREED_STACKS, q->err, NO_VALUES));
     TRY(store_run(q->view->store, STMT_DELETE_NAMED_FRAMES, q->err, NO_VALUES));
@@ -143,41 +119,12 @@ static int with_writer(struct store *s, struct survivors *survivors, int (*work)
     return rc;
 }
 
-int ending_summarize(struct store *s, struct survivors *survivors, struct heapwire_error *err)
+int summary_write(struct store *s, struct survivors *survivors, struct heapwire_error *err)
 {
     return with_writer(s, survivors, summarize, err);
 }
 
-int ending_rewrite_frames(struct store *s, struct heapwire_error *err)
+int summary_rewrite_names(struct store *s, struct heapwire_error *err)
 {
     return with_writer(s, NULL, rewrite_frames, err);
-}
-
-static int end_in_steps(struct store *s, struct symbol_dirs dirs, const char *cause, const char *detail,
-                        struct heapwire_error *err)
-{
-    TRY(store_begin(s, err));
-    TRY(ending_without_goodbye(s, cause, detail, err));
-    TRY(store_commit(s, true, err));
-
-    struct view *v;
-    TRY(view_of_store(s, NULL, &v, err));
-    bool summarized = v->summarized;
-    uint64_t resolved_count = v->resolved_code_count;
-    view_close(v);
-    if (!summarized) {
-        TRY(resolver_catch_up(s, dirs, resolved_count, err));
-        TRY(store_commit(s, true, err));
-        TRY(ending_summarize(s, NULL, err));
-    }
-    return store_commit(s, false, err);
-}
-
-int ending_from_store(struct store *s, struct symbol_dirs dirs, const char *cause, const char *detail,
-                      struct heapwire_error *err)
-{
-    int rc = end_in_steps(s, dirs, cause, detail, err);
-    if (rc < 0) store_rollback(s);
-    store_seal(s);
-    return rc;
 }

@@ -1,37 +1,34 @@
-/* capture.h: turns one capture's messages into a session file.
+/* capture.h: turns one capture's messages into a session file. They pass through decode/, model/ and write/, while
+ * names/ looks up their code addresses.
  *
  * Threads: calls wait on disk, so none belongs on the loop. One thread calls capture_apply(), capture_tick() and
- * capture_finish(). Any thread may call the others, up to capture_close(). */
+ * capture_end(). Any thread may call the others, up to capture_close(). */
 #ifndef HEAPWIRE_SERVER_INGEST_CAPTURE_H
 #define HEAPWIRE_SERVER_INGEST_CAPTURE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "heapwire.pb-c.h"
-#include "proto/base/error.h"
-#include "server/symbols/symbols.h"
+#include "proto/wire/end_cause.h"
+#include "server/ingest/names/resolver.h"
+#include "server/store/survivors.h"
 
 struct capture;
-struct view;
 
 struct capture_options {
     const char *path; /* A file that is absent, and that the caller has locked. */
     uint64_t session_id;
     const Heapwire__Process *process;
     const Heapwire__CaptureBegin *begin;
-    const char *const *symbol_dirs; /* Borrowed until capture_close(). The rest is copied. */
-    size_t symbol_dir_count;
-    uint64_t max_file_bytes;   /* 0 for no limit. */
-    uint64_t max_memory_bytes; /* For the live blocks and the stacks. 0 for the default. */
+    struct symbol_dirs symbol_dirs; /* Borrowed until capture_close(). The rest is copied. */
+    uint64_t max_file_bytes;        /* 0 for no limit. */
+    uint64_t max_memory_bytes;      /* For the live blocks and the stacks. 0 for the default. */
+    uint32_t block_records;         /* Up to BLOCK_RECORDS, and 0 for that. Tests get many blocks from few events. */
 };
 
 /* On success the caller owns *out and releases it with capture_close(). */
 int capture_open(const struct capture_options *options, struct capture **out, struct heapwire_error *err);
+void capture_close(struct capture *c); /* Accepts NULL. */
 
-/* Takes any message of the capture after its CaptureBegin, and trusts none of it. After a failure, finish the capture
- * with "protocol_error" (HEAPWIRE_EPROTO), "limit" (HEAPWIRE_ELIMIT) or "storage_error" (any other). */
+/* Takes any message of the capture after its CaptureBegin, and trusts none of it. After a failure, end the capture. */
 int capture_apply(struct capture *c, const Heapwire__AgentMessage *message, struct heapwire_error *err);
 
 /* Commits what has waited for half a second. Call it at least every CAPTURE_TICK_MS, busy or idle. It is cheap when
@@ -39,34 +36,32 @@ int capture_apply(struct capture *c, const Heapwire__AgentMessage *message, stru
 enum { CAPTURE_TICK_MS = 200 };
 int capture_tick(struct capture *c, struct heapwire_error *err);
 
-/* Ends the session and leaves one self-contained file. If the agent's last word was a goodbye, that is the cause.
- * Otherwise cause is one of Session.end_cause, and detail (or NULL) goes into the session's warning. */
-int capture_finish(struct capture *c, const char *cause, const char *detail, struct heapwire_error *err);
-
-/* The session as of now, also after capture_finish(). Release it with view_close(), before or after capture_close(). */
-int capture_view(struct capture *c, struct view **out, struct heapwire_error *err);
-
-/* As capture_view(), but it commits, and gives the view a connection that shows the plain tables as of its moment. */
-int capture_snapshot(struct capture *c, struct view **out, struct heapwire_error *err);
-
-/* As capture_view(), but good only for view_summary() and `info`. It does not copy the live blocks or wait for symbols.
- */
-int capture_peek(struct capture *c, struct view **out, struct heapwire_error *err);
-
-/* Waits for the symbols that a view would wait for, but calls `waiting` meanwhile, and fails if that does. */
-typedef int capture_waiting_fn(void *context, const char *activity, struct heapwire_error *err);
-int capture_await_symbols(struct capture *c, capture_waiting_fn *waiting, void *context, struct heapwire_error *err);
-
-/* As those of resolver.h. Neither waits, so the loop may call them. */
-bool capture_describe_download(struct capture *c, char activity[SYMBOLS_ACTIVITY_BYTES]);
-void capture_stop_downloads(struct capture *c);
-
-/* True once it cannot go on. Views then fail until capture_finish() has put the file in order. */
-bool capture_has_failed(struct capture *c);
-
 /* Waits until the disk has the new name. */
 int capture_rename(struct capture *c, const char *name, struct heapwire_error *err);
 
-void capture_close(struct capture *c); /* Accepts NULL. */
+/* True once it cannot go on. capture_pause() then fails until the capture has ended. */
+bool capture_has_failed(struct capture *c);
+
+/* Brings the store up to date, though not committed, and keeps it so until capture_resume(). That must follow also
+ * after a failure. */
+int capture_pause(struct capture *c, bool *has_ended, struct heapwire_error *err);
+void capture_resume(struct capture *c);
+struct store *capture_store(const struct capture *c);
+
+/* For a paused capture that has not ended. */
+int capture_copy_survivors(const struct capture *c, struct survivors *out, struct heapwire_error *err);
+int capture_commit(struct capture *c, struct heapwire_error *err);
+
+/* The first half of finish_capture(). It commits the last events and the cause, begins another transaction, and fills
+ * the empty set with what is still live. It leaves the capture paused, also after a failure. */
+int capture_end(struct capture *c, enum end_cause cause, const char *detail, struct survivors *survivors,
+                struct heapwire_error *err);
+void capture_release_spare_space(struct capture *c);
+
+/* As those of resolver.h. The last two do not wait, so the loop may call them. */
+int capture_wait_for_symbols(struct capture *c, struct heapwire_error *err);
+int capture_await_symbols(struct capture *c, resolver_waiting_fn *waiting, void *context, struct heapwire_error *err);
+bool capture_describe_download(struct capture *c, char activity[SYMBOLS_ACTIVITY_BYTES]);
+void capture_stop_downloads(struct capture *c);
 
 #endif

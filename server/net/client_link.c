@@ -106,7 +106,7 @@ static void run_task(void *argument)
                       .sink = {send_page, send_progress, task},
                       .waiting = waiting};
     struct heapwire_error err;
-    int rc = answer_request(&job, task->request, &err);
+    int rc = requests_answer(&job, task->request, &err);
     /* A stopping collector just hangs up on another one, which then reads the file itself. */
     if (rc < 0 && !c->ended && !(job.forwarded && c->hub->stopping)) {
         log_line(&job.registry->log, "a request from %s failed: %s", c->peer_address, err.message);
@@ -140,21 +140,21 @@ static int start_task(struct client_link *link, Heapwire__Request *request, stru
     return rc;
 }
 
-static void on_frame(void *state, struct frame *frame)
+static void on_message(void *state, struct raw_message *message)
 {
     struct client_link *link = state;
     struct connection *c = link->connection;
     struct heapwire_error err;
-    Heapwire__Request *request = heapwire__request__unpack(NULL, frame->size_bytes, frame->bytes);
+    Heapwire__Request *request = heapwire__request__unpack(NULL, message->size_bytes, message->bytes);
     if (!request) {
-        error_format(&err, HEAPWIRE_EPROTO, "a request of %zu bytes is malformed", frame->size_bytes);
+        error_format(&err, HEAPWIRE_EPROTO, "a request of %zu bytes is malformed", message->size_bytes);
         connection_end(c, CONNECTION_REFUSED, &err);
     } else if (start_task(link, request, &err) < 0) {
         log_line(&c->hub->registry->log, "a request from %s failed: %s", c->peer_address, err.message);
         if (post_error(c, request->id, &err) < 0) connection_end(c, CONNECTION_REFUSED, &err);
         heapwire__request__free_unpacked(request, NULL);
     }
-    free(frame);
+    free(message);
 }
 
 static void on_end(void *state, enum connection_end how, struct heapwire_error *reason)
@@ -167,7 +167,7 @@ static void on_end(void *state, enum connection_end how, struct heapwire_error *
     registry_unlock_changed(c->hub->registry);
 }
 
-static const struct connection_role client_role = {PEER_CLIENT, WIRE_MAX_REQUEST_BYTES, on_frame, on_end, free, NULL};
+static const struct connection_role client_role = {PEER_CLIENT, WIRE_MAX_REQUEST_BYTES, on_message, on_end, free, NULL};
 
 int client_link_open(struct connection *c, bool forwarded, struct heapwire_error *err)
 {

@@ -53,7 +53,7 @@ static void on_handle_closed(uv_handle_t *handle)
     while (*link != c) link = &(*link)->next;
     *link = c->next;
     if (c->role->release) c->role->release(c->state);
-    free(c->framer.frame);
+    free(c->reader.message);
     uv_cond_destroy(&c->room);
     uv_mutex_destroy(&c->mutex);
     free(c);
@@ -128,7 +128,9 @@ static void on_room_wanted(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t
 {
     (void)suggested_bytes;
     struct connection *c = handle->data;
-    *buffer = c->ended ? uv_buf_init(c->hub->discarded, sizeof c->hub->discarded) : framer_room(&c->framer);
+    size_t room_bytes = sizeof c->hub->discarded;
+    char *room = c->ended ? c->hub->discarded : (char *)message_reader_room(&c->reader, &room_bytes);
+    *buffer = uv_buf_init(room, (unsigned)room_bytes);
 }
 
 static void end_for_stop(struct connection *c)
@@ -147,7 +149,7 @@ static void on_input_over(struct connection *c, int cause)
     if (cause == UV_ETIMEDOUT || cause == UV_EHOSTUNREACH) {
         error_format(&reason, HEAPWIRE_EFAILED, "its host stopped answering");
         connection_end(c, CONNECTION_LOST, &reason);
-    } else if (framer_is_midway(&c->framer)) {
+    } else if (message_reader_is_midway(&c->reader)) {
         error_format(&reason, HEAPWIRE_EPROTO, "the connection ended in the middle of a message");
         connection_end(c, CONNECTION_LOST, &reason);
     } else if (cause != UV_EOF && cause != UV_ECONNRESET) {
@@ -164,14 +166,14 @@ static void on_read(uv_stream_t *stream, ssize_t read_bytes, const uv_buf_t *buf
     struct connection *c = stream->data;
     if (read_bytes < 0) on_input_over(c, (int)read_bytes);
     if (read_bytes <= 0 || c->ended) return;
-    if (c->role->peer != PEER_STRANGER) c->silent_ticks = 0;
+    if (c->role->peer != PEER_UNKNOWN) c->silent_ticks = 0;
     c->has_spoken = true;
-    struct frame *frame;
+    struct raw_message *message;
     struct heapwire_error err;
-    if (framer_advance(&c->framer, (size_t)read_bytes, c->role->max_frame_bytes, &frame, &err) < 0)
+    if (message_reader_advance(&c->reader, (size_t)read_bytes, c->role->max_message_bytes, &message, &err) < 0)
         connection_end(c, CONNECTION_REFUSED, &err);
-    else if (frame)
-        c->role->on_frame(c->state, frame);
+    else if (message)
+        c->role->on_message(c->state, message);
     if (c->stopping && (c->bytes_since_stop += (size_t)read_bytes) > DRAIN_MAX_BYTES) end_for_stop(c);
 }
 
@@ -184,7 +186,7 @@ static void read_on(struct connection *c)
 static uint64_t allowed_silent_ticks(struct connection *c)
 {
     if (c->impatient) return IMPATIENT_TICKS;
-    bool may_be_held = c->host_is_watched && c->has_spoken && !framer_is_midway(&c->framer);
+    bool may_be_held = c->host_is_watched && c->has_spoken && !message_reader_is_midway(&c->reader);
     return may_be_held ? c->hub->pause_ms / uv_timer_get_repeat(&c->timer) : TICKS_PER_LIMIT;
 }
 
@@ -197,12 +199,12 @@ static void on_tick(uv_timer_t *timer)
         c->role->on_paused(c->state);
         return;
     }
-    if (peer == PEER_CLIENT && !framer_is_midway(&c->framer)) return;
+    if (peer == PEER_CLIENT && !message_reader_is_midway(&c->reader)) return;
     uint64_t allowed_ticks = allowed_silent_ticks(c);
     if (++c->silent_ticks <= allowed_ticks) return;
     double limit_s = (double)(uv_timer_get_repeat(timer) * allowed_ticks) / 1000;
     struct heapwire_error reason;
-    if (peer == PEER_STRANGER)
+    if (peer == PEER_UNKNOWN)
         error_format(&reason, HEAPWIRE_ELIMIT, "no Hello came within %g s", limit_s);
     else
         error_format(&reason, HEAPWIRE_EFAILED, "%s for %g s",
@@ -267,7 +269,7 @@ struct connection *connection_accept(struct hub *hub, uv_stream_t *listener, con
 
 void connection_set_role(struct connection *c, const struct connection_role *role, void *state)
 {
-    uint64_t tick_ms = (role->peer == PEER_STRANGER ? c->hub->hello_ms : c->hub->silence_ms) / TICKS_PER_LIMIT;
+    uint64_t tick_ms = (role->peer == PEER_UNKNOWN ? c->hub->hello_ms : c->hub->silence_ms) / TICKS_PER_LIMIT;
     if (!tick_ms) tick_ms = 1;
     c->role = role;
     c->state = state;
@@ -356,7 +358,7 @@ int connection_post(struct connection *c, const ProtobufCMessage *message, struc
 {
     struct output *output = calloc(1, sizeof *output);
     if (!output) return error_no_memory(err);
-    int rc = message_frame(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
+    int rc = message_pack(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
     uv_mutex_lock(&c->mutex);
     if (rc == 0 && c->output_count >= MAX_OUTPUT_COUNT)
         rc = error_set(err, HEAPWIRE_ELIMIT, "%d messages to the peer are unread", MAX_OUTPUT_COUNT);

@@ -17,12 +17,12 @@ enum connection_end {
     CONNECTION_STOPPED, /* The collector is stopping. */
 };
 
-enum connection_peer { PEER_STRANGER, PEER_AGENT, PEER_CLIENT };
+enum connection_peer { PEER_UNKNOWN, PEER_AGENT, PEER_CLIENT };
 
 struct connection_role {
     enum connection_peer peer;
-    size_t max_frame_bytes;
-    void (*on_frame)(void *state, struct frame *frame); /* Takes the frame over. */
+    size_t max_message_bytes;
+    void (*on_message)(void *state, struct raw_message *message); /* Takes the message over. */
     /* reason is NULL for CONNECTION_CLOSED. The role may still post a last word. */
     void (*on_end)(void *state, enum connection_end how, struct heapwire_error *reason);
     void (*release)(void *state);   /* May be NULL. */
@@ -42,7 +42,7 @@ struct connection {
     uv_timer_t timer;
     uv_async_t wake;
     uv_shutdown_t shutdown;
-    struct framer framer;
+    struct message_reader reader;
     struct worker *workers;
     unsigned silent_ticks, stop_ticks, open_handle_count;
     size_t bytes_since_stop;

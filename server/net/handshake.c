@@ -1,4 +1,4 @@
-/* handshake.c: decides who gets in. */
+/* handshake.c: reads a new peer's Hello, and decides who gets in. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,18 +73,18 @@ static void send_welcome(struct connection *c, const Heapwire__Hello *hello, str
     connection_post(c, &welcome.base, &ignored);
 }
 
-static void on_frame(void *state, struct frame *frame)
+static void on_message(void *state, struct raw_message *message)
 {
     struct connection *c = state;
     struct heapwire_error err;
-    Heapwire__Hello *hello = heapwire__hello__unpack(NULL, frame->size_bytes, frame->bytes);
-    free(frame);
+    Heapwire__Hello *hello = heapwire__hello__unpack(NULL, message->size_bytes, message->bytes);
+    free(message);
     if (hello && hello->role == HEAPWIRE__ROLE__ROLE_AGENT && c->hub->refuses_titles) {
         connection_stop(c);
     } else if (admit(c, hello, &err) < 0) {
         connection_end(c, CONNECTION_REFUSED, &err);
     } else {
-        registry_count_strangers(c->hub->registry, -1);
+        registry_count_handshakes(c->hub->registry, -1);
         send_welcome(c, hello, NULL);
         if (c->role->peer == PEER_AGENT) agent_link_start(c);
     }
@@ -95,30 +95,31 @@ static void on_frame(void *state, struct frame *frame)
 static void on_end(void *state, enum connection_end how, struct heapwire_error *reason)
 {
     struct connection *c = state;
-    registry_count_strangers(c->hub->registry, -1);
+    registry_count_handshakes(c->hub->registry, -1);
     if (how == CONNECTION_CLOSED) log_line(&c->hub->registry->log, "%s left without a Hello", c->peer_address);
     if (how == CONNECTION_LOST || how == CONNECTION_REFUSED) send_welcome(c, NULL, reason);
 }
 
-static const struct connection_role stranger_role = {PEER_STRANGER, WIRE_MAX_HELLO_BYTES, on_frame, on_end, NULL, NULL};
+static const struct connection_role handshake_role = {PEER_UNKNOWN, WIRE_MAX_HELLO_BYTES, on_message, on_end, NULL,
+                                                      NULL};
 
-void stranger_accept(struct hub *hub, uv_stream_t *listener)
+void handshake_accept(struct hub *hub, uv_stream_t *listener)
 {
-    struct connection *newcomer = connection_accept(hub, listener, &stranger_role);
+    struct connection *newcomer = connection_accept(hub, listener, &handshake_role);
     if (!newcomer) {
         log_line(&hub->registry->log, "could not accept a connection");
         return;
     }
-    registry_count_strangers(hub->registry, 1);
+    registry_count_handshakes(hub->registry, 1);
 
-    /* The stranger that has waited longest makes way, so peers without a token cannot keep the others out. */
+    /* The peer that has waited longest to say hello makes way, so peers without a token cannot keep the others out. */
     struct connection *oldest = newcomer;
     unsigned open_count = 0, lingering_count = 0;
     for (struct connection *c = newcomer; c; c = c->next) {
         if (c->lingering && ++lingering_count > LIMIT_CONNECTIONS) connection_stop(c);
         if (c->lingering) continue;
         open_count++;
-        if (c->role->peer == PEER_STRANGER) oldest = c;
+        if (c->role->peer == PEER_UNKNOWN) oldest = c;
     }
     if (open_count <= LIMIT_CONNECTIONS) return;
     struct heapwire_error err;

@@ -18,7 +18,7 @@ struct hub {
     /* Fixed once the collector has started, so for any thread. */
     struct registry *registry;
     char *token; /* Or NULL. */
-    char agent_token[COLLECTOR_TOKEN_BYTES];
+    char agent_token[WIRE_TOKEN_BYTES];
     bool admits_owner, records;
     unsigned hello_ms, silence_ms, pause_ms, query_ms;
 

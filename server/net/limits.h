@@ -1,4 +1,4 @@
-/* limits.h: the collector's limits on its peers, beyond the sizes in proto/wire/wire.h. docs/limits.md lists them. */
+/* limits.h: the collector's limits on its peers, beyond those in wire.h and inbox.c. docs/limits.md lists them. */
 #ifndef HEAPWIRE_SERVER_NET_LIMITS_H
 #define HEAPWIRE_SERVER_NET_LIMITS_H
 
@@ -16,12 +16,7 @@ enum {
     LIMIT_STOP_GRACE_MS = 3000, /* For running queries to finish once the collector stops. */
     LIMIT_LINGER_MS = 1000,     /* For a peer to read why it is dropped. */
 
-    LIMIT_INPUT_BYTES = 4 << 20,    /* Of one agent, waiting to be stored. */
-    LIMIT_BACKLOG_BYTES = 64 << 20, /* On top of that, while storing stands still, as it does for a slow disk. */
-    LIMIT_OUTPUT_BYTES = 1 << 20,   /* Of one connection, waiting to be written. */
-
-    /* What one agent message may grow to when it is unpacked. A row of empty parts would grow 80 times. */
-    LIMIT_UNPACKED_BYTES = 160 << 20,
+    LIMIT_OUTPUT_BYTES = 1 << 20, /* Of one connection, waiting to be written. */
 };
 
 #endif

@@ -2,6 +2,7 @@
 #include <stddef.h>
 
 #include "proto/base/numbers.h"
+#include "proto/base/search.h"
 #include "server/sql/table.h"
 
 enum row_list { ROWS_ALLOCATIONS, ROWS_FREES, ROWS_FREES_BY_ID };
@@ -37,24 +38,15 @@ static size_t take(struct block_span *span, bool from_end)
 /* A Windows heap counts as `heap`, so that one query serves on every platform. */
 static uint32_t allocator_of(const struct view *v, const struct record *r)
 {
-    uint32_t id = v->sites.items[r->site].allocator;
-    return v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE ? ALLOCATOR_HEAP : id;
-}
-
-/* How many blocks have the given field of their block_info below time_ns. */
-static size_t count_blocks_before(const struct view *v, size_t field, uint64_t time_ns)
-{
-    size_t count = 0;
-    for (size_t n = v->blocks.count + 1; n > 1; n -= n / 2)
-        if (*(const uint64_t *)((const char *)&v->blocks.items[count + n / 2 - 1].info + field) < time_ns)
-            count += n / 2;
-    return count;
+    return allocators_whole(&v->allocators, v->sites.items[r->site].allocator);
 }
 
 static struct block_span blocks_in_time(const struct view *v, struct bounds time_ns)
 {
-    return (struct block_span){count_blocks_before(v, offsetof(struct block_info, last_ns), time_ns.min),
-                               count_blocks_before(v, offsetof(struct block_info, first_ns), time_ns.max + 1)};
+    struct block_span span;
+    SEARCH(span.first, v->blocks.count, v->blocks.items[span.first].info.last_ns < time_ns.min);
+    SEARCH(span.end, v->blocks.count, v->blocks.items[span.end].info.first_ns <= time_ns.max);
+    return span;
 }
 
 /* Returns whether any allocation has an id within the conditions. */
@@ -65,7 +57,7 @@ static bool begin(struct event_cursor *c, const struct conditions *conditions, e
     c->allocator = ANY_ALLOCATOR;
     c->blocks_left = c->rows_left = (struct block_span){0, 0};
     struct bounds *id = &c->conditions.id;
-    *id = (struct bounds){max_u64(id->min, 1), min_u64(id->max, view_of(c)->end.next_id - 1)};
+    *id = (struct bounds){max_u64(id->min, 1), min_u64(id->max, view_of(c)->blocks.end.next_id - 1)};
     return id->min <= id->max;
 }
 
@@ -79,8 +71,8 @@ static int start_allocations(struct table_cursor *base, const struct conditions 
             if (++c->allocator == v->allocators.count) return 0;
     }
     struct block_span in_time = blocks_in_time(v, conditions->time_ns);
-    c->blocks_left = (struct block_span){max_u64(in_time.first, view_block_of_id(v, c->conditions.id.min)),
-                                         min_u64(in_time.end, view_block_of_id(v, c->conditions.id.max) + 1)};
+    c->blocks_left = (struct block_span){max_u64(in_time.first, blocks_find_id(&v->blocks, c->conditions.id.min)),
+                                         min_u64(in_time.end, blocks_find_id(&v->blocks, c->conditions.id.max) + 1)};
     return conditions->unfreed_only ? source_need_unfreed(base->source) : 0;
 }
 
@@ -121,11 +113,11 @@ static const uint16_t *rows_of(const struct event_cursor *c)
 /* The first of the rows left whose record has at least this value in the field, by which they are in order. */
 static size_t first_row_from(const struct event_cursor *c, size_t field, uint64_t value)
 {
-    const uint16_t *rows = rows_of(c);
-    size_t at = c->rows_left.first;
-    for (size_t n = c->rows_left.end - at + 1; n > 1; n -= n / 2)
-        if (*(const uint64_t *)((const char *)&c->held->records[rows[at + n / 2 - 1]] + field) < value) at += n / 2;
-    return at;
+    const uint16_t *rows = rows_of(c) + c->rows_left.first;
+    size_t at;
+    SEARCH(at, c->rows_left.end - c->rows_left.first,
+           *(const uint64_t *)((const char *)&c->held->records[rows[at]] + field) < value);
+    return c->rows_left.first + at;
 }
 
 static void narrow_rows(struct event_cursor *c, size_t field, struct bounds bounds)
@@ -161,7 +153,7 @@ static int next_event(struct table_cursor *base)
         if (c->conditions.unfreed_only && !c->held->is_unfreed[row]) continue;
         c->record = rows_of(c)[row];
         const struct record *r = &c->held->records[c->record];
-        base->row_id = c->list == ROWS_ALLOCATIONS ? r->id : view_block_start(c->block) + c->record;
+        base->row_id = c->list == ROWS_ALLOCATIONS ? r->id : blocks_start(&view_of(c)->blocks, c->block) + c->record;
         if (c->allocator == ANY_ALLOCATOR || allocator_of(view_of(c), r) == c->allocator) return 0;
     }
 }

@@ -3,25 +3,26 @@
 #include <sqlite3.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <uv.h>
 
 #include "proto/base/error.h"
 #include "proto/base/units.h"
 
 /* SQLite's allocator and its list of VFSs belong to the process, so these do too. */
 static _Thread_local struct meter *current;
-static _Atomic int64_t shared_memory_bytes, shared_file_bytes;
+
 static sqlite3_mem_methods real_memory;
 static sqlite3_vfs *real_vfs;
 static bool is_installed;
 
-static bool take(struct gauge *g, _Atomic int64_t *shared, int64_t size_bytes)
+static bool take(struct gauge *g, int64_t size_bytes)
 {
     if (size_bytes > 0 && g->used_bytes + size_bytes > g->max_bytes) {
         g->state = GAUGE_PAST_OWN;
         return false;
     }
-    if (atomic_fetch_add(shared, size_bytes) + size_bytes > g->max_shared_bytes && size_bytes > 0) {
-        atomic_fetch_sub(shared, size_bytes);
+    if (atomic_fetch_add(g->shared_bytes, size_bytes) + size_bytes > g->max_shared_bytes && size_bytes > 0) {
+        atomic_fetch_sub(g->shared_bytes, size_bytes);
         g->state = GAUGE_PAST_SHARED;
         return false;
     }
@@ -31,7 +32,7 @@ static bool take(struct gauge *g, _Atomic int64_t *shared, int64_t size_bytes)
 
 static bool take_memory(int64_t size_bytes)
 {
-    return !current || *current->is_paused || take(&current->memory, &shared_memory_bytes, size_bytes);
+    return !current || *current->is_paused || take(&current->memory, size_bytes);
 }
 
 static int size_of(void *block)
@@ -45,7 +46,7 @@ static void *settle(void *block, int taken_bytes, int size_bytes_if_failed)
     int64_t difference = (block ? size_of(block) : size_bytes_if_failed) - taken_bytes;
     if (!current || *current->is_paused || !difference) return block;
     current->memory.used_bytes += difference;
-    shared_memory_bytes += difference;
+    *current->memory.shared_bytes += difference;
     return block;
 }
 
@@ -86,7 +87,7 @@ static int write_file(sqlite3_file *file, const void *data, int size_bytes, sqli
     struct metered_file *f = (struct metered_file *)file->pMethods;
     int64_t growth_bytes = offset + size_bytes - f->size_bytes;
     if (growth_bytes > 0) {
-        if (!take(f->gauge, &shared_file_bytes, growth_bytes)) return SQLITE_FULL;
+        if (!take(f->gauge, growth_bytes)) return SQLITE_FULL;
         f->size_bytes += growth_bytes;
     }
     return f->real->xWrite(file, data, size_bytes, offset);
@@ -95,7 +96,7 @@ static int write_file(sqlite3_file *file, const void *data, int size_bytes, sqli
 static int close_file(sqlite3_file *file)
 {
     struct metered_file *f = (struct metered_file *)file->pMethods;
-    take(f->gauge, &shared_file_bytes, -f->size_bytes);
+    take(f->gauge, -f->size_bytes);
     file->pMethods = f->real;
     return f->real->xClose(file);
 }
@@ -116,8 +117,7 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
     return SQLITE_OK;
 }
 
-/* SQLite takes another allocator only before its first use. */
-__attribute__((constructor)) static void install(void)
+static void install(void)
 {
     static sqlite3_vfs vfs;
     if (sqlite3_config(SQLITE_CONFIG_GETMALLOC, &real_memory) != SQLITE_OK) return;
@@ -135,6 +135,12 @@ __attribute__((constructor)) static void install(void)
     is_installed = sqlite3_vfs_register(&vfs, 0) == SQLITE_OK;
 }
 
+void meter_install(void)
+{
+    static uv_once_t once = UV_ONCE_INIT;
+    uv_once(&once, install);
+}
+
 int meter_begin(struct meter *m, struct heapwire_error *err)
 {
     if (!is_installed) return error_set(err, HEAPWIRE_EFAILED, "this SQLite does not let a query's memory be limited");
@@ -144,8 +150,9 @@ int meter_begin(struct meter *m, struct heapwire_error *err)
 
 void meter_end(struct meter *m)
 {
-    shared_memory_bytes -= m->memory.used_bytes;
-    shared_file_bytes -= m->files.used_bytes;
+    if (current != m) return;
+    *m->memory.shared_bytes -= m->memory.used_bytes;
+    *m->files.shared_bytes -= m->files.used_bytes;
     current = NULL;
 }
 

@@ -1,7 +1,8 @@
 /* meter.h: limits the memory and the temporary files that SQLite takes for one query.
  *
  * SQLite's own heap limit is for the whole process, so a query that reached it would make ingest fail. Instead this
- * stands before SQLite's allocator, from the start of the process, and counts by thread.
+ * stands before SQLite's allocator and counts by thread. SQLite has one allocator for a process, and passes it no
+ * context, so that hook and the thread's current meter are all that is global.
  * Threads: a meter is for the thread that began it. */
 #ifndef HEAPWIRE_SERVER_SQL_METER_H
 #define HEAPWIRE_SERVER_SQL_METER_H
@@ -12,8 +13,9 @@
 #include "proto/base/error.h"
 
 struct gauge {
-    int64_t max_bytes, max_shared_bytes; /* For this query, and for all of the process together. */
+    int64_t max_bytes, max_shared_bytes; /* For this query, and for all that share a count together. */
     int64_t used_bytes;
+    _Atomic int64_t *shared_bytes;
     enum { GAUGE_WITHIN, GAUGE_PAST_OWN, GAUGE_PAST_SHARED } state;
 };
 
@@ -25,7 +27,10 @@ struct meter {
 /* A VFS that opens only nameless temporary files, on the meter of the thread that opens them. */
 #define METER_VFS "heapwire-metered"
 
-/* The meter is zeroed but for its limits and is_paused. Close its connection before meter_end(). */
+/* SQLite takes another allocator only before its first use, so call this before that. Later calls do nothing. */
+void meter_install(void);
+
+/* The meter is zeroed but for its limits, its shared counts and is_paused. Close its connection before meter_end(). */
 int meter_begin(struct meter *m, struct heapwire_error *err);
 void meter_end(struct meter *m);
 

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "server/store/format.h"
+
 enum { ROWS_PER_PROGRESS = 4096 };
 
 struct loader {
@@ -69,8 +71,8 @@ static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
     int result;
     while ((result = sqlite3_step(named)) == SQLITE_ROW) {
         const char *table = (const char *)sqlite3_column_text(named, 2);
-        if (v->has_evidence || strcmp(table, "evidence") != 0) TRY(copy_table(l, named));
-        if (!v->summarized && strcmp(table, "unfreed_stacks") == 0)
+        if (format_has_table(l->store, table)) TRY(copy_table(l, named));
+        if (!v->facts.summarized && strcmp(table, "unfreed_stacks") == 0)
             TRY(view_warn(v, l->q->err,
                           "leaks, leak_frames and unfreed_stacks are empty until the session has ended: ask "
                           "`allocations` instead"));
@@ -80,7 +82,7 @@ static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
 
 int plain_tables_load(sqlite3 *db, struct query *q, const char *sql)
 {
-    struct loader l = {.db = db, .q = q, .store = q->view->snapshot ? q->view->snapshot : q->view->store};
+    struct loader l = {.db = db, .q = q, .store = q->view->plain_tables ? q->view->plain_tables : q->view->store};
     sqlite3_stmt *named = NULL;
     bool is_ready =
         sqlite3_exec(db, schema_statements[STMT_JOURNAL_OFF], NULL, NULL, NULL) == SQLITE_OK &&
@@ -94,7 +96,7 @@ int plain_tables_load(sqlite3 *db, struct query *q, const char *sql)
     sqlite3_create_function(db, "has_word", 2, SQLITE_UTF8, NULL, NULL, NULL, NULL);
     if (rc == 0 && sqlite3_exec(db, schema_statements[STMT_COMMIT], NULL, NULL, NULL) != SQLITE_OK) rc = fail(&l);
     /* It keeps a live session's log from being folded in, and the answer's reader may take hours. */
-    store_release(q->view->snapshot);
-    q->view->snapshot = NULL;
+    store_release(q->view->plain_tables);
+    q->view->plain_tables = NULL;
     return rc;
 }

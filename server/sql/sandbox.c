@@ -115,18 +115,22 @@ static int prepare(struct sandbox *s, const char *sql)
     return has_more ? error_set(err, HEAPWIRE_EINVALID, "the SQL may have only one statement") : 0;
 }
 
-int sandbox_open(struct sandbox *s, struct query *q, const char *sql, const struct sql_limits *limits)
+int sandbox_open(struct sandbox *s, struct query *q, const char *sql, const struct sql_limits *limits,
+                 struct sql_usage *usage)
 {
     static const char *const kept_modules[] = {"json_each", "json_tree", NULL};
-    *s = (struct sandbox){
-        .source = {.q = q, .is_reading = true},
-        .meter = {.memory = {.max_bytes = limits->memory_bytes, .max_shared_bytes = limits->shared_memory_bytes},
-                  .files = {.max_bytes = limits->file_bytes, .max_shared_bytes = limits->shared_file_bytes},
-                  .is_paused = &s->source.is_reading},
-        .costly = {.spend = spend, .context = s},
-        .max_step_count = limits->step_count + limits->steps_per_record * q->view->record_count,
-        .start_cpu_ns = thread_cpu_ns(),
-        .max_cpu_ns = limits->cpu_ns + limits->cpu_ns_per_record * q->view->record_count};
+    *s = (struct sandbox){.source = {.q = q, .is_reading = true},
+                          .meter = {.memory = {.max_bytes = limits->memory_bytes,
+                                               .max_shared_bytes = limits->shared_memory_bytes,
+                                               .shared_bytes = &usage->memory_bytes},
+                                    .files = {.max_bytes = limits->file_bytes,
+                                              .max_shared_bytes = limits->shared_file_bytes,
+                                              .shared_bytes = &usage->file_bytes},
+                                    .is_paused = &s->source.is_reading},
+                          .costly = {.spend = spend, .context = s},
+                          .max_step_count = limits->step_count + limits->steps_per_record * q->view->facts.record_count,
+                          .start_cpu_ns = thread_cpu_ns(),
+                          .max_cpu_ns = limits->cpu_ns + limits->cpu_ns_per_record * q->view->facts.record_count};
     if (strlen(sql) > SANDBOX_MAX_SQL_BYTES)
         return error_set(q->err, HEAPWIRE_ELIMIT, "the SQL has %zu bytes, and the limit is %d", strlen(sql),
                          SANDBOX_MAX_SQL_BYTES);

@@ -1,4 +1,4 @@
-/* sandbox.h: runs a stranger's SQL on a session, in a database of its own where it can only read, within limits.
+/* sandbox.h: runs a client's SQL on a session, in a database of its own where it can only read, within limits.
  * Threads: one for the whole life of a sandbox, which has no other sandbox meanwhile. */
 #ifndef HEAPWIRE_SERVER_SQL_SANDBOX_H
 #define HEAPWIRE_SERVER_SQL_SANDBOX_H
@@ -24,7 +24,8 @@ struct sandbox {
 };
 
 /* Prepares the one statement in sql. The query has everything selected. Call sandbox_close() also after a failure. */
-int sandbox_open(struct sandbox *s, struct query *q, const char *sql, const struct sql_limits *limits);
+int sandbox_open(struct sandbox *s, struct query *q, const char *sql, const struct sql_limits *limits,
+                 struct sql_usage *usage);
 
 /* Returns 1 if s->statement has a row, 0 after the last, or a failure. */
 int sandbox_step(struct sandbox *s);

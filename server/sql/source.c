@@ -1,9 +1,8 @@
 #include "server/sql/source.h"
 
 #include "proto/base/numbers.h"
+#include "proto/base/search.h"
 #include "server/query/engine/unfreed.h"
-#include "server/query/view/names.h"
-#include "server/query/view/tags.h"
 
 enum { MAX_WINDOW_BLOCKS = 64, MAX_LATER_BLOCKS = 4 * BLOCK_RECORDS, MAX_TAG_BYTES = 4 << 20 };
 
@@ -40,18 +39,18 @@ static int keep_block(struct source *s, size_t number, struct source_block **out
     b->number_plus_1 = number + 1;
     b->parts = 0;
     b->info = v->blocks.items[number].info;
-    memcpy(b->records, v->reader.records, b->info.record_count * sizeof *b->records);
-    memcpy(b->allocations, v->reader.allocations, b->info.allocation_count * sizeof *b->allocations);
+    memcpy(b->records, v->blocks.reader.records, b->info.record_count * sizeof *b->records);
+    memcpy(b->allocations, v->blocks.reader.allocations, b->info.allocation_count * sizeof *b->allocations);
     b->free_count = 0;
     for (size_t i = 0; i < b->info.record_count; i++)
         if (b->records[i].kind & RECORD_FREE) b->frees[b->free_count++] = (uint16_t)i;
     return 0;
 }
 
-static void note_block_of_piece(void *source, const struct piece *piece)
+static void note_block_of_part(void *source, const struct live_part *part)
 {
     struct source *s = source;
-    s->blocks_with_unfreed[view_block_of_id(s->q->view, piece->id)] = true;
+    s->blocks_with_unfreed[blocks_find_id(&s->q->view->blocks, part->id)] = true;
 }
 
 static int find_blocks_with_unfreed(struct source *s)
@@ -59,27 +58,27 @@ static int find_blocks_with_unfreed(struct source *s)
     if (s->blocks_with_unfreed) return 0;
     struct view *v = s->q->view;
     TRY(arena_new(&s->q->arena, s->blocks_with_unfreed, v->blocks.count, s->q->err));
-    return unfreed_visit_survivors(s->q, 1, v->end.next_id, note_block_of_piece, s);
+    return unfreed_visit_survivors(s->q, 1, v->blocks.end.next_id, note_block_of_part, s);
 }
 
-static void note_piece(void *block, const struct piece *piece)
+static void note_part(void *block, const struct live_part *part)
 {
     struct source_block *b = block;
-    b->is_unfreed[piece->id - b->info.first_id] = true;
-    b->unfreed_bytes[piece->id - b->info.first_id] += piece->bytes;
+    b->is_unfreed[part->id - b->info.first_id] = true;
+    b->unfreed_bytes[part->id - b->info.first_id] += part->bytes;
 }
 
 static int add_unfreed(struct source *s, struct source_block *b)
 {
     memset(b->is_unfreed, 0, sizeof b->is_unfreed);
     memset(b->unfreed_bytes, 0, sizeof b->unfreed_bytes);
-    return unfreed_visit_survivors(s->q, b->info.first_id, b->info.first_id + b->info.allocation_count, note_piece, b);
+    return unfreed_visit_survivors(s->q, b->info.first_id, b->info.first_id + b->info.allocation_count, note_part, b);
 }
 
 static int visit_far_frees(struct source *s, uint64_t first_id, uint64_t end_id, far_free_fn *visit, void *context)
 {
     struct view *v = s->q->view;
-    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->end.position, NULL}, visit, context,
+    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->blocks.end.position, NULL}, visit, context,
                            s->q->err);
 }
 
@@ -87,7 +86,7 @@ static void note_freed_time(void *source, const struct far_free *far)
 {
     struct source *s = source;
     if (far->kind & RECORD_LEAVES) return;
-    s->window_freed_ns_plus_1.items[far->id - view_block_first_id(s->q->view, s->window.first)] = far->time_ns + 1;
+    s->window_freed_ns_plus_1.items[far->id - blocks_first_id(&s->q->view->blocks, s->window.first)] = far->time_ns + 1;
 }
 
 /* A chunk of long lives bears on many blocks, so a scan takes ever more blocks at a time, in either direction. */
@@ -100,7 +99,7 @@ static int move_window(struct source *s, size_t number)
     if (number == old.end) next.end = min_u64(number + count, v->blocks.count);
     if (next.end == old.first) next.first = next.end - min_u64(count, next.end);
 
-    uint64_t first_id = view_block_first_id(v, next.first), end_id = view_block_first_id(v, next.end);
+    uint64_t first_id = blocks_first_id(&v->blocks, next.first), end_id = blocks_first_id(&v->blocks, next.end);
     s->window_freed_ns_plus_1.count = 0;
     TRY(array_extend(&s->window_freed_ns_plus_1, end_id - first_id, s->q->err));
     s->window = next;
@@ -111,7 +110,7 @@ static int add_freed_times(struct source *s, struct source_block *b)
 {
     TRY(move_window(s, b->number_plus_1 - 1));
     memcpy(b->freed_ns_plus_1,
-           s->window_freed_ns_plus_1.items + (b->info.first_id - view_block_first_id(s->q->view, s->window.first)),
+           s->window_freed_ns_plus_1.items + (b->info.first_id - blocks_first_id(&s->q->view->blocks, s->window.first)),
            b->info.allocation_count * sizeof *b->freed_ns_plus_1);
     for (size_t i = 0; i < b->free_count; i++) {
         const struct record *r = &b->records[b->frees[i]];
@@ -124,9 +123,9 @@ static int add_frees_by_id(struct source *s, struct source_block *b)
 {
     uint64_t *keys = malloc(BLOCK_RECORDS * sizeof *keys);
     if (!keys) return error_no_memory(s->q->err);
-    for (size_t i = 0; i < b->free_count; i++) keys[i] = b->records[b->frees[i]].id << BLOCK_SHIFT | b->frees[i];
+    for (size_t i = 0; i < b->free_count; i++) keys[i] = b->records[b->frees[i]].id * BLOCK_RECORDS + b->frees[i];
     qsort(keys, b->free_count, sizeof *keys, compare_numbers);
-    for (size_t i = 0; i < b->free_count; i++) b->frees_by_id[i] = keys[i] & (BLOCK_RECORDS - 1);
+    for (size_t i = 0; i < b->free_count; i++) b->frees_by_id[i] = keys[i] % BLOCK_RECORDS;
     free(keys);
     return 0;
 }
@@ -142,23 +141,29 @@ static int add_free_addresses(struct source *s, struct source_block *b)
         struct record *r = &b->records[b->frees_by_id[i]];
         if (r->kind & RECORD_PART) continue;
         if (!records || r->id >= end_id) {
-            size_t number = view_block_of_id(v, r->id);
+            size_t number = blocks_find_id(&v->blocks, r->id);
             const struct source_block *kept = find_kept(s, number);
             if (!kept) TRY(decode(s, number));
-            records = kept ? kept->records : v->reader.records;
-            allocations = kept ? kept->allocations : v->reader.allocations;
-            first_id = view_block_first_id(v, number);
-            end_id = view_block_first_id(v, number + 1);
+            records = kept ? kept->records : v->blocks.reader.records;
+            allocations = kept ? kept->allocations : v->blocks.reader.allocations;
+            first_id = blocks_first_id(&v->blocks, number);
+            end_id = blocks_first_id(&v->blocks, number + 1);
         }
         r->address = records[allocations[r->id - first_id]].address;
     }
     return 0;
 }
 
-static void note_later_block(void *block, const struct far_free *far)
+struct later_search {
+    const struct blocks *all;
+    struct source_block *block;
+};
+
+static void note_later_block(void *search, const struct far_free *far)
 {
-    struct source_block *b = block;
-    uint64_t key = (far->id - b->info.first_id) << 32 | far->position >> BLOCK_SHIFT;
+    const struct later_search *l = search;
+    struct source_block *b = l->block;
+    uint64_t key = (far->id - b->info.first_id) << 32 | blocks_find_position(l->all, far->position);
     size_t count = b->later_blocks.count;
     if (count && b->later_blocks.items[count - 1] == key) return;
     if (count == MAX_LATER_BLOCKS)
@@ -172,7 +177,8 @@ static int add_later_blocks(struct source *s, struct source_block *b)
     TRY(array_reserve(&b->later_blocks, MAX_LATER_BLOCKS, s->q->err));
     b->later_blocks.count = 0;
     b->has_too_many_later_blocks = false;
-    TRY(visit_far_frees(s, b->info.first_id, b->info.first_id + b->info.allocation_count, note_later_block, b));
+    TRY(visit_far_frees(s, b->info.first_id, b->info.first_id + b->info.allocation_count, note_later_block,
+                        &(struct later_search){&s->q->view->blocks, b}));
     qsort(b->later_blocks.items, b->later_blocks.count, sizeof *b->later_blocks.items, compare_numbers);
     return 0;
 }
@@ -195,23 +201,25 @@ static int fetch_block(struct source *s, size_t number, unsigned parts, struct s
 }
 
 struct marks {
+    const struct blocks *all;
     bool *by_block;
 };
 
 static void mark_block(void *marks, const struct far_free *far)
 {
-    ((struct marks *)marks)->by_block[far->position >> BLOCK_SHIFT] = true;
+    const struct marks *m = marks;
+    m->by_block[blocks_find_position(m->all, far->position)] = true;
 }
 
 static int find_frees_of_many(struct source *s, uint64_t first_id, uint64_t end_id, struct block_list *out)
 {
     const struct view *v = s->q->view;
-    struct marks marks = {calloc(v->blocks.count, sizeof *marks.by_block)};
+    struct marks marks = {&v->blocks, calloc(v->blocks.count, sizeof *marks.by_block)};
     if (!marks.by_block) return error_no_memory(s->q->err);
     int rc = query_progress(s->q, "reading events", 0, 0);
     if (rc == 0) rc = visit_far_frees(s, first_id, end_id, mark_block, &marks);
-    size_t last_own = view_block_of_id(v, end_id - 1);
-    for (size_t number = view_block_of_id(v, first_id); number < v->blocks.count && rc == 0; number++)
+    size_t last_own = blocks_find_id(&v->blocks, end_id - 1);
+    for (size_t number = blocks_find_id(&v->blocks, first_id); number < v->blocks.count && rc == 0; number++)
         if (number <= last_own || marks.by_block[number]) rc = array_push(out, s->q->err, (uint32_t)number);
     free(marks.by_block);
     return rc;
@@ -222,15 +230,14 @@ static int find_frees(struct source *s, uint64_t first_id, uint64_t end_id, stru
 {
     out->count = 0;
     if (end_id - first_id > 1) return find_frees_of_many(s, first_id, end_id, out);
-    size_t number = view_block_of_id(s->q->view, first_id);
+    size_t number = blocks_find_id(&s->q->view->blocks, first_id);
     struct source_block *b;
     TRY(fetch_block(s, number, SOURCE_LATER_BLOCKS, &b));
     if (b->has_too_many_later_blocks) return find_frees_of_many(s, first_id, end_id, out);
 
     const uint64_t *keys = b->later_blocks.items, index = first_id - b->info.first_id;
-    size_t at = 0;
-    for (size_t n = b->later_blocks.count + 1; n > 1; n -= n / 2)
-        if (keys[at + n / 2 - 1] >> 32 < index) at += n / 2;
+    size_t at;
+    SEARCH(at, b->later_blocks.count, keys[at] >> 32 < index);
     TRY(array_push(out, s->q->err, (uint32_t)number));
     for (; at < b->later_blocks.count && keys[at] >> 32 == index; at++)
         if ((uint32_t)keys[at] > out->items[out->count - 1]) TRY(array_push(out, s->q->err, (uint32_t)keys[at]));

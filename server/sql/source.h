@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_SERVER_SQL_SOURCE_H
 #define HEAPWIRE_SERVER_SQL_SOURCE_H
 
-#include "server/query/engine/context.h"
+#include "server/query/engine/selection.h"
 
 /* What can be worked out about a block beyond its records. */
 enum {

@@ -44,13 +44,14 @@ static int add_to_row(struct answer *a, size_t *row_bytes, size_t size_bytes)
 static int add_columns(struct answer *a, struct sandbox *s)
 {
     size_t row_bytes = 0;
+    TRY(arena_new(&a->arena, a->page.sql_columns, (size_t)sqlite3_column_count(s->statement), a->q->err));
     for (int i = 0; i < sqlite3_column_count(s->statement); i++) {
         const char *name = sqlite3_column_name(s->statement, i);
         char *copy;
         if (!name) return sandbox_fail(s);
         TRY(copy_text(a, name, strlen(name), &copy));
         TRY(add_to_row(a, &row_bytes, strlen(copy)));
-        TRY(array_push(&a->lists[ANSWER_SQL_COLUMNS], a->q->err, copy));
+        a->page.sql_columns[a->page.n_sql_columns++] = copy;
     }
     return 0;
 }
@@ -85,7 +86,7 @@ static int add_row(struct answer *a, struct sandbox *s)
     size_t count = (size_t)sqlite3_column_count(s->statement), row_bytes = 0;
     Heapwire__SqlRow *row;
     Heapwire__SqlValue *values;
-    TRY(answer_add(a, ANSWER_SQL_ROWS, row, 0));
+    TRY(answer_add(a, sql_rows, row, 0));
     TRY(arena_new(&a->arena, values, count, a->q->err));
     TRY(arena_new(&a->arena, row->values, count, a->q->err));
     for (size_t i = 0; i < count; i++) {
@@ -110,16 +111,17 @@ struct task {
     struct query query;
     const char *sql;
     const struct sql_limits *limits;
+    struct sql_usage *usage;
     int rc;
 };
 
 static void run(void *task)
 {
     struct task *t = task;
-    struct answer a = {.q = &t->query, .status = HEAPWIRE__STATUS__INIT};
+    struct answer a = answer_begin(&t->query);
     struct sandbox sandbox = {0};
     int rc = query_select(a.q, NULL);
-    if (rc == 0) rc = sandbox_open(&sandbox, a.q, t->sql, t->limits);
+    if (rc == 0) rc = sandbox_open(&sandbox, a.q, t->sql, t->limits, t->usage);
     if (rc == 0) rc = add_rows(&a, &sandbox);
     sandbox_close(&sandbox);
     t->rc = rc == 0 ? answer_finish(&a) : rc;
@@ -127,13 +129,13 @@ static void run(void *task)
     query_free(a.q);
 }
 
-int sql_answer(struct view *v, const char *sql, const struct sql_limits *limits, const struct query_sink *sink,
-               struct heapwire_error *err)
+int sql_answer(struct view *v, const char *sql, const struct sql_limits *limits, struct sql_usage *usage,
+               const struct query_sink *sink, struct heapwire_error *err)
 {
     /* When SQLite flattens subqueries it joins their expressions, past its own limit on depth. So it can recurse about
      * once per byte of the SQL, which overflows a usual stack. */
     const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, (size_t)SANDBOX_MAX_SQL_BYTES * 2048};
-    struct task task = {.query = {.view = v, .sink = sink, .err = err}, .sql = sql, .limits = limits};
+    struct task task = {.query = {.view = v, .sink = sink, .err = err}, .sql = sql, .limits = limits, .usage = usage};
     uv_thread_t thread;
     int result = uv_thread_create_ex(&thread, &options, run, &task);
     if (result < 0)

@@ -1,13 +1,12 @@
 /* The tables `stacks` and `stack_frames`, of the stacks that the session's events have. */
 #include "proto/base/numbers.h"
-#include "server/query/view/names.h"
 #include "server/sql/table.h"
 
 struct stack_cursor {
     struct table_cursor base;
     uint64_t next_node, end_node, max_depth;
     uint32_t node, frame, depth;
-    struct frame_walk walk;
+    struct stack_walk walk;
 };
 
 static const struct names *names_of(const struct stack_cursor *c)
@@ -22,7 +21,7 @@ static int start(struct table_cursor *base, const struct conditions *conditions)
     c->next_node = conditions->id.min;
     c->end_node = min_u64(conditions->id.max + 1, names_of(c)->nodes.count);
     c->max_depth = conditions->depth.max;
-    c->walk = (struct frame_walk){0};
+    c->walk = (struct stack_walk){0};
     return 0;
 }
 
@@ -38,10 +37,10 @@ static int next_stack(struct table_cursor *base)
 static int next_frame(struct table_cursor *base)
 {
     struct stack_cursor *c = (struct stack_cursor *)base;
-    for (c->depth++; c->depth > c->max_depth || !frame_walk_next(&c->walk, &c->frame); c->depth = 0) {
+    for (c->depth++; c->depth > c->max_depth || !stack_walk_next(&c->walk, &c->frame); c->depth = 0) {
         next_stack(base);
         if (base->at_end) return 0;
-        c->walk = frame_walk_at(names_of(c), c->node);
+        c->walk = stack_walk_at(names_of(c), c->node);
     }
     base->row_id = (uint64_t)c->node << 32 | c->depth;
     return 0;
@@ -55,11 +54,11 @@ static int give_stack_column(struct table_cursor *base, int column, sqlite3_cont
         return 0;
     }
     sqlite3_str *text = sqlite3_str_new(sqlite3_context_db_handle(out));
-    struct frame_walk walk = frame_walk_at(names_of(c), c->node);
-    for (uint32_t frame, depth = 0; !sqlite3_str_errcode(text) && frame_walk_next(&walk, &frame); depth++) {
-        char scratch[FRAME_NAME_BYTES];
+    struct stack_walk walk = stack_walk_at(names_of(c), c->node);
+    for (uint32_t frame, depth = 0; !sqlite3_str_errcode(text) && stack_walk_next(&walk, &frame); depth++) {
+        char scratch[STACK_FRAME_NAME_BYTES];
         if (depth) sqlite3_str_appendall(text, " < ");
-        sqlite3_str_appendall(text, frame_name(&names_of(c)->frames.items[frame], scratch));
+        sqlite3_str_appendall(text, stack_frame_name(&names_of(c)->frames.items[frame], scratch));
     }
     int result = sqlite3_str_errcode(text), length = sqlite3_str_length(text);
     sqlite3_result_text(out, sqlite3_str_finish(text), length, sqlite3_free);
@@ -71,12 +70,14 @@ static int give_frame_column(struct table_cursor *base, int column, sqlite3_cont
 {
     enum { STACK_ID, DEPTH, NAME, MODULE, FILE_NAME, LINE, INLINED };
     struct stack_cursor *c = (struct stack_cursor *)base;
-    const struct frame *f = &names_of(c)->frames.items[c->frame];
-    char scratch[FRAME_NAME_BYTES];
+    const struct stack_frame *f = &names_of(c)->frames.items[c->frame];
+    char scratch[STACK_FRAME_NAME_BYTES];
     switch (column) {
     case STACK_ID: table_give_number(out, c->node); break;
     case DEPTH: table_give_number(out, c->depth); break;
-    case NAME: sqlite3_result_text(out, frame_name(f, scratch), -1, f->name ? SQLITE_STATIC : SQLITE_TRANSIENT); break;
+    case NAME:
+        sqlite3_result_text(out, stack_frame_name(f, scratch), -1, f->name ? SQLITE_STATIC : SQLITE_TRANSIENT);
+        break;
     case MODULE: sqlite3_result_text(out, f->module, -1, SQLITE_STATIC); break;
     case FILE_NAME: table_give_known_text(out, f->file); break;
     case LINE:

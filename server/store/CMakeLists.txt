@@ -7,7 +7,4 @@ set(sqlite_callers backup.c cursor.c open.c store.c syncer.c)
 list(TRANSFORM sqlite_callers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(store_sqlite_callers ${sqlite_callers} PARENT_SCOPE)
 
-add_library(heapwire_store STATIC
-  ${sqlite_callers} allocator.c block_reader.c block_writer.c checksum.c chunks.c codec.c survivors.c vm_call.c)
-target_link_libraries(heapwire_store PUBLIC proto_os proto_wire heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB
-                      Threads::Threads)
+heapwire_library(USES LINKS heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB)

@@ -2,7 +2,8 @@
 #ifndef HEAPWIRE_SERVER_STORE_ALLOCATOR_H
 #define HEAPWIRE_SERVER_STORE_ALLOCATOR_H
 
-#include <stdint.h>
+#include "server/store/moment.h"
+#include "server/store/totals.h"
 
 /* Every session has the first four, and their ids are their kinds. */
 enum allocator_kind {
@@ -16,31 +17,6 @@ enum allocator_kind {
     ALLOCATOR_FIXED_COUNT = ALLOCATOR_CUSTOM
 };
 
-/* A row of LIST_SITES. */
-struct site {
-    uint32_t allocator, stack;
-    uint32_t tag; /* In the table `tags`, or 0. */
-};
-
-/* A point in the session's one order. */
-struct cut {
-    uint64_t position; /* The records before it. */
-    uint64_t next_id;  /* The first allocation after it. */
-    uint64_t time_ns;
-};
-
-struct totals {
-    uint64_t count, bytes, unfreed_count, unfreed_bytes;
-};
-
-static inline void totals_add(struct totals *sum, const struct totals *more)
-{
-    sum->count += more->count;
-    sum->bytes += more->bytes;
-    sum->unfreed_count += more->unfreed_count;
-    sum->unfreed_bytes += more->unfreed_bytes;
-}
-
 enum { ALLOCATOR_TEXT_BYTES = 24 };
 
 struct allocator {
@@ -48,7 +24,7 @@ struct allocator {
     enum allocator_kind kind;
     uint64_t key;
     uint64_t peak_bytes;
-    struct cut peak;
+    struct moment peak;
     char *name;                      /* From the title, or NULL. */
     char text[ALLOCATOR_TEXT_BYTES]; /* Such as "custom:7". */
 };

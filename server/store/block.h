@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { BLOCK_SHIFT = 14, BLOCK_RECORDS = 1 << BLOCK_SHIFT };
+enum { BLOCK_RECORDS = 1 << 14 }; /* The most that a block may have. */
 
 enum block_column {
     COLUMN_KINDS,

@@ -14,7 +14,7 @@ struct origin {
 
 struct block_writer {
     uint8_t *next[BLOCK_COLUMNS];
-    uint32_t record_count; /* The caller takes the block when this reaches BLOCK_RECORDS. */
+    uint32_t record_count; /* The caller takes the block before this passes BLOCK_RECORDS. */
     uint32_t last_thread;
     uint32_t last_site[2]; /* Of allocations, and of frees. */
     uint64_t first_id, next_id;

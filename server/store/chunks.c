@@ -57,11 +57,14 @@ void chunk_writer_free(struct chunk_writer *w)
 
 int chunk_directory_check(struct store *s, struct heapwire_error *err)
 {
-    uint64_t count = 0, next_id;
+    uint64_t count = 0, next_id = 0;
+    store_lock(s); /* A live session's symbol thread may be adding chunks. */
     struct cursor c = store_query(s, STMT_SELECT_ALL_CHUNKS, err, NO_VALUES);
     for (; cursor_next(&c); count++) c.rc = checksum_check_row(&c, 6, false);
-    TRY(cursor_close(&c));
-    TRY(store_select_number(s, STMT_NEXT_CHUNK_ID, &next_id, err, NO_VALUES));
+    int rc = cursor_close(&c);
+    if (rc == 0) rc = store_select_number(s, STMT_NEXT_CHUNK_ID, &next_id, err, NO_VALUES);
+    store_unlock(s);
+    TRY(rc);
     return count + 1 == next_id ? 0 : store_damaged(s, err, "some of its chunks are missing");
 }
 
@@ -111,6 +114,7 @@ int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list
     /* A live session's chunk may have grown since its directory was read. */
     enum { GROWTH_ROWS = 1 << 16 };
     struct list_format format = list_format(list);
+    format.column_count = list_required_columns(list);
     size_t row_count = chunk->row_count, max_bytes = (row_count + GROWTH_ROWS) * VARINT_MAX_BYTES;
     TRY(store_read_blob(s, STMT_SELECT_CHUNK_DATA, chunk->id, &r->codec.blob, err));
     TRY(store_decoded(s, codec_unpack(&r->codec, (1U << format.column_count) - 1, max_bytes, VARINT_MAX_BYTES, err),

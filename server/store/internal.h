@@ -16,6 +16,7 @@ struct store {
     struct heapwire_error write_failure;
     struct syncer *syncer; /* Of a store that was opened to record. Fixed. */
     bool is_recording;
+    uint32_t version; /* Of the file's format. */
     /* A forged file can lead SQLite through the same pages without end. So the steps of one statement, and the bytes
      * that it gives, are each limited to a multiple of the file's size. There is no limit on a file made here. */
     uint64_t max_work, step_count;

@@ -2,6 +2,8 @@
 #ifndef HEAPWIRE_SERVER_STORE_LISTS_H
 #define HEAPWIRE_SERVER_STORE_LISTS_H
 
+#include <stdint.h>
+
 enum list {
     LIST_CODES = 1,   /* As in Definitions, from 1. */
     LIST_NODES,       /* Likewise, but a tag node is two zeros, and nothing names it. */
@@ -21,8 +23,14 @@ enum { SITE_ALLOCATOR, SITE_STACK, SITE_TAG, SITE_COLUMNS };
 enum { SYMBOL_CODE, SYMBOL_NAME, SYMBOL_FILE, SYMBOL_FUNCTION_FILE, SYMBOL_LINE, SYMBOL_INLINED, SYMBOL_COLUMNS };
 enum { FAR_ID, FAR_POSITION, FAR_TIME, FAR_SITE /* the allocation's */, FAR_SIZE, FAR_KIND, FAR_COLUMNS };
 enum { TOTAL_ALLOCATIONS, TOTAL_ALLOCATED_BYTES, TOTAL_FREES, TOTAL_FREED_BYTES, TOTAL_COLUMNS };
-enum { SURVIVOR_ID, SURVIVOR_SITE, SURVIVOR_BYTES, SURVIVOR_COLUMNS };
+enum { SURVIVOR_ID, SURVIVOR_SITE, SURVIVOR_BYTES, SURVIVOR_ADDRESS, SURVIVOR_COLUMNS };
 enum { OLDER_TIME, OLDER_ALLOCATOR, OLDER_STACK, OLDER_SIZE, OLDER_COLUMNS };
+
+/* A row of LIST_SITES. */
+struct site {
+    uint32_t allocator, stack;
+    uint32_t tag; /* In the table `tags`, or 0. */
+};
 
 struct list_format {
     unsigned column_count;
@@ -39,10 +47,17 @@ __attribute__((always_inline)) static inline struct list_format list_format(enum
     case LIST_FAR_FREES:
         return (struct list_format){FAR_COLUMNS, 1 << FAR_ID | 1 << FAR_POSITION | 1 << FAR_TIME | 1 << FAR_SITE};
     case LIST_CHECKPOINTS: return (struct list_format){TOTAL_COLUMNS, 0};
-    case LIST_SURVIVORS: return (struct list_format){SURVIVOR_COLUMNS, 1 << SURVIVOR_ID | 1 << SURVIVOR_SITE};
+    case LIST_SURVIVORS:
+        return (struct list_format){SURVIVOR_COLUMNS, 1 << SURVIVOR_ID | 1 << SURVIVOR_SITE | 1 << SURVIVOR_ADDRESS};
     case LIST_OLDER_FREES: return (struct list_format){OLDER_COLUMNS, 1 << OLDER_TIME | 1 << OLDER_STACK};
     default: return (struct list_format){1, 0};
     }
+}
+
+/* The columns that every version of the format has. chunk_read() unpacks only these. */
+static inline unsigned list_required_columns(enum list list)
+{
+    return list == LIST_SURVIVORS ? SURVIVOR_ADDRESS : list_format(list).column_count;
 }
 
 /* What one session may hold. Ingest refuses more, and a file that claims more is damaged. */

@@ -7,6 +7,7 @@
 
 #include "proto/base/error.h"
 #include "proto/os/folder.h"
+#include "server/store/format.h"
 #include "server/store/internal.h"
 #include "server/store/syncer.h"
 
@@ -41,11 +42,7 @@ static int check_header(struct store *s, bool *uses_log, struct heapwire_error *
         return error_set(err, HEAPWIRE_EFAILED, "%s is cut short: it has only %lld bytes", s->path, file_bytes);
     if (!is_sqlite || big_endian(header + 68) != SCHEMA_APPLICATION_ID)
         return error_set(err, HEAPWIRE_EFAILED, "%s is not a heapwire session", s->path);
-    uint32_t version = big_endian(header + 60);
-    if (version > SCHEMA_VERSION)
-        return error_set(err, HEAPWIRE_EUNSUPPORTED,
-                         "%s is from a newer heapwire: its format version is %" PRIu32 ", and this one reads up to %d",
-                         s->path, version, SCHEMA_VERSION);
+    TRY(format_check_version(s, big_endian(header + 60), err));
 
     /* With a write-ahead log, the last pages may be in the log alone. With a journal, the header may be undone. */
     *uses_log = header[18] == 2;
@@ -81,6 +78,7 @@ static int limit_work(struct store *s, enum store_mode mode, struct heapwire_err
 
 static int create_tables(struct store *s, struct heapwire_error *err)
 {
+    s->version = SCHEMA_VERSION;
     TRY(store_run(s, STMT_PREPARE_NEW_FILE, err, NO_VALUES));
     TRY(store_run(s, STMT_JOURNAL_MEMORY, err, NO_VALUES));
     TRY(store_begin(s, err));
@@ -203,6 +201,7 @@ static int connect_file(struct store *s, enum store_mode mode, struct heapwire_e
     if (mode != STORE_CREATE) TRY(check_header(s, &uses_log, err));
     if (mode == STORE_READ && uses_log) TRY(reach_log(s, err));
     if (mode != STORE_CREATE) TRY(limit_work(s, mode, err));
+    if (mode != STORE_CREATE) TRY(format_check_requirements(s, err));
     if (mode == STORE_READ) return 0;
     if (mode == STORE_RECORD) return start_recording(s, err);
     TRY(store_run(s, mode == STORE_WRITE ? STMT_SYNC_EXTRA : STMT_SYNC_OFF, err, NO_VALUES));

@@ -6,6 +6,12 @@
 
 enum { SURVIVOR_GROUP_SHIFT = 14 };
 
+/* An allocation of which something is left. */
+struct live_block {
+    uint64_t id, address, left_bytes;
+    uint32_t site;
+};
+
 struct survivor {
     uint64_t bytes; /* What is left. */
     uint32_t site;
@@ -15,6 +21,10 @@ struct survivor {
 struct survivors {
     ARRAY(struct survivor) all; /* Group after group, in no order within one. */
     ARRAY(size_t) group_ends;
+
+    /* A set that is to be saved needs its addresses, and no query does. Say which before filling it. */
+    bool has_addresses;
+    ARRAY(uint64_t) addresses; /* As `all`. */
 };
 
 /* To fill a set from survivors in any order, with no memory beyond the result, go over them twice: call
@@ -27,14 +37,15 @@ static inline void survivors_count(struct survivors *s, uint64_t id)
     s->group_ends.items[id >> SURVIVOR_GROUP_SHIFT]++;
 }
 
-static inline void survivors_place(struct survivors *s, uint64_t id, uint32_t site, uint64_t bytes)
+static inline void survivors_place(struct survivors *s, struct live_block b)
 {
-    s->all.items[s->group_ends.items[id >> SURVIVOR_GROUP_SHIFT]++] =
-        (struct survivor){bytes, site, id & ((1U << SURVIVOR_GROUP_SHIFT) - 1)};
+    size_t index = s->group_ends.items[b.id >> SURVIVOR_GROUP_SHIFT]++;
+    s->all.items[index] = (struct survivor){b.left_bytes, b.site, b.id & ((1U << SURVIVOR_GROUP_SHIFT) - 1)};
+    if (s->has_addresses) s->addresses.items[index] = b.address;
 }
 
 /* The other way to fill a set: in the order of their ids. */
-int survivors_append(struct survivors *s, uint64_t id, uint32_t site, uint64_t bytes, struct heapwire_error *err);
+int survivors_append(struct survivors *s, struct live_block b, struct heapwire_error *err);
 
 static inline size_t survivors_group_start(const struct survivors *s, size_t group)
 {

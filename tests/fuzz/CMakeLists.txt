@@ -1,6 +1,6 @@
 # Every build compiles the targets, so that they keep up with the code. Only HEAPWIRE_FUZZ links them.
 add_library(fuzz_support STATIC fuzz.c queries.c)
-target_link_libraries(fuzz_support PUBLIC heapwire_core)
+target_link_libraries(fuzz_support PUBLIC server_sessions_route)
 
 if(HEAPWIRE_FUZZ)
   if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")
@@ -9,7 +9,7 @@ if(HEAPWIRE_FUZZ)
   target_compile_options(heapwire_host_options INTERFACE -fsanitize=fuzzer-no-link)
   target_link_options(heapwire_host_options INTERFACE -fsanitize=fuzzer-no-link)
   # Tracing comparisons helps with keywords. In the loops over records it would only take a third of the time.
-  target_compile_options(heapwire_store PUBLIC -fno-sanitize-coverage=trace-cmp)
+  target_compile_options(server_store PUBLIC -fno-sanitize-coverage=trace-cmp)
 endif()
 
 function(heapwire_fuzz_target name)
@@ -22,7 +22,7 @@ function(heapwire_fuzz_target name)
   target_link_libraries(${name} PRIVATE fuzz_support)
 endfunction()
 
-heapwire_fuzz_target(fuzz_ingest made_up_symbols.c mutate_messages.c ${PROJECT_SOURCE_DIR}/proto/wire/message_reader.c)
+heapwire_fuzz_target(fuzz_ingest made_up_symbols.c mutate_messages.c)
 heapwire_fuzz_target(fuzz_blocks)
 heapwire_fuzz_target(fuzz_units)
 heapwire_fuzz_target(fuzz_pe)

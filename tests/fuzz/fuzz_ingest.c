@@ -4,7 +4,8 @@
  * Two messages have a second meaning here. An empty one asks the live session. A Notice also brings nearly a block of
  * heap events, so that short inputs reach across blocks. */
 #include "proto/wire/message_reader.h"
-#include "server/ingest/capture.h"
+#include "server/finish/finish.h"
+#include "server/sessions/route/live_view.h"
 #include "server/store/block.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/queries.h"
@@ -15,30 +16,32 @@ enum { MAX_LIVE_VIEWS = 2, MAX_FILLERS = 2, FILLER_EVENTS = BLOCK_RECORDS - 16 }
 
 struct link {
     struct input input;
-    struct framer framer;
+    struct message_reader reader;
     uint64_t choice;
     unsigned view_count, filler_count;
 };
 
-/* NULL at the end of the input, and for a frame that is refused. */
-static struct frame *next_frame(struct link *link)
+/* NULL at the end of the input, and for a message that is refused. */
+static struct raw_message *next_raw(struct link *link)
 {
     struct heapwire_error err;
-    struct frame *frame = NULL;
-    while (!frame && input_bytes(link->input)) {
-        uv_buf_t room = framer_room(&link->framer);
-        struct input part = input_take(&link->input, room.len);
-        memcpy(room.base, part.next, input_bytes(part));
-        if (framer_advance(&link->framer, input_bytes(part), WIRE_MAX_MESSAGE_BYTES, &frame, &err) < 0) return NULL;
+    struct raw_message *raw = NULL;
+    while (!raw && input_bytes(link->input)) {
+        size_t room_bytes;
+        uint8_t *room = message_reader_room(&link->reader, &room_bytes);
+        struct input part = input_take(&link->input, room_bytes);
+        memcpy(room, part.next, input_bytes(part));
+        if (message_reader_advance(&link->reader, input_bytes(part), WIRE_MAX_MESSAGE_BYTES, &raw, &err) < 0)
+            return NULL;
     }
-    return frame;
+    return raw;
 }
 
 static void *next_message(struct link *link, const ProtobufCMessageDescriptor *type)
 {
-    struct frame *frame = next_frame(link);
-    void *message = frame ? protobuf_c_message_unpack(type, NULL, frame->size_bytes, frame->bytes) : NULL;
-    free(frame);
+    struct raw_message *raw = next_raw(link);
+    void *message = raw ? protobuf_c_message_unpack(type, NULL, raw->size_bytes, raw->bytes) : NULL;
+    free(raw);
     return message;
 }
 
@@ -77,7 +80,7 @@ static int apply(struct link *link, struct capture *c, const Heapwire__AgentMess
         return add_filler(c, err);
     if (!message->message_case && link->view_count++ < MAX_LIVE_VIEWS) {
         struct view *v;
-        REQUIRE(capture_view(c, &v, err) == 0, err->message);
+        REQUIRE(live_view_open(c, VIEW_CONTENTS, NULL, NULL, &v, err) == 0, err->message);
         check_view(link, v);
     }
     return capture_tick(c, err);
@@ -95,14 +98,15 @@ static void record(struct link *link, const Heapwire__Process *process, const He
     }
     REQUIRE(rc == 0 || rc == HEAPWIRE_EPROTO || rc == HEAPWIRE_ELIMIT, err.message);
     if (!c) return;
-    const char *cause = rc == HEAPWIRE_ELIMIT ? "limit" : rc < 0 ? "protocol_error" : "disconnected";
-    REQUIRE(capture_finish(c, cause, rc < 0 ? err.message : NULL, &ending_err) == 0, ending_err.message);
+    enum end_cause cause = rc < 0 ? end_cause_of_error(rc) : END_DISCONNECTED;
+    REQUIRE(finish_capture(c, cause, rc < 0 ? err.message : NULL, options.symbol_dirs, &ending_err) == 0,
+            ending_err.message);
     capture_close(c);
 
     struct view *v;
     REQUIRE(view_open(options.path, &v, &err) == 0, err.message);
-    REQUIRE(rc == 0 || !view_summary(v)->complete, "a refused capture counts as complete");
-    REQUIRE(strcmp(view_summary(v)->end_cause, "storage_error") != 0, view_summary(v)->warnings[0]);
+    REQUIRE(rc == 0 || !v->session.complete, "a refused capture counts as complete");
+    REQUIRE(end_cause_of(&v->session) != END_STORAGE_ERROR, v->session.warnings[0]);
     check_view(link, v);
 }
 
@@ -115,6 +119,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
         record(&link, hello->process, first->begin);
     if (first) heapwire__agent_message__free_unpacked(first, NULL);
     if (hello) heapwire__hello__free_unpacked(hello, NULL);
-    free(link.framer.frame);
+    free(link.reader.message);
     return 0;
 }

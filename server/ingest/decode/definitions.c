@@ -1,23 +1,11 @@
 #include "server/ingest/decode/definitions.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "proto/base/numbers.h"
-#include "proto/base/text.h"
 #include "proto/wire/wire.h"
+#include "server/ingest/write/title_text.h"
 
-char *catalog_name(ProtobufCBinaryData name)
-{
-    return text_to_utf8(name.data, min_u64(name.len, WIRE_MAX_NAME_BYTES));
-}
-
-char *catalog_string(const char *text)
-{
-    return text_to_utf8((const uint8_t *)text, strnlen(text, WIRE_MAX_NAME_BYTES));
-}
-
-static int add_module(struct catalog *c, const Heapwire__ModuleLoad *module, struct store *store,
+static int add_module(struct definitions *c, const Heapwire__ModuleLoad *module, struct store *store,
                       struct resolver *resolver, struct heapwire_error *err)
 {
     ProtobufCBinaryData path = module->path, id = module->build_id;
@@ -27,7 +15,7 @@ static int add_module(struct catalog *c, const Heapwire__ModuleLoad *module, str
                          id.len, WIRE_MAX_NAME_BYTES, WIRE_MAX_BUILD_ID_BYTES);
     if (c->module_count == MAX_MODULES)
         return error_set(err, HEAPWIRE_ELIMIT, "the title has loaded more than %d modules", MAX_MODULES);
-    char *text = catalog_name(path);
+    char *text = title_text(path);
     if (!text) return error_no_memory(err);
     c->module_count++;
     int rc = store_run(store, STMT_INSERT_MODULE, err,
@@ -37,7 +25,7 @@ static int add_module(struct catalog *c, const Heapwire__ModuleLoad *module, str
     return rc < 0 ? rc : resolver_add_load(resolver, module, err);
 }
 
-static int add_codes(struct catalog *c, const Heapwire__Definitions *d, struct resolver *resolver,
+static int add_codes(struct definitions *c, const Heapwire__Definitions *d, struct resolver *resolver,
                      struct heapwire_error *err)
 {
     size_t count = d->n_code_modules;
@@ -56,7 +44,8 @@ static int add_codes(struct catalog *c, const Heapwire__Definitions *d, struct r
     return count ? resolver_add_codes(resolver, d->code_modules, d->code_addresses, count, err) : 0;
 }
 
-static int add_tag_node(struct catalog *c, uint32_t back, uint32_t tag, struct recorder *r, struct heapwire_error *err)
+static int add_tag_node(struct definitions *c, uint32_t back, uint32_t tag, struct recorder *r,
+                        struct heapwire_error *err)
 {
     uint32_t node = (uint32_t)c->depths.count + 1;
     if (tag == 0 || tag > c->tags.sent.count)
@@ -67,7 +56,8 @@ static int add_tag_node(struct catalog *c, uint32_t back, uint32_t tag, struct r
     return chunk_writer_add(&c->new_nodes, LIST_NODES, (uint64_t[NODE_COLUMNS]){0}, err);
 }
 
-static int add_nodes(struct catalog *c, const Heapwire__Definitions *d, struct recorder *r, struct heapwire_error *err)
+static int add_nodes(struct definitions *c, const Heapwire__Definitions *d, struct recorder *r,
+                     struct heapwire_error *err)
 {
     size_t count = d->n_node_parents, total = c->depths.count + count;
     if (count != d->n_node_codes) return error_set(err, HEAPWIRE_EPROTO, "the columns of stack nodes differ in length");
@@ -95,7 +85,7 @@ static int add_nodes(struct catalog *c, const Heapwire__Definitions *d, struct r
 
 static int put_thread(const Heapwire__ThreadInfo *thread, struct store *store, struct heapwire_error *err)
 {
-    char *name = catalog_name(thread->name);
+    char *name = title_text(thread->name);
     if (!name) return error_no_memory(err);
     int rc = store_run(store, STMT_PUT_THREAD, err,
                        VALUES(value_number(thread->id), value_number(thread->os_id), value_text(name)));
@@ -111,13 +101,13 @@ static int name_allocator(const Heapwire__AllocatorName *given, struct recorder 
     TRY(recorder_allocator(r, ALLOCATOR_CUSTOM, given->id, &allocator, err));
     struct allocator_state *a = &r->allocators.items[allocator];
     free(a->row.name);
-    a->row.name = catalog_name(given->name);
+    a->row.name = title_text(given->name);
     a->unsaved = true;
     return a->row.name ? 0 : error_no_memory(err);
 }
 
-int catalog_add(struct catalog *c, const Heapwire__Definitions *d, struct recorder *r, struct resolver *resolver,
-                struct heapwire_error *err)
+int definitions_add(struct definitions *c, const Heapwire__Definitions *d, struct recorder *r,
+                    struct resolver *resolver, struct heapwire_error *err)
 {
     for (size_t i = 0; i < d->n_modules; i++) TRY(add_module(c, d->modules[i], r->store, resolver, err));
     TRY(add_codes(c, d, resolver, err));
@@ -128,17 +118,17 @@ int catalog_add(struct catalog *c, const Heapwire__Definitions *d, struct record
     return 0;
 }
 
-int catalog_flush(struct catalog *c, struct recorder *r, struct heapwire_error *err)
+int definitions_flush(struct definitions *c, struct recorder *r, struct heapwire_error *err)
 {
     TRY(chunk_writer_finish(&c->new_codes, LIST_CODES, r->store, &r->codec, err));
     return chunk_writer_finish(&c->new_nodes, LIST_NODES, r->store, &r->codec, err);
 }
 
-void catalog_free(struct catalog *c)
+void definitions_free(struct definitions *c)
 {
     free(c->depths.items);
     tag_table_free(&c->tags);
     chunk_writer_free(&c->new_codes);
     chunk_writer_free(&c->new_nodes);
-    *c = (struct catalog){0};
+    *c = (struct definitions){0};
 }

@@ -1,4 +1,4 @@
-/* definitions.h: checks and stores what a Definitions message defines. A zeroed catalog is empty. */
+/* definitions.h: checks and stores what a Definitions message defines. A zeroed one is empty. */
 #ifndef HEAPWIRE_SERVER_INGEST_DECODE_DEFINITIONS_H
 #define HEAPWIRE_SERVER_INGEST_DECODE_DEFINITIONS_H
 
@@ -7,20 +7,16 @@
 #include "server/ingest/names/resolver.h"
 #include "server/ingest/write/recorder.h"
 
-struct catalog {
+struct definitions {
     uint64_t module_count, code_count;
     ARRAY(uint16_t) depths; /* By node, from 0 for the first. A tag node has depth 0. */
     struct tag_table tags;
     struct chunk_writer new_codes, new_nodes;
 };
 
-int catalog_add(struct catalog *c, const Heapwire__Definitions *d, struct recorder *r, struct resolver *resolver,
-                struct heapwire_error *err);
-int catalog_flush(struct catalog *c, struct recorder *r, struct heapwire_error *err);
-void catalog_free(struct catalog *c);
-
-/* A name from a title as valid UTF-8, cut at the limit. The caller frees it. NULL if memory ran out. */
-char *catalog_name(ProtobufCBinaryData name);
-char *catalog_string(const char *text);
+int definitions_add(struct definitions *c, const Heapwire__Definitions *d, struct recorder *r,
+                    struct resolver *resolver, struct heapwire_error *err);
+int definitions_flush(struct definitions *c, struct recorder *r, struct heapwire_error *err);
+void definitions_free(struct definitions *c);
 
 #endif

@@ -24,8 +24,8 @@ static int save(struct failure *f, struct store *store, struct heapwire_error *e
 {
     f->unsaved = false;
     return store_run(store, STMT_INSERT_FAILED_ALLOCATION, err,
-                     VALUES(value_number(f->number), value_number(f->cut.time_ns), value_number(f->cut.position),
-                            value_number(f->cut.next_id), value_number(f->site.allocator), value_number(f->size_bytes),
+                     VALUES(value_number(f->number), value_number(f->at.time_ns), value_number(f->at.position),
+                            value_number(f->at.next_id), value_number(f->site.allocator), value_number(f->size_bytes),
                             value_number(f->thread), value_number(f->site.stack), value_number(f->site.tag),
                             value_number(f->repeat)));
 }

@@ -7,7 +7,7 @@
 #include "server/ingest/write/recorder.h"
 
 struct failure {
-    struct cut cut;
+    struct moment at;
     struct site site;
     uint32_t thread;
     uint64_t number, repeat, size_bytes;

@@ -50,9 +50,13 @@ int heap_table_init(struct heap_table *t, struct heapwire_error *err)
     return 0;
 }
 
+void heap_shard_free(struct heap_shard *shard)
+{
+    pages_free(shard->slots, shard->capacity * sizeof *shard->slots);
+    *shard = (struct heap_shard){0};
+}
+
 void heap_table_free(struct heap_table *t)
 {
-    for (int i = 0; i < HEAP_SHARDS; i++)
-        pages_free(t->shards[i].slots, t->shards[i].capacity * sizeof(struct heap_block));
-    *t = (struct heap_table){0};
+    for (int i = 0; i < HEAP_SHARDS; i++) heap_shard_free(&t->shards[i]);
 }

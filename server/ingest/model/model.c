@@ -3,13 +3,13 @@
 #include <inttypes.h>
 
 #include "proto/base/numbers.h"
-#include "proto/base/text.h"
-#include "proto/wire/wire.h"
+#include "server/ingest/write/title_text.h"
 
-int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err)
+int model_init(struct model *m, struct store *store, uint64_t page_bytes, uint32_t block_records,
+               struct heapwire_error *err)
 {
     *m = (struct model){.page_bytes = page_bytes};
-    TRY(recorder_init(&m->recorder, store, err));
+    TRY(recorder_init(&m->recorder, store, block_records, err));
     TRY(heap_table_init(&m->heap, err));
     return array_extend(&m->spans, ALLOCATOR_FIXED_COUNT, err);
 }
@@ -101,14 +101,14 @@ static void heap_destroy(struct model *m, const struct event *e)
 
 static int save_moment(struct model *m, enum statement statement, struct value label, struct heapwire_error *err)
 {
-    struct cut now = recorder_now(&m->recorder, m->now_ns);
+    struct moment now = recorder_now(&m->recorder, m->now_ns);
     return store_run(m->recorder.store, statement, err,
                      VALUES(label, value_number(now.time_ns), value_number(now.position), value_number(now.next_id)));
 }
 
 static int save_mark(struct model *m, const ProtobufCBinaryData *text, struct heapwire_error *err)
 {
-    char *name = text_to_utf8(text->data, min_u64(text->len, WIRE_MAX_NAME_BYTES));
+    char *name = title_text(*text);
     int rc = name ? save_moment(m, STMT_INSERT_MARK, value_text(name), err) : error_no_memory(err);
     free(name);
     return rc;
@@ -231,32 +231,48 @@ uint64_t model_memory_bytes(const struct model *m)
     return size_bytes;
 }
 
-static inline void visit_live(const struct model *m, live_block_fn *visit, void *context)
+static inline void visit_heap_shard(const struct heap_shard *shard, live_block_fn *visit, void *context)
 {
-    for (int i = 0; i < HEAP_SHARDS; i++) {
-        const struct heap_shard *shard = &m->heap.shards[i];
-        for (const struct heap_block *b = shard->slots; b < shard->slots + shard->capacity; b++)
-            if (b->id_and_size) visit(context, heap_block_id(b), b->site, heap_block_size(b));
-    }
-    for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], visit, context);
+    for (const struct heap_block *b = shard->slots; b < shard->slots + shard->capacity; b++)
+        if (b->id_and_size)
+            visit(context, (struct live_block){heap_block_id(b), b->address, heap_block_size(b), b->site});
 }
 
-static void count_survivor(void *set, uint64_t id, uint32_t site, uint64_t left_bytes)
+static void count_survivor(void *set, struct live_block block)
 {
-    (void)site, (void)left_bytes;
-    survivors_count(set, id);
+    survivors_count(set, block.id);
 }
 
-static void place_survivor(void *set, uint64_t id, uint32_t site, uint64_t left_bytes)
+static void place_survivor(void *set, struct live_block block)
 {
-    survivors_place(set, id, site, left_bytes);
+    survivors_place(set, block);
 }
 
-int model_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
+static int begin_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
 {
     TRY(survivors_begin(out, m->recorder.block.next_id, err));
-    visit_live(m, count_survivor, out);
+    for (int i = 0; i < HEAP_SHARDS; i++) visit_heap_shard(&m->heap.shards[i], count_survivor, out);
+    for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], count_survivor, out);
     TRY(survivors_make_room(out, err));
-    visit_live(m, place_survivor, out);
+    for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], place_survivor, out);
+    return 0;
+}
+
+int model_copy_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
+{
+    TRY(begin_survivors(m, out, err));
+    for (int i = 0; i < HEAP_SHARDS; i++) visit_heap_shard(&m->heap.shards[i], place_survivor, out);
+    return 0;
+}
+
+/* Each shard goes as soon as it is copied, so that the table and the set are never both whole in memory. */
+int model_take_survivors(struct model *m, struct survivors *out, struct heapwire_error *err)
+{
+    out->has_addresses = true;
+    TRY(begin_survivors(m, out, err));
+    for (int i = 0; i < HEAP_SHARDS; i++) {
+        visit_heap_shard(&m->heap.shards[i], place_survivor, out);
+        heap_shard_free(&m->heap.shards[i]);
+    }
     return 0;
 }

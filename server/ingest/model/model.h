@@ -14,7 +14,7 @@
 
 /* The session's counts, as the table `session` has them. */
 struct counts {
-    uint64_t events, lost_events, unmatched_frees, superseded, custom_superseded, late_frees, frames, wait_ns;
+    uint64_t events, unmatched_frees, superseded, custom_superseded, late_frees, frames, wait_ns;
     uint64_t ambiguous_frees; /* Of a custom allocator, that could mean more than one block. */
     uint64_t unknown_events;  /* Of kinds that this collector does not know. */
 };
@@ -45,7 +45,8 @@ struct model {
     struct page_state pages;
 };
 
-int model_init(struct model *m, struct store *store, uint64_t page_bytes, struct heapwire_error *err);
+int model_init(struct model *m, struct store *store, uint64_t page_bytes, uint32_t block_records,
+               struct heapwire_error *err);
 void model_free(struct model *m); /* Call it even after a failure of model_init(). */
 
 /* Applies one thread's events, from *next until `end` or one at or after before_ns. It advances *next. */
@@ -60,7 +61,10 @@ enum fit model_fit(struct model *m, const struct event *e);
 /* What the tables of live blocks and of stacks take. */
 uint64_t model_memory_bytes(const struct model *m);
 
-int model_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err);
+/* Both fill an empty set with what is live. The second makes one to be saved, and leaves the model fit only to be
+ * freed. */
+int model_copy_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err);
+int model_take_survivors(struct model *m, struct survivors *out, struct heapwire_error *err);
 
 /* The parts of model_apply(), in custom.c and pages.c. */
 int custom_apply(struct model *m, const struct event *e, struct heapwire_error *err);

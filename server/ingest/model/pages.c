@@ -194,7 +194,7 @@ static int linux_half_decommit(struct call *c, struct range_map *this_half, stru
     m->taken.count = 0;
     for (const struct range *other; (other = range_map_find(other_half, c->start, c->end));) {
         uint64_t start = max_u64(c->start, other->start), end = min_u64(c->end, other->end);
-        TRY(range_map_cut_found(other_half, start, end, c->err));
+        TRY(range_map_clear_found(other_half, start, end, c->err));
         TRY(spans_take_more(&m->spans.items[ALLOCATOR_VIRTUAL], start, end, &m->taken, c->err));
     }
     taken_record(&m->taken, &m->recorder, c->origin, ALLOCATOR_VIRTUAL, 0, vm_call_pack(c->vm));
@@ -361,13 +361,13 @@ int pages_apply(struct model *m, const struct event *e, struct heapwire_error *e
     c.end = e->size ? add_capped(e->address, e->size) : c.start;
     round_up_to(&c, m->page_bytes);
 
-    struct cut before = recorder_now(&m->recorder, 0);
+    struct moment before = recorder_now(&m->recorder, 0);
     TRY(apply(&c, e));
     if (recorder_now(&m->recorder, 0).position == before.position) return 0;
 
     /* No point in time may fall between the allocations of one call. */
     for (uint32_t allocator = ALLOCATOR_VIRTUAL; allocator <= ALLOCATOR_MAPPED; allocator++) {
-        struct cut *peak = &m->recorder.allocators.items[allocator].row.peak;
+        struct moment *peak = &m->recorder.allocators.items[allocator].row.peak;
         if (peak->next_id > before.next_id) *peak = recorder_now(&m->recorder, peak->time_ns);
     }
     return save_call(&c);

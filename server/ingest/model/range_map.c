@@ -1,6 +1,7 @@
 #include "server/ingest/model/range_map.h"
 
 #include "proto/base/error.h"
+#include "proto/base/search.h"
 
 enum { LEAF_RANGES = 128 };
 
@@ -10,14 +11,11 @@ static void seek(struct range_map *m, uint64_t address)
     const struct range_leaf *leaves = m->leaves.items;
     size_t at = m->found_leaf;
     /* An allocator's next call is often near its last. */
-    if (at >= m->leaves.count || leaves[at].high <= address || (at && leaves[at - 1].high > address)) {
-        at = 0;
-        for (size_t n = m->leaves.count; n > 1; n -= n / 2) at += leaves[at + n / 2 - 1].high <= address ? n / 2 : 0;
-    }
-    const struct range *ranges = leaves[at].ranges;
-    size_t index = 0;
-    for (size_t n = leaves[at].count + 1; n > 1; n -= n / 2)
-        index += ranges[index + n / 2 - 1].end <= address ? n / 2 : 0;
+    if (at >= m->leaves.count || leaves[at].high <= address || (at && leaves[at - 1].high > address))
+        SEARCH(at, m->leaves.count - 1, leaves[at].high <= address);
+
+    size_t index;
+    SEARCH(index, leaves[at].count, leaves[at].ranges[index].end <= address);
     m->found_leaf = at;
     m->found_index = index;
 }
@@ -52,7 +50,7 @@ static void remove_found(struct range_map *m)
     m->leaves.items[m->leaves.count - 1].high = UINT64_MAX;
 }
 
-int range_map_cut_found(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err)
+int range_map_clear_found(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err)
 {
     struct range *found = &m->leaves.items[m->found_leaf].ranges[m->found_index], before = *found;
     if (found->end > end)
@@ -103,7 +101,7 @@ int range_map_insert(struct range_map *m, struct range range, struct heapwire_er
 
 int range_map_clear(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err)
 {
-    while (range_map_find(m, start, end)) TRY(range_map_cut_found(m, start, end, err));
+    while (range_map_find(m, start, end)) TRY(range_map_clear_found(m, start, end, err));
     return 0;
 }
 

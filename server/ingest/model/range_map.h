@@ -26,7 +26,7 @@ struct range_map {
 const struct range *range_map_find(struct range_map *m, uint64_t start, uint64_t end);
 
 /* Takes [start, end) out of the range that range_map_find() has just returned. What lies either side stays. */
-int range_map_cut_found(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err);
+int range_map_clear_found(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err);
 
 /* Changes the `split` of that range. */
 void range_map_set_found_split(struct range_map *m, uint32_t split);

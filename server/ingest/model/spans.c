@@ -66,7 +66,7 @@ static int take_found(struct spans *s, const struct range *found, uint64_t start
         TRY(add_split(s, &span, &number, err));
         range_map_set_found_split(&s->ranges, number);
     }
-    TRY(range_map_cut_found(&s->ranges, start, end, err));
+    TRY(range_map_clear_found(&s->ranges, start, end, err));
     if (!number) return array_push(out, err, (struct taken){span, start, end - start, false});
 
     struct split *split = split_at(s, number);
@@ -151,11 +151,13 @@ void spans_visit(const struct spans *s, live_block_fn *visit, void *context)
     for (size_t i = 0; i < s->ranges.leaves.count; i++) {
         const struct range_leaf *leaf = &s->ranges.leaves.items[i];
         for (const struct range *range = leaf->ranges; range < leaf->ranges + leaf->count; range++)
-            if (!range->split) visit(context, range->id, range->site, range->end - range->start);
+            if (!range->split)
+                visit(context, (struct live_block){range->id, range->start, range->end - range->start, range->site});
     }
     for (size_t i = 0; i < s->splits.count; i++) {
         const struct split *split = &s->splits.items[i];
-        if (split->span.ref.id) visit(context, split->span.ref.id, split->span.ref.site, split->left_bytes);
+        struct allocation_ref ref = split->span.ref;
+        if (ref.id) visit(context, (struct live_block){ref.id, split->span.address, split->left_bytes, ref.site});
     }
 }
 

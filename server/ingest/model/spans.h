@@ -5,6 +5,7 @@
 
 #include "server/ingest/model/range_map.h"
 #include "server/ingest/write/recorder.h"
+#include "server/store/survivors.h"
 
 /* An allocation as it was made. Its bytes lie in [address, end), and need not fill that. */
 struct span {
@@ -53,7 +54,7 @@ int spans_take_more(struct spans *s, uint64_t start, uint64_t end, struct taken_
 /* The newest allocation made at the address of which something is left. */
 bool spans_newest_at(struct spans *s, uint64_t address, struct span *out);
 
-typedef void live_block_fn(void *context, uint64_t id, uint32_t site, uint64_t left_bytes);
+typedef void live_block_fn(void *context, struct live_block block);
 void spans_visit(const struct spans *s, live_block_fn *visit, void *context);
 
 void spans_free(struct spans *s);

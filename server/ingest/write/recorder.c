@@ -6,7 +6,7 @@
 enum {
     FAR_CHUNK_ROWS = 8192,
     /* A checkpoint has a row per site, so a title with many sites gets fewer of them. */
-    CHECKPOINT_MIN_RECORDS = 32 * BLOCK_RECORDS,
+    CHECKPOINT_MIN_BLOCKS = 32,
     CHECKPOINT_RECORDS_PER_SITE = 16,
 };
 
@@ -28,9 +28,9 @@ static int add_site(struct recorder *r, struct site site, struct heapwire_error 
     return array_push(&r->sites, err, site);
 }
 
-int recorder_init(struct recorder *r, struct store *store, struct heapwire_error *err)
+int recorder_init(struct recorder *r, struct store *store, uint32_t block_records, struct heapwire_error *err)
 {
-    *r = (struct recorder){.store = store};
+    *r = (struct recorder){.store = store, .block_records = block_records};
     TRY(block_writer_init(&r->block, err));
     for (int kind = 0; kind < ALLOCATOR_FIXED_COUNT; kind++) TRY(add_allocator(r, kind, 0, err));
     /* Site 0 is the heap's without a stack. It also stands in after a failure. */
@@ -111,7 +111,7 @@ void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns
                              uint64_t size_bytes)
 {
     if (r->failure.code) return;
-    unsigned level = (bits_highest((r->block.next_id - id) | (BLOCK_RECORDS - 1)) - (BLOCK_SHIFT - 2)) / 2;
+    unsigned level = bits_highest((r->block.next_id - id) / (BLOCK_RECORDS / 4) | 1) / 2;
     struct chunk_writer *w = &r->far_frees[level];
     struct chunk *chunk = &w->chunk;
     chunk->low_id = chunk->row_count ? min_u64(chunk->low_id, id) : id;
@@ -137,7 +137,7 @@ static int save_block(struct recorder *r, struct heapwire_error *err)
         a->unsaved = true;
     }
 
-    struct value number = value_number(r->block_start >> BLOCK_SHIFT);
+    struct value number = value_number(r->block_number);
     TRY(block_writer_pack(block, &r->codec, err));
     TRY(store_run(r->store, STMT_PUT_BLOCK_DATA, err,
                   VALUES(number, value_blob(r->codec.blob.items, r->codec.blob.count))));
@@ -168,10 +168,11 @@ void recorder_seal_block(struct recorder *r)
     for (size_t i = 0; i < r->block_allocators.count; i++)
         r->allocators.items[r->block_allocators.items[i]].in_block = false;
     r->block_allocators.count = 0;
-    r->block_start += BLOCK_RECORDS;
+    r->block_number++;
+    r->block_start += r->block.record_count;
     block_writer_start_next(&r->block);
 
-    uint64_t interval = max_u64(CHECKPOINT_MIN_RECORDS, r->sites.count * CHECKPOINT_RECORDS_PER_SITE);
+    uint64_t interval = max_u64(CHECKPOINT_MIN_BLOCKS * r->block_records, r->sites.count * CHECKPOINT_RECORDS_PER_SITE);
     if (!r->failure.code && r->block_start - r->checkpoint_position >= interval) recorder_checkpoint(r, &r->failure);
 }
 

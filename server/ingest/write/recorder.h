@@ -33,7 +33,8 @@ enum { FAR_LEVELS = 26 };
 
 struct recorder {
     struct block_writer block;
-    uint64_t block_start;                 /* The position of the block's first record. */
+    uint32_t block_records;               /* Of a full block. */
+    uint64_t block_number, block_start;   /* The second is the position of its first record. */
     ARRAY(struct stack_site) stack_sites; /* By stack node. Its count is one more than the nodes defined. */
     ARRAY(struct site_totals) site_totals;
     ARRAY(struct site) sites;
@@ -53,7 +54,7 @@ struct recorder {
 };
 
 /* Borrows the store. Call recorder_free() even after a failure. */
-int recorder_init(struct recorder *r, struct store *store, struct heapwire_error *err);
+int recorder_init(struct recorder *r, struct store *store, uint32_t block_records, struct heapwire_error *err);
 void recorder_free(struct recorder *r);
 
 /* Finds or adds a custom allocator or a Windows heap. */
@@ -71,9 +72,9 @@ int recorder_flush(struct recorder *r, struct heapwire_error *err);
 
 int recorder_checkpoint(struct recorder *r, struct heapwire_error *err);
 
-static inline struct cut recorder_now(const struct recorder *r, uint64_t time_ns)
+static inline struct moment recorder_now(const struct recorder *r, uint64_t time_ns)
 {
-    return (struct cut){r->block_start + r->block.record_count, r->block.next_id, time_ns};
+    return (struct moment){r->block_start + r->block.record_count, r->block.next_id, time_ns};
 }
 
 /* The rare paths of the calls below. */
@@ -89,15 +90,17 @@ static inline uint32_t recorder_site(struct recorder *r, uint32_t allocator, uin
     return last.allocator_plus_1 == allocator + 1 ? last.site : recorder_find_site(r, allocator, stack);
 }
 
-static inline void recorder_count_allocation(struct recorder *r, uint32_t allocator, uint64_t size_bytes,
-                                             uint64_t time_ns)
+__attribute__((always_inline)) static inline void recorder_count_under(struct recorder *r, uint32_t allocator,
+                                                                       struct tally t, uint64_t time_ns)
 {
     struct allocator_state *a = &r->allocators.items[allocator];
     if (!a->in_block) recorder_enter_block(r, allocator);
-    a->block_allocations++;
-    totals_add(&a->row.totals, &(struct totals){1, size_bytes, 1, size_bytes});
+    a->block_allocations += t.allocation_count;
+    a->block_frees += t.free_count;
+    totals_add(&a->row.totals, (struct totals){t.allocation_count, t.allocated_bytes, t.live_count, t.live_bytes});
+
     uint64_t live_bytes = a->row.totals.unfreed_bytes;
-    if (live_bytes <= a->block_peak_bytes) return;
+    if (!t.allocation_count || live_bytes <= a->block_peak_bytes) return;
     a->block_peak_bytes = live_bytes;
     a->block_peak_ns = time_ns;
     if (live_bytes <= a->row.peak_bytes) return;
@@ -105,14 +108,20 @@ static inline void recorder_count_allocation(struct recorder *r, uint32_t alloca
     a->row.peak = recorder_now(r, time_ns);
 }
 
-static inline void recorder_count_free(struct recorder *r, uint32_t allocator, unsigned kind, uint64_t size_bytes)
+/* Counts the record that was just put into the block, and writes the block if that has filled it. */
+__attribute__((always_inline)) static inline void recorder_count(struct recorder *r, uint32_t allocator, uint32_t site,
+                                                                 struct tally t, uint64_t time_ns)
 {
-    struct allocator_state *a = &r->allocators.items[allocator];
-    if (!a->in_block) recorder_enter_block(r, allocator);
-    a->block_frees += !(kind & RECORD_SUPERSEDED);
-    if (kind & RECORD_LATE) return;
-    a->row.totals.unfreed_bytes -= size_bytes;
-    a->row.totals.unfreed_count -= !(kind & RECORD_LEAVES);
+    uint64_t *totals = r->site_totals.items[site].values;
+    totals[TOTAL_ALLOCATIONS] += t.allocation_count;
+    totals[TOTAL_ALLOCATED_BYTES] += t.allocated_bytes;
+    totals[TOTAL_FREES] += t.free_count;
+    totals[TOTAL_FREED_BYTES] += t.freed_bytes;
+
+    recorder_count_under(r, allocator, t, time_ns);
+    if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
+        recorder_count_under(r, ALLOCATOR_HEAP, t, time_ns);
+    if (r->block.record_count == r->block_records) recorder_seal_block(r);
 }
 
 /* What a free must be told of its allocation. */
@@ -126,14 +135,8 @@ recorder_allocate(struct recorder *r, const struct origin *o, uint32_t allocator
                   uint64_t detail)
 {
     uint32_t site = recorder_site(r, allocator, o->stack);
-    uint64_t *totals = r->site_totals.items[site].values;
-    totals[TOTAL_ALLOCATIONS]++;
-    totals[TOTAL_ALLOCATED_BYTES] += size_bytes;
     uint64_t id = block_put_allocation(&r->block, o, site, address, size_bytes, detail);
-    recorder_count_allocation(r, allocator, size_bytes, o->time_ns);
-    if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
-        recorder_count_allocation(r, ALLOCATOR_HEAP, size_bytes, o->time_ns);
-    if (r->block.record_count == BLOCK_RECORDS) recorder_seal_block(r);
+    recorder_count(r, allocator, site, tally_record(0, size_bytes), o->time_ns);
     return (struct allocation_ref){id, site};
 }
 
@@ -144,17 +147,9 @@ __attribute__((always_inline)) static inline void recorder_release(struct record
                                                                    uint64_t detail)
 {
     uint32_t site = recorder_site(r, allocator, o->stack);
-    if (!(kind & RECORD_SUPERSEDED)) {
-        uint64_t *totals = r->site_totals.items[site].values;
-        totals[TOTAL_FREES]++;
-        totals[TOTAL_FREED_BYTES] += size_bytes;
-    }
     if (of.id < r->block.first_id) recorder_index_far_free(r, kind, o->time_ns, of.id, of.site, size_bytes);
     block_put_free(&r->block, kind, o, site, of.id, address, size_bytes, detail);
-    recorder_count_free(r, allocator, kind, size_bytes);
-    if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
-        recorder_count_free(r, ALLOCATOR_HEAP, kind, size_bytes);
-    if (r->block.record_count == BLOCK_RECORDS) recorder_seal_block(r);
+    recorder_count(r, allocator, site, tally_record(kind | RECORD_FREE, size_bytes), o->time_ns);
 }
 
 #endif

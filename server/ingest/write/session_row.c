@@ -3,27 +3,28 @@
 #include <uv.h>
 
 #include "proto/base/path.h"
+#include "proto/base/text.h"
+#include "proto/os/files.h"
 #include "proto/wire/naming.h"
-#include "server/ingest/decode/definitions.h"
+#include "server/ingest/write/title_text.h"
 
-int opening_add_note(struct store *s, const char *kind, ProtobufCBinaryData text, struct heapwire_error *err)
+int session_row_add_note(struct store *s, const char *kind, ProtobufCBinaryData text, struct heapwire_error *err)
 {
-    char *valid = catalog_name(text);
+    char *valid = title_text(text);
     int rc =
         valid ? store_run(s, STMT_INSERT_NOTE, err, VALUES(value_text(kind), value_text(valid))) : error_no_memory(err);
     free(valid);
     return rc;
 }
 
-static int insert_session(struct store *s, const struct capture_options *options, struct heapwire_error *err)
+static int insert_session(struct store *s, uint64_t session_id, const Heapwire__Process *process,
+                          const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
 {
-    const Heapwire__Process *process = options->process;
-    const Heapwire__CaptureBegin *begin = options->begin;
     enum { NAME, PATH, HOST, OS, ARCHITECTURE, RUN_ID, TEXTS };
     ProtobufCBinaryData name = begin->name.len ? begin->name : process->started_as;
     char *texts[TEXTS] = {
-        catalog_name(name),          catalog_name(process->path),           catalog_name(process->host),
-        catalog_string(process->os), catalog_string(process->architecture), catalog_string(process->run_id)};
+        title_text(name),          title_text(process->path),           title_text(process->host),
+        title_string(process->os), title_string(process->architecture), title_string(process->run_id)};
     int rc = 0;
     for (int i = 0; i < TEXTS; i++)
         if (!texts[i]) rc = error_no_memory(err);
@@ -32,7 +33,7 @@ static int insert_session(struct store *s, const struct capture_options *options
         uv_timeval64_t now = {0};
         uv_gettimeofday(&now);
         rc = store_run(s, STMT_INSERT_SESSION, err,
-                       VALUES(value_number(options->session_id), value_text(*texts[NAME] ? texts[NAME] : program),
+                       VALUES(value_number(session_id), value_text(*texts[NAME] ? texts[NAME] : program),
                               value_text(program), value_text(texts[PATH]), value_text(texts[HOST]),
                               value_text(texts[OS]), value_text(texts[ARCHITECTURE]), value_number(process->process_id),
                               value_text(texts[RUN_ID]),
@@ -44,21 +45,93 @@ static int insert_session(struct store *s, const struct capture_options *options
     return rc;
 }
 
-int opening_create(const struct capture_options *options, struct store **out, struct heapwire_error *err)
+static int fill_draft(struct store *s, uint64_t session_id, const Heapwire__Process *process,
+                      const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
 {
-    if (options->begin->n_labels > NAMING_MAX_LABELS)
-        return error_set(err, HEAPWIRE_ELIMIT, "a session has %zu labels, and the limit is %d",
-                         options->begin->n_labels, NAMING_MAX_LABELS);
-    TRY(store_open(options->path, STORE_CREATE, out, err));
-    struct store *s = *out;
-    TRY(insert_session(s, options, err));
-    TRY(store_run(s, STMT_INSERT_EVIDENCE, err, VALUES(value_number(options->process->has_other_malloc != 0))));
-    if (options->process->started_as.len) TRY(opening_add_note(s, "started_as", options->process->started_as, err));
-    for (size_t i = 0; i < options->process->n_arguments; i++)
-        TRY(opening_add_note(s, "argument", options->process->arguments[i], err));
-    for (size_t i = 0; i < options->begin->n_labels; i++)
-        TRY(opening_add_note(s, "label", options->begin->labels[i], err));
+    TRY(insert_session(s, session_id, process, begin, err));
+    TRY(store_run(s, STMT_INSERT_EVIDENCE, err, VALUES(value_number(process->has_other_malloc != 0))));
+    if (process->started_as.len) TRY(session_row_add_note(s, "started_as", process->started_as, err));
+    for (size_t i = 0; i < process->n_arguments; i++)
+        TRY(session_row_add_note(s, "argument", process->arguments[i], err));
+    for (size_t i = 0; i < begin->n_labels; i++) TRY(session_row_add_note(s, "label", begin->labels[i], err));
     TRY(store_commit(s, false, err));
-    /* Only now, so that the file's own header and first pages always say what it is. */
-    return store_run(s, STMT_JOURNAL_WAL, err, NO_VALUES);
+    /* Only after that commit, so that the file's own header and first pages always say what it is. */
+    TRY(store_run(s, STMT_JOURNAL_WAL, err, NO_VALUES));
+    return store_sync(s, err);
+}
+
+int session_row_create(const char *path, const char *draft_path, uint64_t session_id, const Heapwire__Process *process,
+                       const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
+{
+    if (begin->n_labels > NAMING_MAX_LABELS)
+        return error_set(err, HEAPWIRE_ELIMIT, "a session has %zu labels, and the limit is %d", begin->n_labels,
+                         NAMING_MAX_LABELS);
+    struct store *draft = NULL;
+    int rc = store_open(draft_path, STORE_CREATE, &draft, err);
+    if (rc == 0) rc = fill_draft(draft, session_id, process, begin, err);
+    store_release(draft);
+
+    uv_fs_t request;
+    int result = rc == 0 ? uv_fs_rename(NULL, &request, draft_path, path, NULL) : 0;
+    if (rc == 0) uv_fs_req_cleanup(&request);
+    if (result < 0) rc = error_set(err, HEAPWIRE_EFAILED, "cannot make %s: %s", path, uv_strerror(result));
+    if (rc < 0) files_remove(draft_path);
+    return rc;
+}
+
+int session_row_rename(struct store *s, const char *name, struct heapwire_error *err)
+{
+    char *valid = title_string(name);
+    int rc = valid ? store_run(s, STMT_RENAME, err, VALUES(value_text(valid))) : error_no_memory(err);
+    free(valid);
+    return rc;
+}
+
+static struct value exit_code_of(const Heapwire__ExitStatus *status)
+{
+    bool known = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_EXIT_CODE;
+    return value_number_if(known, known ? (uint64_t)status->exit_code : 0);
+}
+
+static struct value signal_of(const Heapwire__ExitStatus *status)
+{
+    bool known = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
+    return value_number_if(known, known ? status->signal : 0);
+}
+
+static struct value name_of(enum end_cause cause)
+{
+    return value_text(end_cause_name(cause));
+}
+
+int session_row_end_with_goodbye(struct store *s, const Heapwire__Goodbye *goodbye, struct heapwire_error *err)
+{
+    TRY(store_run(s, STMT_SET_CHILDREN, err,
+                  VALUES(value_number(goodbye->peak_resident_bytes), value_number(goodbye->child_peak_resident_bytes),
+                         value_number(goodbye->running_child_count))));
+    return store_run(s, STMT_END_WITH_GOODBYE, err,
+                     VALUES(name_of(end_cause_of_goodbye(goodbye->cause)), exit_code_of(goodbye->status),
+                            signal_of(goodbye->status), value_number(goodbye->unrecorded_child_count)));
+}
+
+int session_row_end(struct store *s, enum end_cause cause, const char *detail, struct heapwire_error *err)
+{
+    TRY(store_run(s, STMT_INSERT_FINAL_GAP, err, VALUES(name_of(cause))));
+    char *valid = detail ? text_to_utf8(detail, strlen(detail)) : NULL;
+    if (detail && !valid) return error_no_memory(err);
+    int rc = store_run(s, STMT_END_WITHOUT_GOODBYE, err, VALUES(name_of(cause), value_text(valid)));
+    free(valid);
+    return rc;
+}
+
+int session_row_set_exit(struct store *s, const Heapwire__ExitStatus *status, struct heapwire_error *err)
+{
+    TRY(store_begin(s, err));
+    TRY(store_run(s, STMT_SET_EXIT, err,
+                  VALUES(exit_code_of(status), signal_of(status), name_of(END_EXEC), name_of(END_STOPPED))));
+    if (status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL) {
+        TRY(store_run(s, STMT_REPLACE_END_CAUSE, err, VALUES(name_of(END_DISCONNECTED), name_of(END_KILLED))));
+        TRY(store_run(s, STMT_REPLACE_FINAL_GAP_CAUSE, err, VALUES(name_of(END_DISCONNECTED), name_of(END_KILLED))));
+    }
+    return store_commit(s, false, err);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* An ending takes a few pages of SQLite's log, and at worst a new part of the log's index. */
-enum { RESERVE_BYTES = 128 << 10 };
+enum { SPARE_BYTES = 128 << 10 };
 
 static int finished(uv_fs_t *request, int rc)
 {
@@ -14,16 +14,16 @@ static int finished(uv_fs_t *request, int rc)
 static int fill(uv_file file)
 {
     uv_fs_t request;
-    char *memory = calloc(RESERVE_BYTES, 1);
+    char *memory = calloc(SPARE_BYTES, 1);
     if (!memory) return UV_ENOMEM;
-    uv_buf_t zeros = uv_buf_init(memory, RESERVE_BYTES);
+    uv_buf_t zeros = uv_buf_init(memory, SPARE_BYTES);
     int count = finished(&request, uv_fs_write(NULL, &request, file, &zeros, 1, 0, NULL));
     free(memory);
     if (count < 0) return count;
-    return count == RESERVE_BYTES ? 0 : UV_ENOSPC;
+    return count == SPARE_BYTES ? 0 : UV_ENOSPC;
 }
 
-int reserve_take(struct reserve *r, const char *path, struct heapwire_error *err)
+int spare_space_take(struct spare_space *r, const char *path, struct heapwire_error *err)
 {
     uv_fs_t request;
     finished(&request, uv_fs_unlink(NULL, &request, path, NULL));
@@ -33,12 +33,12 @@ int reserve_take(struct reserve *r, const char *path, struct heapwire_error *err
     if (rc >= 0) rc = finished(&request, uv_fs_unlink(NULL, &request, path, NULL));
     if (rc >= 0) rc = fill(r->file);
     if (rc >= 0) return 0;
-    reserve_release(r);
+    spare_space_release(r);
     return error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", path,
                      rc == UV_ENOSPC ? "the disk is full" : uv_strerror(rc));
 }
 
-void reserve_release(struct reserve *r)
+void spare_space_release(struct spare_space *r)
 {
     uv_fs_t request;
     if (r->held) finished(&request, uv_fs_close(NULL, &request, r->file, NULL));

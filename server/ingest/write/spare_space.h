@@ -1,6 +1,6 @@
 /* spare_space.h: holds back a little disk space, so that a session can still be ended with its cause on a full disk.
  *
- * The space is a file without a name, which the OS takes back if the collector dies. A zeroed reserve holds nothing.
+ * The space is a file without a name, which the OS takes back if the collector dies. A zeroed one holds nothing.
  * Threads: calls wait on disk, so none belongs on the loop. */
 #ifndef HEAPWIRE_SERVER_INGEST_WRITE_SPARE_SPACE_H
 #define HEAPWIRE_SERVER_INGEST_WRITE_SPARE_SPACE_H
@@ -10,14 +10,14 @@
 
 #include "proto/base/error.h"
 
-struct reserve {
+struct spare_space {
     uv_file file;
     bool held;
 };
 
 /* path is a name on the disk in question. It is used only during the call, and whatever had it is removed. */
-int reserve_take(struct reserve *r, const char *path, struct heapwire_error *err);
+int spare_space_take(struct spare_space *r, const char *path, struct heapwire_error *err);
 
-void reserve_release(struct reserve *r); /* Does nothing the second time. */
+void spare_space_release(struct spare_space *r); /* Does nothing the second time. */
 
 #endif

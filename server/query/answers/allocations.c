@@ -1,5 +1,6 @@
 /* The flat lists, in any order and in bounded memory. */
 #include "proto/base/numbers.h"
+#include "server/query/answers/answers.h"
 #include "server/query/engine/rows.h"
 
 #define SORT(name) HEAPWIRE__ALLOCATIONS_QUERY__SORT__SORT_##name
@@ -121,7 +122,7 @@ static int send_sorted(struct lister *l, struct scan *scan, struct block_span al
 {
     struct query *q = l->a->q;
     TRY(arena_new(&q->arena, l->allocator_ranks, q->view->allocators.count, q->err));
-    for (uint32_t i = 0; i < q->view->allocators.count; i++) l->allocator_ranks[q->view->allocator_order[i]] = i;
+    for (uint32_t i = 0; i < q->view->allocators.count; i++) l->allocator_ranks[q->view->allocators.order[i]] = i;
     do {
         l->keep_count = min_u64(add_capped(l->skip_count, l->send_count), MAX_SORTED_ROWS) + 1;
         l->before = (struct sorted_row){0};
@@ -137,8 +138,9 @@ static int send_sorted(struct lister *l, struct scan *scan, struct block_span al
     return 0;
 }
 
-int answer_allocations(struct answer *a, const Heapwire__AllocationsQuery *options)
+int answer_allocations(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__AllocationsQuery *options = request->allocations;
     struct query *q = a->q;
     /* Allocators that were asked for by name have had their warning. */
     if (options->virtual_calls && !q->selection.names_allocators &&
@@ -146,7 +148,7 @@ int answer_allocations(struct answer *a, const Heapwire__AllocationsQuery *optio
         TRY(view_warn(q->view, q->err, "virtual was not captured in this session"));
     struct scan *scan;
     TRY(scan_open(q, (struct scan_options){options->unfreed_only, options->virtual_calls}, &scan));
-    struct block_span all = blocks_between(q->selection.from.position, q->selection.to.position);
+    struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     struct lister l = {.a = a,
                        .options = options,
                        .skip_count = options->offset,

@@ -2,7 +2,9 @@
  * buckets and not the length of the range. Summaries know only allocators, so any other filter means reading every
  * block up to the range's end. */
 #include "proto/base/numbers.h"
-#include "server/query/engine/answer.h"
+#include "proto/base/search.h"
+#include "server/query/answers/answers.h"
+#include "server/query/answers/process_counters.h"
 #include "server/query/engine/scan.h"
 #include "server/query/engine/unfreed.h"
 
@@ -50,10 +52,10 @@ static int prepare_filters(struct counters *c)
     bool is_filtered = q->selection.needs_scan;
     for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
         is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    if (is_filtered) TRY(arena_new(&q->arena, c->chosen_ids, v->end.next_id / 8 + 1, q->err));
+    if (is_filtered) TRY(arena_new(&q->arena, c->chosen_ids, v->blocks.end.next_id / 8 + 1, q->err));
     if (!q->selection.needs_scan) return 0;
-    struct cut from = q->selection.from;
-    q->selection.from = (struct cut){.next_id = 1};
+    struct moment from = q->selection.from;
+    q->selection.from = (struct moment){.next_id = 1};
     int rc = scan_all(q, (struct scan_options){0}, choose_scanned, c);
     q->selection.from = from;
     return rc;
@@ -118,19 +120,19 @@ static const struct record *add_run(struct counters *c, struct series *s, struct
     const struct site *sites = c->q->view->sites.items;
     const struct record *r = span.next;
     uint32_t allocator = sites[r->site].allocator;
-    uint64_t live_bytes = s->live_bytes, high_bytes = 0, high_ns = 0, event_count = 0, free_count = 0;
+    uint64_t live_bytes = s->live_bytes, high_bytes = 0, high_ns = 0, allocation_count = 0, free_count = 0;
     for (; r < span.end && sites[r->site].allocator == allocator; r++) {
         if (c->chosen_ids && !passes_filters(c, r)) continue;
-        uint64_t is_free = r->kind & RECORD_FREE, is_event = !(r->kind & RECORD_SUPERSEDED);
-        live_bytes += r->kind & RECORD_LATE ? 0 : (r->size_bytes ^ (0 - is_free)) + is_free;
-        event_count += is_event;
-        free_count += is_event & is_free;
+        struct tally t = tally_record(r->kind, r->size_bytes);
+        live_bytes += t.live_bytes;
+        allocation_count += t.allocation_count;
+        free_count += t.free_count;
         high_ns = live_bytes > high_bytes ? r->time_ns : high_ns;
         high_bytes = max_u64(high_bytes, live_bytes);
     }
     if (s->values[0] && bucket != SIZE_MAX) {
         start_buckets(c, s, bucket + 1);
-        s->values[ALLOCATIONS][bucket] += event_count - free_count;
+        s->values[ALLOCATIONS][bucket] += allocation_count;
         s->values[FREES][bucket] += free_count;
         note_usage(s, bucket, high_bytes, high_ns);
     }
@@ -155,7 +157,7 @@ static int add_block(struct counters *c, size_t block)
     struct view *v = q->view;
     const struct block_info *info = &v->blocks.items[block].info;
     uint64_t from = q->selection.from.position, to = q->selection.to.position;
-    uint64_t start = view_block_start(block), end = start + info->record_count;
+    uint64_t start = blocks_start(&q->view->blocks, block), end = start + info->record_count;
     size_t bucket = bucket_of(c, info->first_ns);
     if (!c->chosen_ids && end <= from) {
         add_summary(c, block, SIZE_MAX);
@@ -167,45 +169,44 @@ static int add_block(struct counters *c, size_t block)
         return 0;
     }
 
-    TRY(query_progress(q, "reading events", block, blocks_between(0, to).end));
+    TRY(query_progress(q, "reading events", block, blocks_between(&v->blocks, 0, to).end));
     TRY(view_read_block(v, block, BLOCK_WANT_TIMES, q->err));
-    add_records(c, records_between(v, block, 0, from), SIZE_MAX);
-    struct cut at = start < from ? q->selection.from : (struct cut){start, info->first_id, 0};
+    add_records(c, blocks_records(&v->blocks, block, 0, from), SIZE_MAX);
+    struct moment at = start < from ? q->selection.from : (struct moment){start, info->first_id, 0};
     for (end = min_u64(end, to); at.position < end;) {
-        bucket = bucket_of(c, v->reader.records[at.position - start].time_ns);
-        struct cut edge = {.position = end};
+        bucket = bucket_of(c, v->blocks.reader.records[at.position - start].time_ns);
+        struct moment edge = {.position = end};
         if (bucket < bucket_of(c, info->last_ns))
-            edge = query_find_in_block(v, block, q->selection.from.time_ns + (bucket + 1) * c->bucket_ns);
+            edge = blocks_find_time(&v->blocks, block, q->selection.from.time_ns + (bucket + 1) * c->bucket_ns);
         enter_bucket(c, bucket, at.next_id);
-        add_records(c, records_between(v, block, at.position, min_u64(edge.position, end)), bucket);
+        add_records(c, blocks_records(&v->blocks, block, at.position, min_u64(edge.position, end)), bucket);
         at = edge;
     }
     return 0;
 }
 
-static void add_piece_to(struct series *s, size_t bucket, const struct piece *piece)
+static void add_part_to(struct series *s, size_t bucket, const struct live_part *part)
 {
     if (!s->values[0]) return;
-    s->values[UNFREED_COUNT][bucket] += piece->counts;
-    s->values[UNFREED_BYTES][bucket] += piece->bytes;
+    struct totals t = totals_of_unfreed(part->bytes, part->counts);
+    s->values[UNFREED_COUNT][bucket] += t.unfreed_count;
+    s->values[UNFREED_BYTES][bucket] += t.unfreed_bytes;
 }
 
-static void add_piece(void *counters, const struct piece *piece)
+static void add_part(void *counters, const struct live_part *part)
 {
     struct counters *c = counters;
     const struct view *v = c->q->view;
     size_t bucket = c->last_bucket;
-    if (!is_chosen(c, piece->id)) return;
-    if (piece->id < c->first_ids[bucket] || piece->id >= c->first_ids[bucket + 1]) {
-        bucket = 0;
-        for (size_t n = c->bucket_count; n > 1; n -= n / 2)
-            if (c->first_ids[bucket + n / 2] <= piece->id) bucket += n / 2;
+    if (!is_chosen(c, part->id)) return;
+    if (part->id < c->first_ids[bucket] || part->id >= c->first_ids[bucket + 1]) {
+        SEARCH(bucket, c->bucket_count - 1, c->first_ids[bucket + 1] <= part->id);
         c->last_bucket = bucket;
     }
-    uint32_t allocator = v->sites.items[piece->site].allocator;
-    add_piece_to(&c->series[allocator], bucket, piece);
+    uint32_t allocator = v->sites.items[part->site].allocator;
+    add_part_to(&c->series[allocator], bucket, part);
     if (v->allocators.items[allocator].kind == ALLOCATOR_HEAP_HANDLE)
-        add_piece_to(&c->series[ALLOCATOR_HEAP], bucket, piece);
+        add_part_to(&c->series[ALLOCATOR_HEAP], bucket, part);
 }
 
 static int make_series(struct counters *c)
@@ -231,7 +232,7 @@ static int send_series(struct answer *a, struct counters *c, uint32_t id)
     struct allocator *allocator = &c->q->view->allocators.items[id];
     start_buckets(c, s, c->bucket_count);
     Heapwire__Counters *out;
-    TRY(answer_add(a, ANSWER_COUNTERS, out, c->bucket_count * COUNTERS * VARINT_MAX_BYTES + strlen(allocator->name)));
+    TRY(answer_add(a, counters, out, c->bucket_count * COUNTERS * VARINT_MAX_BYTES + strlen(allocator->name)));
     out->allocator = allocator->text;
     out->name = answer_allocator_name(allocator);
     out->peak_bytes = s->peak_bytes;
@@ -246,8 +247,9 @@ static int send_series(struct answer *a, struct counters *c, uint32_t id)
     return 0;
 }
 
-int answer_counters(struct answer *a, const Heapwire__CountersQuery *options)
+int answer_counters(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__CountersQuery *options = request->counters;
     struct query *q = a->q;
     const struct selection *s = &q->selection;
     const struct view *v = q->view;
@@ -260,10 +262,10 @@ int answer_counters(struct answer *a, const Heapwire__CountersQuery *options)
     TRY(make_series(&c));
     TRY(prepare_filters(&c));
 
-    for (size_t block = 0; view_block_start(block) < s->to.position; block++) TRY(add_block(&c, block));
+    for (size_t block = 0; blocks_start(&q->view->blocks, block) < s->to.position; block++) TRY(add_block(&c, block));
     enter_bucket(&c, c.bucket_count, s->to.next_id);
-    TRY(unfreed_visit(q, s->from.next_id, s->to.next_id, add_piece, &c));
+    TRY(unfreed_visit(q, s->from.next_id, s->to.next_id, add_part, &c));
     for (size_t i = 0; i < v->allocators.count; i++)
-        if (c.series[v->allocator_order[i]].values[0]) TRY(send_series(a, &c, v->allocator_order[i]));
+        if (c.series[v->allocators.order[i]].values[0]) TRY(send_series(a, &c, v->allocators.order[i]));
     return answer_process_counters(a, c.bucket_count);
 }

@@ -1,8 +1,8 @@
-/* Lists failed allocations: those that are selected, or all of them for a session's description. */
+#include "server/query/answers/failures.h"
+
 #include <inttypes.h>
 
-#include "server/query/engine/answer.h"
-#include "server/query/view/names.h"
+#include "server/query/answers/answers.h"
 
 enum { MAX_LISTED = 10000 };
 enum { NUMBER, TIME, ALLOCATOR, SIZE, THREAD, STACK, TAG, REPEAT, POSITION, COLUMNS };
@@ -33,10 +33,11 @@ static bool is_selected(const struct query *q, const struct row *row)
 {
     const struct selection *s = &q->selection;
     struct site site = {.stack = (uint32_t)row->values[STACK], .tag = (uint32_t)row->values[TAG]};
-    struct cut at = {.position = row->values[POSITION], .time_ns = row->values[TIME]};
+    struct moment at = {.position = row->values[POSITION], .time_ns = row->values[TIME]};
     /* A failure takes no place in the order, so "as of failure:N" would otherwise lack that very failure. */
-    bool is_in_time = cut_is_before(s->to, s->horizon) ? cut_is_before(at, s->to) : !cut_is_before(s->horizon, at);
-    return is_in_time && !cut_is_before(at, s->from) && s->allocators[row->values[ALLOCATOR]] &&
+    bool is_in_time =
+        moment_is_before(s->to, s->horizon) ? moment_is_before(at, s->to) : !moment_is_before(s->horizon, at);
+    return is_in_time && !moment_is_before(at, s->from) && s->allocators[row->values[ALLOCATOR]] &&
            (!s->tags || site.tag < q->view->tags.count) && query_selects_stack_and_tag(q, site);
 }
 
@@ -83,7 +84,7 @@ static int send_row(struct answer *a, const struct failures *f, const struct row
     char *thread_name = view_thread_name(v, (uint32_t)row->values[THREAD]);
     Heapwire__FailedAllocation *out;
     TRY(answer_prepare_stack(a, (uint32_t)row->values[STACK]));
-    TRY(answer_add(a, ANSWER_FAILED_ALLOCATIONS, out, strlen(thread_name) + strlen(allocator->name)));
+    TRY(answer_add(a, failed_allocations, out, strlen(thread_name) + strlen(allocator->name)));
     out->number = row->values[NUMBER];
     out->time_ns = row->values[TIME];
     out->allocator = allocator->text;
@@ -97,7 +98,7 @@ static int send_row(struct answer *a, const struct failures *f, const struct row
     return answer_take_stack(a, &out->stack, &out->n_stack);
 }
 
-int answer_failures(struct answer *a, bool selected_only)
+int failures_list(struct answer *a, bool selected_only)
 {
     struct query *q = a->q;
     uint64_t count = q->view->session.failed_allocation_count;
@@ -120,4 +121,10 @@ int answer_failures(struct answer *a, bool selected_only)
     free(f.rows.items);
     map_free(&f.counts);
     return rc;
+}
+
+int answer_failures(struct answer *a, const Heapwire__Request *request)
+{
+    (void)request;
+    return failures_list(a, true);
 }

@@ -1,6 +1,8 @@
 /* Totals for each of the title's frames. */
 #include "proto/base/numbers.h"
-#include "server/query/engine/answer.h"
+#include "proto/base/search.h"
+#include "server/query/answers/answers.h"
+#include "server/query/engine/moments.h"
 #include "server/query/engine/scan.h"
 #include "server/query/engine/unfreed.h"
 
@@ -10,7 +12,7 @@ enum { MAX_CELLS = 1 << 23, CELL_BYTES = 96 };
 
 struct game_frame {
     uint64_t number, duration_ns, wait_ns, sort_key;
-    struct cut start;
+    struct moment start;
     uint32_t first_cell, cell_count;
     bool is_open;
 };
@@ -24,7 +26,7 @@ struct cell {
 struct game_frames {
     struct query *q;
     ARRAY(struct game_frame) list;
-    struct cut end; /* Of the last one in the list. */
+    struct moment end; /* Of the last one in the list. */
     ARRAY(struct cell) cells;
     uint32_t *ranks;      /* By allocator. */
     uint32_t *cell_by_id; /* By allocator: its newest cell plus 1. */
@@ -34,7 +36,7 @@ struct game_frames {
 static int by_start(const void *left, const void *right)
 {
     const struct game_frame *a = left, *b = right;
-    int order = cut_is_before(b->start, a->start) - cut_is_before(a->start, b->start);
+    int order = moment_is_before(b->start, a->start) - moment_is_before(a->start, b->start);
     return order ? order : compare_u64(a->number, b->number);
 }
 
@@ -45,8 +47,8 @@ static int read_starts(struct game_frames *f)
     const struct selection *s = &q->selection;
     struct cursor c = store_query(q->view->store, STMT_SELECT_FRAMES, q->err, VALUES(value_number(s->from.position)));
     while (cursor_next(&c)) {
-        struct game_frame frame = {.number = cursor_number(&c, 3), .start = cursor_cut(&c)};
-        if (cut_is_before(frame.start, s->from) || !cut_is_before(frame.start, s->horizon)) continue;
+        struct game_frame frame = {.number = cursor_number(&c, 3), .start = cursor_moment(&c)};
+        if (moment_is_before(frame.start, s->from) || !moment_is_before(frame.start, s->horizon)) continue;
         c.rc = f->list.count < MAX_CELLS
                    ? array_push(&f->list, q->err, frame)
                    : error_set(q->err, HEAPWIRE_ELIMIT, "over %d frames follow the range's start", MAX_CELLS);
@@ -64,12 +66,12 @@ static int choose_frames(struct game_frames *f, uint64_t max_count, uint64_t *co
     f->end = q->selection.from;
     for (*count = 0; *count < f->list.count; ++*count) {
         struct game_frame *frame = &f->list.items[*count];
-        if (!cut_is_before(frame->start, q->selection.to)) break;
+        if (!moment_is_before(frame->start, q->selection.to)) break;
         if (*count >= max_count) continue;
         frame->is_open = *count + 1 == f->list.count;
         f->end = frame->is_open ? q->selection.horizon : frame[1].start;
-        TRY(query_check_cut(q, frame->start));
-        TRY(query_check_cut(q, f->end));
+        TRY(query_check_moment(q, frame->start));
+        TRY(query_check_moment(q, f->end));
         if (f->end.next_id < frame->start.next_id)
             return store_damaged(q->view->store, q->err, "its frames are out of order");
         frame->duration_ns = f->end.time_ns - min_u64(frame->start.time_ns, f->end.time_ns);
@@ -102,7 +104,7 @@ static int by_rank(const void *left, const void *right)
     return compare_u64(((const struct cell *)left)->rank, ((const struct cell *)right)->rank);
 }
 
-static int add_to_cell(struct game_frames *f, uint32_t allocator, const struct totals *more)
+static int add_to_cell(struct game_frames *f, uint32_t allocator, struct totals more)
 {
     struct game_frame *frame = &f->list.items[f->current];
     uint32_t *number = &f->cell_by_id[allocator];
@@ -125,56 +127,55 @@ static bool counts_under_heap(const struct query *q, uint32_t allocator)
 }
 
 /* Allocations come in order. */
-static inline int add_allocation(struct game_frames *f, const struct record *r, struct fate fate)
+static inline int add_allocation(struct game_frames *f, const struct record *r, struct totals one)
 {
     while (f->current + 1 < f->list.count && f->list.items[f->current + 1].start.next_id <= r->id)
         f->list.items[++f->current].first_cell = (uint32_t)f->cells.count;
-    struct totals one = {1, r->size_bytes, fate.is_unfreed, fate.unfreed_bytes};
     uint32_t allocator = f->q->view->sites.items[r->site].allocator;
-    TRY(add_to_cell(f, allocator, &one));
-    return counts_under_heap(f->q, allocator) ? add_to_cell(f, ALLOCATOR_HEAP, &one) : 0;
+    TRY(add_to_cell(f, allocator, one));
+    return counts_under_heap(f->q, allocator) ? add_to_cell(f, ALLOCATOR_HEAP, one) : 0;
 }
 
 static int add_scanned(void *frames, const struct scanned *s)
 {
-    return add_allocation(frames, s->record, s->fate);
+    return add_allocation(frames, s->record, scanned_totals(s));
 }
 
 static int add_blocks(struct game_frames *f)
 {
     struct query *q = f->q;
     uint64_t from = q->selection.from.position, to = q->selection.to.position;
-    struct block_span blocks = blocks_between(from, to);
+    struct block_span blocks = blocks_between(&q->view->blocks, from, to);
     for (size_t block = blocks.first; block < blocks.end; block++) {
         TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
         TRY(view_read_block(q->view, block, 0, q->err));
-        for (struct record_span r = records_between(q->view, block, from, to); r.next < r.end; r.next++)
+        for (struct record_span r = blocks_records(&q->view->blocks, block, from, to); r.next < r.end; r.next++)
             if (!(r.next->kind & RECORD_FREE) && query_selects_site(q, r.next->site))
-                TRY(add_allocation(f, r.next, (struct fate){0}));
+                TRY(add_allocation(f, r.next, totals_of_allocation(r.next->size_bytes)));
     }
     return 0;
 }
 
-static void add_piece_to(const struct game_frames *f, const struct game_frame *frame, uint32_t allocator,
-                         const struct piece *piece)
+static void add_part_to(const struct game_frames *f, const struct game_frame *frame, uint32_t allocator,
+                        const struct live_part *part)
 {
     struct cell *cell = frame->cell_count
                             ? bsearch(&(struct cell){.rank = f->ranks[allocator]}, f->cells.items + frame->first_cell,
                                       frame->cell_count, sizeof *cell, by_rank)
                             : NULL;
-    if (cell) totals_add(&cell->totals, &(struct totals){0, 0, piece->counts, piece->bytes});
+    if (cell) totals_add(&cell->totals, totals_of_unfreed(part->bytes, part->counts));
 }
 
-static void add_piece(void *frames, const struct piece *piece)
+static void add_part(void *frames, const struct live_part *part)
 {
     const struct game_frames *f = frames;
-    if (!query_selects_site(f->q, piece->site)) return;
-    const struct game_frame *frame = f->list.items;
-    for (size_t n = f->list.count; n > 1; n -= n / 2)
-        if (frame[n / 2].start.next_id <= piece->id) frame += n / 2;
-    uint32_t allocator = f->q->view->sites.items[piece->site].allocator;
-    add_piece_to(f, frame, allocator, piece);
-    if (counts_under_heap(f->q, allocator)) add_piece_to(f, frame, ALLOCATOR_HEAP, piece);
+    if (!query_selects_site(f->q, part->site)) return;
+    size_t at;
+    SEARCH(at, f->list.count - 1, f->list.items[at + 1].start.next_id <= part->id);
+    const struct game_frame *frame = &f->list.items[at];
+    uint32_t allocator = f->q->view->sites.items[part->site].allocator;
+    add_part_to(f, frame, allocator, part);
+    if (counts_under_heap(f->q, allocator)) add_part_to(f, frame, ALLOCATOR_HEAP, part);
 }
 
 /* The selection's range has to be that of the frames. */
@@ -184,14 +185,14 @@ static int add_allocations(struct game_frames *f)
     const struct view *v = q->view;
     TRY(arena_new(&q->arena, f->ranks, v->allocators.count, q->err));
     TRY(arena_new(&q->arena, f->cell_by_id, v->allocators.count, q->err));
-    for (uint32_t rank = 0; rank < v->allocators.count; rank++) f->ranks[v->allocator_order[rank]] = rank;
+    for (uint32_t rank = 0; rank < v->allocators.count; rank++) f->ranks[v->allocators.order[rank]] = rank;
 
     TRY(q->selection.needs_scan ? scan_all(q, (struct scan_options){0}, add_scanned, f) : add_blocks(f));
     for (const struct game_frame *frame = f->list.items; frame < f->list.items + f->list.count; frame++)
         if (frame->cell_count > 1)
             qsort(f->cells.items + frame->first_cell, frame->cell_count, sizeof *f->cells.items, by_rank);
     if (q->selection.needs_scan) return 0;
-    return unfreed_visit(q, q->selection.from.next_id, q->selection.to.next_id, add_piece, f);
+    return unfreed_visit(q, q->selection.from.next_id, q->selection.to.next_id, add_part, f);
 }
 
 static uint64_t figure_of(const struct totals *t, Heapwire__FramesQuery__Sort sort)
@@ -225,7 +226,7 @@ static int send_frame(struct answer *a, const struct game_frames *f, const struc
 {
     struct view *v = a->q->view;
     Heapwire__FrameTotals *out;
-    TRY(answer_add(a, ANSWER_FRAME_TOTALS, out, (size_t)frame->cell_count * CELL_BYTES));
+    TRY(answer_add(a, frame_totals, out, (size_t)frame->cell_count * CELL_BYTES));
     out->frame = frame->number;
     out->time_ns = frame->start.time_ns;
     out->duration_ns = frame->duration_ns;
@@ -236,7 +237,7 @@ static int send_frame(struct answer *a, const struct game_frames *f, const struc
     TRY(arena_new(&a->arena, out->allocators, frame->cell_count, a->q->err));
     for (; out->n_allocators < frame->cell_count; out->n_allocators++) {
         const struct cell *cell = &f->cells.items[frame->first_cell + out->n_allocators];
-        struct allocator *allocator = &v->allocators.items[v->allocator_order[cell->rank]];
+        struct allocator *allocator = &v->allocators.items[v->allocators.order[cell->rank]];
         Heapwire__AllocatorTotals *entry = out->allocators[out->n_allocators] = &entries[out->n_allocators];
         heapwire__allocator_totals__init(entry);
         entry->allocator = allocator->text;
@@ -256,7 +257,7 @@ static int answer_with(struct answer *a, struct game_frames *f, const Heapwire__
     if (!f->list.count) return 0;
     TRY(add_waits(f));
     if (!options->times_only) {
-        struct cut from = s->from, to = s->to;
+        struct moment from = s->from, to = s->to;
         s->from = f->list.items[0].start;
         s->to = f->end;
         TRY(add_allocations(f));
@@ -268,8 +269,9 @@ static int answer_with(struct answer *a, struct game_frames *f, const Heapwire__
     return 0;
 }
 
-int answer_frames(struct answer *a, const Heapwire__FramesQuery *options)
+int answer_game_frames(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__FramesQuery *options = request->frames;
     if (options->times_only && options->sort > SORT(WAIT))
         return error_set(a->q->err, HEAPWIRE_EINVALID, "times_only leaves out the figure that is to be sorted by");
     struct game_frames f = {.q = a->q};

@@ -4,7 +4,8 @@
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
-#include "server/query/engine/answer.h"
+#include "server/query/answers/answers.h"
+#include "server/query/engine/moments.h"
 #include "server/query/growth/trends.h"
 
 enum { MAX_MOMENTS = 100000 };
@@ -13,7 +14,7 @@ static const char MARK_PREFIX[] = "mark:";
 
 struct growth {
     struct query *q;
-    ARRAY(struct cut) moments;
+    ARRAY(struct moment) moments;
     struct changes changes;
     struct courses stacks, groups;
     struct replacement replacement;
@@ -29,12 +30,12 @@ static int too_many_moments(struct query *q)
                      MAX_MOMENTS);
 }
 
-static int add_moment(struct growth *g, struct cut moment)
+static int add_moment(struct growth *g, struct moment moment)
 {
     struct query *q = g->q;
     if (g->moments.count == MAX_MOMENTS) return too_many_moments(q);
-    TRY(query_check_cut(q, moment));
-    const struct cut *last = g->moments.count ? &g->moments.items[g->moments.count - 1] : &moment;
+    TRY(query_check_moment(q, moment));
+    const struct moment *last = g->moments.count ? &g->moments.items[g->moments.count - 1] : &moment;
     if (moment.position < last->position || moment.next_id < last->next_id)
         return store_damaged(q->view->store, q->err, "its marks are out of order");
     return array_push(&g->moments, q->err, moment);
@@ -50,14 +51,14 @@ static int find_marks(struct growth *g, const char *every)
     bool is_used = false;
     struct cursor c = store_query(q->view->store, STMT_SELECT_MARK_USES, q->err, VALUES(value_text(name)));
     while (cursor_next(&c)) {
-        struct cut use = cursor_cut(&c);
+        struct moment use = cursor_moment(&c);
         is_used = true;
-        if (!cut_is_before(use, s->from) && !cut_is_before(s->to, use)) c.rc = add_moment(g, use);
+        if (!moment_is_before(use, s->from) && !moment_is_before(s->to, use)) c.rc = add_moment(g, use);
     }
     int rc = cursor_close(&c);
     free(name);
     if (rc < 0 || is_used) return rc;
-    TRY(query_find_moment(q, every, &(struct cut){0}));
+    TRY(query_find_moment(q, every, &(struct moment){0}));
     return error_set(q->err, HEAPWIRE_EINVALID, "\"%.200s\" is one use of a mark: leave out the #N", every);
 }
 
@@ -75,7 +76,7 @@ static int find_times(struct growth *g, const char *every)
     if (count > MAX_MOMENTS) return too_many_moments(q);
     if (s->from.time_ns && s->from.time_ns <= end_ns) TRY(add_moment(g, s->from));
     for (uint64_t i = 1; i <= count; i++) {
-        struct cut moment;
+        struct moment moment;
         TRY(query_progress(q, "finding the moments", i, count));
         TRY(query_find_time(q, s->from.time_ns + i * period_ns, &moment));
         TRY(add_moment(g, moment));
@@ -144,7 +145,7 @@ static int find_trends(struct growth *g, bool with_groups)
 {
     struct query *q = g->q;
     size_t moment_count = g->moments.count;
-    bool is_late = q->view->began_late;
+    bool is_late = q->view->facts.began_late;
     TRY(history_of_stacks(q, g->moments.items, moment_count, &g->changes, is_late ? &g->replacement : NULL));
     TRY(trends_of_stacks(q, &g->changes, moment_count, &g->stacks));
     struct courses settled = {0};
@@ -164,7 +165,7 @@ static int send_course(struct answer *a, const struct growth *g, const struct co
     struct allocator *allocator = &v->allocators.items[site.allocator];
     Heapwire__Growth *out;
     TRY(answer_prepare_stack(a, site.stack));
-    TRY(answer_add(a, ANSWER_GROWTH, out, moment_count * sizeof *out->live_bytes + strlen(allocator->name)));
+    TRY(answer_add(a, growth, out, moment_count * sizeof *out->live_bytes + strlen(allocator->name)));
     TRY(answer_take_stack(a, &out->stack, &out->n_stack));
     if (course->stack_count) out->n_stack = min_u64(out->n_stack, course->frame_count);
     out->stack_count = course->stack_count;
@@ -208,8 +209,9 @@ static int answer_with(struct answer *a, struct growth *g, const Heapwire__Growt
     return send_courses(a, g, &g->groups, options->limit);
 }
 
-int answer_growth(struct answer *a, const Heapwire__GrowthQuery *options)
+int answer_growth(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__GrowthQuery *options = request->growth;
     if (a->q->selection.needs_scan)
         return error_set(a->q->err, HEAPWIRE_EINVALID,
                          "growth can be narrowed only by time, allocator, filter and tag");

@@ -1,5 +1,6 @@
 /* Describes a session, with its lists. */
-#include "server/query/engine/answer.h"
+#include "server/query/answers/answers.h"
+#include "server/query/answers/failures.h"
 
 /* A Session cannot be split over pages, so each list has a share of the largest message. */
 enum { MARKS_BYTES = 9 << 20, LIST_BYTES = 1 << 20, ENTRY_BYTES = 16 };
@@ -31,13 +32,13 @@ static int finish(struct lister *l, const char *what, size_t max_bytes, void *fi
     if (!items) return error_no_memory(q->err);
     memcpy(field, &items, sizeof items);
     *count = l->list.count;
-    bool is_cut = l->size_bytes > max_bytes;
+    bool is_truncated = l->size_bytes > max_bytes;
     l->list.count = l->size_bytes = 0;
-    l->a->status.truncated |= is_cut;
-    return is_cut ? view_warn(q->view, q->err,
-                              "only the first %zu %s are listed here: the session file's table `%s` has all", *count,
-                              what, what)
-                  : 0;
+    l->a->status.truncated |= is_truncated;
+    return is_truncated ? view_warn(q->view, q->err,
+                                    "only the first %zu %s are listed here: the session file's table `%s` has all",
+                                    *count, what, what)
+                        : 0;
 }
 
 static int list_marks(struct lister *l, Heapwire__Session *s)
@@ -75,7 +76,7 @@ static int list_allocators(struct lister *l, Heapwire__Session *s)
     struct view *v = l->a->q->view;
     TRY(view_need_allocators(v, l->a->q->err));
     for (size_t i = 0; i < v->allocators.count; i++) {
-        struct allocator *a = &v->allocators.items[v->allocator_order[i]];
+        struct allocator *a = &v->allocators.items[v->allocators.order[i]];
         if (!a->totals.count && !*a->name) continue;
         Heapwire__AllocatorSummary summary = HEAPWIRE__ALLOCATOR_SUMMARY__INIT;
         summary.allocator = a->text;
@@ -96,25 +97,26 @@ static int describe(struct lister *l)
     struct query *q = l->a->q;
     struct view *v = q->view;
     Heapwire__Session *s;
-    TRY(answer_failures(l->a, false));
-    TRY(answer_add(l->a, ANSWER_SESSIONS, s, 0));
+    TRY(failures_list(l->a, false));
+    TRY(answer_add(l->a, sessions, s, 0));
     *s = v->session;
     TRY(list_marks(l, s));
     TRY(list_modules(l, s));
     TRY(list_allocators(l, s));
-    for (size_t i = 0; i < v->gaps.count; i++) TRY(add(l, &v->gaps.items[i].base, LIST_BYTES));
+    for (size_t i = 0; i < v->facts.gaps.count; i++) TRY(add(l, &v->facts.gaps.items[i].base, LIST_BYTES));
     TRY(finish(l, "gaps", LIST_BYTES, &s->gaps, &s->n_gaps));
     TRY(view_need_threads(v, q->err));
     for (size_t i = 0; i < v->threads.count; i++) TRY(add(l, &v->threads.items[i].base, LIST_BYTES));
     TRY(finish(l, "threads", LIST_BYTES, &s->threads, &s->n_threads));
     if (!v->names) TRY(view_warn_of_symbols(v, q->err));
-    s->warnings = v->warnings.items;
-    s->n_warnings = v->warnings.count;
+    s->warnings = v->coverage.warnings.items;
+    s->n_warnings = v->coverage.warnings.count;
     return 0;
 }
 
-int answer_info(struct answer *a)
+int answer_info(struct answer *a, const Heapwire__Request *request)
 {
+    (void)request;
     struct lister l = {.a = a};
     int rc = describe(&l);
     free(l.list.items);

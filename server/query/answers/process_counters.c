@@ -1,6 +1,6 @@
-/* The counters of the whole process, from the agent's samples. */
+#include "server/query/answers/process_counters.h"
+
 #include "proto/base/numbers.h"
-#include "server/query/engine/answer.h"
 
 static char *const names[] = {"resident", "private"};
 enum { COUNTERS = COUNT_OF(names) };
@@ -57,7 +57,7 @@ int answer_process_counters(struct answer *a, size_t bucket_count)
     for (int i = 0; i < COUNTERS && any; i++) {
         carry_up_to(&all[i], bucket_count);
         Heapwire__ProcessCounter *out;
-        TRY(answer_add(a, ANSWER_PROCESS_COUNTERS, out, bucket_count * VARINT_MAX_BYTES));
+        TRY(answer_add(a, process_counters, out, bucket_count * VARINT_MAX_BYTES));
         out->name = names[i];
         out->peak_bytes = all[i].peak_bytes;
         out->peak_ns = all[i].peak_ns;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "proto/base/numbers.h"
+#include "server/query/answers/answers.h"
 #include "server/query/engine/rows.h"
 #include "server/query/engine/unfreed.h"
 #include "server/store/vm_call.h"
@@ -18,15 +19,16 @@ struct story {
 static int read_allocation(struct query *q, uint64_t id, struct record *out)
 {
     struct view *v = q->view;
-    size_t block = view_block_of_id(v, id);
+    size_t block = blocks_find_id(&v->blocks, id);
     TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
-    *out = v->reader.records[v->reader.allocations[id - view_block_first_id(v, block)]];
+    *out = *blocks_allocation(&v->blocks, block, id);
     return 0;
 }
 
 static void note_far_free(void *story, const struct far_free *far)
 {
-    ((struct story *)story)->blocks[far->position >> BLOCK_SHIFT] = true;
+    struct story *s = story;
+    s->blocks[blocks_find_position(&s->q->view->blocks, far->position)] = true;
 }
 
 static int find_allocation(struct story *s, uint64_t id)
@@ -87,13 +89,13 @@ static int find_frees(struct story *s)
     struct view *v = q->view;
     uint64_t id = s->row.record.id, horizon = q->selection.horizon.position;
     TRY(arena_new(&q->arena, s->blocks, v->blocks.count, q->err));
-    s->blocks[view_block_of_id(v, id)] = true;
+    s->blocks[blocks_find_id(&v->blocks, id)] = true;
     TRY(far_frees_visit(v, (struct far_search){s->first_id, id + 1, 0, horizon, NULL}, note_far_free, s, q->err));
     for (size_t block = 0; block < v->blocks.count; block++) {
         if (!s->blocks[block]) continue;
         TRY(query_progress(q, "reading events", block, v->blocks.count));
         TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
-        for (struct record_span r = records_between(v, block, 0, horizon); r.next < r.end; r.next++)
+        for (struct record_span r = blocks_records(&v->blocks, block, 0, horizon); r.next < r.end; r.next++)
             if (r.next->kind & RECORD_FREE && r.next->id >= s->first_id && r.next->id <= id) TRY(add_free(s, *r.next));
     }
     if (v->sites.items[s->row.record.site].allocator == ALLOCATOR_RESERVED)
@@ -101,14 +103,15 @@ static int find_frees(struct story *s)
     return 0;
 }
 
-int answer_show(struct answer *a, const Heapwire__ShowQuery *options)
+int answer_show(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__ShowQuery *options = request->show;
     struct query *q = a->q;
     uint64_t id = options->allocation_id, count = q->selection.horizon.next_id - 1;
     if (id == 0 || id > count)
         return error_set(q->err, HEAPWIRE_ENOTFOUND,
                          "there is no allocation %" PRIu64 ": the session has %" PRIu64 "%s, numbered from 1", id,
-                         count, count + 1 < q->view->end.next_id ? " by then" : "");
+                         count, count + 1 < q->view->blocks.end.next_id ? " by then" : "");
     struct story s = {.q = q};
     int rc = find_allocation(&s, id);
     if (rc == 0) rc = find_frees(&s);

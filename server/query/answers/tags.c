@@ -1,7 +1,6 @@
 /* Totals per allocator and tag. */
-#include "server/query/view/tags.h"
 #include "proto/base/numbers.h"
-#include "server/query/engine/answer.h"
+#include "server/query/answers/answers.h"
 #include "server/query/engine/totals.h"
 
 #define SORT(name) HEAPWIRE__TAGS_QUERY__SORT__SORT_##name
@@ -26,7 +25,7 @@ static uint64_t pair_of(uint32_t allocator, uint32_t tag)
     return (uint64_t)allocator << 32 | tag;
 }
 
-static int add_to(struct listing *l, uint32_t allocator, uint32_t tag, const struct totals *totals)
+static int add_to(struct listing *l, uint32_t allocator, uint32_t tag, struct totals totals)
 {
     struct heapwire_error *err = l->a->q->err;
     uint64_t number = map_get(&l->by_pair, pair_of(allocator, tag));
@@ -48,14 +47,12 @@ static int gather(struct listing *l, const struct totals *by_site)
         struct site site = v->sites.items[i];
         if (!site.tag || !by_site[i].count) continue;
         if (i % 1024 == 0) TRY(query_progress(q, "adding up the tags", i, v->sites.count));
-        if (v->allocators.items[site.allocator].kind == ALLOCATOR_HEAP_HANDLE &&
-            q->selection.allocators[ALLOCATOR_HEAP])
-            site.allocator = ALLOCATOR_HEAP;
+        if (q->selection.allocators[ALLOCATOR_HEAP]) site.allocator = allocators_whole(&v->allocators, site.allocator);
         for (uint32_t tag = site.tag; tag; tag = v->tags.items[tag].parent) {
             if (l->options->depth && v->tags.items[tag].depth > l->options->depth)
                 l->a->status.truncated = true;
             else
-                TRY(add_to(l, site.allocator, tag, &by_site[i]));
+                TRY(add_to(l, site.allocator, tag, by_site[i]));
         }
     }
     return 0;
@@ -116,7 +113,7 @@ static int send_entries(struct answer *a, const struct entry *root)
     for (const struct entry *e = root->first_child; e;) {
         struct allocator *allocator = &v->allocators.items[e->allocator];
         Heapwire__TagTotals *out;
-        TRY(answer_add(a, ANSWER_TAGS, out, strlen(allocator->name)));
+        TRY(answer_add(a, tags, out, strlen(allocator->name)));
         TRY(answer_take_tag(a, e->tag, &out->tag));
         out->allocator = allocator->text;
         out->allocator_name = answer_allocator_name(allocator);
@@ -140,12 +137,13 @@ static int list(struct listing *l)
     TRY(gather(l, by_site));
     TRY(arena_new(&q->arena, roots, v->allocators.count, q->err));
     TRY(link_entries(l, roots));
-    for (size_t i = 0; i < v->allocators.count; i++) TRY(send_entries(l->a, &roots[v->allocator_order[i]]));
+    for (size_t i = 0; i < v->allocators.count; i++) TRY(send_entries(l->a, &roots[v->allocators.order[i]]));
     return 0;
 }
 
-int answer_tags(struct answer *a, const Heapwire__TagsQuery *options)
+int answer_tags(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__TagsQuery *options = request->tags;
     struct listing l = {.a = a, .options = options};
     int rc = array_reserve(&l.entries, 1, a->q->err);
     if (rc == 0) rc = list(&l);

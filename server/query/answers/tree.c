@@ -2,10 +2,8 @@
  * and split in turn. */
 #include "proto/base/numbers.h"
 #include "proto/wire/unfolding.h"
-#include "server/query/engine/answer.h"
+#include "server/query/answers/answers.h"
 #include "server/query/engine/totals.h"
-#include "server/query/view/names.h"
-#include "server/query/view/tags.h"
 
 #define SORT(name) HEAPWIRE__TREE_QUERY__SORT__SORT_##name
 
@@ -13,14 +11,14 @@
 struct item {
     size_t path_start;
     uint32_t site, path_length;
-    bool is_cut; /* It has frames past the depth asked for. */
+    bool is_truncated; /* It has frames past the depth asked for. */
 };
 
 /* A node that is yet to be sent, with the items [first, end) under it. */
 struct branch {
     struct totals totals;
     uint64_t weight, heaviest; /* Of the branch, and of its item whose line the node shows. */
-    const struct frame *frame;
+    const struct stack_frame *frame;
     size_t first, end;
     uint32_t parent, depth;
     struct unfolded above;
@@ -31,7 +29,7 @@ struct tree {
     struct answer *a;
     const Heapwire__TreeQuery *options;
     const struct names *names;
-    struct frame *tags; /* By tag. They stand in paths as frames, numbered from past the last real one. */
+    struct stack_frame *tags; /* By tag. They stand in paths as frames, numbered from past the last real one. */
     struct totals *by_site;
     struct item *items, *spare;
     ARRAY(uint32_t) paths, walked;
@@ -56,9 +54,9 @@ static uint64_t weigh(const struct tree *t, const struct totals *totals)
 
 static int last_name_first(const void *left, const void *right)
 {
-    const struct frame *a = ((const struct branch *)left)->frame, *b = ((const struct branch *)right)->frame;
-    char a_scratch[FRAME_NAME_BYTES], b_scratch[FRAME_NAME_BYTES];
-    int order = strcmp(frame_name(b, b_scratch), frame_name(a, a_scratch));
+    const struct stack_frame *a = ((const struct branch *)left)->frame, *b = ((const struct branch *)right)->frame;
+    char a_scratch[STACK_FRAME_NAME_BYTES], b_scratch[STACK_FRAME_NAME_BYTES];
+    int order = strcmp(stack_frame_name(b, b_scratch), stack_frame_name(a, a_scratch));
     if (!order) order = compare_u64(b->line, a->line);
     return order ? order : compare_u64(b->place, a->place);
 }
@@ -72,14 +70,14 @@ static int lightest_first(const void *left, const void *right)
     return order ? order : compare_u64(b->frame->place, a->frame->place);
 }
 
-static const struct frame *frame_at(const struct tree *t, const struct item *item, uint32_t depth)
+static const struct stack_frame *frame_at(const struct tree *t, const struct item *item, uint32_t depth)
 {
     if (depth >= item->path_length) return NULL;
     size_t index = t->paths.items[item->path_start + depth], frame_count = t->names->frames.count;
     return index < frame_count ? &t->names->frames.items[index] : &t->tags[index - frame_count];
 }
 
-static uint32_t *slot_of(const struct tree *t, const struct frame *f)
+static uint32_t *slot_of(const struct tree *t, const struct stack_frame *f)
 {
     return &t->branch_of[t->options->lines ? f->place : f->function];
 }
@@ -90,7 +88,7 @@ static int split(struct tree *t, size_t first, size_t end, uint32_t depth, uint3
 {
     size_t base = t->pending.count;
     for (size_t i = first; i < end; i++) {
-        const struct frame *f = frame_at(t, &t->items[i], depth);
+        const struct stack_frame *f = frame_at(t, &t->items[i], depth);
         if (!f) continue;
         uint32_t *slot = slot_of(t, f);
         if (!*slot) {
@@ -100,7 +98,7 @@ static int split(struct tree *t, size_t first, size_t end, uint32_t depth, uint3
         }
         struct branch *b = &t->pending.items[base + *slot - 1];
         const struct totals *totals = &t->by_site[t->items[i].site];
-        totals_add(&b->totals, totals);
+        totals_add(&b->totals, *totals);
         b->end++;
         uint64_t weight = weigh(t, totals);
         if (weight <= b->heaviest) continue;
@@ -117,7 +115,7 @@ static int split(struct tree *t, size_t first, size_t end, uint32_t depth, uint3
         b->weight = weigh(t, &b->totals);
     }
     for (size_t i = first; i < end; i++) {
-        const struct frame *f = frame_at(t, &t->items[i], depth);
+        const struct stack_frame *f = frame_at(t, &t->items[i], depth);
         if (f) t->spare[branches[*slot_of(t, f) - 1].end++] = t->items[i];
     }
     memcpy(t->items + first, t->spare + first, (next - first) * sizeof *t->items);
@@ -132,17 +130,17 @@ static int split(struct tree *t, size_t first, size_t end, uint32_t depth, uint3
 static int add_node(struct tree *t, Heapwire__TreeNode__Kind kind, uint32_t parent, const struct totals *totals,
                     Heapwire__TreeNode **out)
 {
-    TRY(answer_add(t->a, ANSWER_NODES, *out, 0));
+    TRY(answer_add(t->a, nodes, *out, 0));
     (*out)->kind = kind;
     (*out)->parent = parent;
     t->node_count++;
     return answer_make_totals(t->a, totals, t->options->frees, &(*out)->totals);
 }
 
-static uint64_t identity_of(const struct tree *t, const struct frame *f)
+static uint64_t identity_of(const struct tree *t, const struct stack_frame *f)
 {
-    char scratch[FRAME_NAME_BYTES];
-    return unfolding_frame_identity(frame_name(f, scratch), f->module, t->options->lines ? f->line : 0);
+    char scratch[STACK_FRAME_NAME_BYTES];
+    return unfolding_frame_identity(stack_frame_name(f, scratch), f->module, t->options->lines ? f->line : 0);
 }
 
 /* Gives a node its key, and notes whether some of its items' frames will be left out. */
@@ -153,7 +151,7 @@ static int unfold(struct tree *t, Heapwire__TreeNode *node, const struct branch 
     TRY(unfolding_visit(&t->unfolding, above, seen, out, t->a->q->err));
     node->key = out->key;
     for (size_t i = b->first; (t->options->depth || !out->is_open) && !node->truncated && i < b->end; i++)
-        node->truncated = t->items[i].path_length > b->depth ? !out->is_open : t->items[i].is_cut;
+        node->truncated = t->items[i].path_length > b->depth ? !out->is_open : t->items[i].is_truncated;
     t->a->status.truncated |= node->truncated;
     return 0;
 }
@@ -168,7 +166,7 @@ static int send_branch(struct tree *t, const struct branch *b, Heapwire__TreeNod
         return answer_take_tag(t->a, (uint32_t)(b->frame->place - frame_count), &(*node)->tag);
     }
     uint32_t frame;
-    TRY(answer_frame(t->a, (uint32_t)(b->frame - t->names->frames.items), &frame));
+    TRY(answer_stack_frame(t->a, (uint32_t)(b->frame - t->names->frames.items), &frame));
     TRY(add_node(t, HEAPWIRE__TREE_NODE__KIND__KIND_FRAME, b->parent, &b->totals, node));
     (*node)->frame = frame;
     return 0;
@@ -195,8 +193,8 @@ static int add_path(struct tree *t, struct item *item)
     const Heapwire__TreeQuery *options = t->options;
     size_t depth = options->depth ? options->depth : SIZE_MAX - 1;
     t->walked.count = 0;
-    struct frame_walk walk = frame_walk_at(t->names, q->view->sites.items[item->site].stack);
-    for (uint32_t frame; !(options->invert && t->walked.count > depth) && frame_walk_next(&walk, &frame);)
+    struct stack_walk walk = stack_walk_at(t->names, q->view->sites.items[item->site].stack);
+    for (uint32_t frame; !(options->invert && t->walked.count > depth) && stack_walk_next(&walk, &frame);)
         TRY(array_push(&t->walked, q->err, frame));
     size_t length = min_u64(t->walked.count, depth);
     const struct tag *tags = q->view->tags.items;
@@ -231,9 +229,9 @@ static int gather(struct tree *t, struct branch *roots)
     for (uint32_t site = 0; site < v->sites.count; site++) {
         if (!t->by_site[site].count) continue;
         uint32_t id = v->sites.items[site].allocator;
-        totals_add(&roots[id].totals, &t->by_site[site]);
+        totals_add(&roots[id].totals, t->by_site[site]);
         if (v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE)
-            totals_add(&roots[ALLOCATOR_HEAP].totals, &t->by_site[site]);
+            totals_add(&roots[ALLOCATOR_HEAP].totals, t->by_site[site]);
         struct item *item = &t->items[roots[id].end++];
         item->site = site;
         TRY(add_path(t, item));
@@ -260,7 +258,7 @@ static int order_allocators(struct tree *t, const struct branch *roots, struct r
     TRY(arena_new(&q->arena, *out, v->allocators.count, q->err));
     size_t heap_count = 0;
     for (uint32_t rank = 0; rank < v->allocators.count; rank++) {
-        uint32_t id = v->allocator_order[rank];
+        uint32_t id = v->allocators.order[rank];
         (*out)[rank] = (struct ranked){weigh(t, &roots[id].totals), rank, id};
         heap_count += v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE;
     }
@@ -277,7 +275,7 @@ static int make_tag_frames(struct tree *t)
     for (size_t tag = 0; tag < v->tags.count; tag++) {
         uint32_t index = (uint32_t)(t->names->frames.count + tag);
         /* No file is called "/", so a tag does not get the key of a function of its name. */
-        t->tags[tag] = (struct frame){
+        t->tags[tag] = (struct stack_frame){
             .name = v->tags.items[tag].name, .module = "/", .file = "", .function = index, .place = index};
     }
     return 0;
@@ -330,8 +328,9 @@ static int send_tree(struct tree *t)
     return 0;
 }
 
-int answer_tree(struct answer *a, const Heapwire__TreeQuery *options)
+int answer_tree(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__TreeQuery *options = request->tree;
     if (options->frees && options->unfreed_only)
         return error_set(a->q->err, HEAPWIRE_EINVALID, "a tree of frees has no unfreed bytes to keep");
     struct tree t = {.a = a, .options = options};

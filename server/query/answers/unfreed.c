@@ -1,6 +1,6 @@
 /* Totals per allocator, and the stacks with unfreed bytes. */
 #include "proto/base/numbers.h"
-#include "server/query/engine/answer.h"
+#include "server/query/answers/answers.h"
 #include "server/query/engine/totals.h"
 
 struct leak {
@@ -13,30 +13,6 @@ struct leaks {
     ARRAY(struct leak) stacks;
     struct map by_hash; /* The index plus 1. */
 };
-
-int answer_allocator_totals(struct answer *a, const struct totals *by_site)
-{
-    struct query *q = a->q;
-    struct view *v = q->view;
-    struct totals *sums;
-    TRY(arena_new(&q->arena, sums, v->allocators.count, q->err));
-    for (size_t site = 0; site < v->sites.count; site++) {
-        uint32_t id = v->sites.items[site].allocator;
-        totals_add(&sums[id], &by_site[site]);
-        if (v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE) totals_add(&sums[ALLOCATOR_HEAP], &by_site[site]);
-    }
-    for (size_t i = 0; i < v->allocators.count; i++) {
-        uint32_t id = v->allocator_order[i];
-        struct allocator *allocator = &v->allocators.items[id];
-        if (!q->selection.allocators[id] || !allocator->totals.count) continue;
-        Heapwire__AllocatorTotals *out;
-        TRY(answer_add(a, ANSWER_ALLOCATORS, out, strlen(allocator->name)));
-        out->allocator = allocator->text;
-        out->name = answer_allocator_name(allocator);
-        TRY(answer_make_totals(a, &sums[id], false, &out->totals));
-    }
-    return 0;
-}
 
 static int gather(struct query *q, const struct totals *by_site, const Heapwire__UnfreedQuery *options,
                   struct leaks *leaks)
@@ -52,7 +28,7 @@ static int gather(struct query *q, const struct totals *by_site, const Heapwire_
             uint64_t hash = totals_group_hash(v, hashes, site, options->by_tag);
             uint64_t number = map_get(&leaks->by_hash, hash);
             if (number && leaks->stacks.items) {
-                totals_add(&leaks->stacks.items[number - 1].totals, t);
+                totals_add(&leaks->stacks.items[number - 1].totals, *t);
             } else if (t->unfreed_bytes || options->all_stacks) {
                 TRY(array_push(&leaks->stacks, q->err,
                                (struct leak){*t, site, v->sites.items[site].allocator == ALLOCATOR_RESERVED}));
@@ -86,7 +62,7 @@ static int send_stacks(struct answer *a, struct leaks *leaks, const Heapwire__Un
         struct site site = v->sites.items[leak->site];
         Heapwire__StackTotals *out;
         TRY(answer_prepare_stack(a, site.stack));
-        TRY(answer_add(a, ANSWER_STACKS, out, 0));
+        TRY(answer_add(a, stacks, out, 0));
         out->allocator = v->allocators.items[site.allocator].text;
         if (options->by_tag) TRY(answer_take_tag(a, site.tag, &out->tag));
         TRY(answer_take_stack(a, &out->stack, &out->n_stack));
@@ -95,8 +71,9 @@ static int send_stacks(struct answer *a, struct leaks *leaks, const Heapwire__Un
     return 0;
 }
 
-int answer_unfreed(struct answer *a, const Heapwire__UnfreedQuery *options)
+int answer_unfreed(struct answer *a, const Heapwire__Request *request)
 {
+    const Heapwire__UnfreedQuery *options = request->unfreed;
     struct totals *by_site;
     TRY(totals_of_allocations(a->q, &by_site));
     TRY(answer_allocator_totals(a, by_site));

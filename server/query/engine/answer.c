@@ -1,82 +1,63 @@
 #include "server/query/engine/answer.h"
 
-#include "server/query/view/coverage.h"
-#include "server/query/view/names.h"
-#include "server/query/view/tags.h"
-
 enum { PAGE_BYTES = 256 << 10, MESSAGE_BYTES = 48 };
 
-static const ProtobufCMessageDescriptor *const descriptors[ANSWER_LISTS] = {
-    [ANSWER_FRAMES] = &heapwire__frame__descriptor,
-    [ANSWER_SESSIONS] = &heapwire__session__descriptor,
-    [ANSWER_ALLOCATORS] = &heapwire__allocator_totals__descriptor,
-    [ANSWER_STACKS] = &heapwire__stack_totals__descriptor,
-    [ANSWER_NODES] = &heapwire__tree_node__descriptor,
-    [ANSWER_ALLOCATIONS] = &heapwire__allocation__descriptor,
-    [ANSWER_FREES] = &heapwire__free__descriptor,
-    [ANSWER_COUNTERS] = &heapwire__counters__descriptor,
-    [ANSWER_GROWTH] = &heapwire__growth__descriptor,
-    [ANSWER_FRAME_TOTALS] = &heapwire__frame_totals__descriptor,
-    [ANSWER_TAGS] = &heapwire__tag_totals__descriptor,
-    [ANSWER_FAILED_ALLOCATIONS] = &heapwire__failed_allocation__descriptor,
-    [ANSWER_PROCESS_COUNTERS] = &heapwire__process_counter__descriptor,
-    [ANSWER_SQL_ROWS] = &heapwire__sql_row__descriptor,
-};
-
-static int send_page(struct answer *a, bool last)
+struct answer answer_begin(struct query *q)
 {
-    Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;
-    page.last = last;
-    page.status = last ? &a->status : NULL;
-    page.moments = a->moments;
-    page.n_moments = last ? a->moment_count : 0;
-#define PUT(field, list) (page.field = (void *)a->lists[list].items, page.n_##field = a->lists[list].count)
-    PUT(frames, ANSWER_FRAMES);
-    PUT(sessions, ANSWER_SESSIONS);
-    PUT(allocators, ANSWER_ALLOCATORS);
-    PUT(stacks, ANSWER_STACKS);
-    PUT(nodes, ANSWER_NODES);
-    PUT(allocations, ANSWER_ALLOCATIONS);
-    PUT(frees, ANSWER_FREES);
-    PUT(counters, ANSWER_COUNTERS);
-    PUT(growth, ANSWER_GROWTH);
-    PUT(frame_totals, ANSWER_FRAME_TOTALS);
-    PUT(tags, ANSWER_TAGS);
-    PUT(failed_allocations, ANSWER_FAILED_ALLOCATIONS);
-    PUT(process_counters, ANSWER_PROCESS_COUNTERS);
-    PUT(sql_rows, ANSWER_SQL_ROWS);
-    PUT(sql_columns, ANSWER_SQL_COLUMNS);
-#undef PUT
-    int rc = a->q->sink->send(a->q->sink->context, &page, a->q->err);
-    for (int i = 0; i < ANSWER_LISTS; i++) a->lists[i].count = 0;
+    return (struct answer){.q = q, .status = HEAPWIRE__STATUS__INIT, .page = HEAPWIRE__RESPONSE__INIT};
+}
+
+static int send_page(struct answer *a)
+{
+    int rc = sink_send(a->q->sink, &a->page, a->q->err);
+    heapwire__response__init(&a->page);
     arena_free(&a->arena);
     a->page_bytes = 0;
     return rc;
 }
 
-int answer_add_message(struct answer *a, enum answer_list list, size_t extra_bytes, void *message_pointer)
+/* The list has room up to the next power of two. */
+static int append(struct answer *a, void ***items, size_t *count, void *message)
 {
-    if (a->page_bytes && a->page_bytes + extra_bytes > PAGE_BYTES) TRY(send_page(a, false));
-    a->page_bytes += MESSAGE_BYTES + extra_bytes;
-    void *message = arena_alloc(&a->arena, 1, descriptors[list]->sizeof_message);
-    if (!message) return error_no_memory(a->q->err);
-    protobuf_c_message_init(descriptors[list], message);
-    memcpy(message_pointer, &message, sizeof message);
-    return array_push(&a->lists[list], a->q->err, message);
+    if (!(*count & (*count - 1))) {
+        void **grown;
+        TRY(arena_new(&a->arena, grown, *count ? 2 * *count : 1, a->q->err));
+        if (*count) memcpy(grown, *items, *count * sizeof *grown);
+        *items = grown;
+    }
+    (*items)[(*count)++] = message;
+    return 0;
 }
 
-int answer_frame(struct answer *a, uint32_t frame, uint32_t *index)
+int answer_add_message(struct answer *a, size_t list_offset, size_t extra_bytes, void *message_pointer)
+{
+    if (a->page_bytes && a->page_bytes + extra_bytes > PAGE_BYTES) TRY(send_page(a));
+    a->page_bytes += MESSAGE_BYTES + extra_bytes;
+
+    if (!a->last_list || a->last_list->offset != list_offset)
+        for (a->last_list = heapwire__response__descriptor.fields; a->last_list->offset != list_offset;) a->last_list++;
+    const ProtobufCMessageDescriptor *type = a->last_list->descriptor;
+    void *message = arena_alloc(&a->arena, 1, type->sizeof_message);
+    if (!message) return error_no_memory(a->q->err);
+    protobuf_c_message_init(type, message);
+    memcpy(message_pointer, &message, sizeof message);
+
+    char *page = (char *)&a->page;
+    return append(a, (void ***)(page + list_offset), (size_t *)(page + a->last_list->quantifier_offset), message);
+}
+
+int answer_stack_frame(struct answer *a, uint32_t frame, uint32_t *index)
 {
     struct query *q = a->q;
     const struct names *n = q->view->names;
     if (!a->frame_numbers) TRY(arena_new(&q->arena, a->frame_numbers, n->frames.count, q->err));
-    const struct frame *f = &n->frames.items[frame];
+    const struct stack_frame *f = &n->frames.items[frame];
     uint32_t *number = &a->frame_numbers[f->place];
     if (!*number) {
-        char scratch[FRAME_NAME_BYTES];
-        const char *name = frame_name(f, scratch);
+        char scratch[STACK_FRAME_NAME_BYTES];
+        const char *name = stack_frame_name(f, scratch);
         Heapwire__Frame *out;
-        TRY(answer_add(a, ANSWER_FRAMES, out, strlen(name) + strlen(f->module) + strlen(f->file)));
+        TRY(answer_add(a, frames, out, strlen(name) + strlen(f->module) + strlen(f->file)));
         out->name = f->name ? (char *)name : arena_copy(&a->arena, name, strlen(name));
         if (!out->name) return error_no_memory(q->err);
         out->module = (char *)f->module;
@@ -93,9 +74,9 @@ int answer_prepare_stack(struct answer *a, uint32_t node)
 {
     TRY(view_need_names(a->q->view, a->q->err));
     a->stack.count = 0;
-    struct frame_walk walk = frame_walk_at(a->q->view->names, node);
-    for (uint32_t frame, index; frame_walk_next(&walk, &frame);) {
-        TRY(answer_frame(a, frame, &index));
+    struct stack_walk walk = stack_walk_at(a->q->view->names, node);
+    for (uint32_t frame, index; stack_walk_next(&walk, &frame);) {
+        TRY(answer_stack_frame(a, frame, &index));
         TRY(array_push(&a->stack, a->q->err, index));
     }
     return 0;
@@ -129,26 +110,57 @@ int answer_make_totals(struct answer *a, const struct totals *t, bool of_frees, 
     return 0;
 }
 
+int answer_allocator_totals(struct answer *a, const struct totals *by_site)
+{
+    struct query *q = a->q;
+    struct view *v = q->view;
+    struct totals *sums;
+    TRY(arena_new(&q->arena, sums, v->allocators.count, q->err));
+    for (size_t site = 0; site < v->sites.count; site++) {
+        uint32_t id = v->sites.items[site].allocator;
+        totals_add(&sums[id], by_site[site]);
+        if (v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE) totals_add(&sums[ALLOCATOR_HEAP], by_site[site]);
+    }
+    for (size_t i = 0; i < v->allocators.count; i++) {
+        uint32_t id = v->allocators.order[i];
+        struct allocator *allocator = &v->allocators.items[id];
+        if (!q->selection.allocators[id] || !allocator->totals.count) continue;
+        Heapwire__AllocatorTotals *out;
+        TRY(answer_add(a, allocators, out, strlen(allocator->name)));
+        out->allocator = allocator->text;
+        out->name = answer_allocator_name(allocator);
+        TRY(answer_make_totals(a, &sums[id], false, &out->totals));
+    }
+    return 0;
+}
+
 int answer_finish(struct answer *a)
 {
-    const struct view *v = a->q->view;
+    struct view *v = a->q->view;
+    const struct selection *selected = &a->q->selection;
     Heapwire__Status *s = &a->status;
     s->session_id = v->session.id;
     s->session_name = v->session.name;
     s->live = v->session.live;
     /* What is live at a moment may have been made before the range. */
-    TRY(coverage_describe_answer(a->q, a->moment_count ? 0 : a->q->selection.from.time_ns, s));
-    s->from_ns = a->q->selection.from.time_ns;
-    s->to_ns = a->q->selection.to.time_ns;
+    TRY(coverage_describe_answer(v, selected->allocators, a->moment_count ? 0 : selected->from.time_ns,
+                                 selected->horizon.time_ns, s, a->q->err));
+    s->from_ns = selected->from.time_ns;
+    s->to_ns = selected->to.time_ns;
     s->duration_ns = v->session.duration_ns;
-    s->blocks_decoded = v->blocks_decoded;
-    s->block_count = (v->record_count + BLOCK_RECORDS - 1) >> BLOCK_SHIFT;
-    return send_page(a, true);
+    s->blocks_decoded = v->blocks.decoded_count;
+    s->block_count = v->facts.block_count;
+
+    a->page.last = true;
+    a->page.status = s;
+    a->page.moments = a->moments;
+    a->page.n_moments = a->moment_count;
+    return send_page(a);
 }
 
 void answer_free(struct answer *a)
 {
-    for (int i = 0; i < ANSWER_LISTS; i++) free(a->lists[i].items);
+
     free(a->stack.items);
     arena_free(&a->arena);
 }

@@ -1,10 +1,8 @@
-/* Finds the stacks that have a text in a function, module or file name, in any letter case. */
+#include "server/query/engine/filter.h"
+
 #include <locale.h>
 #include <wchar.h>
 #include <wctype.h>
-
-#include "server/query/engine/context.h"
-#include "server/query/view/names.h"
 
 struct matcher {
     struct query *q;
@@ -58,9 +56,9 @@ static int filter(struct matcher *m, const char *text)
     TRY(arena_new(&q->arena, codes, n->code_starts.count, q->err));
     for (size_t code = 0; code + 1 < n->code_starts.count; code++) {
         for (uint32_t i = n->code_starts.items[code]; i < n->code_starts.items[code + 1]; i++) {
-            const struct frame *f = &n->frames.items[i];
-            char scratch[FRAME_NAME_BYTES];
-            TRY(match(m, frame_name(f, scratch), f->name, &codes[code]));
+            const struct stack_frame *f = &n->frames.items[i];
+            char scratch[STACK_FRAME_NAME_BYTES];
+            TRY(match(m, stack_frame_name(f, scratch), f->name, &codes[code]));
             TRY(match(m, f->module, true, &codes[code]));
             TRY(match(m, f->file, true, &codes[code]));
         }

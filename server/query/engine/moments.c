@@ -1,42 +1,32 @@
-/* Finds the point in a session's order that a time names. */
+#include "server/query/engine/moments.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "proto/base/numbers.h"
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
-#include "server/query/engine/context.h"
+#include "server/query/engine/allocator_filter.h"
 
-struct cut query_find_in_block(const struct view *v, size_t block, uint64_t time_ns)
-{
-    const struct block_info *info = &v->blocks.items[block].info;
-    size_t earlier = 0, made = 0;
-    for (size_t n = info->record_count + 1; n > 1; n -= n / 2)
-        if (v->reader.records[earlier + n / 2 - 1].time_ns < time_ns) earlier += n / 2;
-    for (size_t n = info->allocation_count + 1; n > 1; n -= n / 2)
-        if (v->reader.allocations[made + n / 2 - 1] < earlier) made += n / 2;
-    return (struct cut){view_block_start(block) + earlier, info->first_id + made, time_ns};
-}
-
-int query_find_time(struct query *q, uint64_t time_ns, struct cut *out)
+int query_find_time(struct query *q, uint64_t time_ns, struct moment *out)
 {
     struct view *v = q->view;
-    size_t block = 0;
-    for (size_t n = v->blocks.count + 1; n > 1; n -= n / 2)
-        if (v->blocks.items[block + n / 2 - 1].info.last_ns < time_ns) block += n / 2;
-    *out = (struct cut){min_u64(view_block_start(block), v->end.position), view_block_first_id(v, block), time_ns};
+    size_t block;
+    SEARCH(block, v->blocks.count, v->blocks.items[block].info.last_ns < time_ns);
+    *out = (struct moment){blocks_start(&v->blocks, block), blocks_first_id(&v->blocks, block), time_ns};
     if (block == v->blocks.count || v->blocks.items[block].info.first_ns >= time_ns) return 0;
     TRY(view_read_block(v, block, BLOCK_WANT_TIMES, q->err));
-    *out = query_find_in_block(v, block, time_ns);
+    *out = blocks_find_time(&v->blocks, block, time_ns);
     return 0;
 }
 
 /* What a live session has gained since the view was taken is not found. */
-static int read_cut(struct query *q, struct cursor c, struct cut *out, bool *found)
+static int read_moment(struct query *q, struct cursor c, struct moment *out, bool *found)
 {
     *found = cursor_next(&c);
-    if (*found) *out = cursor_cut(&c);
-    *found = *found && out->position <= q->view->end.position;
+    if (*found) *out = cursor_moment(&c);
+    *found = *found && out->position <= q->view->blocks.end.position;
     return cursor_close(&c);
 }
 
@@ -71,24 +61,25 @@ static int refuse_ambiguous_mark(struct query *q, const char *whole)
                      whole, whole);
 }
 
-static int find_mark(struct query *q, const struct time_spec *spec, struct cut *out)
+static int find_mark(struct query *q, const struct time_spec *spec, struct moment *out)
 {
     char *name = text_to_utf8(spec->mark, spec->mark_length);
     if (!name) return error_no_memory(q->err);
     struct value skipped = value_number(min_u64(spec->value - 1, INT64_MAX));
     bool found;
-    int rc = read_cut(q, store_query(q->view->store, STMT_FIND_MARK, q->err, VALUES(value_text(name), skipped)), out,
-                      &found);
+    int rc = read_moment(q, store_query(q->view->store, STMT_FIND_MARK, q->err, VALUES(value_text(name), skipped)), out,
+                         &found);
     if (rc == 0 && !found && spec->mark[spec->mark_length] == '#') rc = refuse_ambiguous_mark(q, spec->mark);
     if (rc == 0 && !found) rc = no_such_mark(q, name, spec->value);
     free(name);
     return rc;
 }
 
-static int find_frame(struct query *q, uint64_t number, struct cut *out)
+static int find_game_frame(struct query *q, uint64_t number, struct moment *out)
 {
     bool found;
-    TRY(read_cut(q, store_query(q->view->store, STMT_FIND_FRAME, q->err, VALUES(value_number(number))), out, &found));
+    TRY(read_moment(q, store_query(q->view->store, STMT_FIND_FRAME, q->err, VALUES(value_number(number))), out,
+                    &found));
     uint64_t count = q->view->session.frame_count;
     if (found) return 0;
     if (!count)
@@ -100,7 +91,7 @@ static int find_frame(struct query *q, uint64_t number, struct cut *out)
                      count - 1);
 }
 
-static int find_failure(struct query *q, uint64_t number, struct cut *out)
+static int find_failure(struct query *q, uint64_t number, struct moment *out)
 {
     uint64_t count = q->view->session.failed_allocation_count;
     if (!count) return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no failed allocations");
@@ -108,8 +99,8 @@ static int find_failure(struct query *q, uint64_t number, struct cut *out)
         return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no failure %" PRIu64 ": its last is %" PRIu64,
                          number, count);
     bool found;
-    TRY(read_cut(q, store_query(q->view->store, STMT_FIND_FAILED_ALLOCATION, q->err, VALUES(value_number(number))), out,
-                 &found));
+    TRY(read_moment(q, store_query(q->view->store, STMT_FIND_FAILED_ALLOCATION, q->err, VALUES(value_number(number))),
+                    out, &found));
     if (found) return 0;
     return error_set(q->err, HEAPWIRE_ENOTFOUND,
                      "failure %" PRIu64
@@ -129,7 +120,7 @@ static size_t count_chosen(const struct view *v, const bool *chosen, size_t *las
     return count;
 }
 
-static int find_peak_of(struct query *q, const char *text, struct cut *out)
+static int find_peak_of(struct query *q, const char *text, struct moment *out)
 {
     struct view *v = q->view;
     bool *named;
@@ -140,12 +131,12 @@ static int find_peak_of(struct query *q, const char *text, struct cut *out)
         return error_set(q->err, HEAPWIRE_EINVALID,
                          "\"peak:%s\" names %zu allocators: give one by its id, as in peak:%s", text, count,
                          v->allocators.items[id].text);
-    *out = count ? v->allocators.items[id].peak : (struct cut){.next_id = 1};
+    *out = count ? v->allocators.items[id].peak : (struct moment){.next_id = 1};
     if (count && v->allocators.items[id].peak_bytes) return 0;
     return view_warn(v, q->err, "%s has no allocations in this session, so its peak is the start", text);
 }
 
-static int find_peak(struct query *q, struct cut *out)
+static int find_peak(struct query *q, struct moment *out)
 {
     struct view *v = q->view;
     size_t chosen = ALLOCATOR_HEAP, count = count_chosen(v, q->selection.allocators, &chosen);
@@ -158,35 +149,35 @@ static int find_peak(struct query *q, struct cut *out)
         a->text);
 }
 
-static int find(struct query *q, const struct time_spec *spec, struct cut *out)
+static int find(struct query *q, const struct time_spec *spec, struct moment *out)
 {
-    struct cut end = q->view->end;
+    struct moment end = q->view->blocks.end;
     switch (spec->kind) {
     case TIME_AFTER_START: return query_find_time(q, spec->value, out);
     case TIME_BEFORE_END: return query_find_time(q, end.time_ns - min_u64(spec->value, end.time_ns), out);
     case TIME_MARK: return find_mark(q, spec, out);
-    case TIME_FRAME: return find_frame(q, spec->value, out);
+    case TIME_FRAME: return find_game_frame(q, spec->value, out);
     case TIME_FAILURE: return find_failure(q, spec->value, out);
     case TIME_PEAK: return spec->allocator ? find_peak_of(q, spec->allocator, out) : find_peak(q, out);
     case TIME_END: *out = end; return 0;
-    default: *out = (struct cut){.next_id = 1}; return 0;
+    default: *out = (struct moment){.next_id = 1}; return 0;
     }
 }
 
-int query_check_cut(struct query *q, struct cut cut)
+int query_check_moment(struct query *q, struct moment moment)
 {
     const struct view *v = q->view;
-    size_t block = cut.position >> BLOCK_SHIFT;
-    if (cut.position > v->end.position || cut.next_id < view_block_first_id(v, block) ||
-        cut.next_id > view_block_first_id(v, block + 1))
+    size_t block = blocks_find_position(&v->blocks, moment.position);
+    if (moment.position > v->blocks.end.position || moment.next_id < blocks_first_id(&v->blocks, block) ||
+        moment.next_id > blocks_first_id(&v->blocks, block + 1))
         return store_damaged(v->store, q->err, "a mark lies outside its events");
     return 0;
 }
 
-int query_find_moment(struct query *q, const char *text, struct cut *out)
+int query_find_moment(struct query *q, const char *text, struct moment *out)
 {
     struct time_spec spec;
     TRY(units_parse_time(text, &spec, q->err));
     TRY(find(q, &spec, out));
-    return query_check_cut(q, *out);
+    return query_check_moment(q, *out);
 }

@@ -31,7 +31,7 @@ int rows_send_allocation(struct answer *a, const struct row *row, bool with_stac
     if (with_stack) TRY(answer_prepare_stack(a, site.stack));
 
     Heapwire__Allocation *out;
-    TRY(answer_add(a, ANSWER_ALLOCATIONS, out, strlen(thread_name) + strlen(allocator->name)));
+    TRY(answer_add(a, allocations, out, strlen(thread_name) + strlen(allocator->name)));
     out->id = r->id;
     out->allocator = allocator->text;
     out->allocator_name = allocator->name;
@@ -58,7 +58,7 @@ int rows_send_free(struct answer *a, const struct record *r)
     TRY(answer_prepare_stack(a, site.stack));
 
     Heapwire__Free *out;
-    TRY(answer_add(a, ANSWER_FREES, out, strlen(thread_name)));
+    TRY(answer_add(a, frees, out, strlen(thread_name)));
     out->time_ns = r->time_ns;
     out->thread = r->thread;
     out->thread_name = thread_name;

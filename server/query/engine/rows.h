@@ -12,7 +12,7 @@ struct row {
 
 static inline struct row row_of(const struct scanned *s)
 {
-    return (struct row){*s->record, s->fate.unfreed_bytes, s->reservation.unfreed_bytes};
+    return (struct row){*s->record, s->outcome.unfreed_bytes, s->reservation.unfreed_bytes};
 }
 
 int rows_send_allocation(struct answer *a, const struct row *row, bool with_stack);

@@ -4,7 +4,7 @@
 #include "server/query/engine/unfreed.h"
 #include "server/store/vm_call.h"
 
-/* Fates are gathered for a window of blocks at a time. The first windows are small, for the sake of a first page. */
+/* Outcomes are gathered for a window of blocks at a time. The first windows are small, for the sake of a first page. */
 enum { MAX_WINDOW_BLOCKS = 64 };
 
 struct scan {
@@ -16,7 +16,7 @@ struct scan {
     size_t window_blocks;
     /* The window starts one id early, where the reservation of its first allocation may be. */
     uint64_t first_id;
-    struct fate *fates;
+    struct outcome *outcomes;
 };
 
 static bool is_listed(const struct scan *s, uint32_t allocator)
@@ -36,17 +36,17 @@ static bool is_counted_apart(const struct query *q, uint32_t allocator)
            !q->selection.allocators[ALLOCATOR_HEAP];
 }
 
-static void want_block_of_piece(void *scan, const struct piece *piece)
+static void want_block_of_part(void *scan, const struct live_part *part)
 {
     struct scan *s = scan;
     const struct view *v = s->q->view;
-    struct site site = v->sites.items[piece->site];
-    if (!piece->counts || !query_selects_stack_and_tag(s->q, site)) return;
-    size_t block = view_block_of_id(v, piece->id);
+    struct site site = v->sites.items[part->site];
+    if (!part->counts || !query_selects_stack_and_tag(s->q, site)) return;
+    size_t block = blocks_find_id(&v->blocks, part->id);
     s->wanted_blocks[block] |= is_listed(s, site.allocator);
-    s->row_counts[block] += query_selects_site(s->q, piece->site);
+    s->row_counts[block] += query_selects_site(s->q, part->site);
     if (s->options.virtual_calls && site.allocator == ALLOCATOR_RESERVED)
-        s->wanted_blocks[view_block_of_id(v, piece->id + 1)] = true;
+        s->wanted_blocks[blocks_find_id(&v->blocks, part->id + 1)] = true;
 }
 
 int scan_open(struct query *q, struct scan_options options, struct scan **out)
@@ -60,13 +60,13 @@ int scan_open(struct query *q, struct scan_options options, struct scan **out)
     TRY(arena_new(&q->arena, s->row_counts, v->blocks.count, q->err));
     for (uint32_t site = 0; site < v->sites.count; site++)
         s->selects_by_stack |= selection->allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    uint64_t most_ids = min_u64((uint64_t)MAX_WINDOW_BLOCKS * BLOCK_RECORDS, v->end.next_id) + 1;
-    TRY(arena_new(&q->arena, s->fates, most_ids, q->err));
+    uint64_t most_ids = min_u64((uint64_t)MAX_WINDOW_BLOCKS * BLOCK_RECORDS, v->blocks.end.next_id) + 1;
+    TRY(arena_new(&q->arena, s->outcomes, most_ids, q->err));
     *out = s;
     if (options.unfreed_only)
-        return unfreed_visit(q, selection->from.next_id, selection->to.next_id, want_block_of_piece, s);
+        return unfreed_visit(q, selection->from.next_id, selection->to.next_id, want_block_of_part, s);
 
-    struct block_span blocks = blocks_between(selection->from.position, selection->to.position);
+    struct block_span blocks = blocks_between(&q->view->blocks, selection->from.position, selection->to.position);
     for (size_t block = blocks.first; block < blocks.end; block++) {
         uint64_t fields[SUMMARY_FIELDS];
         for (size_t at = v->blocks.items[block].summary_start; view_next_summary(v, block, &at, fields);) {
@@ -79,19 +79,19 @@ int scan_open(struct query *q, struct scan_options options, struct scan **out)
     return 0;
 }
 
-static void note_piece(void *scan, const struct piece *piece)
+static void note_part(void *scan, const struct live_part *part)
 {
     struct scan *s = scan;
-    struct fate *fate = &s->fates[piece->id - s->first_id];
-    fate->unfreed_bytes += piece->bytes;
-    fate->is_unfreed = true;
+    struct outcome *outcome = &s->outcomes[part->id - s->first_id];
+    outcome->unfreed_bytes += part->bytes;
+    outcome->is_unfreed = true;
 }
 
 static void note_free(struct scan *s, uint64_t id, unsigned kind, uint64_t position, uint64_t time_ns)
 {
     if (kind & RECORD_LEAVES) return;
-    s->fates[id - s->first_id].freed_position = position;
-    s->fates[id - s->first_id].freed_ns = time_ns;
+    s->outcomes[id - s->first_id].freed_position = position;
+    s->outcomes[id - s->first_id].freed_ns = time_ns;
 }
 
 static void note_far_free(void *scan, const struct far_free *far)
@@ -104,26 +104,26 @@ static bool asks_when_freed(const struct scan *s)
     return s->q->selection.by_freed || s->q->selection.by_lifetime;
 }
 
-static int gather_fates(struct scan *s, struct block_span window)
+static int gather_outcomes(struct scan *s, struct block_span window)
 {
     struct query *q = s->q;
-    s->first_id = view_block_first_id(q->view, window.first) - 1;
-    uint64_t end_id = view_block_first_id(q->view, window.end);
-    memset(s->fates, 0, (end_id - s->first_id) * sizeof *s->fates);
+    s->first_id = blocks_first_id(&q->view->blocks, window.first) - 1;
+    uint64_t end_id = blocks_first_id(&q->view->blocks, window.end);
+    memset(s->outcomes, 0, (end_id - s->first_id) * sizeof *s->outcomes);
     end_id = min_u64(end_id, q->selection.to.next_id);
-    TRY(unfreed_visit(q, s->first_id, end_id, note_piece, s));
+    TRY(unfreed_visit(q, s->first_id, end_id, note_part, s));
     if (!asks_when_freed(s)) return 0;
     struct far_search search = {s->first_id, end_id, 0, q->selection.horizon.position, NULL};
     return far_frees_visit(q->view, search, note_far_free, s, q->err);
 }
 
-static bool selects_fate(const struct selection *s, const struct scanned *one)
+static bool selects_outcome(const struct selection *s, const struct scanned *one)
 {
-    const struct fate *fate = &one->fate;
+    const struct outcome *outcome = &one->outcome;
     if (!s->by_freed && !s->by_lifetime) return true;
-    return !fate->is_unfreed && fate->freed_position >= s->freed_from.position &&
-           fate->freed_position < s->freed_to.position &&
-           bounds_hold(s->lifetime_ns, fate->freed_ns - one->record->time_ns);
+    return !outcome->is_unfreed && outcome->freed_position >= s->freed_from.position &&
+           outcome->freed_position < s->freed_to.position &&
+           bounds_hold(s->lifetime_ns, outcome->freed_ns - one->record->time_ns);
 }
 
 static bool select_row(const struct scan *s, const struct record *r, struct scanned *out)
@@ -131,41 +131,40 @@ static bool select_row(const struct scan *s, const struct record *r, struct scan
     const struct query *q = s->q;
     struct site site = q->view->sites.items[r->site];
     if (!is_listed(s, site.allocator) || !query_selects_stack_and_tag(q, site)) return false;
-    const struct fate *fate = &s->fates[r->id - s->first_id];
-    *out = (struct scanned){.record = r, .fate = *fate};
+    const struct outcome *outcome = &s->outcomes[r->id - s->first_id];
+    *out = (struct scanned){.record = r, .outcome = *outcome};
     if (site.allocator == ALLOCATOR_RESERVED) {
         if (s->options.virtual_calls && vm_call_unpack(r->detail).paired) return false;
-        out->reservation = *fate;
+        out->reservation = *outcome;
     } else if (site.allocator == ALLOCATOR_VIRTUAL) {
         if (vm_call_unpack(r->detail).paired)
-            out->reservation = fate[-1];
+            out->reservation = outcome[-1];
         else if (!q->selection.allocators[ALLOCATOR_VIRTUAL])
             return false;
     }
-    if (s->options.unfreed_only && !fate->is_unfreed && !(s->options.virtual_calls && out->reservation.is_unfreed))
+    if (s->options.unfreed_only && !outcome->is_unfreed && !(s->options.virtual_calls && out->reservation.is_unfreed))
         return false;
-    return !q->selection.needs_scan || (query_selects_record(q, r) && selects_fate(&q->selection, out));
+    return !q->selection.needs_scan || (query_selects_record(q, r) && selects_outcome(&q->selection, out));
 }
 
 static int scan_block(struct scan *s, size_t block, scan_fn *visit, void *context)
 {
     struct query *q = s->q;
     struct view *v = q->view;
-    struct block_span all = blocks_between(q->selection.from.position, q->selection.to.position);
+    struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     TRY(query_progress(q, "reading events", block - all.first, all.end - all.first));
     TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
     if (asks_when_freed(s)) {
-        for (struct record_span r = records_between(v, block, 0, q->selection.horizon.position); r.next < r.end;
+        for (struct record_span r = blocks_records(&v->blocks, block, 0, q->selection.horizon.position); r.next < r.end;
              r.next++)
             if ((r.next->kind & (RECORD_FREE | RECORD_FAR)) == RECORD_FREE)
-                note_free(s, r.next->id, r.next->kind, view_block_start(block) + (uint64_t)(r.next - v->reader.records),
-                          r.next->time_ns);
+                note_free(s, r.next->id, r.next->kind, blocks_position_of(&v->blocks, block, r.next), r.next->time_ns);
     }
-    uint64_t first_id = view_block_first_id(v, block);
-    uint64_t end_id = min_u64(view_block_first_id(v, block + 1), q->selection.to.next_id);
+    uint64_t first_id = blocks_first_id(&v->blocks, block);
+    uint64_t end_id = min_u64(blocks_first_id(&v->blocks, block + 1), q->selection.to.next_id);
     for (uint64_t id = max_u64(first_id, q->selection.from.next_id); id < end_id; id++) {
         struct scanned one;
-        if (!select_row(s, &v->reader.records[v->reader.allocations[id - first_id]], &one)) continue;
+        if (!select_row(s, blocks_allocation(&v->blocks, block, id), &one)) continue;
         int rc = visit(context, &one);
         if (rc != 0) return rc;
     }
@@ -182,7 +181,7 @@ int scan_blocks(struct scan *s, struct block_span blocks, scan_fn *visit, void *
         struct block_span window = {first, min_u64(first + s->window_blocks, blocks.end)};
         while (!s->wanted_blocks[window.end - 1]) window.end--;
         s->window_blocks = min_u64(s->window_blocks * 4, MAX_WINDOW_BLOCKS);
-        TRY(gather_fates(s, window));
+        TRY(gather_outcomes(s, window));
         for (; first < window.end; first++) {
             int rc = s->wanted_blocks[first] ? scan_block(s, first, visit, context) : 0;
             if (rc != 0) return rc;
@@ -206,16 +205,17 @@ static int count_one(void *count, const struct scanned *s)
 static int count_block(struct scan *s, size_t block, uint64_t *count)
 {
     struct query *q = s->q;
-    uint64_t from = q->selection.from.position, to = q->selection.to.position, start = view_block_start(block);
+    uint64_t from = q->selection.from.position, to = q->selection.to.position,
+             start = blocks_start(&q->view->blocks, block);
     bool is_whole = start >= from && start + q->view->blocks.items[block].info.record_count <= to;
     if (s->options.unfreed_only || (is_whole && !s->selects_by_stack)) {
         *count += s->row_counts[block];
         return 0;
     }
-    struct block_span all = blocks_between(from, to);
+    struct block_span all = blocks_between(&q->view->blocks, from, to);
     TRY(query_progress(q, "counting rows", block - all.first, all.end - all.first));
     TRY(view_read_block(q->view, block, 0, q->err));
-    for (struct record_span r = records_between(q->view, block, from, to); r.next < r.end; r.next++)
+    for (struct record_span r = blocks_records(&q->view->blocks, block, from, to); r.next < r.end; r.next++)
         *count += !(r.next->kind & RECORD_FREE) && query_selects_site(q, r.next->site);
     return 0;
 }
@@ -233,5 +233,6 @@ int scan_all(struct query *q, struct scan_options options, scan_fn *visit, void 
 {
     struct scan *s;
     TRY(scan_open(q, options, &s));
-    return scan_blocks(s, blocks_between(q->selection.from.position, q->selection.to.position), visit, context);
+    return scan_blocks(s, blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position), visit,
+                       context);
 }

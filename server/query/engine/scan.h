@@ -2,10 +2,10 @@
 #ifndef HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
 #define HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
 
-#include "server/query/engine/context.h"
+#include "server/query/engine/selection.h"
 
-/* As of the horizon. */
-struct fate {
+/* What has become of an allocation by the horizon. */
+struct outcome {
     uint64_t unfreed_bytes;
     uint64_t freed_ns, freed_position; /* Of the free that ends it. Known only if the selection asks about them. */
     bool is_unfreed;
@@ -13,9 +13,16 @@ struct fate {
 
 struct scanned {
     const struct record *record; /* With all its fields. */
-    struct fate fate;
-    struct fate reservation; /* Of the address space that the same call reserved. */
+    struct outcome outcome;
+    struct outcome reservation; /* Of the address space that the same call reserved. */
 };
+
+static inline struct totals scanned_totals(const struct scanned *s)
+{
+    struct totals t = totals_of_allocation(s->record->size_bytes);
+    totals_add(&t, totals_of_unfreed(s->outcome.unfreed_bytes, s->outcome.is_unfreed));
+    return t;
+}
 
 struct scan_options {
     bool unfreed_only;

@@ -3,7 +3,6 @@
 #include "proto/base/numbers.h"
 #include "server/query/engine/scan.h"
 #include "server/query/engine/unfreed.h"
-#include "server/query/view/names.h"
 
 struct sum {
     struct query *q;
@@ -12,28 +11,24 @@ struct sum {
     uint8_t *chosen_ids; /* A bit per allocation whose frees count. NULL for all. */
 };
 
-static bool is_counted(const struct sum *s, const struct record *r)
-{
-    return s->of_frees ? (r->kind & (RECORD_FREE | RECORD_SUPERSEDED)) == RECORD_FREE : !(r->kind & RECORD_FREE);
-}
-
 /* sign is 1, or UINT64_MAX to subtract. */
 static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
 {
     struct query *q = s->q;
     bool is_filtered = q->selection.needs_scan;
-    struct block_span blocks = blocks_between(from, to);
+    struct block_span blocks = blocks_between(&q->view->blocks, from, to);
     for (size_t block = blocks.first; block < blocks.end; block++) {
         TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
         TRY(view_read_block(q->view, block, is_filtered ? BLOCK_WANT_REST : 0, q->err));
-        for (struct record_span span = records_between(q->view, block, from, to); span.next < span.end; span.next++) {
+        for (struct record_span span = blocks_records(&q->view->blocks, block, from, to); span.next < span.end;
+             span.next++) {
             const struct record *r = span.next;
             if (is_filtered &&
                 (!query_selects_record(q, r) || (s->chosen_ids && !(s->chosen_ids[r->id / 8] >> r->id % 8 & 1))))
                 continue;
-            uint64_t weight = sign * is_counted(s, r);
-            s->totals[r->site].count += weight;
-            s->totals[r->site].bytes += weight * r->size_bytes;
+            struct tally t = tally_record(r->kind, r->size_bytes);
+            s->totals[r->site].count += sign * (s->of_frees ? t.free_count : t.allocation_count);
+            s->totals[r->site].bytes += sign * (s->of_frees ? t.freed_bytes : t.allocated_bytes);
         }
     }
     return 0;
@@ -48,9 +43,9 @@ static uint64_t distance(uint64_t a, uint64_t b)
 static struct chunk nearest_checkpoint(const struct view *v, uint64_t position)
 {
     struct chunk nearest = {0};
-    for (size_t i = 0; i < v->checkpoints.count; i++)
-        if (distance(v->checkpoints.items[i].position, position) < distance(nearest.position, position))
-            nearest = v->checkpoints.items[i];
+    for (size_t i = 0; i < v->indexes.checkpoints.count; i++)
+        if (distance(v->indexes.checkpoints.items[i].position, position) < distance(nearest.position, position))
+            nearest = v->indexes.checkpoints.items[i];
     return nearest;
 }
 
@@ -58,9 +53,9 @@ static int add_up_to(struct sum *s, uint64_t position, const struct chunk *check
 {
     struct view *v = s->q->view;
     if (checkpoint->row_count) {
-        TRY(chunk_read(&v->chunk_reader, checkpoint, LIST_CHECKPOINTS, v->store, s->q->err));
-        const uint64_t *counts = v->chunk_reader.columns[s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS];
-        const uint64_t *bytes = v->chunk_reader.columns[s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES];
+        TRY(chunk_read(&v->indexes.reader, checkpoint, LIST_CHECKPOINTS, v->store, s->q->err));
+        const uint64_t *counts = v->indexes.reader.columns[s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS];
+        const uint64_t *bytes = v->indexes.reader.columns[s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES];
         for (size_t site = 0; site < checkpoint->row_count; site++) {
             s->totals[site].count += sign * counts[site];
             s->totals[site].bytes += sign * bytes[site];
@@ -84,17 +79,14 @@ static void drop_unselected(const struct query *q, struct totals *totals)
         if (!query_selects_site(q, site)) totals[site] = (struct totals){0};
 }
 
-static void add_piece(void *totals, const struct piece *piece)
+static void add_part(void *totals, const struct live_part *part)
 {
-    struct totals *t = (struct totals *)totals + piece->site;
-    t->unfreed_count += piece->counts;
-    t->unfreed_bytes += piece->bytes;
+    totals_add((struct totals *)totals + part->site, totals_of_unfreed(part->bytes, part->counts));
 }
 
 static int add_scanned(void *totals, const struct scanned *s)
 {
-    totals_add((struct totals *)totals + s->record->site,
-               &(struct totals){1, s->record->size_bytes, s->fate.is_unfreed, s->fate.unfreed_bytes});
+    totals_add((struct totals *)totals + s->record->site, &scanned_totals(s));
     return 0;
 }
 
@@ -104,7 +96,7 @@ int totals_of_allocations(struct query *q, struct totals **out)
     TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
     if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, *out);
     TRY(add_range(&(struct sum){.q = q, .totals = *out}, selection->from.position, selection->to.position));
-    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_piece, *out));
+    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, *out));
     drop_unselected(q, *out);
     return 0;
 }
@@ -120,8 +112,8 @@ static int choose_by_lifetime(struct sum *s)
 {
     struct query *q = s->q;
     const struct selection given = q->selection;
-    TRY(arena_new(&q->arena, s->chosen_ids, q->view->end.next_id / 8 + 1, q->err));
-    q->selection.from = (struct cut){.next_id = 1};
+    TRY(arena_new(&q->arena, s->chosen_ids, q->view->blocks.end.next_id / 8 + 1, q->err));
+    q->selection.from = (struct moment){.next_id = 1};
     q->selection.stacks = q->selection.tags = NULL;
     q->selection.size_bytes = (struct bounds){0, UINT64_MAX};
     q->selection.threads = q->selection.user_data = (struct map){0};
@@ -150,7 +142,7 @@ int totals_hash_stacks(struct query *q, uint64_t **out)
     TRY(arena_new(&q->arena, *out, n->nodes.count, q->err));
     uint64_t *hashes = *out;
     for (uint32_t node = 1; node < n->nodes.count; node++) {
-        struct frame_walk frames = frame_walk_at(n, node);
+        struct stack_walk frames = stack_walk_at(n, node);
         uint64_t hash = hashes[frames.next_node];
         while (frames.end > frames.frame) hash = mix_u64(hash + n->frames.items[--frames.end].place + 1);
         hashes[node] = hash;

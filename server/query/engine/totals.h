@@ -3,7 +3,7 @@
 #ifndef HEAPWIRE_SERVER_QUERY_ENGINE_TOTALS_H
 #define HEAPWIRE_SERVER_QUERY_ENGINE_TOTALS_H
 
-#include "server/query/engine/context.h"
+#include "server/query/engine/selection.h"
 
 int totals_of_allocations(struct query *q, struct totals **out);
 

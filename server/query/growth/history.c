@@ -1,6 +1,7 @@
 #include "server/query/growth/history.h"
 
 #include "proto/base/numbers.h"
+#include "proto/base/search.h"
 #include "server/query/engine/totals.h"
 #include "server/query/engine/unfreed.h"
 
@@ -8,7 +9,7 @@ enum { MAX_CHANGES = 1 << 23 };
 
 struct history {
     struct query *q;
-    const struct cut *moments;
+    const struct moment *moments;
     size_t moment_count;
     uint64_t *stack_hashes;
     struct map site_by_hash;  /* The site plus 1. */
@@ -22,17 +23,15 @@ struct history {
 
 static size_t moment_after_id(const struct history *h, uint64_t id)
 {
-    size_t at = 0;
-    for (size_t n = h->moment_count + 1; n > 1; n -= n / 2)
-        if (h->moments[at + n / 2 - 1].next_id <= id) at += n / 2;
+    size_t at;
+    SEARCH(at, h->moment_count, h->moments[at].next_id <= id);
     return at;
 }
 
 static size_t moment_after_position(const struct history *h, uint64_t position)
 {
-    size_t at = 0;
-    for (size_t n = h->moment_count + 1; n > 1; n -= n / 2)
-        if (h->moments[at + n / 2 - 1].position <= position) at += n / 2;
+    size_t at;
+    SEARCH(at, h->moment_count, h->moments[at].position <= position);
     return at;
 }
 
@@ -52,34 +51,35 @@ static int add_change(struct history *h, struct change change)
 }
 
 /* Bytes of an allocation that a free at this position takes. */
-static int add_life(struct history *h, struct piece piece, uint64_t free_position)
+static int add_life(struct history *h, struct live_part part, uint64_t free_position)
 {
-    size_t first = moment_after_id(h, piece.id), end = moment_after_position(h, free_position);
+    size_t first = moment_after_id(h, part.id), end = moment_after_position(h, free_position);
     if (first >= end) return 0;
-    bool is_selected = query_selects_site(h->q, piece.site);
+    bool is_selected = query_selects_site(h->q, part.site);
     int gain = h->replacement ? (end == h->moment_count) - (first == 0) : 0;
     if (!is_selected && !gain) return 0;
-    uint64_t hash = totals_site_hash(h->q->view, h->stack_hashes, piece.site);
+    uint64_t hash = totals_site_hash(h->q->view, h->stack_hashes, part.site);
     uint64_t number = map_get(&h->site_by_hash, hash);
-    if (!number) TRY(map_put(&h->site_by_hash, hash, number = piece.site + 1, h->q->err));
+    if (!number) TRY(map_put(&h->site_by_hash, hash, number = part.site + 1, h->q->err));
     uint32_t site = (uint32_t)(number - 1);
-    if (gain) TRY(replacement_add_block(h->replacement, h->q->view, site, piece.bytes, gain, h->q->err));
+    if (gain) TRY(replacement_add_block(h->replacement, h->q->view, site, part.bytes, gain, h->q->err));
     if (!is_selected) return 0;
-    TRY(add_change(h, (struct change){site, (uint32_t)first, piece.bytes}));
-    return end < h->moment_count ? add_change(h, (struct change){site, (uint32_t)end, 0 - piece.bytes}) : 0;
+    uint64_t live_bytes = totals_of_unfreed(part.bytes, part.counts).unfreed_bytes;
+    TRY(add_change(h, (struct change){site, (uint32_t)first, live_bytes}));
+    return end < h->moment_count ? add_change(h, (struct change){site, (uint32_t)end, 0 - live_bytes}) : 0;
 }
 
-static void add_survivor(void *history, const struct piece *piece)
+static void add_survivor(void *history, const struct live_part *part)
 {
     struct history *h = history;
-    if (h->rc == 0) h->rc = add_life(h, *piece, UINT64_MAX);
+    if (h->rc == 0) h->rc = add_life(h, *part, UINT64_MAX);
 }
 
 static void add_far_free(void *history, const struct far_free *far)
 {
     struct history *h = history;
-    if (h->rc == 0 && !(far->kind & RECORD_LATE))
-        h->rc = add_life(h, (struct piece){.id = far->id, .bytes = far->bytes, .site = far->site}, far->position);
+    struct live_part part;
+    if (h->rc == 0 && unfreed_far_part(far, &part)) h->rc = add_life(h, part, far->position);
 }
 
 static bool spans_a_moment(void *history, const struct chunk *chunk)
@@ -92,16 +92,16 @@ static int add_near_frees(struct history *h)
 {
     struct view *v = h->q->view;
     for (size_t i = 0, next_block = 0; i < h->moment_count; i++) {
-        size_t block = h->moments[i].position >> BLOCK_SHIFT;
+        size_t block = blocks_find_position(&v->blocks, h->moments[i].position);
         if (block < next_block || block == v->blocks.count) continue;
         next_block = block + 1;
         TRY(query_progress(h->q, "reading events", i, h->moment_count));
         TRY(view_read_block(v, block, 0, h->q->err));
-        for (struct record_span r = records_between(v, block, h->moments[i].position, UINT64_MAX); r.next < r.end;
-             r.next++) {
-            struct piece piece;
-            if (unfreed_near_piece(v, block, r.next, &piece))
-                TRY(add_life(h, piece, view_block_start(block) + (uint64_t)(r.next - v->reader.records)));
+        for (struct record_span r = blocks_records(&v->blocks, block, h->moments[i].position, UINT64_MAX);
+             r.next < r.end; r.next++) {
+            struct live_part part;
+            if (unfreed_near_part(v, block, r.next, &part))
+                TRY(add_life(h, part, blocks_position_of(&v->blocks, block, r.next)));
         }
     }
     return 0;
@@ -113,7 +113,7 @@ static int gather(struct history *h)
     uint64_t end_id = h->moments[h->moment_count - 1].next_id;
     TRY(totals_hash_stacks(q, &h->stack_hashes));
     TRY(unfreed_visit_survivors(q, 1, end_id, add_survivor, h));
-    struct far_search search = {1, end_id, h->moments[0].position, q->view->end.position, spans_a_moment};
+    struct far_search search = {1, end_id, h->moments[0].position, q->view->blocks.end.position, spans_a_moment};
     TRY(far_frees_visit(q->view, search, add_far_free, h, q->err));
     return h->rc < 0 ? h->rc : add_near_frees(h);
 }
@@ -124,7 +124,7 @@ static int by_site_and_moment(const void *left, const void *right)
     return a->site != b->site ? compare_u64(a->site, b->site) : compare_u64(a->moment, b->moment);
 }
 
-int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out,
+int history_of_stacks(struct query *q, const struct moment *moments, size_t moment_count, struct changes *out,
                       struct replacement *replacement)
 {
     struct history h = {

@@ -15,10 +15,10 @@ struct changes {
     ARRAY_FIELDS(struct change);
 };
 
-/* The moments are in order, and have passed query_check_cut(). The changes come by site and then by moment, and none
+/* The moments are in order, and have passed query_check_moment(). The changes come by site and then by moment, and none
  * is 0. The caller frees out->items, also after a failure. `replacement`, unless NULL, is told of the blocks of all
  * stacks, selected or not, under the same sites as the changes. */
-int history_of_stacks(struct query *q, const struct cut *moments, size_t moment_count, struct changes *out,
+int history_of_stacks(struct query *q, const struct moment *moments, size_t moment_count, struct changes *out,
                       struct replacement *replacement);
 
 #endif

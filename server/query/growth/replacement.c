@@ -1,7 +1,6 @@
 #include "server/query/growth/replacement.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/view/names.h"
 
 enum {
     UNKNOWN_CLASS = 0,
@@ -77,19 +76,13 @@ static int64_t bounded(uint64_t size_bytes)
     return (int64_t)min_u64(size_bytes, (uint64_t)1 << 36);
 }
 
-/* A free does not say which of Windows' heaps it is of. */
-static uint32_t allocator_of(const struct view *v, uint64_t id)
-{
-    return v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE ? ALLOCATOR_HEAP : (uint32_t)id;
-}
-
 int replacement_add_block(struct replacement *r, const struct view *v, uint32_t site, uint64_t size_bytes, int count,
                           struct heapwire_error *err)
 {
     struct site s = v->sites.items[site];
     if (!size_bytes) return 0;
     struct size_group *group, block = {.owner = site,
-                                       .allocator = allocator_of(v, s.allocator),
+                                       .allocator = allocators_whole(&v->allocators, s.allocator),
                                        .size_class = class_of(size_bytes),
                                        .node = s.stack,
                                        .count = count,
@@ -102,7 +95,7 @@ int replacement_add_block(struct replacement *r, const struct view *v, uint32_t 
 struct matcher {
     struct replacement *r;
     struct query *q;
-    const struct cut *moments;
+    const struct moment *moments;
     size_t moment_count, next_moment;
     /* By stack: the moment before which it first freed an older block, or RECURS once it has before another. */
     struct map moment_by_stack;
@@ -128,8 +121,9 @@ static int add_older_frees(void *matcher, const struct chunk_reader *reader, siz
             return store_damaged(v->store, err, "a free of an older block makes no sense");
         uint64_t first = map_get(&m->moment_by_stack, stack);
         TRY(map_put(&m->moment_by_stack, stack, first && first != m->next_moment ? RECURS : m->next_moment, err));
+        /* A free does not say which of Windows' heaps it is of. */
         struct size_group *group, freed = {.owner = (uint32_t)stack,
-                                           .allocator = allocator_of(v, allocator),
+                                           .allocator = allocators_whole(&v->allocators, (uint32_t)allocator),
                                            .size_class = class_of(size_bytes),
                                            .node = (uint32_t)stack,
                                            .count = 1,
@@ -298,7 +292,7 @@ static int match(struct matcher *m)
     return pair_outward(m);
 }
 
-int replacement_match(struct replacement *r, struct query *q, const struct cut *moments, size_t moment_count)
+int replacement_match(struct replacement *r, struct query *q, const struct moment *moments, size_t moment_count)
 {
     struct matcher m = {.r = r, .q = q, .moments = moments, .moment_count = moment_count};
     int rc = r->groups.count ? match(&m) : 0;

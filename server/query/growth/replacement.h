@@ -4,7 +4,7 @@
 #ifndef HEAPWIRE_SERVER_QUERY_GROWTH_REPLACEMENT_H
 #define HEAPWIRE_SERVER_QUERY_GROWTH_REPLACEMENT_H
 
-#include "server/query/engine/context.h"
+#include "server/query/engine/selection.h"
 
 /* The blocks of one size class that a site gained, or that a stack freed of the older ones. */
 struct size_group {
@@ -40,7 +40,7 @@ int replacement_add_block(struct replacement *r, const struct view *v, uint32_t 
                           struct heapwire_error *err);
 
 /* Sets those blocks against the older ones that were freed between the first moment and the last. */
-int replacement_match(struct replacement *r, struct query *q, const struct cut *moments, size_t moment_count);
+int replacement_match(struct replacement *r, struct query *q, const struct moment *moments, size_t moment_count);
 
 /* How much of the site's rise is replacement. Where its sizes vary, that is all of it if the rest is within chance. */
 uint64_t replacement_bytes(const struct replacement *r, uint32_t site, uint64_t rise_bytes);

@@ -1,9 +1,8 @@
 #include "server/query/growth/trends.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/view/names.h"
 
-/* The moments are cut into parts of one length, so that the rules cost the same however many there are. Where there
+/* The moments are divided into parts of one length, so that the rules cost the same however many there are. Where there
  * are few, some parts are empty. */
 enum { PARTS = 32, HALF = PARTS / 2, QUARTER = PARTS / 4, EIGHTH = PARTS / 8 };
 
@@ -34,7 +33,7 @@ static double mean(struct part part)
     return part.sum / part.count;
 }
 
-static void cut_into_parts(const struct course *course, size_t moment_count, struct part parts[PARTS])
+static void divide_into_parts(const struct course *course, size_t moment_count, struct part parts[PARTS])
 {
     const struct change *next = course->changes;
     uint64_t bytes = 0;
@@ -136,7 +135,7 @@ void course_judge(struct course *course, size_t moment_count)
         return;
     }
     struct part parts[PARTS] = {0};
-    cut_into_parts(course, moment_count, parts);
+    divide_into_parts(course, moment_count, parts);
     /* The shorter spans find a leak that starts late, or that a warm-up dwarfs. */
     if (leaves_its_range(course, moment_count, parts) || drifts_upward(parts, PARTS) || drifts_upward(parts, HALF) ||
         drifts_upward(parts, QUARTER))
@@ -176,7 +175,7 @@ int trends_of_stacks(struct query *q, const struct changes *changes, size_t mome
 /* A stack that changes and is no grower. */
 struct member {
     const struct course *course;
-    struct frame_walk walk;
+    struct stack_walk walk;
     uint32_t key; /* Its allocator at first, and then the place of the frame that the walk has come to. */
     bool is_taken;
 };
@@ -228,7 +227,7 @@ static bool step_outward(struct grouping *g, struct bundle b)
     bool agree = true;
     for (struct member *m = &g->members.items[b.first]; m < &g->members.items[b.end]; m++) {
         uint32_t frame;
-        m->key = frame_walk_next(&m->walk, &frame) ? m->walk.names->frames.items[frame].place : NO_MORE_FRAMES;
+        m->key = stack_walk_next(&m->walk, &frame) ? m->walk.names->frames.items[frame].place : NO_MORE_FRAMES;
         agree &= m->key != NO_MORE_FRAMES && m->key == g->members.items[b.first].key;
     }
     return agree;
@@ -293,7 +292,7 @@ static int find_groups(struct grouping *g, const struct courses *stacks, struct 
     for (const struct course *c = stacks->items; c < stacks->items + stacks->count; c++) {
         if (c->trend != TREND(NONE) || c->changes_end[-1].moment == 0) continue;
         struct site site = q->view->sites.items[c->changes->site];
-        struct member member = {c, frame_walk_at(q->view->names, site.stack), site.allocator, false};
+        struct member member = {c, stack_walk_at(q->view->names, site.stack), site.allocator, false};
         TRY(array_push(&g->members, q->err, member));
     }
     if (!g->members.count) return 0;

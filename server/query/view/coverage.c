@@ -1,20 +1,56 @@
 #include "server/query/view/coverage.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
 #include "server/query/view/unseen.h"
+#include "server/query/view/view.h"
 
 enum { MAX_GAP_WARNINGS = 5, MAX_NOTICES = 64 };
 
 static const char UNCERTAIN[] = "unfreed figures may be too high, because frees may have been lost";
 
+int view_warn(struct view *v, struct heapwire_error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vprintf(&v->arena, format, arguments);
+    va_end(arguments);
+    if (!text) return error_no_memory(err);
+    TRY(array_push(&v->coverage.warnings, err, text));
+    v->session.warnings = v->coverage.warnings.items;
+    v->session.n_warnings = v->coverage.warnings.count;
+    return 0;
+}
+
+/* Warns with the first column of up to max_count rows, counts all rows, and closes the cursor. */
+static int warn_of_rows(struct view *v, struct cursor c, size_t max_count, size_t *count)
+{
+    for (*count = 0; cursor_next(&c); ++*count) {
+        if (*count >= max_count) continue;
+        const char *text = cursor_text(&c, 0, &v->arena);
+        if (c.rc == 0) c.rc = view_warn(v, c.err, "%s", text);
+    }
+    return cursor_close(&c);
+}
+
+int view_warn_of_symbols(struct view *v, struct heapwire_error *err)
+{
+    enum { MAX_WARNINGS = 3 };
+    size_t count;
+    TRY(warn_of_rows(v, store_query(v->store, STMT_SELECT_MODULE_PROBLEMS, err, NO_VALUES), MAX_WARNINGS, &count));
+    if (count <= MAX_WARNINGS) return 0;
+    return view_warn(v, err, "%zu more %s no symbols: see `heapwire info`", count - MAX_WARNINGS,
+                     count - MAX_WARNINGS == 1 ? "module has" : "modules have");
+}
+
 static int add_caveat(struct view *v, const char *code, struct heapwire_error *err)
 {
-    return array_push(&v->caveats, err, (char *)code);
+    return array_push(&v->coverage.caveats, err, (char *)code);
 }
 
 static int assess_start(struct view *v, struct heapwire_error *err)
@@ -27,14 +63,14 @@ static int assess_start(struct view *v, struct heapwire_error *err)
                       ", which broke off, and lacks the blocks that were live then and all calls in between",
                       v->session.previous_session_id));
     }
-    if (!v->began_late) return 0;
+    if (!v->facts.began_late) return 0;
     TRY(add_caveat(v, CAVEAT_BEGAN_LATE, err));
-    bool has_frees = v->evidence.older_heap_bytes;
+    bool has_frees = v->facts.evidence.older_heap_bytes;
     return view_warn(v, err,
                      "the title ran before the capture began, so older blocks are missing, and peaks and live totals "
                      "are too low%s%s%s",
                      has_frees ? "; it has since freed " : "",
-                     has_frees ? units_format_size(size, v->evidence.older_heap_bytes) : "",
+                     has_frees ? units_format_size(size, v->facts.evidence.older_heap_bytes) : "",
                      has_frees ? " of those on the heap" : "");
 }
 
@@ -45,7 +81,7 @@ static int assess_end(struct view *v, struct heapwire_error *err)
     if (s->live) return 0;
     end_cause_describe(ending, s);
     if (!(s->ending = arena_copy(&v->arena, ending, strlen(ending)))) return error_no_memory(err);
-    if (strcmp(s->end_cause, "confined") == 0) {
+    if (end_cause_of(s) == END_CONFINED) {
         TRY(add_caveat(v, CAVEAT_CONFINED, err));
         return view_warn(v, err, "the session is incomplete: it ends at %s, while the title ran on unrecorded",
                          units_format_duration(at, s->duration_ns));
@@ -55,7 +91,7 @@ static int assess_end(struct view *v, struct heapwire_error *err)
     return view_warn(v, err,
                      "the session is incomplete: it breaks off at %s, because %s%s%s%s, and later events are missing",
                      units_format_duration(at, s->duration_ns), end_cause_reason(s->end_cause),
-                     *v->end_detail ? " (" : "", v->end_detail, *v->end_detail ? ")" : "");
+                     *v->facts.end_detail ? " (" : "", v->facts.end_detail, *v->facts.end_detail ? ")" : "");
 }
 
 static int warn_of_gap(struct view *v, const Heapwire__Gap *gap, struct heapwire_error *err)
@@ -75,15 +111,16 @@ static int warn_of_gap(struct view *v, const Heapwire__Gap *gap, struct heapwire
 /* A session that was cut short has one more, of no length, at its end. */
 static size_t inner_gap_count(const struct view *v)
 {
-    size_t count = v->gaps.count;
-    return count - (count && !v->session.live && strcmp(v->gaps.items[count - 1].cause, v->session.end_cause) == 0);
+    size_t count = v->facts.gaps.count;
+    return count -
+           (count && !v->session.live && strcmp(v->facts.gaps.items[count - 1].cause, v->session.end_cause) == 0);
 }
 
 static int assess_gaps(struct view *v, struct heapwire_error *err)
 {
     size_t count = inner_gap_count(v);
     if (count) TRY(add_caveat(v, CAVEAT_EVENTS_LOST, err));
-    for (size_t i = 0; i < min_u64(count, MAX_GAP_WARNINGS); i++) TRY(warn_of_gap(v, &v->gaps.items[i], err));
+    for (size_t i = 0; i < min_u64(count, MAX_GAP_WARNINGS); i++) TRY(warn_of_gap(v, &v->facts.gaps.items[i], err));
     if (count <= MAX_GAP_WARNINGS) return 0;
     return view_warn(v, err, "%" PRIu64 " events were lost in all, in %zu gaps that `heapwire info` lists",
                      v->session.lost_event_count, count);
@@ -91,8 +128,7 @@ static int assess_gaps(struct view *v, struct heapwire_error *err)
 
 static int warn_of_notes(struct view *v, const char *kind, size_t *count, struct heapwire_error *err)
 {
-    return view_warn_of_rows(v, store_query(v->store, STMT_SELECT_NOTES, err, VALUES(value_text(kind))), MAX_NOTICES,
-                             count);
+    return warn_of_rows(v, store_query(v->store, STMT_SELECT_NOTES, err, VALUES(value_text(kind))), MAX_NOTICES, count);
 }
 
 /* A gap explains frees and allocations that do not match, and swells the agent's own memory. */
@@ -106,17 +142,18 @@ static int assess_unseen_calls(struct view *v, struct heapwire_error *err)
     size_t notice_count;
     bool has_own_allocator = false;
     TRY(warn_of_notes(v, "unseen", &notice_count, err));
-    v->heap_frees_unseen = can_show_unseen_calls(v) && unseen_has_mismatches(v);
-    if (v->heap_frees_unseen) TRY(unseen_warn_of_mismatches(v, err));
+    v->coverage.heap_frees_unseen = can_show_unseen_calls(v) && unseen_has_mismatches(v);
+    if (v->coverage.heap_frees_unseen) TRY(unseen_warn_of_mismatches(v, err));
     if (can_show_unseen_calls(v) && !notice_count) TRY(unseen_look_for_allocator(v, &has_own_allocator, err));
-    return notice_count || v->heap_frees_unseen || has_own_allocator ? add_caveat(v, CAVEAT_CALLS_UNSEEN, err) : 0;
+    return notice_count || v->coverage.heap_frees_unseen || has_own_allocator ? add_caveat(v, CAVEAT_CALLS_UNSEEN, err)
+                                                                              : 0;
 }
 
 static int assess_matching(struct view *v, struct heapwire_error *err)
 {
-    uint64_t custom_count = v->custom_superseded_count, other_count = v->session.superseded_count - custom_count;
-    uint64_t ambiguous_count = v->evidence.ambiguous_free_count;
-    if (v->heap_frees_unseen) other_count -= min_u64(other_count, v->evidence.superseded_heap_count);
+    uint64_t custom_count = v->facts.custom_superseded_count, other_count = v->session.superseded_count - custom_count;
+    uint64_t ambiguous_count = v->facts.evidence.ambiguous_free_count;
+    if (v->coverage.heap_frees_unseen) other_count -= min_u64(other_count, v->facts.evidence.superseded_heap_count);
     if (custom_count)
         TRY(view_warn(v, err,
                       "%" PRIu64 " live %s superseded by newer allocations and "
@@ -137,21 +174,31 @@ static int assess_matching(struct view *v, struct heapwire_error *err)
                      ambiguous_count, ambiguous_count == 1 ? "free" : "frees");
 }
 
+/* Of any allocator that holds memory, which address space and mapped files do not. */
+static uint64_t largest_peak_bytes(const struct view *v)
+{
+    uint64_t largest_bytes = 0;
+    for (size_t id = 0; id < v->allocators.count; id++)
+        if (id != ALLOCATOR_RESERVED && id != ALLOCATOR_MAPPED)
+            largest_bytes = max_u64(largest_bytes, v->allocators.items[id].peak_bytes);
+    return largest_bytes;
+}
+
 /* On Linux a child starts out with its parent's resident pages, so only one that is clearly larger has grown so. A
  * child that was left running may not have grown yet, and counts if the parent did next to nothing. */
 static int assess_children(struct view *v, struct heapwire_error *err)
 {
     enum { MARGIN_BYTES = 4 << 20, IDLE_BYTES = 1 << 20 };
     char own[UNITS_TEXT_BYTES], child[UNITS_TEXT_BYTES];
-    const struct evidence *e = &v->evidence;
+    const struct evidence *e = &v->facts.evidence;
     Heapwire__Session *s = &v->session;
-    bool has_ended = strcmp(s->end_cause, "stopped") != 0;
+    bool has_ended = end_cause_of(s) != END_STOPPED;
     if (!s->unrecorded_child_count || !e->peak_resident_bytes) return 0;
     if (e->child_peak_resident_bytes > e->peak_resident_bytes + e->peak_resident_bytes / 8 + MARGIN_BYTES)
         s->wrapper_evidence = arena_printf(&v->arena, "an unrecorded child grew to %s, and the recorded process to %s",
                                            units_format_size(child, e->child_peak_resident_bytes),
                                            units_format_size(own, e->peak_resident_bytes));
-    else if (has_ended && e->running_child_count && view_largest_peak_bytes(v) < IDLE_BYTES)
+    else if (has_ended && e->running_child_count && largest_peak_bytes(v) < IDLE_BYTES)
         s->wrapper_evidence = "the recorded process allocated next to nothing, and left an unrecorded child running";
     else
         return 0;
@@ -162,14 +209,14 @@ static int assess_children(struct view *v, struct heapwire_error *err)
 /* A gap can hide the frees of all that was made before its end. */
 static bool is_uncertain(const struct view *v, const bool *allocators, uint64_t from_ns, uint64_t to_ns)
 {
-    for (size_t i = 0; i < v->gaps.count; i++)
-        if (v->gaps.items[i].to_ns >= from_ns && v->gaps.items[i].from_ns <= to_ns) return true;
-    if (!allocators) return v->heap_frees_unseen || v->evidence.ambiguous_free_count;
+    for (size_t i = 0; i < v->facts.gaps.count; i++)
+        if (v->facts.gaps.items[i].to_ns >= from_ns && v->facts.gaps.items[i].from_ns <= to_ns) return true;
+    if (!allocators) return v->coverage.heap_frees_unseen || v->facts.evidence.ambiguous_free_count;
     for (size_t id = 0; id < v->allocators.count; id++) {
         enum allocator_kind kind = v->allocators.items[id].kind;
         bool is_heap = kind == ALLOCATOR_HEAP || kind == ALLOCATOR_HEAP_HANDLE;
-        if (allocators[id] &&
-            (is_heap ? v->heap_frees_unseen : kind == ALLOCATOR_CUSTOM && v->evidence.ambiguous_free_count))
+        if (allocators[id] && (is_heap ? v->coverage.heap_frees_unseen
+                                       : kind == ALLOCATOR_CUSTOM && v->facts.evidence.ambiguous_free_count))
             return true;
     }
     return false;
@@ -184,8 +231,9 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
 {
     Heapwire__Session *s = &v->session;
     size_t notice_count;
-    v->caveats.count = v->warnings.count = s->n_warnings = 0;
-    if (v->evidence.private_growth_bytes || v->evidence.running_child_count) TRY(view_need_allocators(v, err));
+    v->coverage.caveats.count = v->coverage.warnings.count = s->n_warnings = 0;
+    if (v->facts.evidence.private_growth_bytes || v->facts.evidence.running_child_count)
+        TRY(view_need_allocators(v, err));
     TRY(assess_start(v, err));
     TRY(assess_end(v, err));
     TRY(assess_gaps(v, err));
@@ -193,23 +241,23 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
     TRY(warn_of_notes(v, "notice", &notice_count, err));
     TRY(assess_matching(v, err));
     TRY(assess_children(v, err));
-    s->caveats = v->caveats.items;
-    s->n_caveats = v->caveats.count;
-    s->complete = !s->live && s->n_caveats == v->began_late;
+    s->caveats = v->coverage.caveats.items;
+    s->n_caveats = v->coverage.caveats.count;
+    s->complete = !s->live && s->n_caveats == v->facts.began_late;
     s->unfreed_uncertain = is_uncertain(v, NULL, 0, UINT64_MAX);
     return s->unfreed_uncertain ? view_warn(v, err, "%s", UNCERTAIN) : 0;
 }
 
-int coverage_describe_answer(struct query *q, uint64_t from_ns, Heapwire__Status *status)
+int coverage_describe_answer(struct view *v, const bool *allocators, uint64_t from_ns, uint64_t to_ns,
+                             Heapwire__Status *status, struct heapwire_error *err)
 {
-    const struct view *v = q->view;
     status->complete = v->session.complete;
     status->caveats = v->session.caveats;
     status->n_caveats = v->session.n_caveats;
-    status->unfreed_uncertain = is_uncertain(v, q->selection.allocators, from_ns, q->selection.horizon.time_ns);
-    TRY(arena_new(&q->arena, status->warnings, v->warnings.count, q->err));
-    for (size_t i = 0; i < v->warnings.count; i++)
-        if (status->unfreed_uncertain || strcmp(v->warnings.items[i], UNCERTAIN) != 0)
-            status->warnings[status->n_warnings++] = v->warnings.items[i];
+    status->unfreed_uncertain = is_uncertain(v, allocators, from_ns, to_ns);
+    TRY(arena_new(&v->arena, status->warnings, v->coverage.warnings.count, err));
+    for (size_t i = 0; i < v->coverage.warnings.count; i++)
+        if (status->unfreed_uncertain || strcmp(v->coverage.warnings.items[i], UNCERTAIN) != 0)
+            status->warnings[status->n_warnings++] = v->coverage.warnings.items[i];
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "proto/base/path.h"
 #include "proto/base/text.h"
 #include "proto/wire/wire.h"
+#include "server/query/view/view.h"
 #include "server/symbols/common/symbol.h"
 
 struct stored_code {
@@ -115,7 +116,8 @@ static int first_with(struct map *m, uint64_t hash, uint32_t frame, uint32_t *ou
 }
 
 /* `function` tells the function from the module's others, and `place` the line from the function's others. */
-static int add_frame(struct loader *l, struct frame frame, uint32_t module_file, uint64_t function, uint64_t place)
+static int add_frame(struct loader *l, struct stack_frame frame, uint32_t module_file, uint64_t function,
+                     uint64_t place)
 {
     uint32_t index = (uint32_t)l->names->frames.count;
     function = mix_u64(mix_u64(function) + 2 * (uint64_t)module_file + (frame.name != NULL));
@@ -125,7 +127,7 @@ static int add_frame(struct loader *l, struct frame frame, uint32_t module_file,
     return array_push(&l->names->frames, l->err, frame);
 }
 
-static int add_named_frame(struct loader *l, struct frame frame, uint32_t module_file, const uint32_t *symbol)
+static int add_named_frame(struct loader *l, struct stack_frame frame, uint32_t module_file, const uint32_t *symbol)
 {
     if (max_u64(symbol[SYMBOL_NAME], max_u64(symbol[SYMBOL_FILE], symbol[SYMBOL_FUNCTION_FILE])) >= l->texts.count)
         return store_damaged(l->view->store, l->err, "a symbol has an unknown name");
@@ -148,14 +150,14 @@ static int make_frames(struct loader *l)
 {
     struct names *n = l->names;
     TRY(array_push(&n->code_starts, l->err, 0));
-    TRY(add_frame(l, (struct frame){.name = "[no stack]", .module = "", .file = ""}, 0, 0, 0));
+    TRY(add_frame(l, (struct stack_frame){.name = "[no stack]", .module = "", .file = ""}, 0, 0, 0));
     const struct stored_symbol *symbol = l->symbols.items,
                                *symbols_end = l->symbols.count ? symbol + l->symbols.count : symbol;
     for (size_t i = 0; i < l->codes.count; i++) {
         struct stored_code code = l->codes.items[i];
         if (code.module >= l->modules.count) return store_damaged(l->view->store, l->err, "a module is missing");
         struct module_name module = l->modules.items[code.module];
-        struct frame frame = {
+        struct stack_frame frame = {
             .name = special_name(code), .module = module.file_name, .file = "", .address = code.address};
         size_t start = n->frames.count;
         TRY(array_push(&n->code_starts, l->err, (uint32_t)start));
@@ -221,12 +223,13 @@ void names_free(struct names *n)
     free(n);
 }
 
-const char *frame_name(const struct frame *f, char scratch[FRAME_NAME_BYTES])
+const char *stack_frame_name(const struct stack_frame *f, char scratch[STACK_FRAME_NAME_BYTES])
 {
-    enum { MAX_MODULE_BYTES = FRAME_NAME_BYTES - 32 };
+    enum { MAX_MODULE_BYTES = STACK_FRAME_NAME_BYTES - 32 };
     if (f->name) return f->name;
     size_t length = strnlen(f->module, MAX_MODULE_BYTES);
     while ((f->module[length] & 0xc0) == 0x80) length--; /* Not in the middle of a character. */
-    snprintf(scratch, FRAME_NAME_BYTES, "%.*s%s0x%" PRIx64, (int)length, f->module, length ? "+" : "", f->address);
+    snprintf(scratch, STACK_FRAME_NAME_BYTES, "%.*s%s0x%" PRIx64, (int)length, f->module, length ? "+" : "",
+             f->address);
     return scratch;
 }

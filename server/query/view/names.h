@@ -2,10 +2,14 @@
 #ifndef HEAPWIRE_SERVER_QUERY_VIEW_NAMES_H
 #define HEAPWIRE_SERVER_QUERY_VIEW_NAMES_H
 
-#include "server/query/view/view.h"
+#include <stdbool.h>
 
-struct frame {
-    const char *name; /* NULL where no symbol covers the address. frame_name() then spells one. */
+#include "proto/base/array.h"
+
+struct view;
+
+struct stack_frame {
+    const char *name; /* NULL where no symbol covers the address. stack_frame_name() then spells one. */
     const char *module, *file;
     uint64_t address;
     uint32_t line;
@@ -21,7 +25,7 @@ struct stack_node {
 struct names {
     ARRAY(struct stack_node) nodes; /* Node 0 is the stack of an event that has none. Parents come first. */
     ARRAY(uint32_t) code_starts;    /* A code's frames run from here to the next code's, innermost first. */
-    ARRAY(struct frame) frames;
+    ARRAY(struct stack_frame) frames;
     struct bytes texts;
 };
 
@@ -29,26 +33,26 @@ struct names {
 int view_need_names(struct view *v, struct heapwire_error *err);
 void names_free(struct names *n); /* Accepts NULL. */
 
-enum { FRAME_NAME_BYTES = 320 };
-const char *frame_name(const struct frame *f, char scratch[FRAME_NAME_BYTES]);
+enum { STACK_FRAME_NAME_BYTES = 320 };
+const char *stack_frame_name(const struct stack_frame *f, char scratch[STACK_FRAME_NAME_BYTES]);
 
 /* Goes through the frames of a stack from the innermost outward. */
-struct frame_walk {
+struct stack_walk {
     const struct names *names;
     uint32_t next_node, frame, end;
 };
 
-static inline struct frame_walk frame_walk_at(const struct names *n, uint32_t node)
+static inline struct stack_walk stack_walk_at(const struct names *n, uint32_t node)
 {
     struct stack_node at = n->nodes.items[node];
-    return (struct frame_walk){n, at.parent, n->code_starts.items[at.code], n->code_starts.items[at.code + 1]};
+    return (struct stack_walk){n, at.parent, n->code_starts.items[at.code], n->code_starts.items[at.code + 1]};
 }
 
-static inline bool frame_walk_next(struct frame_walk *w, uint32_t *frame)
+static inline bool stack_walk_next(struct stack_walk *w, uint32_t *frame)
 {
     if (w->frame == w->end) {
         if (!w->next_node) return false;
-        *w = frame_walk_at(w->names, w->next_node);
+        *w = stack_walk_at(w->names, w->next_node);
     }
     *frame = w->frame++;
     return true;

@@ -20,26 +20,26 @@ enum {
     EVENT_BYTES = 96,
 };
 
-static int walk_from(struct view *v, uint64_t stack, struct frame_walk *out, struct heapwire_error *err)
+static int walk_from(struct view *v, uint64_t stack, struct stack_walk *out, struct heapwire_error *err)
 {
     TRY(view_need_names(v, err));
     if (stack >= v->names->nodes.count) return store_damaged(v->store, err, "a stack is missing");
-    *out = frame_walk_at(v->names, (uint32_t)stack);
+    *out = stack_walk_at(v->names, (uint32_t)stack);
     return 0;
 }
 
 /* Such as "drop (game.c:12) < main (game.c:40)". The text lasts as long as the view. */
 static int spell_stack(struct view *v, uint64_t stack, const char **out, struct heapwire_error *err)
 {
-    struct frame_walk walk;
+    struct stack_walk walk;
     TRY(walk_from(v, stack, &walk, err));
     *out = "an unknown function";
     uint32_t index;
-    for (int count = 0; count < SHOWN_FRAMES && frame_walk_next(&walk, &index); count++) {
-        const struct frame *f = &v->names->frames.items[index];
-        char scratch[FRAME_NAME_BYTES];
+    for (int count = 0; count < SHOWN_FRAMES && stack_walk_next(&walk, &index); count++) {
+        const struct stack_frame *f = &v->names->frames.items[index];
+        char scratch[STACK_FRAME_NAME_BYTES];
         const char *text =
-            arena_printf(&v->arena, "%s%s%s", count ? *out : "", count ? " < " : "", frame_name(f, scratch));
+            arena_printf(&v->arena, "%s%s%s", count ? *out : "", count ? " < " : "", stack_frame_name(f, scratch));
         if (text && f->line)
             text = arena_printf(&v->arena, "%s (%s:%" PRIu32 ")", text, path_file_name(f->file), f->line);
         if (!text) return error_no_memory(err);
@@ -51,12 +51,12 @@ static int spell_stack(struct view *v, uint64_t stack, const char **out, struct 
 
 bool unseen_has_mismatches(const struct view *v)
 {
-    return v->evidence.unmatched_heap_free_count || v->evidence.superseded_heap_count;
+    return v->facts.evidence.unmatched_heap_free_count || v->facts.evidence.superseded_heap_count;
 }
 
 int unseen_warn_of_mismatches(struct view *v, struct heapwire_error *err)
 {
-    const struct evidence *e = &v->evidence;
+    const struct evidence *e = &v->facts.evidence;
     const char *stack;
     if (e->unmatched_heap_free_count) {
         TRY(spell_stack(v, e->unmatched_heap_free_stack, &stack, err));
@@ -78,9 +78,9 @@ int unseen_warn_of_mismatches(struct view *v, struct heapwire_error *err)
 
 bool unseen_has_too_little_heap(const struct view *v)
 {
-    uint64_t grown_bytes = v->evidence.private_growth_bytes;
-    if (v->began_late || v->evidence.has_other_malloc || !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) ||
-        grown_bytes < LEAST_MAPPED_BYTES)
+    uint64_t grown_bytes = v->facts.evidence.private_growth_bytes;
+    if (v->facts.began_late || v->facts.evidence.has_other_malloc ||
+        !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) || grown_bytes < LEAST_MAPPED_BYTES)
         return false;
     uint64_t explained_bytes = min_u64(v->session.event_count, UINT32_MAX) * EVENT_BYTES;
     for (const struct allocator *a = v->allocators.items; a < v->allocators.items + v->allocators.count; a++)
@@ -108,11 +108,11 @@ static bool is_allocator_name(const char *name, bool is_innermost)
  * functions tell that from an allocator, so a caller without a name may be one. */
 static int is_allocator_stack(struct view *v, uint64_t stack, bool *out, struct heapwire_error *err)
 {
-    struct frame_walk walk;
+    struct stack_walk walk;
     TRY(walk_from(v, stack, &walk, err));
     *out = false;
     uint32_t index;
-    for (int count = 0; !*out && count < SEARCHED_FRAMES && frame_walk_next(&walk, &index); count++) {
+    for (int count = 0; !*out && count < SEARCHED_FRAMES && stack_walk_next(&walk, &index); count++) {
         const char *name = v->names->frames.items[index].name;
         *out = name ? is_allocator_name(name, count == 0) : count == 0;
     }
@@ -124,7 +124,7 @@ int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error
     *found = false;
     if (!unseen_has_too_little_heap(v)) return 0;
     const struct allocator *allocators = v->allocators.items;
-    uint64_t grown_bytes = v->evidence.private_growth_bytes, stack = 0;
+    uint64_t grown_bytes = v->facts.evidence.private_growth_bytes, stack = 0;
     uint64_t paged_bytes =
         add_capped(allocators[ALLOCATOR_VIRTUAL].peak_bytes, allocators[ALLOCATOR_MAPPED].peak_bytes);
     const char *mapper = NULL;
@@ -135,8 +135,8 @@ int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error
         if (*found) TRY(spell_stack(v, stack, &mapper, err));
     } else {
         /* Only with all else ruled out is it sbrk() or a direct system call. */
-        *found = (v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) && v->evidence.static_bytes &&
-                 grown_bytes > add_capped(v->evidence.static_bytes, LEAST_UNSEEN_BYTES);
+        *found = (v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL) && v->facts.evidence.static_bytes &&
+                 grown_bytes > add_capped(v->facts.evidence.static_bytes, LEAST_UNSEEN_BYTES);
     }
     if (!*found) return 0;
     char heap[UNITS_TEXT_BYTES], grown[UNITS_TEXT_BYTES];

@@ -20,9 +20,9 @@ static uv_file open_own(const char *store_dir, bool creates)
     return UV_EPERM;
 }
 
-void agent_token_load(const char *store_dir, char token[COLLECTOR_TOKEN_BYTES])
+void agent_token_load(const char *store_dir, char token[WIRE_TOKEN_BYTES])
 {
-    char saved[COLLECTOR_TOKEN_BYTES];
+    char saved[WIRE_TOKEN_BYTES];
     uv_file file = open_own(store_dir, false);
     if (file < 0) return;
     if (files_read_text(file, saved, sizeof saved) == 0 && strspn(saved, "0123456789abcdef") == sizeof saved - 1)

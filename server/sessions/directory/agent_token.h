@@ -3,10 +3,11 @@
 #ifndef HEAPWIRE_SERVER_SESSIONS_DIRECTORY_AGENT_TOKEN_H
 #define HEAPWIRE_SERVER_SESSIONS_DIRECTORY_AGENT_TOKEN_H
 
-#include "server/collector.h"
+#include "proto/base/error.h"
+#include "proto/wire/wire.h"
 
 /* Leaves token as it is, unless this account has saved one. */
-void agent_token_load(const char *store_dir, char token[COLLECTOR_TOKEN_BYTES]);
+void agent_token_load(const char *store_dir, char token[WIRE_TOKEN_BYTES]);
 
 int agent_token_save(const char *store_dir, const char *token, struct heapwire_error *err);
 

@@ -1,7 +1,7 @@
 /* directory.h: the names and ids in a store directory.
  *
  *   ID.heapwire                          a session
- *   .title-ID                            what the claim on a connected title is named after
+ *   .title-ID                            what the lock on a connected title is named after
  *   .last-session-id, .last-title-id     the highest ids given out, so that none is given twice
  *   .agent-token-UID                     see agent_token.h
  *
@@ -43,7 +43,7 @@ int directory_new_id(const char *dir, enum directory_kind kind, uint64_t *out, s
 /* Keeps the ids of all sessions now in the store from being given out, even those of files that were copied in. */
 int directory_retire_ids(const char *dir, struct heapwire_error *err);
 
-/* Removes a session file and what SQLite keeps beside it, and waits for the disk. The caller has its claim. */
+/* Removes a session file and what SQLite keeps beside it, and waits for the disk. The caller has its lock. */
 int directory_remove_session(const char *path, struct heapwire_error *err);
 
 #endif

@@ -7,9 +7,9 @@
 
 #include "proto/os/file_lock.h"
 
-enum { TAKE_ATTEMPTS = 5000, LINE_BYTES = ADDRESS_TEXT_BYTES + COLLECTOR_TOKEN_BYTES + 32 };
+enum { TAKE_ATTEMPTS = 5000, LINE_BYTES = ADDRESS_TEXT_BYTES + WIRE_TOKEN_BYTES + 32 };
 
-int claim_try(const char *path, struct claim *out, struct heapwire_error *err)
+int lock_file_try(const char *path, struct lock_file *out, struct heapwire_error *err)
 {
     out->held = false;
     int rc = files_path(out->path, "%s.lock", path);
@@ -26,31 +26,31 @@ int claim_try(const char *path, struct claim *out, struct heapwire_error *err)
     return error_set(err, HEAPWIRE_EFAILED, "cannot lock %s: %s", path, uv_strerror(rc));
 }
 
-int claim_take(const char *path, struct claim *out, struct heapwire_error *err)
+int lock_file_take(const char *path, struct lock_file *out, struct heapwire_error *err)
 {
     for (int i = 0; i < TAKE_ATTEMPTS; i++) {
-        int rc = claim_try(path, out, err);
+        int rc = lock_file_try(path, out, err);
         if (rc < 0 || out->held) return rc;
         uv_sleep(1);
     }
     return error_set(err, HEAPWIRE_EFAILED, "cannot lock %s: another process keeps it locked", path);
 }
 
-int claim_publish(struct claim *claim, const struct contact *contact, uint64_t id, struct heapwire_error *err)
+int lock_file_publish(struct lock_file *lock, const struct contact *contact, uint64_t id, struct heapwire_error *err)
 {
     char line[LINE_BYTES];
     snprintf(line, sizeof line, "%s %s %" PRIu64 "\n", contact->address, contact->token, id);
-    int rc = files_write_text(claim->file, line);
-    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", claim->path, uv_strerror(rc)) : 0;
+    int rc = files_write_text(lock->file, line);
+    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", lock->path, uv_strerror(rc)) : 0;
 }
 
-void claim_release(struct claim *claim)
+void lock_file_release(struct lock_file *lock)
 {
-    if (!claim->held) return;
-    files_remove(claim->path);
-    file_lock_release(claim->file);
-    files_close(claim->file);
-    claim->held = false;
+    if (!lock->held) return;
+    files_remove(lock->path);
+    file_lock_release(lock->file);
+    files_close(lock->file);
+    lock->held = false;
 }
 
 static bool take_word(const char **cursor, char *word, size_t size_bytes)
@@ -74,19 +74,19 @@ static bool read_contact(uv_file file, struct contact *contact, uint64_t *id)
     return *end == '\n';
 }
 
-enum claim_state claim_look(const char *path, struct contact *contact, uint64_t *id)
+enum lock_state lock_file_look(const char *path, struct contact *contact, uint64_t *id)
 {
     char side_path[FILES_PATH_BYTES];
-    if (files_path(side_path, "%s.lock", path) < 0) return CLAIM_FREE;
+    if (files_path(side_path, "%s.lock", path) < 0) return LOCK_FREE;
     uv_file file = files_open(side_path, UV_FS_O_RDONLY);
-    if (file < 0) return file == UV_ENOENT ? CLAIM_FREE : CLAIM_FOREIGN;
-    enum claim_state state = CLAIM_FOREIGN;
+    if (file < 0) return file == UV_ENOENT ? LOCK_FREE : LOCK_FOREIGN;
+    enum lock_state state = LOCK_FOREIGN;
     int rc = file_lock_try(file, FILE_LOCK_SHARED);
     if (rc == 0) {
-        state = files_is_at(file, side_path) ? CLAIM_ABANDONED : CLAIM_FREE; /* A holder removes it, then lets go. */
+        state = files_is_at(file, side_path) ? LOCK_ABANDONED : LOCK_FREE; /* A holder removes it, then lets go. */
         file_lock_release(file);
     } else if (rc == UV_EAGAIN) {
-        state = read_contact(file, contact, id) ? CLAIM_PUBLISHED : CLAIM_BUSY;
+        state = read_contact(file, contact, id) ? LOCK_PUBLISHED : LOCK_BUSY;
     }
     files_close(file);
     return state;

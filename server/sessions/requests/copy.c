@@ -1,17 +1,13 @@
-/* copy.c: answers a CopyQuery with a file that stands alone, also of a session that is live or has pages in its log. */
+#include "server/sessions/requests/copy.h"
+
 #include "proto/os/files.h"
 #include "server/finish/finish.h"
-#include "server/query/view/view.h"
-#include "server/sessions/route/session_request.h"
+#include "server/query/query.h"
+#include "server/sessions/requests/handlers.h"
 
-int visit_report_copying(void *context, uint64_t done, uint64_t total, struct heapwire_error *err)
+int copy_report_progress(void *sink, uint64_t done, uint64_t total, struct heapwire_error *err)
 {
-    const struct query_sink *sink = context;
-    Heapwire__Progress progress = HEAPWIRE__PROGRESS__INIT;
-    progress.activity = "copying the file";
-    progress.done = done;
-    progress.total = total;
-    return sink->progress(sink->context, &progress, err);
+    return sink_progress(sink, "copying the file", done, total, err);
 }
 
 static int make_folder(char folder[FILES_PATH_BYTES], struct heapwire_error *err)
@@ -44,30 +40,37 @@ static void remove_folder(const char *folder)
 }
 
 /* The copy is gone from its folder on return, and lasts as long as its view. */
-static int open_ended_copy(const struct visit *visit, struct view *view, struct view **out, struct heapwire_error *err)
+static int open_ended_copy(const struct session_request *r, struct view *view, struct view **out,
+                           struct heapwire_error *err)
 {
-    const struct registry *registry = visit->job->registry;
+    const struct registry *registry = r->job->registry;
+    /* The file may still say that it is live where the view does not: see view_abandon(). */
+    enum end_cause cause = view->session.live ? END_COPIED : END_COLLECTOR_CRASHED;
     char folder[FILES_PATH_BYTES], path[FILES_PATH_BYTES];
     TRY(make_folder(folder, err));
     int rc = files_path(path, "%s/copy", folder) == 0 ? 0 : error_set(err, HEAPWIRE_EFAILED, "TMPDIR is too long");
     if (rc == 0)
-        rc = store_back_up(view->snapshot ? view->snapshot : view->store, path, visit_report_copying,
-                           (void *)&visit->sink, err);
-    store_release(view->snapshot);
-    view->snapshot = NULL;
-    if (rc == 0)
-        rc = session_file_end(path, view->session.live ? "copied" : view->session.end_cause,
-                              (const char *const *)registry->symbol_dirs, registry->symbol_dir_count, err);
+        rc = store_back_up(view->plain_tables ? view->plain_tables : view->store, path, copy_report_progress,
+                           (void *)&r->sink, err);
+    store_release(view->plain_tables);
+    view->plain_tables = NULL;
+    if (rc == 0) rc = finish_file(path, STORE_SCRATCH, cause, registry->symbol_dirs, err);
     if (rc == 0) rc = view_open(path, out, err);
     remove_folder(folder);
     return rc;
 }
 
-int visit_copy(const struct visit *visit, struct view *view, struct heapwire_error *err)
+static int answer(struct session_request *r, struct view *view, struct heapwire_error *err)
 {
     struct view *copy = NULL;
-    if (view_is_unfinished(view)) TRY(open_ended_copy(visit, view, &copy, err));
-    int rc = query_answer(copy ? copy : view, visit->request, &visit->sink, err);
+    if (view_is_unfinished(view)) TRY(open_ended_copy(r, view, &copy, err));
+    int rc = query_answer(copy ? copy : view, r->request, &r->sink, err);
     view_close(copy);
     return rc;
+}
+
+int request_copy(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)
+{
+    static const struct request_kind kind = {.extent = VIEW_WITH_PLAIN_TABLES, .answer = answer};
+    return lookup_and_route(job, &kind, request, err);
 }

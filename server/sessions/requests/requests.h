@@ -5,6 +5,6 @@
 #include "server/sessions/route/job.h"
 
 /* On success the last page has gone to job->sink. On failure it has not, and the caller sends the error. */
-int answer_request(struct job *job, const Heapwire__Request *request, struct heapwire_error *err);
+int requests_answer(struct job *job, const Heapwire__Request *request, struct heapwire_error *err);
 
 #endif

@@ -1,11 +1,10 @@
-#include "server/sessions/requests/wait.h"
-
+/* Waits for a session to end, and with a timeout also for it to begin. */
 #include <stdlib.h>
 
-#include "proto/base/error.h"
 #include "proto/os/clock.h"
 #include "server/sessions/directory/directory.h"
-#include "server/sessions/route/lookup.h"
+#include "server/sessions/requests/handlers.h"
+#include "server/sessions/route/live.h"
 
 enum { NS_PER_MS = 1000000 };
 
@@ -35,8 +34,11 @@ static int await_beginning(struct job *job, const char *text, struct session_ref
     }
 }
 
-int wait_with_timeout(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)
+int request_wait(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)
 {
+    static const struct request_kind kind = {.on_title = live_await_end, .answer = session_request_describe};
+    if (!request->wait->timeout_ns) return lookup_and_route(job, &kind, request, err);
+
     Heapwire__WaitQuery query = *request->wait;
     Heapwire__Request rest = *request;
     rest.wait = &query;
@@ -46,5 +48,5 @@ int wait_with_timeout(struct job *job, const Heapwire__Request *request, struct 
     /* The request may go on to the collector that has the session. */
     uint64_t now_ms = clock_now_ms();
     query.timeout_ns = now_ms < job->deadline_ms ? (job->deadline_ms - now_ms) * NS_PER_MS : 1;
-    return route_request(job, &ref, &rest, err);
+    return route_request(job, &ref, &kind, &rest, err);
 }

@@ -26,7 +26,7 @@ static int on_page(void *context, const Heapwire__Response *page, struct heapwir
     }
     Heapwire__Response copy = *page;
     relay->has_sent = true;
-    return relay->sink->send(relay->sink->context, &copy, err);
+    return sink_send(relay->sink, &copy, err);
 }
 
 int forward_request(struct job *job, const struct contact *contact, unsigned patience_ms,

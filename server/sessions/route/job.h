@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "server/query/query.h"
+#include "server/query/engine/sink.h"
 #include "server/sessions/titles/registry.h"
 
 struct job {

@@ -1,14 +1,11 @@
-/* live.c: requests about a session that this collector is recording. */
+#include "server/sessions/route/live.h"
+
 #include <inttypes.h>
-#include <string.h>
 
-#include "proto/base/error.h"
 #include "proto/os/clock.h"
-#include "server/ingest/capture.h"
-#include "server/sessions/route/roster.h"
-#include "server/sessions/route/session_request.h"
+#include "server/sessions/route/live_view.h"
 
-/* The next three need the registry's mutex. */
+/* Needs the registry's mutex. */
 
 static int await_end(struct job *job, uint64_t id, struct heapwire_error *err)
 {
@@ -20,59 +17,33 @@ static int await_end(struct job *job, uint64_t id, struct heapwire_error *err)
                  ? error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " has not ended within the timeout", id)
                  : job_await_change(job, downloads ? download : "waiting for the session to end", err);
     }
-    return registry_title_of_session(job->registry, id) ? rc : VISIT_AGAIN;
+    return registry_title_of_session(job->registry, id) ? rc : ROUTE_AGAIN;
 }
 
-static int stop(struct job *job, struct title *title, struct heapwire_error *err)
+int live_await_end(struct session_request *r, struct title *title, struct heapwire_error *err)
 {
-    Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
-    command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_STOP;
-    command.stop = true;
-    title->link.command(title->link.context, &command);
-    return await_end(job, title->session_id, err);
+    return await_end(r->job, title->session_id, err);
 }
 
-static int mark(struct job *job, struct title *title, char *name, struct heapwire_error *err)
+int live_refuse(struct session_request *r, struct title *title, struct heapwire_error *err)
 {
-    Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
-    command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_MARK;
-    command.mark = (ProtobufCBinaryData){strlen(name), (uint8_t *)name};
-    uint64_t session_id;
-    return titles_command(job, title, &command, name, &session_id, err);
+    if (title->leaving || !title->capture) return live_await_end(r, title, err);
+    return error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " is live; end it first: heapwire stop %" PRIu64,
+                     title->session_id, title->session_id);
 }
 
-/* Lists what can do with less, so that a new kind of query is right by default. */
-static bool reads_events(const Heapwire__Request *request)
+/* The symbols are awaited first too, so that the view's moment is a recent one and no connection is held meanwhile. */
+static int open_view(const struct session_request *r, struct capture *capture, struct view **out,
+                     struct heapwire_error *err)
 {
-    switch (request->query_case) {
-    case HEAPWIRE__REQUEST__QUERY_SESSIONS:
-    case HEAPWIRE__REQUEST__QUERY_INFO:
-    case HEAPWIRE__REQUEST__QUERY_RENAME:
-    case HEAPWIRE__REQUEST__QUERY_START: return false;
-    default: return true;
-    }
+    const struct job *job = r->job;
+    enum view_extent extent = r->kind->extent;
+    if (extent == VIEW_CONTENTS || extent == VIEW_WITH_PLAIN_TABLES)
+        TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
+    return live_view_open(capture, extent, job->waiting, job->sink.context, out, err);
 }
 
-/* A description that has failed allocations needs their stacks, and so the whole view. */
-static int view_for(const struct visit *visit, struct capture *capture, struct view **out, struct heapwire_error *err)
-{
-    const Heapwire__Request *request = visit->request;
-    const struct job *job = visit->job;
-    if (reads_events(request)) TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
-    if (request->query_case == HEAPWIRE__REQUEST__QUERY_SQL || request->query_case == HEAPWIRE__REQUEST__QUERY_COPY)
-        return capture_snapshot(capture, out, err);
-    if (reads_events(request)) return capture_view(capture, out, err);
-    int rc = capture_peek(capture, out, err);
-    if (rc < 0 || request->query_case == HEAPWIRE__REQUEST__QUERY_SESSIONS ||
-        !view_summary(*out)->failed_allocation_count)
-        return rc;
-    view_close(*out);
-    *out = NULL;
-    TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
-    return capture_view(capture, out, err);
-}
-
-/* Stands before the visit's sink, so that no page leaves that was read from an outdated view. */
+/* Stands before the request's sink, so that no page leaves that was read from an outdated view. */
 struct guard {
     const struct query_sink *sink;
     const struct view *view;
@@ -92,7 +63,7 @@ static int send_guarded(void *context, Heapwire__Response *page, struct heapwire
     if (view_is_outdated(guard->view)) return refuse_outdated(err);
     guard->has_sent = true;
     guard->has_sent_last = page->last;
-    return guard->sink->send(guard->sink->context, page, err);
+    return sink_send(guard->sink, page, err);
 }
 
 static int pass_progress(void *context, const Heapwire__Progress *progress, struct heapwire_error *err)
@@ -101,25 +72,25 @@ static int pass_progress(void *context, const Heapwire__Progress *progress, stru
     return sink->progress(sink->context, progress, err);
 }
 
-static int answer_guarded(const struct visit *visit, struct view *view, struct heapwire_error *err)
+static int answer_guarded(struct session_request *r, struct view *view, struct heapwire_error *err)
 {
-    struct guard guard = {.sink = &visit->sink, .view = view};
-    struct visit guarded = *visit;
+    struct guard guard = {.sink = &r->sink, .view = view};
+    struct session_request guarded = *r;
     guarded.sink = (struct query_sink){send_guarded, pass_progress, &guard};
-    int rc = visit_answer(&guarded, view, err);
+    int rc = session_request_answer(&guarded, view, err);
     if (rc == 0 || guard.has_sent_last || !view_is_outdated(view)) return rc;
-    return guard.has_sent ? refuse_outdated(err) : VISIT_AGAIN_LATER;
+    return guard.has_sent ? refuse_outdated(err) : ROUTE_AGAIN_LATER;
 }
 
-/* Keeps the capture from being closed only while the view is made, so that a slow reader holds up no recorder. */
-static int answer(struct visit *visit, uint64_t id, struct heapwire_error *err)
+/* Keeps the capture from being closed only while the view is made, so that a slow reader does not hold up its end. */
+static int answer(struct session_request *r, uint64_t id, struct heapwire_error *err)
 {
-    struct registry *registry = visit->job->registry;
+    struct registry *registry = r->job->registry;
     registry_lock(registry);
     struct title *title = registry_title_of_session(registry, id);
     struct capture *capture = title ? title->capture : NULL;
     if (!capture) {
-        int rc = await_end(visit->job, id, err);
+        int rc = await_end(r->job, id, err);
         registry_unlock(registry);
         return rc;
     }
@@ -127,57 +98,27 @@ static int answer(struct visit *visit, uint64_t id, struct heapwire_error *err)
     registry_unlock(registry);
 
     struct view *view = NULL;
-    int rc = 0;
-    if (visit->request->query_case == HEAPWIRE__REQUEST__QUERY_RENAME)
-        rc = capture_rename(capture, visit->request->rename->name, err);
-    if (rc == 0) rc = view_for(visit, capture, &view, err);
+    int rc = r->kind->on_capture ? r->kind->on_capture(r, capture, err) : 0;
+    if (rc == 0) rc = open_view(r, capture, &view, err);
     bool file_will_answer = rc < 0 && capture_has_failed(capture);
     registry_lock(registry);
     title->borrower_count--;
     uv_cond_broadcast(&registry->changed);
-    if (file_will_answer) rc = await_end(visit->job, id, err);
+    if (file_will_answer) rc = await_end(r->job, id, err);
     registry_unlock(registry);
 
-    if (rc == 0) rc = answer_guarded(visit, view, err);
+    if (rc == 0) rc = answer_guarded(r, view, err);
     view_close(view);
     return rc;
 }
 
-/* Carries out what the request asks of the title. Needs the registry's mutex. */
-static int act(struct visit *visit, struct title *title, struct heapwire_error *err)
+int live_answer(struct session_request *r, uint64_t session_id, struct heapwire_error *err)
 {
-    struct job *job = visit->job;
-    switch (visit->request->query_case) {
-    case HEAPWIRE__REQUEST__QUERY_WAIT:
-    case HEAPWIRE__REQUEST__QUERY_RUN_ENDED: return await_end(job, title->session_id, err);
-    case HEAPWIRE__REQUEST__QUERY_STOP: return stop(job, title, err);
-    case HEAPWIRE__REQUEST__QUERY_MARK: return mark(job, title, visit->request->mark->name, err);
-    case HEAPWIRE__REQUEST__QUERY_SYMBOLIZE:
-    case HEAPWIRE__REQUEST__QUERY_REMOVE:
-        if (title->leaving || !title->capture) return await_end(job, title->session_id, err);
-        return error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " is live; end it first: heapwire stop %" PRIu64,
-                         title->session_id, title->session_id);
-    default: return 0;
-    }
-}
-
-int visit_live(struct visit *visit, uint64_t session_id, struct heapwire_error *err)
-{
-    struct registry *registry = visit->job->registry;
-    visit->was_live = true;
+    struct registry *registry = r->job->registry;
+    r->was_live = true;
     registry_lock(registry);
     struct title *title = registry_title_of_session(registry, session_id);
-    int rc = title ? act(visit, title, err) : VISIT_AGAIN_LATER;
+    int rc = !title ? ROUTE_AGAIN_LATER : r->kind->on_title ? r->kind->on_title(r, title, err) : 0;
     registry_unlock(registry);
-    if (rc != 0) return rc;
-
-    /* The mark is in, and must not be made again or refused if the session ends before it has been described. */
-    static const Heapwire__InfoQuery info = HEAPWIRE__INFO_QUERY__INIT;
-    if (visit->request->query_case == HEAPWIRE__REQUEST__QUERY_MARK) {
-        heapwire__request__init(&visit->rest);
-        visit->rest.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-        visit->rest.info = (Heapwire__InfoQuery *)&info;
-        visit->request = &visit->rest;
-    }
-    return answer(visit, session_id, err);
+    return rc != 0 ? rc : answer(r, session_id, err);
 }

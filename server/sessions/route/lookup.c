@@ -53,14 +53,14 @@ static void note_hint(struct hints *hints, const Heapwire__Session *session)
 }
 
 /* A name means the newest session that has it, and that of a file which cannot be read is unknown. */
-static void note_doubt(struct session_ref *ref, const char *text, const struct hints *hints)
+static void note_ambiguity(struct session_ref *ref, const char *text, const struct hints *hints)
 {
-    struct heapwire_error doubt;
-    error_format(&doubt, HEAPWIRE_EFAILED,
+    struct heapwire_error ambiguity;
+    error_format(&ambiguity, HEAPWIRE_EFAILED,
                  NAMING_DOUBT_PREFIX "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
                                      " cannot be read: %s",
                  text, ref->id, hints->unreadable_id, hints->problem);
-    snprintf(ref->doubt, sizeof ref->doubt, "%s", message_make_error(&doubt).message);
+    snprintf(ref->ambiguity, sizeof ref->ambiguity, "%s", message_make_error(&ambiguity).message);
 }
 
 static int search(struct job *job, const struct id_list *list, const char *text, struct session_ref *out, bool *found,
@@ -123,10 +123,18 @@ int lookup_session(struct job *job, const char *text, struct session_ref *out, s
     else
         rc = search(job, &list, text, out, &found, &hints, err);
     free(list.ids);
-    if (found && hints.unreadable_count) note_doubt(out, text, &hints);
+    if (found && hints.unreadable_count) note_ambiguity(out, text, &hints);
     if (rc < 0 || found) return rc;
     if (opens_paths && (naming_looks_like_path(text) || files_is_regular(text))) return by_path(text, out, err);
     return not_found(registry, text, &hints, err);
+}
+
+int lookup_and_route(struct job *job, const struct request_kind *kind, const Heapwire__Request *request,
+                     struct heapwire_error *err)
+{
+    struct session_ref ref;
+    TRY(lookup_session(job, request->session, &ref, err));
+    return route_request(job, &ref, kind, request, err);
 }
 
 int lookup_check_name(const char *name, struct heapwire_error *err)

@@ -12,7 +12,8 @@
 #include "proto/wire/message.h"
 #include "server/sessions/directory/directory.h"
 #include "server/sessions/route/forward.h"
-#include "server/sessions/route/session_request.h"
+#include "server/sessions/route/live.h"
+#include "server/sessions/route/stored.h"
 
 /* Another process may hold a file for as long as it takes to recover a large session. */
 enum { BUSY_PATIENCE_MS = 60000, BUSY_LIST_PATIENCE_MS = 5000 };
@@ -29,17 +30,17 @@ struct labeller {
 void route_ref_by_id(const struct registry *registry, uint64_t id, struct session_ref *out)
 {
     out->id = id;
-    out->doubt[0] = '\0';
+    out->ambiguity[0] = '\0';
     directory_path(registry->store_dir, DIRECTORY_SESSION, id, out->path);
 }
 
 /* Points *warnings to a longer list. */
-static int add_doubt(struct labeller *labeller, char ***warnings, size_t *count, struct heapwire_error *err)
+static int add_ambiguity(struct labeller *labeller, char ***warnings, size_t *count, struct heapwire_error *err)
 {
-    if (!*labeller->ref->doubt) return 0;
+    if (!*labeller->ref->ambiguity) return 0;
     char **all;
     TRY(arena_new(&labeller->arena, all, *count + 1, err));
-    all[0] = (char *)labeller->ref->doubt;
+    all[0] = (char *)labeller->ref->ambiguity;
     for (size_t i = 0; i < *count; i++) all[i + 1] = (*warnings)[i];
     *warnings = all;
     ++*count;
@@ -55,17 +56,17 @@ static int send_labelled(void *context, Heapwire__Response *page, struct heapwir
     if (page->status && labeller->ref->id) {
         status = *page->status;
         status.session_id = labeller->ref->id;
-        TRY(add_doubt(labeller, &status.warnings, &status.n_warnings, err));
+        TRY(add_ambiguity(labeller, &status.warnings, &status.n_warnings, err));
         copy.status = &status;
     }
     if (page->n_sessions == 1) {
         session = *page->sessions[0];
         if (labeller->ref->id) session.id = labeller->ref->id;
         session.path = labeller->path;
-        TRY(add_doubt(labeller, &session.warnings, &session.n_warnings, err));
+        TRY(add_ambiguity(labeller, &session.warnings, &session.n_warnings, err));
         copy.sessions = &list;
     }
-    if (!labeller->summary) return labeller->job->sink.send(labeller->job->sink.context, &copy, err);
+    if (!labeller->summary) return sink_send(&labeller->job->sink, &copy, err);
     if (page->n_sessions != 1 || *labeller->summary) return 0;
     session.n_gaps = session.n_marks = session.n_threads = session.n_modules = session.n_allocators = 0;
     *labeller->summary = message_copy(&session.base);
@@ -78,61 +79,57 @@ static int pass_progress(void *context, const Heapwire__Progress *progress, stru
     return sink->progress(sink->context, progress, err);
 }
 
-static bool is_for_list(const struct visit *visit)
+static bool is_for_list(const struct session_request *r)
 {
-    return visit->request->query_case == HEAPWIRE__REQUEST__QUERY_SESSIONS;
+    return r->kind->extent == VIEW_LIST_ENTRY;
 }
 
-static int visit_elsewhere(struct visit *visit, const struct contact *contact, uint64_t id, uint64_t since_ms,
-                           struct heapwire_error *err)
+static int answer_elsewhere(struct session_request *r, const struct contact *contact, uint64_t id, uint64_t since_ms,
+                            struct heapwire_error *err)
 {
     char session[24];
-    Heapwire__InfoQuery info = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request request = *visit->request;
+
+    Heapwire__Request request = *r->request;
     snprintf(session, sizeof session, "%" PRIu64, id);
     request.session = session;
-    if (is_for_list(visit)) {
-        request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-        request.info = &info;
-    }
-    visit->was_live = true;
-    unsigned patience_ms = is_for_list(visit) ? FORWARD_LIST_PATIENCE_MS : FORWARD_PATIENCE_MS;
-    int rc = forward_request(visit->job, contact, patience_ms, &request, &visit->sink, err);
+
+    r->was_live = true;
+    unsigned patience_ms = is_for_list(r) ? FORWARD_LIST_PATIENCE_MS : FORWARD_PATIENCE_MS;
+    int rc = forward_request(r->job, contact, patience_ms, &request, &r->sink, err);
     if (rc != FORWARD_UNREACHABLE) return rc;
-    if (!since_ms || clock_now_ms() - since_ms < patience_ms / 2) return VISIT_AGAIN_LATER;
-    if (is_for_list(visit)) return visit_stored(visit, CLAIM_FOREIGN, err);
+    if (!since_ms || clock_now_ms() - since_ms < patience_ms / 2) return ROUTE_AGAIN_LATER;
+    if (is_for_list(r)) return stored_answer(r, LOCK_FOREIGN, err);
     return error_set(err, HEAPWIRE_EFAILED, "another heapwire process is recording session %" PRIu64 ", but: %s", id,
                      err->message);
 }
 
-static int follow(struct visit *visit, struct heapwire_error *err)
+static int follow(struct session_request *r, struct heapwire_error *err)
 {
-    struct job *job = visit->job;
+    struct job *job = r->job;
     uint64_t since_ms = 0; /* When the first attempt failed. A `wait` may have gone well for hours until then. */
     for (;;) {
         struct contact contact;
-        uint64_t id = visit->ref->id;
+        uint64_t id = r->ref->id;
         /* The registry comes first, so that a side file that was deleted by hand does not look like a crash. */
         registry_lock(job->registry);
         bool here = registry_title_of_session(job->registry, id);
         registry_unlock(job->registry);
-        enum claim_state state = here ? CLAIM_PUBLISHED : claim_look(visit->ref->path, &contact, &id);
+        enum lock_state state = here ? LOCK_PUBLISHED : lock_file_look(r->ref->path, &contact, &id);
 
-        int rc = VISIT_AGAIN_LATER;
-        if (here || (state == CLAIM_PUBLISHED && strcmp(contact.token, job->registry->contact.token) == 0))
-            rc = visit_live(visit, id, err);
-        else if (state == CLAIM_PUBLISHED && !job->forwarded)
-            rc = visit_elsewhere(visit, &contact, id, since_ms, err);
-        else if (state != CLAIM_PUBLISHED && state != CLAIM_BUSY)
-            rc = visit_stored(visit, state, err);
+        int rc = ROUTE_AGAIN_LATER;
+        if (here || (state == LOCK_PUBLISHED && strcmp(contact.token, job->registry->contact.token) == 0))
+            rc = live_answer(r, id, err);
+        else if (state == LOCK_PUBLISHED && !job->forwarded)
+            rc = answer_elsewhere(r, &contact, id, since_ms, err);
+        else if (state != LOCK_PUBLISHED && state != LOCK_BUSY)
+            rc = stored_answer(r, state, err);
         if (rc <= 0) return rc;
-        if (rc == VISIT_AGAIN) continue;
+        if (rc == ROUTE_AGAIN) continue;
 
         if (!since_ms) since_ms = clock_now_ms();
-        if (clock_now_ms() - since_ms > (is_for_list(visit) ? BUSY_LIST_PATIENCE_MS : BUSY_PATIENCE_MS))
-            return error_set(err, HEAPWIRE_EFAILED, "another process keeps %s locked", visit->ref->path);
-        rc = job_back_off(job, since_ms, "waiting for the session's file", err);
-        if (rc < 0) return rc;
+        if (clock_now_ms() - since_ms > (is_for_list(r) ? BUSY_LIST_PATIENCE_MS : BUSY_PATIENCE_MS))
+            return error_set(err, HEAPWIRE_EFAILED, "another process keeps %s locked", r->ref->path);
+        TRY(job_back_off(job, since_ms, "waiting for the session's file", err));
     }
 }
 
@@ -150,31 +147,36 @@ static int send_problem(struct labeller *labeller, struct heapwire_error *err)
     return send_labelled(labeller, &page, err);
 }
 
-static int route(struct job *job, const struct session_ref *ref, const Heapwire__Request *request,
-                 Heapwire__Session **summary, struct heapwire_error *err)
+static int route(struct job *job, const struct session_ref *ref, const struct request_kind *kind,
+                 const Heapwire__Request *request, Heapwire__Session **summary, struct heapwire_error *err)
 {
     struct labeller labeller = {.job = job, .ref = ref, .summary = summary};
     labeller.path = text_to_utf8(ref->path, strlen(ref->path));
     if (!labeller.path) return error_no_memory(err);
-    struct visit visit = {.job = job, .ref = ref, .request = request};
-    visit.sink = (struct query_sink){send_labelled, pass_progress, &labeller};
-    int rc = follow(&visit, err);
+    struct session_request r = {
+        .job = job, .ref = ref, .kind = kind, .request = request, .was_live = kind->has_begun_session};
+    r.sink = (struct query_sink){send_labelled, pass_progress, &labeller};
+    int rc = follow(&r, err);
     if (rc < 0 && summary) rc = *summary ? 0 : send_problem(&labeller, err);
     free(labeller.path);
     arena_free(&labeller.arena);
     return rc;
 }
 
-int route_request(struct job *job, const struct session_ref *ref, const Heapwire__Request *request,
-                  struct heapwire_error *err)
+int route_request(struct job *job, const struct session_ref *ref, const struct request_kind *kind,
+                  const Heapwire__Request *request, struct heapwire_error *err)
 {
-    return route(job, ref, request, NULL, err);
+    return route(job, ref, kind, request, NULL, err);
+}
+
+static int send_list_entry(struct session_request *r, struct view *view, struct heapwire_error *err)
+{
+    return session_request_send(r, view->session, err);
 }
 
 int route_summary(struct job *job, const struct session_ref *ref, Heapwire__Session **out, struct heapwire_error *err)
 {
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SESSIONS;
+    static const struct request_kind list_entry = {.extent = VIEW_LIST_ENTRY, .answer = send_list_entry};
     *out = NULL;
-    return route(job, ref, &request, out, err);
+    return route(job, ref, &list_entry, &session_request_info, out, err);
 }

@@ -1,29 +1,28 @@
-/* intake.h: turns one agent's messages into sessions in the store, one per capture.
- * Threads: the first two calls are quick and may be made on the loop. The others wait on disk, and belong to one
- * thread. */
+/* intake.h: the main loop of ingest. It takes one agent's messages from its inbox, and turns them into sessions in
+ * the store, one per capture.
+ * Threads: intake_run() and intake_finish() wait on disk. The others are quick, and are for the loop. */
 #ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_INTAKE_H
 #define HEAPWIRE_SERVER_SESSIONS_TITLES_INTAKE_H
 
+#include "server/sessions/titles/inbox.h"
 #include "server/sessions/titles/registry.h"
 
-struct recorder;
+struct intake;
 
-/* Borrows everything until recorder_close(). NULL if memory ran out. */
-struct recorder *recorder_open(struct registry *registry, const Heapwire__Process *process, const char *address,
-                               struct title_link link);
+/* Copies the process, and borrows the rest until intake_close(). agent_token, unless NULL, is kept in the store. */
+int intake_open(struct registry *registry, const Heapwire__Process *process, const char *address,
+                const char *agent_token, struct title_link link, struct intake **out, struct heapwire_error *err);
+struct inbox *intake_inbox(struct intake *in);
 
-/* Says that no more messages will arrive than those that are already waiting. */
-void recorder_note_leaving(struct recorder *r);
+/* Says that no more messages will arrive than those that are already waiting. detail may be NULL. */
+void intake_note_leaving(struct intake *in, enum end_cause cause, const struct heapwire_error *detail);
 
-/* After a failure of any of these three, only recorder_finish() and recorder_close() may follow. */
-int recorder_announce(struct recorder *r, struct heapwire_error *err); /* Gives the title its id. Comes first. */
-int recorder_apply(struct recorder *r, const Heapwire__AgentMessage *message, struct heapwire_error *err);
-int recorder_tick(struct recorder *r, struct heapwire_error *err); /* As often as capture_tick() asks. */
+/* Stores messages until the title has left, and then finishes. After a failure, the caller finishes instead. */
+int intake_run(struct intake *in, struct heapwire_error *err);
 
-/* Ends the running session, if any, with cause and detail as for capture_finish(), and withdraws the title. */
-void recorder_finish(struct recorder *r, const char *cause, const char *detail);
+/* Ends the running session, if any, with cause and detail as for finish_capture(), and withdraws the title. */
+void intake_finish(struct intake *in, enum end_cause cause, const char *detail);
 
-/* Follows recorder_finish(), on any thread. Accepts NULL. */
-void recorder_close(struct recorder *r);
+void intake_close(struct intake *in); /* Once it has finished. */
 
 #endif

@@ -6,7 +6,6 @@
 #include <malloc.h>
 #endif
 
-#include "server/ingest/capture.h"
 #include "server/sessions/directory/directory.h"
 
 /* Sessions report their paths to clients, whose working directory is another. */
@@ -30,30 +29,27 @@ void registry_trim_memory(void)
 #endif
 }
 
-int registry_open(const struct collector_options *options, struct registry **out, struct heapwire_error *err)
+int registry_open(const char *given_store_dir, struct symbol_dirs symbol_dirs, struct registry **out,
+                  struct heapwire_error *err)
 {
     /* Where another allocator serves malloc, the first trim is what sets glibc's up, and two at once crash it. So the
      * first is made here, before the collector has threads. */
     registry_trim_memory();
     char store_dir[FILES_PATH_BYTES];
-    int rc = make_absolute(options->store_dir, store_dir, err);
+    int rc = make_absolute(given_store_dir, store_dir, err);
     if (rc < 0) return rc;
     struct registry *r = calloc(1, sizeof *r);
     if (!r || uv_mutex_init(&r->mutex) < 0 || uv_cond_init(&r->changed) < 0) {
         free(r);
         return error_no_memory(err);
     }
-    r->max_session_bytes = options->max_session_bytes;
-    r->max_session_memory_bytes = options->max_session_memory_bytes;
-    r->opens_paths = options->opens_paths;
-    r->is_shared = options->token && *options->token && !options->opens_paths;
-    r->log = (struct log){options->log, options->log_context};
     r->first_run_session_id = UINT64_MAX;
-    r->store_dir = strdup(store_dir);
-    r->symbol_dirs = calloc(options->symbol_dir_count + 1, sizeof *r->symbol_dirs);
-    bool copied = r->store_dir && r->symbol_dirs;
-    for (size_t i = 0; copied && i < options->symbol_dir_count; i++)
-        copied = (r->symbol_dirs[r->symbol_dir_count++] = strdup(options->symbol_dirs[i])) != NULL;
+    r->store_dir = arena_copy(&r->arena, store_dir, strlen(store_dir));
+    const char **paths = arena_alloc(&r->arena, symbol_dirs.count, sizeof *paths);
+    r->symbol_dirs = (struct symbol_dirs){paths, symbol_dirs.count};
+    bool copied = r->store_dir && paths;
+    for (size_t i = 0; copied && i < symbol_dirs.count; i++)
+        copied = (paths[i] = arena_copy(&r->arena, symbol_dirs.paths[i], strlen(symbol_dirs.paths[i]))) != NULL;
     if (!copied) {
         registry_close(r);
         return error_no_memory(err);
@@ -65,9 +61,7 @@ int registry_open(const struct collector_options *options, struct registry **out
 void registry_close(struct registry *r)
 {
     if (!r) return;
-    for (size_t i = 0; r->symbol_dirs && i < r->symbol_dir_count; i++) free(r->symbol_dirs[i]);
-    free(r->symbol_dirs);
-    free(r->store_dir);
+    arena_free(&r->arena);
     uv_cond_destroy(&r->changed);
     uv_mutex_destroy(&r->mutex);
     free(r);
@@ -97,10 +91,10 @@ void registry_stop_downloads(struct registry *r)
     registry_unlock(r);
 }
 
-void registry_count_strangers(struct registry *r, int change)
+void registry_count_handshakes(struct registry *r, int change)
 {
     registry_lock(r);
-    r->stranger_count += (unsigned)change;
+    r->handshake_count += (unsigned)change;
     registry_unlock_changed(r);
 }
 

@@ -8,18 +8,13 @@
 #include <uv.h>
 
 #include "heapwire.pb-c.h"
-#include "server/collector.h"
+#include "server/ingest/capture.h"
 #include "server/sessions/directory/lock_file.h"
 #include "server/sessions/titles/log.h"
+#include "server/sessions/titles/title_link.h"
+#include "server/sql/sql.h"
 
-/* The way back to an agent. Neither function waits. */
-struct title_link {
-    void (*command)(void *context, const Heapwire__AgentCommand *command);
-    void (*expect_end)(void *context); /* The process has ended, so silence need not be borne for long. */
-    void *context;
-};
-
-/* A connected agent. Its recorder owns it. */
+/* A connected agent. Its intake owns it. */
 struct title {
     const Heapwire__Process *process;
     char *program, *host; /* Valid UTF-8. */
@@ -47,25 +42,29 @@ struct expectation {
 struct registry {
     /* Fixed once the collector has started. */
     char *store_dir; /* Absolute. */
-    char **symbol_dirs;
-    size_t symbol_dir_count;
+    struct symbol_dirs symbol_dirs;
     uint64_t max_session_bytes, max_session_memory_bytes;
     bool opens_paths;
     bool is_shared; /* It has a token for others, who may be on other machines. */
     struct contact contact;
     struct log log;
+    struct arena arena;
+
+    struct sql_usage sql_usage;
 
     uv_mutex_t mutex;
     uv_cond_t changed; /* Broadcast whenever something below, or in a title, changes. */
     struct title *titles;
     struct expectation *expectations;
-    unsigned stranger_count; /* Connections that have yet to say hello. */
+    unsigned handshake_count; /* Connections that have yet to say hello. */
     /* The lowest id that a session of a run seen here can have. UINT64_MAX before the first session. */
     uint64_t first_run_session_id;
 };
 
-/* Leaves `contact` to the caller, who owns *out and releases it with registry_close(). */
-int registry_open(const struct collector_options *options, struct registry **out, struct heapwire_error *err);
+/* Copies the paths, and leaves the other fixed fields to the caller, who owns *out and releases it with
+ * registry_close(). */
+int registry_open(const char *given_store_dir, struct symbol_dirs symbol_dirs, struct registry **out,
+                  struct heapwire_error *err);
 void registry_close(struct registry *r); /* Accepts NULL. */
 
 /* Gives freed memory back. Each of glibc's arenas would otherwise stay as large as the largest session that used it. */
@@ -78,7 +77,7 @@ void registry_unlock_changed(struct registry *r); /* Also wakes all who wait. */
 /* So that a slow debuginfod server does not hold up the end of the collector. */
 void registry_stop_downloads(struct registry *r);
 
-void registry_count_strangers(struct registry *r, int change);
+void registry_count_handshakes(struct registry *r, int change);
 
 /* These need the mutex. The first two return NULL if there is none. */
 struct title *registry_title(struct registry *r, uint64_t title_id);

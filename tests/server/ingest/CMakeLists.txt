@@ -1,1 +1,1 @@
-heapwire_suite(ingest_tables SOURCES test_tables.c LIBRARIES heapwire_core)
+heapwire_suite(ingest_tables SOURCES test_tables.c LIBRARIES server_ingest)

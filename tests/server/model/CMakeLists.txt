@@ -9,4 +9,4 @@ add_executable(twins twins.c twins_other.c)
 target_link_libraries(twins PRIVATE heapwire_options)
 target_compile_options(twins PRIVATE -O0 -g -fno-builtin)
 
-heapwire_suite(trends SOURCES test_trends.c LIBRARIES heapwire_core m)
+heapwire_suite(trends SOURCES test_trends.c LIBRARIES server_query_growth m)

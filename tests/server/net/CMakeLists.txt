@@ -1,1 +1,1 @@
-heapwire_suite(net_collector SOURCES collector_test.c LIBRARIES heapwire_server)
+heapwire_suite(net_collector SOURCES collector_test.c LIBRARIES server)

@@ -1,2 +1,2 @@
-heapwire_suite(query_kinds SOURCES test_kinds.c LIBRARIES heapwire_query)
+heapwire_suite(query_kinds SOURCES test_kinds.c LIBRARIES server_query)
 target_compile_definitions(query_kinds PRIVATE FIXTURE_PATH="${PROJECT_SOURCE_DIR}/tests/fixtures/format-1.heapwire")

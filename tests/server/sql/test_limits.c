@@ -1,6 +1,7 @@
 /* The limits that are too large to reach in a test through the collector, at smaller values. */
 #include <string.h>
 
+#include "server/sql/meter.h"
 #include "server/sql/sql.h"
 #include "tests/suite.h"
 
@@ -32,9 +33,11 @@ static const char *ask(const char *sql, struct sql_limits limits, int progress_c
 {
     static struct heapwire_error err;
     struct view *v;
+    static struct sql_usage usage;
+    meter_install();
     ck_assert_int_eq(view_open(FIXTURE_PATH, &v, &err), 0);
     struct listener listener = {progress_count};
-    int rc = sql_answer(v, sql, &limits, &(struct query_sink){take_page, take_progress, &listener}, &err);
+    int rc = sql_answer(v, sql, &limits, &usage, &(struct query_sink){take_page, take_progress, &listener}, &err);
     view_close(v);
     return rc < 0 ? err.message : "";
 }

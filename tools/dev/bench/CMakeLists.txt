@@ -2,7 +2,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 add_executable(bench-replay replay.c)
-target_link_libraries(bench-replay PRIVATE heapwire_core)
+target_link_libraries(bench-replay PRIVATE server_finish)
 
 add_library(bench-floor MODULE floor.c)
 set_target_properties(bench-floor PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)

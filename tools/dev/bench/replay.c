@@ -14,8 +14,9 @@
 
 #include "proto/base/error.h"
 #include "proto/wire/wire.h"
+#include "server/finish/finish.h"
 #include "server/ingest/capture.h"
-#include "server/query/query.h"
+#include "server/query/view/view.h"
 #include "server/store/store.h"
 
 enum { PATH_BYTES = 4096 };
@@ -23,7 +24,7 @@ enum { PATH_BYTES = 4096 };
 struct replay {
     FILE *stream;
     const char *session_path;
-    uint8_t *frame; /* WIRE_MAX_MESSAGE_BYTES of room. */
+    uint8_t *message; /* WIRE_MAX_MESSAGE_BYTES of room. */
     uint64_t wire_bytes;
     Heapwire__Hello *hello;
     struct capture *capture;
@@ -46,8 +47,8 @@ static int read_message(struct replay *r, const ProtobufCMessageDescriptor *type
     if (!header_bytes && feof(r->stream)) return 0;
     if (header_bytes == sizeof header) {
         size_t size_bytes = wire_get_length(header);
-        if (size_bytes <= WIRE_MAX_MESSAGE_BYTES && fread(r->frame, 1, size_bytes, r->stream) == size_bytes)
-            *out = protobuf_c_message_unpack(type, NULL, size_bytes, r->frame);
+        if (size_bytes <= WIRE_MAX_MESSAGE_BYTES && fread(r->message, 1, size_bytes, r->stream) == size_bytes)
+            *out = protobuf_c_message_unpack(type, NULL, size_bytes, r->message);
         if (*out) r->wire_bytes += sizeof header + size_bytes;
     }
     if (*out) return 0;
@@ -82,7 +83,7 @@ static int ingest(struct replay *r, struct heapwire_error *err)
         if (rc < 0) return rc;
     }
     if (!r->capture) return error_set(err, HEAPWIRE_EINVALID, "the stream has no capture");
-    return capture_finish(r->capture, "disconnected", NULL, err);
+    return finish_capture(r->capture, END_DISCONNECTED, NULL, (struct symbol_dirs){0}, err);
 }
 
 static int report(const struct replay *r, double cpu_s, double ingest_cpu_s, struct heapwire_error *err)
@@ -92,7 +93,7 @@ static int report(const struct replay *r, double cpu_s, double ingest_cpu_s, str
     if (stat(r->session_path, &file) < 0)
         return error_set(err, HEAPWIRE_EFAILED, "%s: %s", r->session_path, strerror(errno));
     TRY(view_open(r->session_path, &view, err));
-    const Heapwire__Session *session = view_summary(view);
+    const Heapwire__Session *session = &view->session;
     double events = session->event_count ? (double)session->event_count : 1;
     printf("{\"event_count\":%" PRIu64 ", \"complete\":%s, \"cpu_s\":%.4f, \"ingest_cpu_s\":%.4f, "
            "\"events_per_cpu_s\":%.0f, \"wire_bytes_per_event\":%.3f, \"file_bytes_per_event\":%.3f}\n",
@@ -106,15 +107,15 @@ static int replay(const char *stream_path, const char *session_path, struct heap
 {
     struct replay r = {.session_path = session_path, .stream = fopen(stream_path, "rb")};
     if (!r.stream) return error_set(err, HEAPWIRE_EFAILED, "%s: %s", stream_path, strerror(errno));
-    r.frame = malloc(WIRE_MAX_MESSAGE_BYTES);
+    r.message = malloc(WIRE_MAX_MESSAGE_BYTES);
     double start_s = seconds(CLOCK_PROCESS_CPUTIME_ID), ingest_start_s = seconds(CLOCK_THREAD_CPUTIME_ID);
-    int rc = r.frame ? ingest(&r, err) : error_no_memory(err);
+    int rc = r.message ? ingest(&r, err) : error_no_memory(err);
     capture_close(r.capture);
     if (rc == 0)
         rc = report(&r, seconds(CLOCK_PROCESS_CPUTIME_ID) - start_s, seconds(CLOCK_THREAD_CPUTIME_ID) - ingest_start_s,
                     err);
     if (r.hello) heapwire__hello__free_unpacked(r.hello, NULL);
-    free(r.frame);
+    free(r.message);
     fclose(r.stream);
     return rc;
 }

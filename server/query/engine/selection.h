@@ -1,0 +1,35 @@
+/* selection.h: resolves a request's selection in one session, and tells what it selects. */
+#ifndef HEAPWIRE_SERVER_QUERY_ENGINE_SELECTION_H
+#define HEAPWIRE_SERVER_QUERY_ENGINE_SELECTION_H
+
+#include "server/query/engine/context.h"
+
+/* Resolves the selection, which may be NULL, and loads the view's contents. */
+int query_select(struct query *q, const Heapwire__Selection *given);
+
+/* All but the site's allocator. */
+static inline bool query_selects_stack_and_tag(const struct query *q, struct site site)
+{
+    const struct selection *s = &q->selection;
+    return (!s->stacks || s->stacks[site.stack]) && (!s->tags || s->tags[site.tag]);
+}
+
+static inline bool query_selects_site(const struct query *q, uint32_t index)
+{
+    struct site site = q->view->sites.items[index];
+    return q->selection.allocators[site.allocator] && query_selects_stack_and_tag(q, site);
+}
+
+/* The filters on thread, size and user data. The record has BLOCK_WANT_REST. */
+static inline bool query_selects_record(const struct query *q, const struct record *r)
+{
+    const struct selection *s = &q->selection;
+    const struct view *v = q->view;
+    if (!bounds_hold(s->size_bytes, r->size_bytes) || (s->threads.count && !map_get(&s->threads, r->thread)))
+        return false;
+    if (!s->user_data.count) return true;
+    return v->allocators.items[v->sites.items[r->site].allocator].kind == ALLOCATOR_CUSTOM &&
+           map_get(&s->user_data, r->detail);
+}
+
+#endif

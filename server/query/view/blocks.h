@@ -1,0 +1,88 @@
+/* blocks.h: the directory of a session's blocks, and the one block that is decoded. Only the directory knows where
+ * a block starts, since blocks differ in length. */
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_BLOCKS_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_BLOCKS_H
+
+#include "server/store/block_reader.h"
+#include "server/store/moment.h"
+
+struct view;
+
+struct block_entry {
+    struct block_info info;
+    uint64_t start;                    /* The position of its first record. */
+    size_t summary_start, summary_end; /* In blocks.summaries. */
+};
+
+struct blocks {
+    ARRAY_FIELDS(struct block_entry);
+    struct bytes summaries;
+    struct moment end; /* Of the session. */
+
+    struct block_reader reader;
+    size_t read_block_plus_1;
+    unsigned read_columns;
+    uint64_t decoded_count;
+};
+
+int blocks_read_directory(struct view *v, struct heapwire_error *err); /* For view_need_contents(). */
+
+/* Decodes a block into v->blocks.reader, where it stays until another is read. wanted has BLOCK_WANT_ bits. */
+int view_read_block(struct view *v, size_t block, unsigned wanted, struct heapwire_error *err);
+
+/* Reads the next entry of a block's summary. *at starts as its summary_start. Returns false at the end. */
+bool view_next_summary(const struct view *v, size_t block, size_t *at, uint64_t fields[SUMMARY_FIELDS]);
+
+/* The block that has the allocation, whose id is from 1 to below end.next_id. */
+size_t blocks_find_id(const struct blocks *b, uint64_t id);
+
+/* The block that has the record at the position, or the count at the session's end. */
+size_t blocks_find_position(const struct blocks *b, uint64_t position);
+
+/* The blocks [first, end) that hold the positions [from, to). */
+struct block_span {
+    size_t first, end;
+};
+struct block_span blocks_between(const struct blocks *b, uint64_t from, uint64_t to);
+
+/* For these two, block may be the count. */
+static inline uint64_t blocks_start(const struct blocks *b, size_t block)
+{
+    return block < b->count ? b->items[block].start : b->end.position;
+}
+
+static inline uint64_t blocks_first_id(const struct blocks *b, size_t block)
+{
+    return block < b->count ? b->items[block].info.first_id : b->end.next_id;
+}
+
+/* The rest are about the block that was just read. */
+
+/* Before its first record at or after the time. It must have been read with its times. */
+struct moment blocks_find_time(const struct blocks *b, size_t block, uint64_t time_ns);
+
+/* Its records at the positions [from, to). */
+struct record_span {
+    const struct record *next, *end;
+};
+
+static inline struct record_span blocks_records(const struct blocks *b, size_t block, uint64_t from, uint64_t to)
+{
+    uint64_t start = b->items[block].start, end = start + b->items[block].info.record_count;
+    from = from < start ? start : from > end ? end : from;
+    to = to < from ? from : to > end ? end : to;
+    return (struct record_span){b->reader.records + (from - start), b->reader.records + (to - start)};
+}
+
+static inline uint64_t blocks_position_of(const struct blocks *b, size_t block, const struct record *r)
+{
+    return b->items[block].start + (uint64_t)(r - b->reader.records);
+}
+
+/* The record of one of its allocations. */
+static inline const struct record *blocks_allocation(const struct blocks *b, size_t block, uint64_t id)
+{
+    return &b->reader.records[b->reader.allocations[id - b->items[block].info.first_id]];
+}
+
+#endif

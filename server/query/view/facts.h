@@ -1,0 +1,32 @@
+/* facts.h: what a session's plain tables say of it as a whole. A view reads this when it opens. */
+#ifndef HEAPWIRE_SERVER_QUERY_VIEW_FACTS_H
+#define HEAPWIRE_SERVER_QUERY_VIEW_FACTS_H
+
+#include <stdbool.h>
+
+#include "heapwire.pb-c.h"
+#include "proto/base/array.h"
+
+struct view;
+
+/* The row of the table `evidence`. All 0 where the file has none. */
+struct evidence {
+    uint64_t unmatched_heap_free_count, unmatched_heap_free_stack, superseded_heap_count, superseded_heap_stack;
+    uint64_t older_heap_bytes, ambiguous_free_count, private_growth_bytes, static_bytes;
+    uint64_t peak_resident_bytes, child_peak_resident_bytes, running_child_count, has_other_malloc;
+};
+
+/* What a Heapwire__Session has no field for, or only points to. */
+struct facts {
+    Heapwire__ExitStatus exit_status;
+    ARRAY(Heapwire__Gap) gaps;
+    struct evidence evidence;
+    const char *end_detail;
+    uint64_t record_count, block_count, resolved_code_count, custom_superseded_count;
+    bool summarized, began_late;
+};
+
+/* Fills v->session and v->facts. */
+int facts_read(struct view *v, struct heapwire_error *err);
+
+#endif

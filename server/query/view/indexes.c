@@ -1,0 +1,41 @@
+#include "server/query/view/indexes.h"
+
+#include "server/query/view/view.h"
+
+int indexes_read_directories(struct view *v, struct heapwire_error *err)
+{
+    struct indexes *x = &v->indexes;
+    TRY(chunk_directory_load(&x->far_frees, LIST_FAR_FREES, v->store, err));
+    TRY(chunk_directory_load(&x->checkpoints, LIST_CHECKPOINTS, v->store, err));
+    if (v->facts.summarized) TRY(chunk_directory_load(&x->stored_survivors, LIST_SURVIVORS, v->store, err));
+    for (size_t i = 0; i < x->checkpoints.count; i++)
+        if (x->checkpoints.items[i].position > v->blocks.end.position ||
+            x->checkpoints.items[i].row_count > v->sites.count)
+            return store_damaged(v->store, err, "a checkpoint lies past the end");
+    return 0;
+}
+
+int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit, void *context,
+                    struct heapwire_error *err)
+{
+    if (search.first_id >= search.end_id || search.from_position >= search.to_position) return 0;
+    for (size_t i = 0; i < v->indexes.far_frees.count; i++) {
+        const struct chunk *chunk = &v->indexes.far_frees.items[i];
+        if (chunk->position < search.from_position || chunk->high_id < search.first_id ||
+            chunk->low_id >= search.end_id || (search.wants && !search.wants(context, chunk)))
+            continue;
+        TRY(chunk_read(&v->indexes.reader, chunk, LIST_FAR_FREES, v->store, err));
+        const uint64_t *const *columns = v->indexes.reader.columns;
+        for (size_t row = 0; row < chunk->row_count; row++) {
+            uint64_t id = columns[FAR_ID][row], position = columns[FAR_POSITION][row];
+            if (id < search.first_id || id >= search.end_id || position < search.from_position ||
+                position >= search.to_position)
+                continue;
+            if (columns[FAR_SITE][row] >= v->sites.count)
+                return store_damaged(v->store, err, "a free has an unknown site");
+            visit(context, &(struct far_free){id, position, columns[FAR_TIME][row], columns[FAR_SIZE][row],
+                                              (uint32_t)columns[FAR_SITE][row], (uint8_t)columns[FAR_KIND][row]});
+        }
+    }
+    return 0;
+}
