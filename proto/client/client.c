@@ -35,7 +35,7 @@ static int send_message(struct client *c, const ProtobufCMessage *message, size_
 {
     uint8_t *bytes;
     size_t size_bytes;
-    int rc = message_pack(message, max_bytes, &bytes, &size_bytes, err);
+    int rc = message_frame(message, max_bytes, &bytes, &size_bytes, err);
     if (rc < 0) return rc;
     rc = stream_write(&c->stream, bytes, size_bytes, err);
     free(bytes);

@@ -1,4 +1,4 @@
 foreach(folder write model names decode)
   add_subdirectory(${folder})
 endforeach()
-heapwire_library(USES )
+heapwire_library(USES proto/base proto/wire server/ingest/decode server/ingest/names server/ingest/write server/store)

@@ -1,1 +1,1 @@
-heapwire_library(USES )
+heapwire_library(USES proto/os proto/wire server/sessions/requests server/sessions/titles)

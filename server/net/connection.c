@@ -358,7 +358,7 @@ int connection_post(struct connection *c, const ProtobufCMessage *message, struc
 {
     struct output *output = calloc(1, sizeof *output);
     if (!output) return error_no_memory(err);
-    int rc = message_pack(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
+    int rc = message_frame(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
     uv_mutex_lock(&c->mutex);
     if (rc == 0 && c->output_count >= MAX_OUTPUT_COUNT)
         rc = error_set(err, HEAPWIRE_ELIMIT, "%d messages to the peer are unread", MAX_OUTPUT_COUNT);

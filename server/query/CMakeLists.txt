@@ -1,4 +1,4 @@
 foreach(folder view engine growth answers)
   add_subdirectory(${folder})
 endforeach()
-heapwire_library(USES )
+heapwire_library(USES proto/base server/query/answers server/query/engine server/query/view)

@@ -1,2 +1,5 @@
-heapwire_library(USES LINKS PkgConfig::LIBUV)
-add_library(heapwire_sql_extension MODULE event_tables.c module.c source.c stack_tables.c extension.c ${store_sqlite_callers})
+add_subdirectory(tables)
+add_subdirectory(extension)
+heapwire_library(
+  USES proto/base server/query/engine server/query/view server/sql/tables server/store
+  LINKS PkgConfig::LIBUV)

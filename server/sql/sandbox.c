@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "server/sql/module.h"
 #include "server/sql/plain_tables.h"
+#include "server/sql/tables/module.h"
 
 enum { STEPS_PER_CHECK = 1024, MAX_VALUE_MIB = 4 };
 

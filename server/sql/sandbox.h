@@ -7,8 +7,8 @@
 
 #include "server/sql/costly.h"
 #include "server/sql/meter.h"
-#include "server/sql/source.h"
 #include "server/sql/sql.h"
+#include "server/sql/tables/source.h"
 
 enum { SANDBOX_MAX_SQL_BYTES = 64 << 10 };
 

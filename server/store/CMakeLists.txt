@@ -7,4 +7,6 @@ set(sqlite_callers backup.c cursor.c open.c store.c syncer.c)
 list(TRANSFORM sqlite_callers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(store_sqlite_callers ${sqlite_callers} PARENT_SCOPE)
 
-heapwire_library(USES LINKS heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB)
+heapwire_library(
+  USES proto/base proto/os proto/wire
+  LINKS heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB)

@@ -135,7 +135,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     const char *path = fuzz_fresh_path();
     copy_fixture(path);
     forge(path, &in);
-    if (choice % 4 == 0) session_file_recover(path, NULL, 0, &err);
+    if (choice % 4 == 0) finish_file(path, STORE_WRITE, END_COLLECTOR_CRASHED, (struct symbol_dirs){0}, &err);
     struct view *v;
     if (view_open(path, &v, &err) < 0) return 0;
     if (view_abandon(v, &err) == 0) queries_ask_all(v, choice, &err);

@@ -86,7 +86,7 @@ static void add_part(void *totals, const struct live_part *part)
 
 static int add_scanned(void *totals, const struct scanned *s)
 {
-    totals_add((struct totals *)totals + s->record->site, &scanned_totals(s));
+    totals_add((struct totals *)totals + s->record->site, scanned_totals(s));
     return 0;
 }
 

@@ -1,1 +1,1 @@
-heapwire_library(USES )
+heapwire_library(USES proto/base proto/os proto/wire server/finish server/ingest server/sessions/directory server/sql)

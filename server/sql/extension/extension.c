@@ -1,6 +1,6 @@
 /* The loadable extension: the virtual tables for the session file that the connection has open. */
-#include "server/sql/extension.h"
-#include "server/sql/module.h"
+#include "server/sql/extension/extension.h"
+#include "server/sql/tables/module.h"
 
 SQLITE_EXTENSION_INIT1
 

@@ -3,7 +3,7 @@
 
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
-#include "server/sql/table.h"
+#include "server/sql/tables/table.h"
 
 enum row_list { ROWS_ALLOCATIONS, ROWS_FREES, ROWS_FREES_BY_ID };
 enum { ANY_ALLOCATOR = MAX_ALLOCATORS };

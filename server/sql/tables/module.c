@@ -1,7 +1,7 @@
-#include "server/sql/module.h"
+#include "server/sql/tables/module.h"
 
 #include "proto/base/numbers.h"
-#include "server/sql/table.h"
+#include "server/sql/tables/table.h"
 
 static const struct table *const tables[] = {&table_allocations, &table_frees, &table_stacks, &table_stack_frames};
 

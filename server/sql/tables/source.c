@@ -1,4 +1,4 @@
-#include "server/sql/source.h"
+#include "server/sql/tables/source.h"
 
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"

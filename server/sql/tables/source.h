@@ -1,7 +1,7 @@
 /* source.h: a session as the virtual tables read it. It keeps the blocks used last, so that its memory does not grow
  * with the session or with the number of cursors. Threads: one at a time. */
-#ifndef HEAPWIRE_SERVER_SQL_SOURCE_H
-#define HEAPWIRE_SERVER_SQL_SOURCE_H
+#ifndef HEAPWIRE_SERVER_SQL_TABLES_SOURCE_H
+#define HEAPWIRE_SERVER_SQL_TABLES_SOURCE_H
 
 #include "server/query/engine/selection.h"
 

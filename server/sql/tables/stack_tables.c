@@ -1,6 +1,6 @@
 /* The tables `stacks` and `stack_frames`, of the stacks that the session's events have. */
 #include "proto/base/numbers.h"
-#include "server/sql/table.h"
+#include "server/sql/tables/table.h"
 
 struct stack_cursor {
     struct table_cursor base;

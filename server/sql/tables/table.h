@@ -1,10 +1,10 @@
 /* table.h: what one virtual table provides. module.c does the talking to SQLite. */
-#ifndef HEAPWIRE_SERVER_SQL_TABLE_H
-#define HEAPWIRE_SERVER_SQL_TABLE_H
+#ifndef HEAPWIRE_SERVER_SQL_TABLES_TABLE_H
+#define HEAPWIRE_SERVER_SQL_TABLES_TABLE_H
 
 #include <sqlite3.h>
 
-#include "server/sql/source.h"
+#include "server/sql/tables/source.h"
 
 /* What a condition on a column can tell about the rows to read. */
 enum column_role {

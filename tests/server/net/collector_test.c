@@ -59,7 +59,7 @@ static void say(struct stream *peer, const ProtobufCMessage *message)
 {
     uint8_t *bytes;
     size_t size_bytes;
-    MUST(message_pack(message, WIRE_MAX_MESSAGE_BYTES, &bytes, &size_bytes, &err));
+    MUST(message_frame(message, WIRE_MAX_MESSAGE_BYTES, &bytes, &size_bytes, &err));
     MUST(stream_write(peer, bytes, size_bytes, &err));
     free(bytes);
 }

@@ -26,7 +26,7 @@ install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/heapwire)
 install(DIRECTORY docs DESTINATION share/doc/heapwire)
 
 if(NOT HEAPWIRE_AGENT_ONLY)
-  install(TARGETS heapwire_sql_extension LIBRARY DESTINATION lib)
+  install(TARGETS server_sql_extension LIBRARY DESTINATION lib)
   install(TARGETS heapwire RUNTIME DESTINATION bin)
   install(PROGRAMS tools/examples/fetch_tree.py DESTINATION share/heapwire/examples)
   install(FILES tools/dev/packaging/heapwire.service DESTINATION share/systemd/user)
