@@ -14,7 +14,7 @@ MASK_64 = (1 << 64) - 1
 CODES, NODES, SITES, TEXTS, SYMBOLS, FAR_FREES, CHECKPOINTS, SURVIVORS, OLDER_FREES = range(1, 10)
 # A letter per column: v for values, d for differences.
 LIST_COLUMNS = {CODES: "vd", NODES: "vd", SITES: "vdd", SYMBOLS: "ddvvvv", FAR_FREES: "ddddvv",
-                CHECKPOINTS: "vvvv", SURVIVORS: "ddv", OLDER_FREES: "dvdv"}
+                CHECKPOINTS: "vvvv", SURVIVORS: "ddvd", OLDER_FREES: "dvdv"}
 FREE, REUSED, PART, FAR, THREAD, DETAIL = 1, 2, 2, 32, 64, 128
 
 Record = collections.namedtuple("Record", "kind id site size time_ns thread address detail")

@@ -144,7 +144,7 @@ def test_a_reader_written_from_the_docs_finds_the_events(session):
     assert sorted(lists[fmt.FAR_FREES], key=lambda row: row[1]) == [
         (r.id, position, r.time_ns, made[r.id - 1].site, r.size, r.kind & 30)
         for position, r in enumerate(records) if r.kind & fmt.FAR]
-    assert [(number, size) for number, _, size in lists[fmt.SURVIVORS]] == (
+    assert [(number, size) for number, _, size, *_ in lists[fmt.SURVIVORS]] == (
         [(1, 12 * PAGE), (2, 12 * PAGE), (3, 750), (5, 1000), (6, 1000)]
         + [(FIRST_LEVEL_ID + i, LEVEL_SIZES[i]) for i in range(0, 9000, 10)])
     site = made[-3].site
