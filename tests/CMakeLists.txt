@@ -14,6 +14,7 @@ endfunction()
 
 add_subdirectory(agent)
 add_subdirectory(analysis)
+add_subdirectory(cli)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(e2e)

@@ -1,3 +1,4 @@
+add_subdirectory(analysis)
 add_subdirectory(viewer)
 add_subdirectory(cli)
 add_subdirectory(demo)

@@ -37,7 +37,7 @@ static NOINLINE void ShowLoadingScreen(int step_count)
 {
     for (int i = 0; i < step_count; i++) {
         free(Scratch(64));
-        usleep(1000);
+        usleep(1000); /* The time is the input: the same marks must come later than in the other session. */
     }
 }
 

@@ -30,7 +30,9 @@ def test_stdin_stdout_arguments_and_status_are_the_programs(heapwire):
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
 def test_death_by_signal_gives_128_plus_its_number(heapwire, number):
-    done = heapwire.record("sh", "-c", f"ulimit -c 0; sleep 0.2; kill -{int(number)} $$", status=128 + number)
+    await_session = 'until "$0" info >/dev/null 2>&1; do sleep 0.01; done'
+    done = heapwire.record("sh", "-c", f"ulimit -c 0; {await_session}; kill -{int(number)} $$", paths.HEAPWIRE,
+                           status=128 + number)
     assert f"signal {int(number)}" in done.stderr
     assert heapwire.json("info")["signal"] == number
 

@@ -171,6 +171,7 @@ def test_a_long_list_has_every_row():
 
 
 def slow_answer():
+    """Progress shows only once an answer has taken 0.3 s, so here the time that passes is what is tested."""
     progress = pb.Response(progress=pb.Progress(activity="reading events", done=1, total=4))
     return ScriptedCollector(lambda: time.sleep(0.4), progress, pb.Response(status=status())).cli
 

@@ -117,7 +117,8 @@ def test_a_token_that_the_user_or_a_script_sets_is_left_alone(server, folder):
 
 
 def test_a_script_of_the_owners_can_still_mark_its_run(heapwire):
-    heapwire.record("sh", "-c", 'for _ in $(seq 99); do "$0" mark latest here && break; sleep 1; done', paths.HEAPWIRE)
+    heapwire.record("sh", "-c", 'for _ in $(seq 999); do "$0" mark latest here && break; sleep 0.05; done',
+                    paths.HEAPWIRE)
     assert [mark["name"] for mark in heapwire.json("info")["marks"]] == ["here"]
 
 

@@ -116,6 +116,15 @@ def test_malformed_long_and_destructive_questions_are_refused(view, server):
     assert [each.name for each in viewer.ask(sessions=pb.SessionsQuery()).sessions] == ["kept"]
 
 
+def test_every_query_that_the_page_does_not_make_is_refused(view, server):
+    record(server, "kept", 64)
+    viewer = view()
+    made = set("sessions info tree allocations show counters frames tags titles start stop failures".split())
+    for field in pb.Request.DESCRIPTOR.oneofs_by_name["query"].fields:
+        message = viewer.ask(**{field.name: getattr(pb, field.message_type.name)()}).error.message
+        assert (message == "the viewer has no such query") == (field.name not in made), field.name
+
+
 def test_it_opens_with_the_session_or_file_that_it_was_given(view, server, tmp_path):
     first, latest = record(server, "first", 64), record(server, "second", 64)
     assert view().fetch("/api/first-session")[2].decode() == str(latest["id"])
@@ -186,13 +195,3 @@ def test_comparison_has_both_totals_of_the_nodes_that_are_open(view, server, tmp
     assert compare(invert=True, children=[inverted.nodes[2].key])[1][2:] == [(0, 20, 25, False), (2, 20, 25, False)]
     assert compare("99")[0].error.code == pb.ERROR_NOT_FOUND
     assert "malformed" in viewer.post("/api/compare", b"", messages.ComparisonAnswer).after.error.message
-
-
-@pytest.mark.no_sanitizer
-@pytest.mark.parametrize("program, reason", [("NODE", "it needs Node.js"), ("NPM", "npm could not install")])
-def test_build_goes_on_without_the_viewer_and_says_why(tmp_path, program, reason):
-    done = subprocess.run(["cmake", "-S", paths.SOURCE, "-B", tmp_path, "-G", "Ninja", f"-D{program}=/bin/false"],
-                          env=cli.environment(), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert f"Building without the viewer: {reason}" in done.stderr
-    subprocess.run(["cmake", "--build", tmp_path, "--target", "heapwire_viewer"], check=True, capture_output=True)

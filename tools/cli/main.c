@@ -4,43 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/analysis/base/exit_status.h"
+#include "tools/cli/commands/table.h"
+#include "tools/cli/invocation/arguments.h"
+#include "tools/cli/invocation/connection.h"
 #include "tools/cli/invocation/help.h"
-
-static const struct command_row commands[] = {
-    {.heading = "Record:"}, /* In the order of the help. */
-    {.command = &command_run},
-    {.command = &command_serve},
-    {.heading = "Find where the memory went:"},
-    {.command = &command_view},
-    {.command = &command_unfreed},
-    {.command = &command_tree},
-    {.command = &command_counters},
-    {.command = &command_virtual},
-    {.command = &command_allocations},
-    {.command = &command_show},
-    {.command = &command_growth},
-    {.command = &command_frames},
-    {.command = &command_tags},
-    {.heading = "Compare builds:"},
-    {.command = &command_diff},
-    {.command = &command_check},
-    {.heading = "Take the data elsewhere:"},
-    {.command = &command_sql},
-    {.command = &command_export},
-    {.heading = "Manage sessions:"},
-    {.command = &command_sessions},
-    {.command = &command_info},
-    {.command = &command_wait},
-    {.command = &command_rename},
-    {.command = &command_delete},
-    {.command = &command_symbolize},
-    {.heading = "Drive a connected title:"},
-    {.command = &command_titles},
-    {.command = &command_start},
-    {.command = &command_mark},
-    {.command = &command_stop},
-};
-enum { COMMAND_ROW_COUNT = sizeof commands / sizeof *commands };
 
 /* A socket or session file must not take the place of a closed stdout. The stand-ins fail when written to, and close
  * on exec, so a launched program finds the descriptors as they were. */
@@ -70,11 +38,24 @@ static void bring_name_forward(int argc, const char **argv)
     argv[0] = name;
 }
 
+static int run(struct invocation *call, const struct command *command)
+{
+    call->command = command;
+    /* A launcher first has to note the dispositions that its program inherits. */
+    if (command->role != COMMAND_LAUNCHES) signal(SIGPIPE, SIG_IGN);
+    int rc = arguments_parse(call);
+    if (rc < 0) return command->on_wrong_usage ? command->on_wrong_usage(call, rc) : rc;
+    if (!call->help) return command->run(call);
+    help_print_command(call);
+    return 0;
+}
+
 static int dispatch(struct invocation *call)
 {
     if (call->argc < 1) {
-        help_print_overview(&call->log, commands, COMMAND_ROW_COUNT);
-        return EXIT_USAGE;
+        help_print_overview(&call->log, command_table);
+        call->exit_status = EXIT_USAGE;
+        return 0;
     }
     bring_name_forward(call->argc, call->argv);
     const char *name = call->argv[0];
@@ -84,19 +65,14 @@ static int dispatch(struct invocation *call)
     }
     if (strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0) {
         if (call->argc == 1 || call->argv[1][0] == '-' || strcmp(call->argv[1], "help") == 0) {
-            help_print_overview(&call->out, commands, COMMAND_ROW_COUNT);
+            help_print_overview(&call->out, command_table);
             return 0;
         }
         name = call->argv[0] = call->argv[1];
         call->argv[1] = "--help";
     }
-    for (size_t i = 0; i < COMMAND_ROW_COUNT; i++) {
-        call->command = commands[i].command;
-        if (!call->command || strcmp(call->command->name, name) != 0) continue;
-        /* A launcher first has to note the dispositions that its program inherits. */
-        if (call->command->role != COMMAND_LAUNCHES) signal(SIGPIPE, SIG_IGN);
-        return call->command->run(call);
-    }
+    for (const struct command_row *row = command_table; row->heading || row->command; row++)
+        if (row->command && strcmp(row->command->name, name) == 0) return run(call, row->command);
     return error_set(call->err, HEAPWIRE_EINVALID, "'%.200s' is not a command (see 'heapwire --help')", name);
 }
 
@@ -108,13 +84,16 @@ int main(int argc, const char **argv)
     terminal_open(&call.out, &call.log);
 
     int rc = dispatch(&call);
-    if (rc == COMMAND_DONE_EARLY) rc = 0;
+    if (rc == TERMINAL_ECLOSED) rc = 0;
     fflush(stdout);
-    if (rc >= 0 && terminal_check_stdout(&err) == HEAPWIRE_EFAILED) rc = HEAPWIRE_EFAILED;
+    if (rc == 0 && terminal_check_stdout(&err) == HEAPWIRE_EFAILED) rc = HEAPWIRE_EFAILED;
     if (rc < 0) {
         terminal_line(&call.log, STYLE_PLAIN, "heapwire: %s", err.message);
-        rc = rc == HEAPWIRE_EINVALID ? EXIT_USAGE : EXIT_FAILED;
+        call.exit_status = call.failure_status       ? call.failure_status
+                           : rc == HEAPWIRE_EINVALID ? EXIT_USAGE
+                                                     : EXIT_FAILED;
     }
+    connection_close(&call);
     invocation_release(&call);
-    return rc;
+    return call.exit_status;
 }

@@ -95,5 +95,6 @@ build() {
         cmake --build "$folder" -j "$jobs"
     else
         log=$(cmake --build "$folder" -j "$jobs" 2>&1) || { echo "$log" >&2 && return 1; }
+        grep '^Building without' <<<"$log" >&2 || true
     fi
 }

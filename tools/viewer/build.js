@@ -1,4 +1,4 @@
-// Makes the page, and writes it to page.c. CMakeLists.txt runs this in the build folder, beside a copy of page/.
+// Makes the page, and writes it to page.c. make_page.cmake runs this in the build folder, beside a copy of page/.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { execPath } from "node:process";
@@ -57,6 +57,7 @@ const files = [
 const lines = [
   '#include "tools/viewer/server/page.h"',
   ...files.map(([, , bytes], i) => `static const unsigned char file_${i}[] = {${bytes.join(",")}};`),
+  "const char *const page_absence = NULL;",
   "const struct page_file page_files[] = {",
   ...files.map(([path, type], i) => `    {"${path}", "${type}", file_${i}, sizeof file_${i}},`),
   "    {0},",

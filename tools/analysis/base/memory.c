@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/invocation/invocation.h"
+#include "tools/analysis/base/exit_status.h"
 
 void *memory_check(void *allocated)
 {
@@ -65,4 +65,17 @@ char *memory_join(char *const *items, size_t count, const char *separator)
     char *text = memory_zeroed(size_bytes, 1), *end = text;
     for (size_t i = 0; i < count; i++) end = stpcpy(stpcpy(end, i ? separator : ""), items[i]);
     return text;
+}
+
+void *memory_keep(struct memory_owner *owner, void *allocated)
+{
+    owner->items = memory_reserve(owner->items, &owner->capacity, owner->count + 1, sizeof(void *));
+    return owner->items[owner->count++] = memory_check(allocated);
+}
+
+void memory_release(struct memory_owner *owner)
+{
+    for (size_t i = 0; i < owner->count; i++) free(owner->items[i]);
+    free(owner->items);
+    *owner = (struct memory_owner){0};
 }

@@ -1,5 +1,7 @@
-/* memory.h: allocation for the CLI. A command can do nothing useful without memory, so these never return NULL: they
- * say that it ran out and exit with the status of a failure. The caller frees what they return. */
+/* memory.h: allocation for the command, its analyses and the viewer's server. The caller frees what these return.
+ *
+ * They are the one exception to the rule in proto/base/error.h. A command holds no data that could be lost and can do
+ * nothing useful without memory, so they never return NULL: they say that it ran out, and exit with EXIT_FAILED. */
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_BASE_MEMORY_H
 #define HEAPWIRE_TOOLS_ANALYSIS_BASE_MEMORY_H
 
@@ -23,5 +25,15 @@ void memory_append(char **text, const char *format, ...) __attribute__((format(p
 
 /* The items with the separator between them. */
 char *memory_join(char *const *items, size_t count, const char *separator) __attribute__((returns_nonnull));
+
+/* Allocations that are freed together. Starts zeroed. */
+struct memory_owner {
+    void **items;
+    size_t count, capacity;
+};
+
+/* memory_check(), and the owner then has the allocation until memory_release(). */
+void *memory_keep(struct memory_owner *owner, void *allocated) __attribute__((returns_nonnull));
+void memory_release(struct memory_owner *owner);
 
 #endif

@@ -1,11 +1,13 @@
 #include "tools/analysis/compare/allocators.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/intern.h"
+#include "proto/base/search.h"
 #include "tools/analysis/base/memory.h"
-#include "tools/cli/output/answer.h"
+#include "tools/analysis/session/query.h"
 
 #define UNPAIRED SIZE_MAX
 
@@ -52,7 +54,7 @@ static void drop_parts_of_heap(struct allocator_pairs *p, enum compare_side side
     for (size_t i = 0; i < count; i++) has_heap |= strcmp(entries[i].id, "heap") == 0;
     p->entries[side].count = 0;
     for (size_t i = 0; i < count; i++)
-        if (!has_heap || !answer_is_windows_heap(entries[i].id)) entries[p->entries[side].count++] = entries[i];
+        if (!has_heap || !query_is_windows_heap(entries[i].id)) entries[p->entries[side].count++] = entries[i];
 }
 
 static int number_key(struct intern *keys, enum rule rule, const char *id, const char *name, uint32_t *number,
@@ -132,17 +134,24 @@ int allocators_pair_sessions(struct allocator_pairs *p, struct comparison *c, co
 
 static const struct allocator_entry *find_entry(const struct allocator_pairs *p, enum compare_side side, const char *id)
 {
-    if (!p->entries[side].count) return NULL;
-    return bsearch(&(struct allocator_entry){.id = id}, p->entries[side].items, p->entries[side].count,
-                   sizeof *p->entries->items, by_id);
+    const struct allocator_entry *entries = p->entries[side].items;
+    size_t at, count = p->entries[side].count;
+    SEARCH(at, count, strcmp(entries[at].id, id) < 0);
+    return at < count && strcmp(entries[at].id, id) == 0 ? &entries[at] : NULL;
 }
 
 struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum compare_side side, const char *id,
                                           bool or_whole)
 {
     const struct allocator_entry *e = find_entry(p, side, id);
-    if (!e && or_whole && answer_is_windows_heap(id)) e = find_entry(p, side, "heap");
+    if (!e && or_whole && query_is_windows_heap(id)) e = find_entry(p, side, "heap");
     return e ? &p->c->allocators.items[e->row] : NULL;
+}
+
+struct compare_allocator *allocators_find_meant(const struct allocator_pairs *p, const struct source *after,
+                                                const char *id)
+{
+    return allocators_find(p, source_allocator(after, id) ? COMPARE_AFTER : COMPARE_BEFORE, id, false);
 }
 
 void allocators_release(struct allocator_pairs *p)

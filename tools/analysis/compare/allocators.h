@@ -24,6 +24,10 @@ int allocators_pair_sessions(struct allocator_pairs *p, struct comparison *c, co
 struct compare_allocator *allocators_find(const struct allocator_pairs *p, enum compare_side side, const char *id,
                                           bool or_whole);
 
+/* The allocator that a user means by an id: the later session's, or else the earlier one's. NULL if there is none. */
+struct compare_allocator *allocators_find_meant(const struct allocator_pairs *p, const struct source *after,
+                                                const char *id);
+
 void allocators_release(struct allocator_pairs *p);
 
 /* The CaptureKind bit of an allocator such as "heap" or "custom:7". A name that the title gave is a custom one's. */

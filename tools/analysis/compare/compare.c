@@ -1,14 +1,15 @@
 #include "tools/analysis/compare/compare.h"
 
-#include "proto/base/error.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "proto/base/intern.h"
 #include "proto/base/numbers.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/allocators.h"
 #include "tools/analysis/compare/functions.h"
 #include "tools/analysis/compare/missing_names.h"
 #include "tools/analysis/compare/warnings.h"
-#include "tools/cli/output/answer.h"
+#include "tools/analysis/session/query.h"
 
 enum { ANSWER_STACKS, ANSWER_PEAKS };
 
@@ -60,7 +61,7 @@ int compare_order(const struct compare_totals *a, const struct compare_totals *b
 
 static struct compare_totals totals_on(enum compare_side side, const Heapwire__Totals *given)
 {
-    given = answer_totals(given);
+    given = query_totals(given);
     struct compare_totals t = {0};
     t.of[side][COMPARE_UNFREED_BYTES] = given->unfreed_bytes;
     t.of[side][COMPARE_ALLOCATED_BYTES] = given->allocated_bytes;
@@ -76,7 +77,7 @@ static int ask_with(struct merger *m, enum compare_side side, const Heapwire__Se
     Heapwire__UnfreedQuery query = HEAPWIRE__UNFREED_QUERY__INIT;
     query.all_stacks = !m->request->unfreed_only;
     query.limit = m->request->totals_only; /* 0 would mean all. */
-    TRY(source_ask_unfreed(source, selection, query, &answers[ANSWER_STACKS], m->err));
+    TRY(source_ask(source, selection, &query.base, &answers[ANSWER_STACKS], m->err));
     m->c->status[side] = answers[ANSWER_STACKS]->status;
     m->c->complete &= m->c->status[side]->complete;
     return m->request->peaks ? source_ask_peaks(source, selection, &answers[ANSWER_PEAKS], m->err) : 0;
@@ -91,10 +92,10 @@ static int ask(struct merger *m, enum compare_side side)
     if (rc != HEAPWIRE_ENOTFOUND || m->c->status[side] || !other || !selection) return rc;
     if (side == COMPARE_AFTER && r->after_needs_names) return rc;
     struct narrowed narrowed;
-    rc = absent_narrow(r->sides[side].source, other, selection, &narrowed, m->err);
+    rc = missing_names_remove(r->sides[side].source, other, selection, &narrowed, m->err);
     if (rc == 0) rc = ask_with(m, side, &narrowed.selection);
-    if (rc == 0 && narrowed.lacking) rc = caveats_add_absent(r, m->c, side, narrowed.lacking, m->err);
-    absent_release(&narrowed);
+    if (rc == 0 && narrowed.lacking) warnings_add_missing_names(r, m->c, side, narrowed.lacking);
+    missing_names_release(&narrowed);
     return rc;
 }
 
@@ -120,12 +121,12 @@ static void add_allocator_figures(struct merger *m, enum compare_side side)
 }
 
 /* Both sides' frames go into one list, so the answer's indexes are moved to that. */
-static int add_frames(struct merger *m, enum compare_side side)
+static int add_stack_frames(struct merger *m, enum compare_side side)
 {
     struct comparison *c = m->c;
     const Heapwire__Response *answer = c->answers[side][ANSWER_STACKS];
-    size_t first = c->frames.count;
-    frames_add(&c->frames, answer);
+    size_t first = c->stack_frames.count;
+    stack_frames_add(&c->stack_frames, answer);
     for (size_t i = 0; i < answer->n_stacks; i++) {
         for (size_t j = 0; j < answer->stacks[i]->n_stack; j++) {
             uint32_t *index = &answer->stacks[i]->stack[j];
@@ -161,7 +162,7 @@ static int find_merged(struct merger *m, uint32_t allocator, struct stack stack,
 /* The same for two stacks of the same functions and totals, which are most likely one stack whose lines moved. */
 static uint64_t fingerprint(uint32_t number, const Heapwire__StackTotals *s)
 {
-    const Heapwire__Totals *t = answer_totals(s->totals);
+    const Heapwire__Totals *t = query_totals(s->totals);
     return mix_u64(mix_u64(mix_u64(mix_u64(number) + t->allocation_count) + t->allocated_bytes) + t->unfreed_bytes);
 }
 
@@ -184,7 +185,7 @@ static int add_stacks(struct merger *m, enum compare_side side)
         if (!a) return error_set(m->err, HEAPWIRE_EPROTO, "the collector sent a stack of an unlisted allocator");
         struct stack stack = {s->stack, s->n_stack};
         struct compare_totals totals = totals_on(side, s->totals);
-        if (r->set_aside && r->set_aside(r->context, side, &c->frames, stack, answer_totals(s->totals))) {
+        if (r->set_aside && r->set_aside(r->context, side, &c->stack_frames, stack, query_totals(s->totals))) {
             set_aside(a, side, &totals);
             continue;
         }
@@ -196,7 +197,7 @@ static int add_stacks(struct merger *m, enum compare_side side)
     return 0;
 }
 
-/* A function may allocate on several lines. The lines shown are those of the largest stack that has no twin on the
+/* A function may allocate on several lines. The lines shown are those of the largest stack that has no equal on the
  * other side, from the newer session if possible. Each answer has its largest stacks first. */
 static void choose_lines(struct merger *m)
 {
@@ -242,9 +243,9 @@ static void sort_stacks(struct comparison *c)
 static int merge_stacks(struct merger *m, enum compare_side first)
 {
     struct comparison *c = m->c;
-    if (first == COMPARE_BEFORE) TRY(add_frames(m, COMPARE_BEFORE));
-    size_t before_count = c->frames.count;
-    TRY(add_frames(m, COMPARE_AFTER));
+    if (first == COMPARE_BEFORE) TRY(add_stack_frames(m, COMPARE_BEFORE));
+    size_t before_count = c->stack_frames.count;
+    TRY(add_stack_frames(m, COMPARE_AFTER));
     TRY(functions_number(m->request, c, before_count, m->err));
     for (int side = first; side < COMPARE_SIDES; side++) TRY(add_stacks(m, side));
     choose_lines(m);
@@ -258,14 +259,15 @@ static int merge(struct merger *m)
     int first = m->request->sides[COMPARE_BEFORE].source ? COMPARE_BEFORE : COMPARE_AFTER;
     for (int side = first; side < COMPARE_SIDES; side++) {
         int rc = ask(m, side);
-        const char *label = caveats_label(m->request, side);
+        const char *label = warnings_label(m->request, side);
         if (rc < 0) return error_set(m->err, rc, "%s%s%s", label, *label ? ": " : "", m->err->message);
     }
     TRY(allocators_pair(&m->pairs, c, c->answers[COMPARE_BEFORE][ANSWER_STACKS],
                         c->answers[COMPARE_AFTER][ANSWER_STACKS], m->err));
     for (int side = first; side < COMPARE_SIDES; side++) add_allocator_figures(m, side);
     if (!m->request->totals_only) TRY(merge_stacks(m, first));
-    return caveats_add(m->request, c, m->err);
+    warnings_add(m->request, c);
+    return 0;
 }
 
 int compare_run(const struct compare_request *request, struct comparison *out, struct heapwire_error *err)
@@ -289,11 +291,10 @@ void compare_release(struct comparison *c)
         source_release(c->answers[side][ANSWER_STACKS]);
         source_release(c->answers[side][ANSWER_PEAKS]);
     }
-    for (size_t i = 0; i < c->warnings.count; i++) free(c->warnings.items[i]);
-    free(c->warnings.items);
+    sentences_release(&c->warnings);
     free(c->modules.items);
     free(c->functions);
-    frames_release(&c->frames);
+    stack_frames_release(&c->stack_frames);
     free(c->stacks.items);
     free(c->allocators.items);
     *c = (struct comparison){0};

@@ -12,8 +12,9 @@
 #define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_COMPARE_H
 
 #include "proto/base/array.h"
+#include "tools/analysis/base/sentences.h"
 #include "tools/analysis/session/source.h"
-#include "tools/cli/output/stack.h"
+#include "tools/analysis/session/stack_frames.h"
 
 enum compare_side { COMPARE_BEFORE, COMPARE_AFTER, COMPARE_SIDES };
 
@@ -40,7 +41,7 @@ struct compare_allocator {
 
 struct compare_stack {
     uint32_t allocator; /* Index into `allocators`. */
-    struct stack stack; /* Into `frames`. Its lines are those that most likely changed. */
+    struct stack stack; /* Into `stack_frames`. Its lines are those that most likely changed. */
     struct compare_totals totals;
     bool differs;
     bool unmatched; /* It has frames without symbols that cannot be matched, and was matched by its other frames. */
@@ -57,7 +58,7 @@ struct compare_module {
 };
 
 /* Returns true to leave a stack out of the comparison. */
-typedef bool compare_set_aside_fn(void *context, enum compare_side side, const struct frames *frames,
+typedef bool compare_set_aside_fn(void *context, enum compare_side side, const struct stack_frames *stack_frames,
                                   struct stack stack, const Heapwire__Totals *totals);
 
 struct compare_request {
@@ -79,14 +80,14 @@ struct comparison {
     ARRAY(struct compare_allocator) allocators;
     ARRAY(struct compare_stack) stacks; /* The first differing_count differ, and have the largest change first. */
     size_t differing_count;
-    struct frames frames;
+    struct stack_frames stack_frames;
     uint32_t *functions; /* Per frame: a number from 1 that frames share if they match. */
     ARRAY(struct compare_module) modules;
     enum compare_value sort;
 
     const Heapwire__Status *status[COMPARE_SIDES]; /* NULL for a side without a source. */
     bool complete;                                 /* Both sessions are. */
-    ARRAY(char *) warnings;                        /* Those of both sessions too. Show them. */
+    struct sentences warnings;                     /* Those of both sessions too. Show them. */
 
     Heapwire__Response *answers[COMPARE_SIDES][2]; /* What the above points into. */
 };

@@ -1,6 +1,8 @@
 #include "tools/analysis/compare/functions.h"
 
-#include "proto/base/error.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "proto/base/intern.h"
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
@@ -85,28 +87,28 @@ static int note_module(struct numberer *n, enum compare_side side, const char *n
 }
 
 /* The caller frees it. It is empty for a frame that cannot be matched. */
-static char *make_key(const struct numberer *n, enum compare_side side, const Heapwire__Frame *frame,
+static char *make_key(const struct numberer *n, enum compare_side side, const Heapwire__Frame *stack_frame,
                       const struct compare_module *module)
 {
-    bool is_bare_address = !*frame->module && strncmp(frame->name, "0x", 2) == 0;
+    bool is_bare_address = !*stack_frame->module && strncmp(stack_frame->name, "0x", 2) == 0;
     if (module->named_once) return memory_copy("");
-    if (!is_bare_address && !frame_is_unnamed(frame)) return steady_name(frame->name);
-    if (n->one_session) return memory_copy(frame->name);
+    if (!is_bare_address && !stack_frame_is_unnamed(stack_frame)) return steady_name(stack_frame->name);
+    if (n->one_session) return memory_copy(stack_frame->name);
     if (!module->shared_build[side]) return memory_copy("");
-    return memory_format("%s%s", module->of[side]->build_id, frame->name + strlen(frame->module));
+    return memory_format("%s%s", module->of[side]->build_id, stack_frame->name + strlen(stack_frame->module));
 }
 
-static int number_frames(struct numberer *n, size_t before_count)
+static int number_stack_frames(struct numberer *n, size_t before_count)
 {
     struct comparison *c = n->c;
     uint32_t unmatched;
     TRY(intern_add(&n->keys, "", 1, &unmatched, n->err)); /* The first key, and so FUNCTION_UNMATCHED. */
     /* Each frame's number is its module's at first. */
-    for (size_t i = 0; i < c->frames.count; i++)
-        TRY(note_module(n, i >= before_count, c->frames.items[i].module, &c->functions[i]));
-    for (size_t i = 0; i < c->frames.count; i++) {
+    for (size_t i = 0; i < c->stack_frames.count; i++)
+        TRY(note_module(n, i >= before_count, c->stack_frames.items[i].module, &c->functions[i]));
+    for (size_t i = 0; i < c->stack_frames.count; i++) {
         struct compare_module *module = &c->modules.items[c->functions[i]];
-        char *key = make_key(n, i >= before_count, &c->frames.items[i], module);
+        char *key = make_key(n, i >= before_count, &c->stack_frames.items[i], module);
         module->unmatched |= !*key;
         int rc = intern_add(&n->keys, key, strlen(key) + 1, &c->functions[i], n->err);
         free(key);
@@ -121,9 +123,10 @@ int functions_number(const struct compare_request *request, struct comparison *c
     const struct source *before = request->sides[COMPARE_BEFORE].source;
     struct numberer n = {.request = request, .c = c, .err = err};
     n.one_session = before && source_is_same(before, request->sides[COMPARE_AFTER].source);
-    c->functions = memory_zeroed(c->frames.count, sizeof *c->functions);
-    for (size_t i = 0; !before && i < c->frames.count; i++) c->functions[i] = FUNCTION_UNMATCHED + 1 + (uint32_t)i;
-    int rc = before ? number_frames(&n, before_count) : 0;
+    c->functions = memory_zeroed(c->stack_frames.count, sizeof *c->functions);
+    for (size_t i = 0; !before && i < c->stack_frames.count; i++)
+        c->functions[i] = FUNCTION_UNMATCHED + 1 + (uint32_t)i;
+    int rc = before ? number_stack_frames(&n, before_count) : 0;
     intern_free(&n.module_names);
     intern_free(&n.keys);
     return rc;

@@ -1,6 +1,7 @@
 #include "tools/analysis/compare/merged_tree.h"
 
-#include "proto/base/error.h"
+#include <stdlib.h>
+
 #include "proto/base/map.h"
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/memory.h"
@@ -30,7 +31,8 @@ static void add_to_node(struct merged_node *node, const struct compare_stack *s)
 {
     compare_add(&node->totals, &s->totals);
     for (int value = 0; value < COMPARE_VALUES; value++)
-        node->churn[value] = add_capped(node->churn[value], (uint64_t)llabs(compare_change(&s->totals, value)));
+        node->gross_change[value] =
+            add_capped(node->gross_change[value], (uint64_t)llabs(compare_change(&s->totals, value)));
 }
 
 static int add_stack(struct builder *b, const struct compare_stack *s)
@@ -48,12 +50,12 @@ static int add_stack(struct builder *b, const struct compare_stack *s)
             node->truncated |= may_add;
             break;
         }
-        uint32_t frame = s->stack.indexes[b->options.invert ? i : s->stack.count - 1 - i];
-        uint32_t function = b->c->functions[frame];
+        uint32_t stack_frame = s->stack.indexes[b->options.invert ? i : s->stack.count - 1 - i];
+        uint32_t function = b->c->functions[stack_frame];
         struct merged_node child = {.parent = at - 1,
                                     .depth = node->depth + 1,
                                     .allocator = s->allocator,
-                                    .frame = frame,
+                                    .stack_frame = stack_frame,
                                     .unmatched = function == FUNCTION_UNMATCHED};
         TRY(step(b, function, child, may_add, &at));
     }

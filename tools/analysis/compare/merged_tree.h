@@ -7,13 +7,14 @@
 /* Nodes lie depth first: a root per allocator, and siblings in the comparison's order. So the children of node i start
  * at i + 1, each one's `end` is the next, and i's own `end` follows the last. */
 struct merged_node {
-    struct compare_totals totals;   /* Of all stacks through it, changed or not. */
-    uint64_t churn[COMPARE_VALUES]; /* Those stacks' changes added up without their signs, so none cancels another. */
-    uint32_t parent, end, depth;    /* A root has depth 0, and its parent means nothing. */
-    uint32_t allocator;             /* Index into the comparison's allocators. */
-    uint32_t frame;                 /* Below a root: index into its frames, with the line of the largest change. */
-    bool unmatched;                 /* It stands for any frames without symbols that cannot be matched. */
-    bool truncated;                 /* It has children below the depth asked for. */
+    struct compare_totals totals; /* Of all stacks through it, changed or not. */
+    uint64_t
+        gross_change[COMPARE_VALUES]; /* Those stacks' changes added up without their signs, so none cancels another. */
+    uint32_t parent, end, depth;      /* A root has depth 0, and its parent means nothing. */
+    uint32_t allocator;               /* Index into the comparison's allocators. */
+    uint32_t stack_frame;             /* Below a root: index into its frames, with the line of the largest change. */
+    bool unmatched;                   /* It stands for any frames without symbols that cannot be matched. */
+    bool truncated;                   /* It has children below the depth asked for. */
 };
 
 struct merged_tree {

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proto/base/error.h"
 #include "tools/analysis/base/memory.h"
 
 static int look_up(const struct source *source, bool is_tag, char *name, struct heapwire_error *err)
@@ -41,8 +40,8 @@ static int narrow_list(const struct source *own, const struct source *other, boo
     return 0;
 }
 
-int absent_narrow(const struct source *own, const struct source *other, const Heapwire__Selection *given,
-                  struct narrowed *out, struct heapwire_error *err)
+int missing_names_remove(const struct source *own, const struct source *other, const Heapwire__Selection *given,
+                         struct narrowed *out, struct heapwire_error *err)
 {
     *out = (struct narrowed){.selection = *given};
     out->selection.tags = memory_zeroed(given->n_tags, sizeof(char *));
@@ -51,7 +50,7 @@ int absent_narrow(const struct source *own, const struct source *other, const He
     return narrow_list(own, other, false, given, out, err);
 }
 
-void absent_release(struct narrowed *n)
+void missing_names_release(struct narrowed *n)
 {
     free(n->selection.tags);
     free(n->selection.allocators);

@@ -11,9 +11,9 @@ struct narrowed {
 };
 
 /* Fails with HEAPWIRE_ENOTFOUND for a name that `other` lacks too. *out borrows from `given`. Release it with
- * absent_release(), also after a failure. */
-int absent_narrow(const struct source *own, const struct source *other, const Heapwire__Selection *given,
-                  struct narrowed *out, struct heapwire_error *err);
-void absent_release(struct narrowed *n); /* Accepts a zeroed one. */
+ * missing_names_release(), also after a failure. */
+int missing_names_remove(const struct source *own, const struct source *other, const Heapwire__Selection *given,
+                         struct narrowed *out, struct heapwire_error *err);
+void missing_names_release(struct narrowed *n); /* Accepts a zeroed one. */
 
 #endif

@@ -1,12 +1,11 @@
 #include "tools/analysis/compare/pool_ids.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/allocators.h"
 
 #define POOL_PREFIX "custom:"
@@ -17,7 +16,6 @@ struct follower {
     const struct source *const *sources;
     struct allocator_pairs pairs;
     struct pool_ids *out;
-    struct heapwire_error *err;
 };
 
 /* Reads any spelling of a pool's id that a collector takes, and writes the one of its answers. */
@@ -32,31 +30,22 @@ static bool read_id(const char *text, char id[ID_BYTES])
 
 static const struct compare_allocator *find_pool(const struct follower *f, const char *id)
 {
-    bool is_after = source_allocator(f->sources[COMPARE_AFTER], id) != NULL;
-    return allocators_find(&f->pairs, is_after ? COMPARE_AFTER : COMPARE_BEFORE, id, false);
+    return allocators_find_meant(&f->pairs, f->sources[COMPARE_AFTER], id);
 }
 
-static int keep(struct follower *f, void *allocated)
-{
-    int rc = array_push(&f->out->owned, f->err, allocated);
-    if (rc < 0) free(allocated);
-    return rc;
-}
-
-static int follow_time(struct follower *f, enum compare_side side, char **text)
+static void follow_time(struct follower *f, enum compare_side side, char **text)
 {
     struct time_spec time;
     char id[ID_BYTES];
-    if (units_parse_time(*text, &time, &(struct heapwire_error){0}) < 0) return 0;
-    if (time.kind != TIME_PEAK || !time.allocator || !read_id(time.allocator, id)) return 0;
+    if (units_parse_time(*text, &time, &(struct heapwire_error){0}) < 0) return;
+    if (time.kind != TIME_PEAK || !time.allocator || !read_id(time.allocator, id)) return;
     const struct compare_allocator *pool = find_pool(f, id);
     if (!pool || !pool->ids[side]) {
         f->out->lacking[side] = pool ? pool->name : time.allocator;
         *text = "start";
-        return 0;
+        return;
     }
-    *text = memory_format("peak:%s", pool->ids[side]);
-    return keep(f, *text);
+    *text = memory_keep(&f->out->owner, memory_format("peak:%s", pool->ids[side]));
 }
 
 static bool is_selected(const Heapwire__Selection *s, const char *wanted)
@@ -82,17 +71,16 @@ static void follow_allocator(struct follower *f, enum compare_side side, const H
     }
 }
 
-static int follow_side(struct follower *f, enum compare_side side, const Heapwire__Selection *given)
+static void follow_side(struct follower *f, enum compare_side side, const Heapwire__Selection *given)
 {
     Heapwire__Selection *s = &f->out->selections[side];
     char **times[] = {&s->from_time, &s->to_time, &s->at_time, &s->freed_from_time, &s->freed_to_time};
-    for (size_t i = 0; i < COUNT_OF(times); i++) TRY(follow_time(f, side, times[i]));
-    s->allocators = memory_zeroed(given->n_allocators, sizeof *s->allocators);
+    for (size_t i = 0; i < COUNT_OF(times); i++) follow_time(f, side, times[i]);
+    s->allocators = memory_keep(&f->out->owner, memory_zeroed(given->n_allocators, sizeof *s->allocators));
     for (size_t i = 0; i < given->n_allocators; i++) {
         s->allocators[i] = given->allocators[i];
         follow_allocator(f, side, given, &s->allocators[i]);
     }
-    return keep(f, s->allocators);
 }
 
 int pool_ids_follow(const struct source *const sources[COMPARE_SIDES], const Heapwire__Selection *before,
@@ -101,11 +89,11 @@ int pool_ids_follow(const struct source *const sources[COMPARE_SIDES], const Hea
     *out = (struct pool_ids){.selections = {*before, *after}};
     if (!sources[COMPARE_BEFORE]) return 0;
     struct comparison pools = {0};
-    struct follower f = {.sources = sources, .out = out, .err = err};
+    struct follower f = {.sources = sources, .out = out};
     int rc = allocators_pair_sessions(&f.pairs, &pools, sources[COMPARE_BEFORE]->session,
                                       sources[COMPARE_AFTER]->session, err);
-    if (rc == 0) rc = follow_side(&f, COMPARE_BEFORE, before);
-    if (rc == 0) rc = follow_side(&f, COMPARE_AFTER, after);
+    if (rc == 0) follow_side(&f, COMPARE_BEFORE, before);
+    if (rc == 0) follow_side(&f, COMPARE_AFTER, after);
     allocators_release(&f.pairs);
     compare_release(&pools);
     return rc;
@@ -113,7 +101,6 @@ int pool_ids_follow(const struct source *const sources[COMPARE_SIDES], const Hea
 
 void pool_ids_release(struct pool_ids *ids)
 {
-    for (size_t i = 0; i < ids->owned.count; i++) free(ids->owned.items[i]);
-    free(ids->owned.items);
+    memory_release(&ids->owner);
     *ids = (struct pool_ids){0};
 }

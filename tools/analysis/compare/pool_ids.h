@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_COMPARE_POOL_IDS_H
 #define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_POOL_IDS_H
 
+#include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/compare.h"
 
 struct pool_ids {
@@ -13,7 +14,7 @@ struct pool_ids {
     /* A selected allocator's id that both sessions have, for different pools. It is left as it is, as
      * docs/comparing.md promises. NULL if there is none, or if the selection has the counterpart too. */
     const char *shared;
-    ARRAY(void *) owned;
+    struct memory_owner owner;
 };
 
 /* *out borrows from the selections and the sources. Without a source before, it has the selections as they are.

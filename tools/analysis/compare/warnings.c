@@ -1,14 +1,15 @@
 #include "tools/analysis/compare/warnings.h"
 
-#include "proto/base/error.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/allocators.h"
 #include "tools/analysis/compare/functions.h"
 
 enum { MAX_NAMED_MODULES = 5 };
 
-const char *caveats_label(const struct compare_request *request, enum compare_side side)
+const char *warnings_label(const struct compare_request *request, enum compare_side side)
 {
     const struct source *before = request->sides[COMPARE_BEFORE].source;
     if (request->sides[side].label) return request->sides[side].label;
@@ -17,31 +18,18 @@ const char *caveats_label(const struct compare_request *request, enum compare_si
 }
 
 /* Takes the text. */
-static int warn(struct comparison *c, char *text, struct heapwire_error *err)
+static void warn_of_side(const struct compare_request *request, struct comparison *c, enum compare_side side,
+                         char *text)
 {
-    bool known = false;
-    for (size_t i = 0; i < c->warnings.count; i++) known |= strcmp(c->warnings.items[i], text) == 0;
-    int rc = known ? 0 : array_push(&c->warnings, err, text);
-    if (known || rc < 0) free(text);
-    return rc;
+    const char *label = warnings_label(request, side);
+    sentences_add(&c->warnings, "%s%s%s", label, *label ? ": " : "", text);
+    free(text);
 }
 
-int caveats_add_absent(const struct compare_request *request, struct comparison *c, enum compare_side side,
-                       const char *names, struct heapwire_error *err)
+void warnings_add_missing_names(const struct compare_request *request, struct comparison *c, enum compare_side side,
+                                const char *names)
 {
-    const char *label = caveats_label(request, side);
-    return warn(
-        c, memory_format("%s%sthe session has no %s, so that counts as empty", label, *label ? ": " : "", names), err);
-}
-
-static int warn_of_side(const struct compare_request *request, struct comparison *c, enum compare_side side,
-                        struct heapwire_error *err)
-{
-    const char *name = caveats_label(request, side), *colon = *name ? ": " : "";
-    const Heapwire__Status *status = c->status[side];
-    for (size_t i = 0; i < status->n_warnings; i++)
-        TRY(warn(c, memory_format("%s%s%s", name, colon, status->warnings[i]), err));
-    return 0;
+    warn_of_side(request, c, side, memory_format("the session has no %s, so that counts as empty", names));
 }
 
 /* The caller frees it. NULL if the module needs no warning. */
@@ -62,33 +50,26 @@ static char *module_warning(const struct compare_module *m)
                          strcmp(before->symbols, "debug info") == 0 ? "first" : "second", m->name);
 }
 
-static int warn_of_modules(struct comparison *c, struct heapwire_error *err)
+static void warn_of_modules(struct comparison *c)
 {
     size_t count = 0;
     for (size_t i = 0; i < c->modules.count; i++) {
         char *text = module_warning(&c->modules.items[i]);
-        if (text && count++ < MAX_NAMED_MODULES)
-            TRY(warn(c, text, err));
-        else
-            free(text);
+        if (text && count++ < MAX_NAMED_MODULES) sentences_add(&c->warnings, "%s", text);
+        free(text);
     }
-    if (count <= MAX_NAMED_MODULES) return 0;
-    return warn(c, memory_format("frames are unmatched in %zu modules in all", count), err);
+    if (count > MAX_NAMED_MODULES) sentences_add(&c->warnings, "frames are unmatched in %zu modules in all", count);
 }
 
-static int warn_of_uncaptured(const struct compare_request *request, struct comparison *c, enum compare_side side,
-                              struct heapwire_error *err)
+static void warn_of_uncaptured(const struct compare_request *request, struct comparison *c, enum compare_side side)
 {
     uint32_t kinds = 0;
     for (size_t i = 0; i < c->allocators.count; i++)
         if (c->allocators.items[i].not_captured[side])
             kinds |= allocators_capture_kind(c->allocators.items[i].allocator);
-    if (!kinds) return 0;
-    const char *label = caveats_label(request, side);
-    return warn(
-        c,
-        memory_format("%s%snot captured, and so not compared: %s", label, *label ? ": " : "", format_kinds(kinds).text),
-        err);
+    if (kinds)
+        warn_of_side(request, c, side,
+                     memory_format("not captured, and so not compared: %s", format_kinds(kinds).text));
 }
 
 static bool has_name(const Heapwire__Session *session, const char *name)
@@ -98,7 +79,7 @@ static bool has_name(const Heapwire__Session *session, const char *name)
     return false;
 }
 
-char *caveats_of_renumbering(const struct source *const sources[COMPARE_SIDES], const struct compare_allocator *row)
+char *warnings_of_renumbering(const struct source *const sources[COMPARE_SIDES], const struct compare_allocator *row)
 {
     if (!row->ids[COMPARE_BEFORE] || !row->ids[COMPARE_AFTER]) return NULL;
     const Heapwire__AllocatorSummary *before = source_allocator(sources[COMPARE_BEFORE], row->ids[COMPARE_BEFORE]);
@@ -111,43 +92,40 @@ char *caveats_of_renumbering(const struct source *const sources[COMPARE_SIDES], 
                          row->allocator, before->name, after->name);
 }
 
-int caveats_add_pool_ids(const struct compare_request *request, struct comparison *c, const struct pool_ids *ids,
-                         struct heapwire_error *err)
+static void warn_of_renumbering(const struct compare_request *request, struct comparison *c,
+                                const struct compare_allocator *row)
 {
-    for (int side = 0; side < COMPARE_SIDES; side++) {
-        const char *label = caveats_label(request, side);
-        if (ids->lacking[side])
-            TRY(warn(c,
-                     memory_format("%s%s%s has no allocations in this session, so its peak is the start", label,
-                                   *label ? ": " : "", ids->lacking[side]),
-                     err));
-    }
     const struct source *sources[COMPARE_SIDES] = {request->sides[COMPARE_BEFORE].source,
                                                    request->sides[COMPARE_AFTER].source};
-    if (!ids->shared || !sources[COMPARE_BEFORE]) return 0;
-    struct compare_allocator shared = {.allocator = ids->shared, .ids = {ids->shared, ids->shared}};
-    char *text = caveats_of_renumbering(sources, &shared);
-    return text ? warn(c, text, err) : 0;
+    char *text = warnings_of_renumbering(sources, row);
+    if (text) sentences_add(&c->warnings, "%s", text);
+    free(text);
 }
 
-int caveats_add(const struct compare_request *request, struct comparison *c, struct heapwire_error *err)
+void warnings_add_pool_ids(const struct compare_request *request, struct comparison *c, const struct pool_ids *ids)
 {
     for (int side = 0; side < COMPARE_SIDES; side++)
-        if (c->status[side]) TRY(warn_of_side(request, c, side, err));
-    if (!c->status[COMPARE_BEFORE]) return 0;
-    const Heapwire__Session *before = request->sides[COMPARE_BEFORE].source->session;
-    const Heapwire__Session *after = request->sides[COMPARE_AFTER].source->session;
-    for (int side = 0; side < COMPARE_SIDES; side++) TRY(warn_of_uncaptured(request, c, side, err));
-    if (before->kinds != after->kinds)
-        TRY(warn(c,
-                 memory_format("the sessions captured different things: %s before, and %s after",
-                               format_kinds(before->kinds).text, format_kinds(after->kinds).text),
-                 err));
-    const struct source *sources[COMPARE_SIDES] = {request->sides[COMPARE_BEFORE].source,
-                                                   request->sides[COMPARE_AFTER].source};
-    for (size_t i = 0; i < c->allocators.count; i++) {
-        char *text = caveats_of_renumbering(sources, &c->allocators.items[i]);
-        if (text) TRY(warn(c, text, err));
-    }
-    return warn_of_modules(c, err);
+        if (ids->lacking[side])
+            warn_of_side(
+                request, c, side,
+                memory_format("%s has no allocations in this session, so its peak is the start", ids->lacking[side]));
+    struct compare_allocator shared = {.allocator = ids->shared, .ids = {ids->shared, ids->shared}};
+    if (ids->shared && request->sides[COMPARE_BEFORE].source) warn_of_renumbering(request, c, &shared);
+}
+
+void warnings_add(const struct compare_request *request, struct comparison *c)
+{
+    for (int side = 0; side < COMPARE_SIDES; side++)
+        for (size_t i = 0; c->status[side] && i < c->status[side]->n_warnings; i++)
+            warn_of_side(request, c, side, memory_copy(c->status[side]->warnings[i]));
+    if (!c->status[COMPARE_BEFORE]) return;
+
+    uint32_t before = request->sides[COMPARE_BEFORE].source->session->kinds;
+    uint32_t after = request->sides[COMPARE_AFTER].source->session->kinds;
+    for (int side = 0; side < COMPARE_SIDES; side++) warn_of_uncaptured(request, c, side);
+    if (before != after)
+        sentences_add(&c->warnings, "the sessions captured different things: %s before, and %s after",
+                      format_kinds(before).text, format_kinds(after).text);
+    for (size_t i = 0; i < c->allocators.count; i++) warn_of_renumbering(request, c, &c->allocators.items[i]);
+    warn_of_modules(c);
 }

@@ -1,11 +1,11 @@
-/* CSV as in RFC 4180, in which no text from a title can act as a formula or leave its cell. */
+#include "tools/analysis/export/csv.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
-#include "tools/analysis/export/profile.h"
 
 /* Excel's cell holds 32,767 characters, and a longer one spills into further rows. */
 enum { MAX_CELL_BYTES = 32000 };
@@ -43,9 +43,9 @@ static void put_text(FILE *file, const char *raw, const char *separator)
 }
 
 /* The last cells of a row: where it was allocated, and the whole stack on one line. */
-static void put_stack(FILE *file, const struct frames *frames, struct stack stack)
+static void put_stack(FILE *file, const struct stack_frames *stack_frames, struct stack stack)
 {
-    const Heapwire__Frame *innermost = frames_get(frames, stack.count ? stack.indexes[0] : UINT32_MAX);
+    const Heapwire__Frame *innermost = stack_frames_get(stack_frames, stack.count ? stack.indexes[0] : UINT32_MAX);
     put_text(file, innermost->name, ",");
     put_text(file, innermost->module, ",");
     put_text(file, innermost->file, ",");
@@ -57,7 +57,7 @@ static void put_stack(FILE *file, const struct frames *frames, struct stack stac
     text[0] = '\0';
     for (size_t i = 0; i < stack.count && length < sizeof text; i++)
         length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? " < " : "",
-                                   frames_get(frames, stack.indexes[i])->name);
+                                   stack_frames_get(stack_frames, stack.indexes[i])->name);
     put_text(file, text, "\r\n");
 }
 
@@ -76,7 +76,7 @@ void csv_write_stacks(FILE *file, const struct profile *p)
         put_text(file, stack->tag, ",");
         for (int value = 0; value < PROFILE_VALUES; value++)
             fprintf(file, "%" PRIu64 ",", profile_value(stack->totals, value));
-        put_stack(file, &p->frames, (struct stack){stack->stack, stack->n_stack});
+        put_stack(file, &p->stack_frames, (struct stack){stack->stack, stack->n_stack});
     }
 }
 
@@ -86,7 +86,7 @@ void csv_write_allocation_headings(FILE *file)
                  "id,allocator,allocator_name,tag,time_ns,thread,thread_name,address,size,unfreed_bytes,user_data");
 }
 
-void csv_write_allocation(FILE *file, const struct frames *frames, const Heapwire__Allocation *a)
+void csv_write_allocation(FILE *file, const struct stack_frames *stack_frames, const Heapwire__Allocation *a)
 {
     fprintf(file, "%" PRIu64 ",", a->id);
     put_text(file, a->allocator, ",");
@@ -96,5 +96,5 @@ void csv_write_allocation(FILE *file, const struct frames *frames, const Heapwir
     put_text(file, a->thread_name, ",");
     fprintf(file, "0x%" PRIx64 ",%" PRIu64 ",%" PRIu64 ",0x%" PRIx64 ",", a->address, a->size, a->unfreed_bytes,
             a->user_data);
-    put_stack(file, frames, (struct stack){a->stack, a->n_stack});
+    put_stack(file, stack_frames, (struct stack){a->stack, a->n_stack});
 }

@@ -1,11 +1,11 @@
-/* Folded stacks, as flame graph tools read them: "outer;inner VALUE" on a line each, in order. */
+#include "tools/analysis/export/folded.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
-#include "tools/analysis/export/profile.h"
 
 struct folder {
     const struct profile *profile;
@@ -22,8 +22,8 @@ static char *make_name(const char *text)
 
 static const char *name_at(const struct folder *f, const Heapwire__StackTotals *stack, size_t from_outermost)
 {
-    size_t frame = stack->stack[stack->n_stack - 1 - from_outermost], count = f->profile->frames.count;
-    return f->names[frame < count ? frame : count];
+    size_t stack_frame = stack->stack[stack->n_stack - 1 - from_outermost], count = f->profile->stack_frames.count;
+    return f->names[stack_frame < count ? stack_frame : count];
 }
 
 static int compare_stacks(const void *left, const void *right, void *folder)
@@ -53,8 +53,9 @@ static void write_line(FILE *file, const struct folder *f, const Heapwire__Stack
 
 void folded_write(FILE *file, const struct profile *p)
 {
-    struct folder f = {p, memory_zeroed(p->frames.count + 1, sizeof(char *))};
-    for (size_t i = 0; i <= p->frames.count; i++) f.names[i] = make_name(frames_get(&p->frames, (uint32_t)i)->name);
+    struct folder f = {p, memory_zeroed(p->stack_frames.count + 1, sizeof(char *))};
+    for (size_t i = 0; i <= p->stack_frames.count; i++)
+        f.names[i] = make_name(stack_frames_get(&p->stack_frames, (uint32_t)i)->name);
     const Heapwire__StackTotals **stacks = memory_zeroed(p->answer->n_stacks + 1, sizeof(void *));
     size_t count = 0;
     for (size_t i = 0; i < p->answer->n_stacks; i++)
@@ -69,7 +70,7 @@ void folded_write(FILE *file, const struct profile *p)
         write_line(file, &f, stacks[i], sum);
         sum = 0;
     }
-    for (size_t i = 0; i <= p->frames.count; i++) free(f.names[i]);
+    for (size_t i = 0; i <= p->stack_frames.count; i++) free(f.names[i]);
     free(f.names);
     free(stacks);
 }

@@ -1,4 +1,5 @@
-/* A heap profile for pprof. Protobuf messages that follow each other read as one, so it is written a part at a time. */
+#include "tools/analysis/export/pprof.h"
+
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -8,7 +9,6 @@
 #include "pprof.pb-c.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
-#include "tools/analysis/export/profile.h"
 
 struct writer {
     ProtobufCBuffer buffer; /* First, so that append() can find the rest. */
@@ -39,6 +39,7 @@ static void append(ProtobufCBuffer *buffer, size_t size_bytes, const uint8_t *da
     compress_input(w, Z_NO_FLUSH);
 }
 
+/* Protobuf messages that follow each other read as one, so the profile is written a part at a time. */
 #define PUT(w, field, item)                                                                                            \
     do {                                                                                                               \
         Pprof__Profile part = PPROF__PROFILE__INIT;                                                                    \
@@ -101,11 +102,11 @@ static uint64_t put_mapping(struct writer *w, const char *module)
     return mapping.id;
 }
 
-static uint64_t put_function(struct writer *w, const Heapwire__Frame *frame)
+static uint64_t put_function(struct writer *w, const Heapwire__Frame *stack_frame)
 {
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    function.name = put_string(w, frame->name);
-    function.file = put_string(w, frame->file);
+    function.name = put_string(w, stack_frame->name);
+    function.file = put_string(w, stack_frame->file);
     char key[48];
     snprintf(key, sizeof key, "%" PRId64 " %" PRId64, function.name, function.file);
     bool is_new = number_key(w->functions, key, &function.id);
@@ -114,14 +115,14 @@ static uint64_t put_function(struct writer *w, const Heapwire__Frame *frame)
     return function.id;
 }
 
-static void put_location(struct writer *w, uint64_t id, const Heapwire__Frame *frame)
+static void put_location(struct writer *w, uint64_t id, const Heapwire__Frame *stack_frame)
 {
     Pprof__Line line = PPROF__LINE__INIT;
-    line.function_id = put_function(w, frame);
-    line.number = frame->line;
+    line.function_id = put_function(w, stack_frame);
+    line.number = stack_frame->line;
     Pprof__Location location = PPROF__LOCATION__INIT;
     location.id = id;
-    location.mapping_id = put_mapping(w, frame->module);
+    location.mapping_id = put_mapping(w, stack_frame->module);
     location.line = &line;
     PUT(w, locations, &location);
 }
@@ -131,12 +132,12 @@ static uint64_t put_root(struct writer *w, const char *allocator)
 {
     uint64_t id;
     bool is_new = number_key(w->roots, allocator, &id);
-    id += w->profile->frames.count + 1;
+    id += w->profile->stack_frames.count + 1;
     if (!is_new) return id;
-    Heapwire__Frame frame = HEAPWIRE__FRAME__INIT;
-    frame.name = memory_format("[%s]", allocator);
-    put_location(w, id, &frame);
-    free(frame.name);
+    Heapwire__Frame stack_frame = HEAPWIRE__FRAME__INIT;
+    stack_frame.name = memory_format("[%s]", allocator);
+    put_location(w, id, &stack_frame);
+    free(stack_frame.name);
     return id;
 }
 
@@ -214,7 +215,7 @@ void pprof_write(FILE *file, const struct profile *p)
     if (deflateInit2(&w.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         memory_check(NULL);
     put_header(&w);
-    for (size_t i = 0; i < p->frames.count; i++) put_location(&w, i + 1, &p->frames.items[i]);
+    for (size_t i = 0; i < p->stack_frames.count; i++) put_location(&w, i + 1, &p->stack_frames.items[i]);
     for (size_t i = 0; i < p->answer->n_stacks; i++) put_sample(&w, p->answer->stacks[i]);
     compress_input(&w, Z_FINISH);
     deflateEnd(&w.gzip);

@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-#include "tools/cli/output/answer.h"
+#include "tools/analysis/session/query.h"
 
 uint64_t profile_value(const Heapwire__Totals *totals, enum profile_value value)
 {
-    const Heapwire__Totals *t = answer_totals(totals);
+    const Heapwire__Totals *t = query_totals(totals);
     const uint64_t values[] = {t->allocation_count, t->allocated_bytes, t->unfreed_count, t->unfreed_bytes};
     return values[value];
 }
 
 const char *profile_allocator(const Heapwire__StackTotals *stack)
 {
-    return answer_is_windows_heap(stack->allocator) ? "heap" : stack->allocator;
+    return query_is_windows_heap(stack->allocator) ? "heap" : stack->allocator;
 }
 
 const char *profile_allocator_name(const struct profile *p, const char *allocator)

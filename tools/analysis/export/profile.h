@@ -1,9 +1,10 @@
-/* profile.h: the totals per stack that an export is made from, and the formats that it can be written in.
- * Write errors show in ferror(). */
+/* profile.h: the totals per stack that an export is made from. */
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_EXPORT_PROFILE_H
 #define HEAPWIRE_TOOLS_ANALYSIS_EXPORT_PROFILE_H
 
-#include "tools/cli/output/stack.h"
+#include <stdbool.h>
+
+#include "tools/analysis/session/stack_frames.h"
 
 /* In the order of pprof's sample types. */
 enum profile_value {
@@ -17,7 +18,7 @@ enum profile_value {
 struct profile {
     const Heapwire__Session *session;
     const Heapwire__Response *answer; /* To an UnfreedQuery for all stacks. */
-    struct frames frames;
+    struct stack_frames stack_frames;
     enum profile_value value;    /* The one to show, where a format has only one or starts with one. */
     bool has_several_allocators; /* Each is then the outermost frame of its stacks. */
     const char *description;     /* These three are for a format that has room for them. */
@@ -32,14 +33,5 @@ const char *profile_allocator(const Heapwire__StackTotals *stack);
 
 /* What the title calls the allocator, or "". */
 const char *profile_allocator_name(const struct profile *p, const char *allocator);
-
-/* Each in a file of its own. */
-void pprof_write(FILE *file, const struct profile *p);
-void folded_write(FILE *file, const struct profile *p);
-void csv_write_stacks(FILE *file, const struct profile *p);
-
-/* A row per allocation, each of which comes with its stack. */
-void csv_write_allocation_headings(FILE *file);
-void csv_write_allocation(FILE *file, const struct frames *frames, const Heapwire__Allocation *a);
 
 #endif

@@ -1,26 +1,31 @@
 #include "tools/analysis/gate/budget.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/units.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/input/text_file.h"
 
 #define BIT(measure) (1U << MEASURE_##measure)
 
-const struct limit_key limit_keys[LIMIT_KEY_COUNT] = {
-    {"max-unfreed", "A=SIZE", "The most unfreed bytes in allocator A", BIT(UNFREED), false},
-    {"max-peak", "A=SIZE", "The highest usage of allocator A, or of the process if A is resident or private", BIT(PEAK),
-     false},
-    [LIMIT_KEY_GROWTH] = {"max-growth", "[A=]SIZE|N%",
-                          "How far unfreed bytes and peak may each rise above the baseline's, in each allocator",
-                          BIT(UNFREED) | BIT(PEAK), true},
-    {"max-unfreed-growth", "[A=]SIZE|N%", "The same for unfreed bytes alone", BIT(UNFREED), true},
-    {"max-peak-growth", "[A=]SIZE|N%", "The same for the peak alone", BIT(PEAK), true},
-    {"max-frame-allocations", "A=N", "The most allocations in any one frame", BIT(FRAME_ALLOCATIONS), false},
-    {"max-frame-bytes", "A=SIZE", "The most bytes allocated in any one frame", BIT(FRAME_BYTES), false},
+const struct limit_key limit_keys[] = {
+    {"max-unfreed", BIT(UNFREED), false},
+    {"max-peak", BIT(PEAK), false},
+    {"max-growth", BIT(UNFREED) | BIT(PEAK), true},
+    {"max-unfreed-growth", BIT(UNFREED), true},
+    {"max-peak-growth", BIT(PEAK), true},
+    {"max-frame-allocations", BIT(GAME_FRAME_ALLOCATIONS), false},
+    {"max-frame-bytes", BIT(GAME_FRAME_BYTES), false},
+    {0},
 };
+
+const struct limit_key *limit_find_key(const char *name)
+{
+    const struct limit_key *key = limit_keys;
+    while (key->name && strcmp(key->name, name) != 0) key++;
+    return key->name ? key : NULL;
+}
 
 const char *limit_name(const struct limit *limit)
 {
@@ -52,7 +57,7 @@ static int parse_value(const struct limit_key *key, const char *text, struct lim
     if (limit->is_share && !key->of_growth)
         return error_set(err, HEAPWIRE_EINVALID, "'%.200s': only a growth can be a percentage", text);
     if (limit->is_share) return parse_share(text, &limit->value, err);
-    if (key->measures == BIT(FRAME_ALLOCATIONS)) return options_number("the count", text, &limit->value, err);
+    if (key->measures == BIT(GAME_FRAME_ALLOCATIONS)) return option_parse_number("the count", text, &limit->value, err);
     return units_parse_size(text, &limit->value, err);
 }
 
@@ -83,27 +88,27 @@ static int add_for(struct budget *budget, const struct limit_key *key, struct li
     if (limit.of_process && has_filters(limit.selection))
         return error_set(err, HEAPWIRE_EINVALID, "%s memory is the whole process's, so only times can narrow it",
                          allocator);
-    for (limit.measure = 0; limit.measure <= MEASURE_FRAME_BYTES; limit.measure++)
+    for (limit.measure = 0; limit.measure <= MEASURE_GAME_FRAME_BYTES; limit.measure++)
         if (measures & 1U << limit.measure) TRY(array_push(&budget->limits, err, limit));
     return 0;
 }
 
-int budget_add(struct invocation *call, struct budget *budget, const struct limit_key *key, const char *text,
-               struct limit place, struct word_list allocators)
+int budget_add(struct budget *budget, const struct limit_key *key, const char *text, struct limit place,
+               struct word_list allocators, struct heapwire_error *err)
 {
-    char *copy = invocation_keep(call, strdup(text)), *equals = strrchr(copy, '=');
+    char *copy = memory_keep(&budget->owner, strdup(text)), *equals = strrchr(copy, '=');
     place.of_growth = key->of_growth;
-    TRY(parse_value(key, text_file_trim(equals ? equals + 1 : copy), &place, call->err));
+    TRY(parse_value(key, text_file_trim(equals ? equals + 1 : copy), &place, err));
     if (equals) {
         *equals = '\0';
         place.allocator_from_section = false;
         const char *allocator = text_file_trim(copy);
-        if (*allocator) return add_for(budget, key, place, allocator, call->err);
+        if (*allocator) return add_for(budget, key, place, allocator, err);
     } else if (allocators.count || key->of_growth) {
-        for (size_t i = 0; i < allocators.count; i++) TRY(add_for(budget, key, place, allocators.items[i], call->err));
-        return allocators.count ? 0 : add_for(budget, key, place, "all", call->err);
+        for (size_t i = 0; i < allocators.count; i++) TRY(add_for(budget, key, place, allocators.items[i], err));
+        return allocators.count ? 0 : add_for(budget, key, place, "all", err);
     }
-    return error_set(call->err, HEAPWIRE_EINVALID, "'%.200s' names no allocator; write it like heap=%.200s", text,
+    return error_set(err, HEAPWIRE_EINVALID, "'%.200s' names no allocator; write it like heap=%.200s", text,
                      equals ? equals + 1 : text);
 }
 
@@ -111,4 +116,5 @@ void budget_release(struct budget *budget)
 {
     free(budget->limits.items);
     suppressions_release(&budget->suppressions);
+    memory_release(&budget->owner);
 }

@@ -1,12 +1,12 @@
-/* budget.h: the limits that `check` judges a session by, from options and from budget files. The invocation owns all
- * that they point to. Failures are HEAPWIRE_EINVALID. */
+/* budget.h: the limits that `check` judges a session by, from options and from budget files. Failures
+ * are HEAPWIRE_EINVALID. */
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_BUDGET_H
 #define HEAPWIRE_TOOLS_ANALYSIS_GATE_BUDGET_H
 
 #include "tools/analysis/gate/suppressions.h"
 #include "tools/analysis/input/option.h"
 
-enum limit_measure { MEASURE_UNFREED, MEASURE_PEAK, MEASURE_FRAME_ALLOCATIONS, MEASURE_FRAME_BYTES };
+enum limit_measure { MEASURE_UNFREED, MEASURE_PEAK, MEASURE_GAME_FRAME_ALLOCATIONS, MEASURE_GAME_FRAME_BYTES };
 
 /* A growth given as a share of the baseline counts in these parts. */
 enum { LIMIT_PARTS_PER_PERCENT = 10000 };
@@ -29,22 +29,23 @@ struct limit {
 struct budget {
     ARRAY(struct limit) limits;
     struct suppressions suppressions;
+    struct memory_owner owner; /* Of what the limits point to. */
 };
 
-/* A way to state a limit. Its name is both an option and a key. */
+/* A way to state a limit. Its name is both an option of `check` and a key in a budget file. */
 struct limit_key {
-    const char *name, *value_name, *help;
+    const char *name;
     unsigned measures; /* A bit for each. */
     bool of_growth;
 };
 
-enum { LIMIT_KEY_GROWTH = 2, LIMIT_KEY_COUNT = 7 };
-extern const struct limit_key limit_keys[LIMIT_KEY_COUNT];
+extern const struct limit_key limit_keys[];               /* Ends with an entry that has no name. */
+const struct limit_key *limit_find_key(const char *name); /* NULL if there is none. */
 
 /* Adds the limits that "[ALLOCATOR=]VALUE" states. `place` has the section, origin and selection. Without ALLOCATOR,
  * they are for each of `allocators`. */
-int budget_add(struct invocation *call, struct budget *budget, const struct limit_key *key, const char *text,
-               struct limit place, struct word_list allocators);
+int budget_add(struct budget *budget, const struct limit_key *key, const char *text, struct limit place,
+               struct word_list allocators, struct heapwire_error *err);
 
 void budget_release(struct budget *budget);
 

@@ -1,11 +1,10 @@
 #include "tools/analysis/gate/budget_file.h"
 
 #include <ini.h>
-#include <strings.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "proto/base/error.h"
 #include "proto/base/intern.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/input/selection.h"
 #include "tools/analysis/input/text_file.h"
 
@@ -17,7 +16,7 @@ struct stated_limit {
 };
 
 struct reader {
-    struct invocation *call;
+    struct heapwire_error *err;
     struct budget *budget;
     const Heapwire__Selection *given;
     struct text_file file;
@@ -34,12 +33,12 @@ struct reader {
     ARRAY(struct stated_limit) limits;
 };
 
-#define FAIL(r, line, ...) text_file_error(&(r)->file, (line), (r)->call->err, __VA_ARGS__)
+#define FAIL(r, line, ...) text_file_error(&(r)->file, (line), (r)->err, __VA_ARGS__)
 
 /* As a key or section is compared: in lower case, with one - for each run of blanks, _ and -, and none at the ends. */
 static char *normal_form(struct reader *r, const char *text)
 {
-    char *normal = invocation_keep(r->call, strdup(text)), *end = normal;
+    char *normal = memory_keep(&r->budget->owner, strdup(text)), *end = normal;
     for (; *text; text++) {
         if (!strchr(" \t_-", *text))
             *end++ = (char)(*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text);
@@ -52,10 +51,10 @@ static char *normal_form(struct reader *r, const char *text)
 
 static int refuse_repeat(struct reader *r, unsigned scope, const char *name)
 {
-    const char *key = invocation_keep(r->call, memory_format("%u %s", scope, normal_form(r, name)));
+    const char *key = memory_keep(&r->budget->owner, memory_format("%u %s", scope, normal_form(r, name)));
     uint32_t number;
-    TRY(intern_add(&r->seen, key, strlen(key), &number, r->call->err));
-    if (number > r->lines.count) return array_push(&r->lines, r->call->err, r->file.line);
+    TRY(intern_add(&r->seen, key, strlen(key), &number, r->err));
+    if (number > r->lines.count) return array_push(&r->lines, r->err, r->file.line);
     return FAIL(r, r->file.line, "'%.200s' was already given on line %u", name, r->lines.items[number - 1]);
 }
 
@@ -80,12 +79,11 @@ static void fill_from(Heapwire__Selection *s, const Heapwire__Selection *given)
 
 static int end_section(struct reader *r)
 {
-    struct invocation *call = r->call;
     if (!r->limits.count && *r->section) return FAIL(r, r->section_line, "[%.200s] has no limit", r->section);
     if (!r->limits.count && r->selection_line)
         return FAIL(r, r->selection_line, "this selects for no limit: a section does not inherit what stands above it");
     Heapwire__Selection *s;
-    if (selection_finish(call, r->draft, &s) < 0) return FAIL(r, r->selection_line, "%s", call->err->message);
+    if (selection_finish(r->draft, &s, r->err) < 0) return FAIL(r, r->selection_line, "%s", r->err->message);
     struct limit place = {
         .section = r->section, .selection = s, .allocator_from_section = !s->n_allocators && *r->section};
     struct word_list allocators = {.items = s->allocators, .count = s->n_allocators};
@@ -94,19 +92,19 @@ static int end_section(struct reader *r)
     if (place.allocator_from_section) allocators = (struct word_list){.items = &r->section, .count = 1};
     fill_from(s, r->given);
     for (const struct stated_limit *l = r->limits.items; l && l < r->limits.items + r->limits.count; l++) {
-        place.origin = invocation_keep(call, memory_format("%s:%u", r->file.path, l->line));
-        if (budget_add(call, r->budget, l->key, l->value, place, allocators) < 0)
-            return FAIL(r, l->line, "%s: %s", l->key->name, call->err->message);
+        place.origin = memory_keep(&r->budget->owner, memory_format("%s:%u", r->file.path, l->line));
+        if (budget_add(r->budget, l->key, l->value, place, allocators, r->err) < 0)
+            return FAIL(r, l->line, "%s: %s", l->key->name, r->err->message);
     }
     return 0;
 }
 
 static void begin_section(struct reader *r, const char *name)
 {
-    r->section = invocation_keep(r->call, strdup(name));
+    r->section = memory_keep(&r->budget->owner, strdup(name));
     r->section_line = r->file.line;
     r->selection_line = 0;
-    r->draft = selection_begin(r->call);
+    r->draft = selection_begin(&r->budget->owner, SELECTION_WHOLE);
     r->limits.count = 0;
 }
 
@@ -126,8 +124,8 @@ static int take_limit(struct reader *r, const struct limit_key *key, const char 
 {
     const char *equals = strrchr(value, '=');
     char *name = memory_format("%s %.*s", key->name, equals ? (int)(equals - value) : 0, value);
-    TRY(refuse_repeat(r, r->section_line, text_file_trim(invocation_keep(r->call, name))));
-    return array_push(&r->limits, r->call->err, (struct stated_limit){key, value, r->file.line});
+    TRY(refuse_repeat(r, r->section_line, text_file_trim(memory_keep(&r->budget->owner, name))));
+    return array_push(&r->limits, r->err, (struct stated_limit){key, value, r->file.line});
 }
 
 static int take_selection(struct reader *r, const struct option_spec *spec, char *value)
@@ -135,10 +133,10 @@ static int take_selection(struct reader *r, const struct option_spec *spec, char
     if (spec->kind != OPTION_LIST) TRY(refuse_repeat(r, r->section_line, spec->name));
     r->selection_line = r->file.line;
     struct word_list words = {.items = &value, .count = 1};
-    if (strcmp(spec->name, "allocator") == 0) words = options_split(r->call, value);
+    if (strcmp(spec->name, "allocator") == 0) words = option_split(&r->budget->owner, value);
     for (size_t i = 0; i < words.count; i++)
-        if (options_store(r->call, spec, spec->name, text_file_trim(words.items[i])) < 0)
-            return FAIL(r, r->file.line, "%s", r->call->err->message);
+        if (option_store(&r->budget->owner, spec, spec->name, text_file_trim(words.items[i]), r->err) < 0)
+            return FAIL(r, r->file.line, "%s", r->err->message);
     return 0;
 }
 
@@ -147,19 +145,20 @@ static int take_suppressions(struct reader *r, const char *path)
     if (*r->section) return FAIL(r, r->file.line, "suppressions apply to every section, so name them above the first");
     const char *slash = *path == '/' ? NULL : strrchr(r->file.path, '/');
     if (slash)
-        path = invocation_keep(r->call, memory_format("%.*s/%s", (int)(slash - r->file.path), r->file.path, path));
-    if (suppressions_read(&r->budget->suppressions, path, r->call->err) == 0) return 0;
-    return FAIL(r, r->file.line, "%s", r->call->err->message);
+        path =
+            memory_keep(&r->budget->owner, memory_format("%.*s/%s", (int)(slash - r->file.path), r->file.path, path));
+    if (suppressions_read(&r->budget->suppressions, path, r->err) == 0) return 0;
+    return FAIL(r, r->file.line, "%s", r->err->message);
 }
 
 static int refuse_key(struct reader *r, const char *name)
 {
     char *keys = NULL;
-    for (size_t i = 0; i < LIMIT_KEY_COUNT; i++) memory_append(&keys, "%s, ", limit_keys[i].name);
+    for (size_t i = 0; limit_keys[i].name; i++) memory_append(&keys, "%s, ", limit_keys[i].name);
     for (const struct option_spec *spec = selection_options(r->draft); spec->name; spec++)
         memory_append(&keys, "%s, ", spec->name);
     return FAIL(r, r->file.line, "'%.100s' is not a key; the keys are %ssuppressions", name,
-                (char *)invocation_keep(r->call, keys));
+                (char *)memory_keep(&r->budget->owner, keys));
 }
 
 static int take_key(struct reader *r, const char *name, char *value)
@@ -170,14 +169,12 @@ static int take_key(struct reader *r, const char *name, char *value)
         value++;
     }
     const char *key = normal_form(r, name);
-    const struct limit_key *limit = limit_keys;
+    const struct limit_key *limit = limit_find_key(key);
     const struct option_spec *spec = selection_options(r->draft);
-    while (limit < limit_keys + LIMIT_KEY_COUNT && strcmp(key, limit->name) != 0) limit++;
     while (spec->name && strcmp(key, spec->name) != 0) spec++;
-    bool is_limit = limit < limit_keys + LIMIT_KEY_COUNT;
-    if (!is_limit && !spec->name && strcmp(key, "suppressions") != 0) return refuse_key(r, name);
+    if (!limit && !spec->name && strcmp(key, "suppressions") != 0) return refuse_key(r, name);
     if (!*value) return FAIL(r, r->file.line, "%s: the value is empty", key);
-    return is_limit     ? take_limit(r, limit, value)
+    return limit        ? take_limit(r, limit, value)
            : spec->name ? take_selection(r, spec, value)
                         : take_suppressions(r, value);
 }
@@ -187,12 +184,12 @@ static int on_key(void *reader, const char *section, const char *name, const cha
     struct reader *r = reader;
     (void)section;
     r->was_taken = true;
-    r->rc = take_key(r, name, invocation_keep(r->call, strdup(value)));
+    r->rc = take_key(r, name, memory_keep(&r->budget->owner, strdup(value)));
     return r->rc == 0;
 }
 
-/* Headings are kept from inih, which would cut a long name, pass over an empty section and drop what follows the ]. It
- * would also split a long line, and join an indented one to the line before. */
+/* Headings are kept from inih, which would shorten a long name, pass over an empty section and drop what follows the ].
+ * It would also split a long line, and join an indented one to the line before. */
 static char *give_line(char *buffer, int size_bytes, void *reader)
 {
     struct reader *r = reader;
@@ -209,16 +206,17 @@ static char *give_line(char *buffer, int size_bytes, void *reader)
     return memcpy(buffer, line, strlen(line) + 1);
 }
 
-int budget_file_read(struct invocation *call, struct budget *budget, const char *path, const Heapwire__Selection *given)
+int budget_file_read(struct budget *budget, const char *path, const Heapwire__Selection *given,
+                     struct heapwire_error *err)
 {
-    struct reader r = {.call = call, .budget = budget, .given = given};
+    struct reader r = {.err = err, .budget = budget, .given = given};
     size_t earlier_count = budget->limits.count;
-    r.rc = text_file_read(path, &r.file, call->err);
+    r.rc = text_file_read(path, &r.file, err);
     begin_section(&r, "");
-    if (r.rc == 0 && ini_parse_stream(give_line, &r, on_key, &r) != 0 && r.rc == 0) r.rc = error_no_memory(call->err);
+    if (r.rc == 0 && ini_parse_stream(give_line, &r, on_key, &r) != 0 && r.rc == 0) r.rc = error_no_memory(err);
     if (r.rc == 0) r.rc = end_section(&r);
     if (r.rc == 0 && budget->limits.count == earlier_count)
-        r.rc = error_set(call->err, HEAPWIRE_EINVALID, "%.500s has no limit", path);
+        r.rc = error_set(err, HEAPWIRE_EINVALID, "%.500s has no limit", path);
     free(r.file.text);
     free(r.limits.items);
     free(r.lines.items);

@@ -6,7 +6,7 @@
 #include "tools/analysis/gate/budget.h"
 
 /* Adds its limits and suppressions. `given` is the command line's selection, for what a section leaves out. */
-int budget_file_read(struct invocation *call, struct budget *budget, const char *path,
-                     const Heapwire__Selection *given);
+int budget_file_read(struct budget *budget, const char *path, const Heapwire__Selection *given,
+                     struct heapwire_error *err);
 
 #endif

@@ -1,12 +1,13 @@
 #include "tools/analysis/gate/judge.h"
 
-#include "proto/base/error.h"
+#include <stdlib.h>
+#include <string.h>
+
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/gate/other_processes.h"
 #include "tools/analysis/gate/unmeasured.h"
-#include "tools/cli/recording/main_session.h"
+#include "tools/analysis/session/program.h"
 
 struct judge {
     struct subjects subjects;
@@ -14,55 +15,37 @@ struct judge {
     struct heapwire_error *err;
 };
 
-/* Takes the text. */
-static int warn(struct judge *j, char *text)
-{
-    bool known = false;
-    for (size_t i = 0; i < j->v->warnings.count; i++) known |= strcmp(j->v->warnings.items[i], text) == 0;
-    int rc = known ? 0 : array_push(&j->v->warnings, j->err, text);
-    if (known || rc < 0) free(text);
-    return rc;
-}
-
-/* Takes the text. */
-static int add_flaw(struct judge *j, char *text)
-{
-    int rc = array_push(&j->v->flaws, j->err, text);
-    if (rc < 0) free(text);
-    j->v->outcome = OUTCOME_UNJUDGED;
-    return rc;
-}
-
-static int examine_relatives(struct judge *j, enum compare_side side, struct allowances allowed, char **flaw)
+static int examine_other_processes(struct judge *j, enum compare_side side, struct allowances allowed, char **problem)
 {
     const Heapwire__Session *judged = side == COMPARE_BEFORE ? j->subjects.sources[COMPARE_AFTER]->session : NULL;
-    struct relatives relatives;
-    TRY(relatives_examine(j->subjects.sources[side], judged, allowed.wrapper, &relatives, j->err));
-    *flaw = relatives.flaw;
-    if (*flaw || !relatives.count || side == COMPARE_BEFORE) return 0;
-    return warn(j, memory_format("no limit covers the run's other processes, which have %s of their own",
-                                 format_counted(relatives.count, "session").text));
+    struct other_processes other_processes;
+    TRY(other_processes_examine(j->subjects.sources[side], judged, allowed.wrapper, &other_processes, j->err));
+    *problem = other_processes.problem;
+    if (*problem || !other_processes.count || side == COMPARE_BEFORE) return 0;
+    sentences_add(&j->v->warnings, "no limit covers the run's other processes, which have %s of their own",
+                  format_counted(other_processes.count, "session").text);
+    return 0;
 }
 
 static int examine(struct judge *j, enum compare_side side, struct allowances allowed)
 {
     const Heapwire__Session *s = j->subjects.sources[side]->session;
     const char *prefix = side == COMPARE_BEFORE ? "baseline: " : "";
-    for (size_t i = 0; i < s->n_warnings; i++) TRY(warn(j, memory_format("%s%s", prefix, s->warnings[i])));
+    for (size_t i = 0; i < s->n_warnings; i++) sentences_add(&j->v->warnings, "%s%s", prefix, s->warnings[i]);
     if (s->unrecorded_child_count && side == COMPARE_AFTER)
-        TRY(warn(j, memory_format("no limit covers the title's child processes, of which %s ran unrecorded",
-                                  format_count(s->unrecorded_child_count).text)));
+        sentences_add(&j->v->warnings, "no limit covers the title's child processes, of which %s ran unrecorded",
+                      format_count(s->unrecorded_child_count).text);
     if (s->failed_allocation_count)
-        TRY(warn(j, memory_format("%s%s failed, so the title used less than it asked for: see `heapwire info`", prefix,
-                                  format_counted(s->failed_allocation_count, "allocation").text)));
-    char *flaw = fitness_flaw(s, allowed);
-    if (!flaw) TRY(examine_relatives(j, side, allowed, &flaw));
-    if (!flaw) return 0;
-    char *text =
-        memory_format("%s %s (%s) %s%s", side == COMPARE_BEFORE ? "the baseline" : "session", format_id(s->id).text,
-                      s->name, flaw, side == COMPARE_BEFORE ? "; or choose another baseline" : "");
-    free(flaw);
-    return add_flaw(j, text);
+        sentences_add(&j->v->warnings, "%s%s failed, so the title used less than it asked for: see `heapwire info`",
+                      prefix, format_counted(s->failed_allocation_count, "allocation").text);
+    char *problem = whole_run_problem(s, allowed);
+    if (!problem) TRY(examine_other_processes(j, side, allowed, &problem));
+    if (!problem) return 0;
+    sentences_add(&j->v->problems, "%s %s (%s) %s%s", side == COMPARE_BEFORE ? "the baseline" : "session",
+                  format_id(s->id).text, s->name, problem,
+                  side == COMPARE_BEFORE ? "; or choose another baseline" : "");
+    free(problem);
+    return 0;
 }
 
 static int examine_both(struct judge *j, struct allowances allowed)
@@ -70,14 +53,16 @@ static int examine_both(struct judge *j, struct allowances allowed)
     const struct source *baseline = j->subjects.sources[COMPARE_BEFORE], *session = j->subjects.sources[COMPARE_AFTER];
     TRY(examine(j, COMPARE_AFTER, allowed));
     if (!baseline) return 0;
-    if (source_is_same(baseline, session))
-        return add_flaw(j,
-                        memory_format("the baseline is the session itself, %s (%s), or a copy of it; a name or label "
-                                      "stands for the newest session that has it",
-                                      format_id(session->session->id).text, session->session->name));
-    if (!main_session_is_same_program(baseline->session, session->session))
-        TRY(warn(j, memory_format("the baseline is of the program %s, and the session of %s",
-                                  main_session_program(baseline->session), main_session_program(session->session))));
+    if (source_is_same(baseline, session)) {
+        sentences_add(&j->v->problems,
+                      "the baseline is the session itself, %s (%s), or a copy of it; a name or label "
+                      "stands for the newest session that has it",
+                      format_id(session->session->id).text, session->session->name);
+        return 0;
+    }
+    if (!program_is_same(baseline->session, session->session))
+        sentences_add(&j->v->warnings, "the baseline is of the program %s, and the session of %s",
+                      program_name(baseline->session), program_name(session->session));
     return examine(j, COMPARE_BEFORE, allowed);
 }
 
@@ -94,7 +79,7 @@ static int add_finding(struct judge *j, const struct limit *limit, const struct 
                              .outcome = reason ? OUTCOME_UNJUDGED : OUTCOME_PASSED,
                              .allocator = memory_copy(allocator),
                              .name = memory_copy(f ? f->name : allocator),
-                             .lacks_older_blocks = doubts_lacks_older_blocks(&j->subjects, limit),
+                             .lacks_older_blocks = unmeasured_older_blocks(&j->subjects, limit),
                              .reason = reason};
     return 0;
 }
@@ -130,12 +115,12 @@ static int judge_figure(struct judge *j, const struct limit *limit, const struct
     uint64_t allowed = allowance(limit, f->of[COMPARE_BEFORE]), most = add_capped(f->of[COMPARE_BEFORE], allowed);
     bool is_over = f->of[COMPARE_AFTER] > most;
     char *reason = NULL;
-    TRY(doubts_of_figure(&j->subjects, limit, f, &reason, j->err));
+    TRY(unmeasured_allocator(&j->subjects, limit, f, &reason, j->err));
     bool is_recorded_well = !reason;
-    if (!reason) doubts_of_late_start(&j->subjects, limit, &reason);
+    if (!reason) unmeasured_late_start(&j->subjects, limit, &reason);
     bool is_lower_bound = is_recorded_well && reason && !limit->of_growth;
     if (!reason && !is_over)
-        TRY(doubts_of_names(&j->subjects, limit, m, f, most - f->of[COMPARE_AFTER], &reason, j->err));
+        TRY(unmeasured_names(&j->subjects, limit, m, f, most - f->of[COMPARE_AFTER], &reason, j->err));
     if (!reason && !f->matches[COMPARE_BEFORE] && !f->matches[COMPARE_AFTER]) return 0;
     struct finding *finding;
     TRY(add_finding(j, limit, f, reason, &finding));
@@ -143,7 +128,7 @@ static int judge_figure(struct judge *j, const struct limit *limit, const struct
     finding->is_lower_bound = is_lower_bound;
     finding->figure = *f;
     finding->allowed = allowed;
-    finding->frame_count = m->frame_count;
+    finding->game_frame_count = m->game_frame_count;
     if (!is_over || is_lower_bound) return 0;
     finding->outcome = OUTCOME_OVER;
     if (limit->measure == MEASURE_UNFREED) return list_causes(j, finding, &m->comparison, f->row);
@@ -183,11 +168,11 @@ static int judge_limit(struct judge *j, const struct limit *limit)
 {
     char *reason = NULL;
     struct measurement m = {0};
-    doubts_of_limit(&j->subjects, limit, &reason);
+    unmeasured_limit(&j->subjects, limit, &reason);
     int rc = reason ? 0 : measure_limit(&j->subjects, limit, NULL, &m, j->err);
     for (size_t i = 0; rc == 0 && i < m.comparison.warnings.count; i++)
-        rc = warn(j, memory_copy(m.comparison.warnings.items[i]));
-    if (rc == 0 && !reason) doubts_of_measurement(&j->subjects, limit, &m, &reason);
+        sentences_add(&j->v->warnings, "%s", m.comparison.warnings.items[i]);
+    if (rc == 0 && !reason) unmeasured_selection(&j->subjects, limit, &m, &reason);
     if (rc == 0 && !reason) rc = judge_figures(j, limit, &m);
     measure_release(&m);
     if (rc == HEAPWIRE_ENOTFOUND && !reason) reason = reason_of_error(limit, j->err);
@@ -203,23 +188,25 @@ int judge_run(const struct source *session, const struct source *baseline, struc
     struct judge j = {
         .subjects = {{baseline, session}, &budget->suppressions, allowed.unseen_calls}, .v = out, .err = err};
     TRY(examine_both(&j, allowed));
-    for (size_t i = 0; i < budget->limits.count && !out->flaws.count; i++)
+    if (out->problems.count) out->outcome = OUTCOME_UNJUDGED;
+    for (size_t i = 0; i < budget->limits.count && !out->problems.count; i++)
         TRY(judge_limit(&j, &budget->limits.items[i]));
     for (size_t i = 0; i < out->findings.count; i++)
         if (out->findings.items[i].outcome > out->outcome) out->outcome = out->findings.items[i].outcome;
     for (size_t i = 0; i < budget->suppressions.count; i++) {
         const struct suppression *s = &budget->suppressions.items[i];
         if (s->covers_all)
-            TRY(warn(&j, memory_format("%s:%u: leak:%s matches main or its callers, and so hides every leak below them",
-                                       s->path, s->line, s->pattern)));
+            sentences_add(&out->warnings,
+                          "%s:%u: leak:%s matches main or its callers, and so hides every leak below them", s->path,
+                          s->line, s->pattern);
     }
     return 0;
 }
 
 void judge_release(struct verdict *v)
 {
-    for (size_t i = 0; i < v->flaws.count; i++) free(v->flaws.items[i]);
-    for (size_t i = 0; i < v->warnings.count; i++) free(v->warnings.items[i]);
+    sentences_release(&v->problems);
+    sentences_release(&v->warnings);
     for (size_t i = 0; i < v->findings.count; i++) {
         free(v->findings.items[i].allocator);
         free(v->findings.items[i].name);
@@ -230,8 +217,6 @@ void judge_release(struct verdict *v)
         compare_release(v->kept.items[i]);
         free(v->kept.items[i]);
     }
-    free(v->flaws.items);
-    free(v->warnings.items);
     free(v->findings.items);
     free(v->kept.items);
 }

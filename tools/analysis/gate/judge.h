@@ -1,5 +1,5 @@
-/* judge.h: holds a session against a budget. A limit passes only if it was really measured: whatever leaves that in
- * doubt makes it unjudged. It prints nothing. */
+/* judge.h: holds a session against a budget. A limit passes only if it was really measured: where that is not
+ * certain, it is unjudged. It prints nothing. */
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_GATE_JUDGE_H
 #define HEAPWIRE_TOOLS_ANALYSIS_GATE_JUDGE_H
 
@@ -20,7 +20,7 @@ struct finding {
 
     struct figure figure; /* Its pointers are not valid. */
     uint64_t allowed;     /* The most that the figure, or its growth, may be. */
-    uint64_t frame_count;
+    uint64_t game_frame_count;
 
     /* If it is over: the stacks responsible, largest first by causes->sort. */
     const struct comparison *causes;
@@ -29,9 +29,9 @@ struct finding {
 
 struct verdict {
     enum outcome outcome;
-    ARRAY(char *) flaws; /* Why nothing can be judged. There are then no findings. */
+    struct sentences problems; /* Why nothing can be judged. There are then no findings. */
     ARRAY(struct finding) findings;
-    ARRAY(char *) warnings;
+    struct sentences warnings;
     ARRAY(struct comparison *) kept;
 };
 

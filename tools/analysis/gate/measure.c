@@ -2,11 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/numbers.h"
-#include "tools/cli/output/answer.h"
+#include "tools/analysis/session/query.h"
 
 enum { TIME_TEXT_BYTES = 40 };
 
@@ -94,19 +95,20 @@ static int measure_process(const struct compare_request *request, const char *na
     return array_push(&m->figures, err, f);
 }
 
-static void add_frame(const struct limit *limit, const Heapwire__FrameTotals *frame, struct measurement *m)
+static void add_game_frame(const struct limit *limit, const Heapwire__FrameTotals *game_frame, struct measurement *m)
 {
-    for (size_t i = 0; i < frame->n_allocators; i++) {
-        const Heapwire__Totals *totals = answer_totals(frame->allocators[i]->totals);
-        uint64_t value = limit->measure == MEASURE_FRAME_BYTES ? totals->allocated_bytes : totals->allocation_count;
+    for (size_t i = 0; i < game_frame->n_allocators; i++) {
+        const Heapwire__Totals *totals = query_totals(game_frame->allocators[i]->totals);
+        uint64_t value =
+            limit->measure == MEASURE_GAME_FRAME_BYTES ? totals->allocated_bytes : totals->allocation_count;
         for (size_t j = 0; j < m->figures.count; j++) {
             struct figure *f = &m->figures.items[j];
-            if (strcmp(f->allocator, frame->allocators[i]->allocator) != 0) continue;
+            if (strcmp(f->allocator, game_frame->allocators[i]->allocator) != 0) continue;
             f->over_count += value > limit->value;
             if (value <= f->of[COMPARE_AFTER]) break;
             f->of[COMPARE_AFTER] = value;
-            f->frame = frame->frame;
-            f->frame_is_open = frame->open;
+            f->game_frame = game_frame->frame;
+            f->game_frame_is_open = game_frame->open;
             break;
         }
     }
@@ -114,8 +116,8 @@ static void add_frame(const struct limit *limit, const Heapwire__FrameTotals *fr
 
 /* Frames that allocate nothing are what such a limit is after, so the filters need only match somewhere in the session.
  */
-static int measure_frames(struct compare_request request, const struct limit *limit, struct measurement *m,
-                          struct heapwire_error *err)
+static int measure_game_frames(struct compare_request request, const struct limit *limit, struct measurement *m,
+                               struct heapwire_error *err)
 {
     Heapwire__Selection selection = *request.sides[COMPARE_AFTER].selection, whenever = selection;
     whenever.from_time = whenever.to_time = whenever.at_time = "";
@@ -124,14 +126,10 @@ static int measure_frames(struct compare_request request, const struct limit *li
     TRY(list_allocators(&request, m, err));
 
     Heapwire__FramesQuery query = HEAPWIRE__FRAMES_QUERY__INIT;
-    Heapwire__Request frames = HEAPWIRE__REQUEST__INIT;
-    frames.selection = &selection;
-    frames.query_case = HEAPWIRE__REQUEST__QUERY_FRAMES;
-    frames.frames = &query;
     Heapwire__Response *answer;
-    TRY(source_ask(request.sides[COMPARE_AFTER].source, frames, &answer, err));
-    m->frame_count = answer->n_frame_totals;
-    for (size_t i = 0; i < answer->n_frame_totals; i++) add_frame(limit, answer->frame_totals[i], m);
+    TRY(source_ask(request.sides[COMPARE_AFTER].source, &selection, &query.base, &answer, err));
+    m->game_frame_count = answer->n_frame_totals;
+    for (size_t i = 0; i < answer->n_frame_totals; i++) add_game_frame(limit, answer->frame_totals[i], m);
     source_release(answer);
     return 0;
 }
@@ -150,7 +148,8 @@ int measure_limit(const struct subjects *subjects, const struct limit *limit, co
     TRY(make_request(subjects, limit, &selection, &out->ids, &request, err));
     if (limit->allocator && limit->of_process) return measure_process(&request, limit->allocator, out, err);
     if (limit->measure == MEASURE_UNFREED) return measure_unfreed(request, subjects->suppressions, out, err);
-    return limit->measure == MEASURE_PEAK ? measure_peaks(request, out, err) : measure_frames(request, limit, out, err);
+    return limit->measure == MEASURE_PEAK ? measure_peaks(request, out, err)
+                                          : measure_game_frames(request, limit, out, err);
 }
 
 void measure_release(struct measurement *m)
@@ -188,11 +187,11 @@ static int compare_causes(struct compare_request request, Heapwire__Selection se
     }
     request.unfreed_only = limit->measure == MEASURE_PEAK;
     if (limit->measure != MEASURE_PEAK) {
-        snprintf(times[0], TIME_TEXT_BYTES, "frame:%" PRIu64, f->frame);
-        snprintf(times[1], TIME_TEXT_BYTES, "frame:%" PRIu64, f->frame + 1);
+        snprintf(times[0], TIME_TEXT_BYTES, "frame:%" PRIu64, f->game_frame);
+        snprintf(times[1], TIME_TEXT_BYTES, "frame:%" PRIu64, f->game_frame + 1);
         selections[COMPARE_AFTER].from_time = times[0];
-        selections[COMPARE_AFTER].to_time = f->frame_is_open ? "" : times[1];
-        request.sort = limit->measure == MEASURE_FRAME_BYTES ? COMPARE_ALLOCATED_BYTES : COMPARE_ALLOCATION_COUNT;
+        selections[COMPARE_AFTER].to_time = f->game_frame_is_open ? "" : times[1];
+        request.sort = limit->measure == MEASURE_GAME_FRAME_BYTES ? COMPARE_ALLOCATED_BYTES : COMPARE_ALLOCATION_COUNT;
     }
     return compare_run(&request, out, err);
 }

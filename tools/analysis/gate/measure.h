@@ -21,13 +21,13 @@ struct figure {
     bool matches[COMPARE_SIDES];         /* The selection has something of it. */
     uint64_t suppressed_bytes;
 
-    uint64_t frame, over_count; /* The first of the largest frames, and how many are over the limit. */
-    bool frame_is_open;
+    uint64_t game_frame, over_count; /* The first of the largest frames, and how many are over the limit. */
+    bool game_frame_is_open;
 };
 
 struct measurement {
     ARRAY(struct figure) figures;
-    uint64_t frame_count;
+    uint64_t game_frame_count;
     struct pool_ids ids;          /* What was asked of each side. */
     struct comparison comparison; /* For unfreed bytes, it has the stacks. */
 };

@@ -4,13 +4,13 @@
 
 #include "tools/analysis/session/source.h"
 
-struct relatives {
-    size_t count; /* The other processes of the run that have a session. */
-    char *flaw;   /* Why it may be the wrong one, as the rest of a sentence about it, or NULL. The caller frees it. */
+struct other_processes {
+    size_t count;  /* The other processes of the run that have a session. */
+    char *problem; /* Why it may be the wrong one, as the rest of a sentence about it, or NULL. The caller frees it. */
 };
 
 /* Unless `judged` is NULL, its program is the only one that can have been meant. */
-int relatives_examine(const struct source *source, const Heapwire__Session *judged, bool allows_wrapper,
-                      struct relatives *out, struct heapwire_error *err);
+int other_processes_examine(const struct source *source, const Heapwire__Session *judged, bool allows_wrapper,
+                            struct other_processes *out, struct heapwire_error *err);
 
 #endif

@@ -1,15 +1,16 @@
 #include "tools/analysis/gate/suppressions.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/functions.h"
 #include "tools/analysis/input/text_file.h"
 
 /* The first pattern that matches a frame's function, and its file or module. Each is an index plus 1, or 0. */
-struct frame_verdict {
+struct stack_frame_match {
     bool made;
     uint32_t by_name, by_place;
 };
@@ -46,7 +47,7 @@ void suppressions_release(struct suppressions *list)
     free(list->items);
 }
 
-/* The pieces between the stars must come in order. Only ^ and $ tie the first and last to the text's ends. */
+/* The parts between the stars must come in order. Only ^ and $ tie the first and last to the text's ends. */
 static bool matches(const char *pattern, const char *text)
 {
     const char *text_end = text + strlen(text), *end = pattern + strlen(pattern);
@@ -66,26 +67,29 @@ static bool matches(const char *pattern, const char *text)
     }
 }
 
-static const struct frame_verdict *judge_frame(struct suppressor *s, enum compare_side side,
-                                               const struct frames *frames, uint32_t index)
+static const struct stack_frame_match *match_stack_frame(struct suppressor *s, enum compare_side side,
+                                                         const struct stack_frames *stack_frames, uint32_t index)
 {
-    if (s->known.count < frames->count) {
-        s->known.items = memory_reserve(s->known.items, &s->known.capacity, frames->count, sizeof *s->known.items);
-        for (; s->known.count < frames->count; s->known.count++) s->known.items[s->known.count].made = false;
+    if (s->known.count < stack_frames->count) {
+        s->known.items =
+            memory_reserve(s->known.items, &s->known.capacity, stack_frames->count, sizeof *s->known.items);
+        for (; s->known.count < stack_frames->count; s->known.count++) s->known.items[s->known.count].made = false;
     }
-    struct frame_verdict *verdict = &s->known.items[index];
-    if (verdict->made) return verdict;
-    *verdict = (struct frame_verdict){.made = true};
-    const Heapwire__Frame *frame = frames_get(frames, index);
-    const Heapwire__Module *module = functions_find_module(s->request->sides[side].source->session, frame->module);
+    struct stack_frame_match *match = &s->known.items[index];
+    if (match->made) return match;
+    *match = (struct stack_frame_match){.made = true};
+    const Heapwire__Frame *stack_frame = stack_frames_get(stack_frames, index);
+    const Heapwire__Module *module =
+        functions_find_module(s->request->sides[side].source->session, stack_frame->module);
     for (uint32_t i = 0; i < s->list->count; i++) {
         const char *pattern = s->list->items[i].pattern;
-        if (!verdict->by_name && !frame_is_unnamed(frame) && matches(pattern, frame->name)) verdict->by_name = i + 1;
-        if (!verdict->by_place && (matches(pattern, frame->file) || matches(pattern, frame->module) ||
-                                   (module && matches(pattern, module->path))))
-            verdict->by_place = i + 1;
+        if (!match->by_name && !stack_frame_is_unnamed(stack_frame) && matches(pattern, stack_frame->name))
+            match->by_name = i + 1;
+        if (!match->by_place && (matches(pattern, stack_frame->file) || matches(pattern, stack_frame->module) ||
+                                 (module && matches(pattern, module->path))))
+            match->by_place = i + 1;
     }
-    return verdict;
+    return match;
 }
 
 static bool is_system_module(const char *name)
@@ -99,31 +103,33 @@ static bool is_system_module(const char *name)
 
 /* The system starts every thread, so "leak:libc.so" would cover all leaks if its outermost frames counted. Returns how
  * many frames lie inside those: all of them, if the stack has no others. */
-static size_t count_own_frames(const struct frames *frames, struct stack stack)
+static size_t count_own_stack_frames(const struct stack_frames *stack_frames, struct stack stack)
 {
     for (size_t count = stack.count; count; count--) {
-        const Heapwire__Frame *frame = frames_get(frames, stack.indexes[count - 1]);
-        bool is_entry = count == stack.count && (frame_is_unnamed(frame) || strcmp(frame->name, "_start") == 0);
-        if (!is_entry && !is_system_module(frame->module)) return count;
+        const Heapwire__Frame *stack_frame = stack_frames_get(stack_frames, stack.indexes[count - 1]);
+        bool is_entry =
+            count == stack.count && (stack_frame_is_unnamed(stack_frame) || strcmp(stack_frame->name, "_start") == 0);
+        if (!is_entry && !is_system_module(stack_frame->module)) return count;
     }
     return stack.count;
 }
 
-bool suppressor_covers(void *suppressor, enum compare_side side, const struct frames *frames, struct stack stack,
-                       const Heapwire__Totals *totals)
+bool suppressor_covers(void *suppressor, enum compare_side side, const struct stack_frames *stack_frames,
+                       struct stack stack, const Heapwire__Totals *totals)
 {
     struct suppressor *s = suppressor;
-    size_t own_count = count_own_frames(frames, stack);
+    size_t own_count = count_own_stack_frames(stack_frames, stack);
     uint32_t first = 0;
     for (size_t i = 0; i < stack.count; i++) {
-        const struct frame_verdict *verdict = judge_frame(s, side, frames, stack.indexes[i]);
-        uint32_t number = verdict->by_name ? verdict->by_name : i < own_count ? verdict->by_place : 0;
+        const struct stack_frame_match *match = match_stack_frame(s, side, stack_frames, stack.indexes[i]);
+        uint32_t number = match->by_name ? match->by_name : i < own_count ? match->by_place : 0;
         if (!number) continue;
         if (!first) first = number;
-        const Heapwire__Frame *frame = frames_get(frames, stack.indexes[i]);
-        bool is_stripped_main = i + 1 == own_count && frame_is_unnamed(frame) &&
-                                strcmp(frame->module, s->request->sides[side].source->session->program) == 0;
-        s->list->items[number - 1].covers_all |= i >= own_count || is_stripped_main || strcmp(frame->name, "main") == 0;
+        const Heapwire__Frame *stack_frame = stack_frames_get(stack_frames, stack.indexes[i]);
+        bool is_stripped_main = i + 1 == own_count && stack_frame_is_unnamed(stack_frame) &&
+                                strcmp(stack_frame->module, s->request->sides[side].source->session->program) == 0;
+        s->list->items[number - 1].covers_all |=
+            i >= own_count || is_stripped_main || strcmp(stack_frame->name, "main") == 0;
     }
     if (first && side == COMPARE_AFTER) s->list->items[first - 1].used |= totals->unfreed_bytes != 0;
     return first != 0;

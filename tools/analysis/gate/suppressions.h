@@ -24,7 +24,7 @@ void suppressions_release(struct suppressions *list);
 struct suppressor {
     struct suppressions *list;
     const struct compare_request *request;
-    ARRAY(struct frame_verdict) known;
+    ARRAY(struct stack_frame_match) known;
 };
 
 /* Its context is a struct suppressor. */

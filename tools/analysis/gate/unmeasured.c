@@ -1,24 +1,23 @@
 #include "tools/analysis/gate/unmeasured.h"
 
+#include <string.h>
 #include <strings.h>
 
-#include "proto/base/error.h"
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
 #include "proto/base/units.h"
 #include "proto/wire/caveats.h"
 #include "proto/wire/message.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/analysis/compare/allocators.h"
 #include "tools/analysis/compare/functions.h"
 #include "tools/analysis/compare/warnings.h"
 
-#define CUT_STACK "[stack cut: "
+#define TRUNCATED_STACK "[stack cut: "
 
 static const char *const subject_names[COMPARE_SIDES] = {"baseline", "session"};
 
-static char *doubt_of_times(const Heapwire__Selection *s, const Heapwire__Session *session, const char *subject)
+static char *reason_of_times(const Heapwire__Selection *s, const Heapwire__Session *session, const char *subject)
 {
     const char *const times[] = {s->from_time, s->to_time, s->at_time};
     for (size_t i = 0; i < COUNT_OF(times); i++) {
@@ -34,7 +33,7 @@ static char *doubt_of_times(const Heapwire__Selection *s, const Heapwire__Sessio
     return NULL;
 }
 
-static char *doubt_of_capture(const struct subjects *subjects, const struct limit *limit, const char *allocator)
+static char *reason_of_capture(const struct subjects *subjects, const struct limit *limit, const char *allocator)
 {
     for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER); side--) {
         const Heapwire__Session *s = subjects->sources[side]->session;
@@ -56,15 +55,15 @@ static bool began_late(const struct subjects *subjects, enum compare_side side)
     return caveat_applies(CAVEAT_BEGAN_LATE, subjects->sources[side]->session);
 }
 
-bool doubts_lacks_older_blocks(const struct subjects *subjects, const struct limit *limit)
+bool unmeasured_older_blocks(const struct subjects *subjects, const struct limit *limit)
 {
-    if (limit->of_process || limit->measure >= MEASURE_FRAME_ALLOCATIONS) return false;
+    if (limit->of_process || limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS) return false;
     return began_late(subjects, COMPARE_AFTER) || (limit->of_growth && began_late(subjects, COMPARE_BEFORE));
 }
 
-void doubts_of_late_start(const struct subjects *subjects, const struct limit *limit, char **reason)
+void unmeasured_late_start(const struct subjects *subjects, const struct limit *limit, char **reason)
 {
-    if (!doubts_lacks_older_blocks(subjects, limit)) return;
+    if (!unmeasured_older_blocks(subjects, limit)) return;
     enum compare_side late = began_late(subjects, COMPARE_AFTER) ? COMPARE_AFTER : COMPARE_BEFORE;
     if (limit->measure == MEASURE_PEAK)
         *reason = memory_format("the %s began late, so its peaks lack the blocks that the title already held",
@@ -75,16 +74,16 @@ void doubts_of_late_start(const struct subjects *subjects, const struct limit *l
                                 subject_names[late], subject_names[!late]);
 }
 
-void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason)
+void unmeasured_limit(const struct subjects *subjects, const struct limit *limit, char **reason)
 {
     for (int side = COMPARE_AFTER; side >= (limit->of_growth ? COMPARE_BEFORE : COMPARE_AFTER) && !*reason; side--)
-        *reason = doubt_of_times(limit->selection, subjects->sources[side]->session, subject_names[side]);
+        *reason = reason_of_times(limit->selection, subjects->sources[side]->session, subject_names[side]);
     if (!*reason && limit->allocator && !limit->of_process)
-        *reason = doubt_of_capture(subjects, limit, limit->allocator);
+        *reason = reason_of_capture(subjects, limit, limit->allocator);
     /* A heap that the hooks miss may have no figure at all. */
     if (!*reason && !limit->allocator && !limit->selection->n_allocators &&
         caveat_applies(CAVEAT_CALLS_UNSEEN, subjects->sources[COMPARE_AFTER]->session))
-        *reason = doubt_of_capture(subjects, limit, "heap");
+        *reason = reason_of_capture(subjects, limit, "heap");
     /* A limit on growth is for all unless it says otherwise, and is judged on what both sides have. */
     uint32_t kinds = subjects->sources[COMPARE_AFTER]->session->kinds;
     if (!*reason && !limit->allocator && !limit->of_growth && !limit->selection->n_allocators &&
@@ -94,12 +93,12 @@ void doubts_of_limit(const struct subjects *subjects, const struct limit *limit,
                                 format_kinds(kinds).text);
 }
 
-void doubts_of_measurement(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
-                           char **reason)
+void unmeasured_selection(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                          char **reason)
 {
     bool matches = false;
     for (size_t i = 0; i < m->figures.count; i++) matches |= m->figures.items[i].matches[COMPARE_AFTER];
-    if (!matches) doubts_of_late_start(subjects, limit, reason);
+    if (!matches) unmeasured_late_start(subjects, limit, reason);
     if (*reason) return;
     enum compare_side side = m->ids.lacking[COMPARE_AFTER] ? COMPARE_AFTER : COMPARE_BEFORE;
     if (m->ids.lacking[side])
@@ -113,7 +112,7 @@ void doubts_of_measurement(const struct subjects *subjects, const struct limit *
                                 limit->allocator ? " of " : "", limit->allocator ? limit->allocator : "");
     else if (!matches)
         *reason = memory_copy("the selection matches nothing: no allocation passes it");
-    else if (limit->measure >= MEASURE_FRAME_ALLOCATIONS && !m->frame_count)
+    else if (limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS && !m->game_frame_count)
         *reason = memory_copy("the selection matches nothing: no frame starts in it, as heapwire_frame() would mark");
 }
 
@@ -130,15 +129,16 @@ static bool has_vanished(const struct source *session, const struct figure *f)
     return true;
 }
 
-static int doubt_of_option(const struct source *session, const Heapwire__Selection *given, const struct figure *f,
-                           char **reason, struct heapwire_error *err)
+static int reason_of_option(const struct source *session, const Heapwire__Selection *given, const struct figure *f,
+                            char **reason, struct heapwire_error *err)
 {
     Heapwire__Selection selection = HEAPWIRE__SELECTION__INIT;
     selection.allocators = given->allocators;
     selection.n_allocators = given->n_allocators;
     selection.to_time = "start";
     Heapwire__Response *answer;
-    TRY(source_ask_unfreed(session, &selection, (Heapwire__UnfreedQuery)HEAPWIRE__UNFREED_QUERY__INIT, &answer, err));
+    Heapwire__UnfreedQuery query = HEAPWIRE__UNFREED_QUERY__INIT;
+    TRY(source_ask(session, &selection, &query.base, &answer, err));
     bool selected = false;
     for (size_t i = 0; i < answer->n_allocators; i++)
         selected |= strcmp(answer->allocators[i]->allocator, f->allocator) == 0;
@@ -147,20 +147,20 @@ static int doubt_of_option(const struct source *session, const Heapwire__Selecti
     return 0;
 }
 
-int doubts_of_figure(const struct subjects *subjects, const struct limit *limit, const struct figure *f, char **reason,
-                     struct heapwire_error *err)
+int unmeasured_allocator(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                         char **reason, struct heapwire_error *err)
 {
     const struct source *session = subjects->sources[COMPARE_AFTER];
     if (!f->row) return 0;
-    *reason = doubt_of_capture(subjects, limit, f->allocator);
-    if (!*reason && limit->of_growth) *reason = caveats_of_renumbering(subjects->sources, f->row);
+    *reason = reason_of_capture(subjects, limit, f->allocator);
+    if (!*reason && limit->of_growth) *reason = warnings_of_renumbering(subjects->sources, f->row);
     if (!*reason && has_vanished(session, f))
         *reason = memory_format("%s has allocations in the baseline, but none of its kind was captured in the session",
                                 f->allocator);
     if (*reason || !limit->allocator || !limit->selection->n_allocators || !f->row->ids[COMPARE_AFTER]) return 0;
     for (size_t i = 0; i < limit->selection->n_allocators; i++)
         if (strcasecmp(limit->selection->allocators[i], limit->allocator) == 0) return 0;
-    return doubt_of_option(session, limit->selection, f, reason, err);
+    return reason_of_option(session, limit->selection, f, reason, err);
 }
 
 /* The figure of the stacks that have `text` in them, or its growth. */
@@ -186,8 +186,8 @@ static bool hides_functions(const Heapwire__Session *session, const Heapwire__Mo
            (*module->problem || strcmp(path_file_name(module->path), session->program) == 0);
 }
 
-static int doubt_of_filter(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
-                           uint64_t room, char **reason, struct heapwire_error *err)
+static int reason_of_filter(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                            uint64_t room, char **reason, struct heapwire_error *err)
 {
     const Heapwire__Session *session = subjects->sources[COMPARE_AFTER]->session;
     const char *filter = limit->selection->filter;
@@ -195,17 +195,17 @@ static int doubt_of_filter(const struct subjects *subjects, const struct limit *
     for (size_t i = 0; i < session->n_modules; i++)
         names_module |= strcasecmp(path_file_name(session->modules[i]->path), filter) == 0;
     for (size_t i = 0; i <= session->n_modules; i++) {
-        bool is_cut = i == session->n_modules;
-        if (!is_cut && (names_module || !hides_functions(session, session->modules[i]))) continue;
-        const char *text = is_cut ? CUT_STACK : path_file_name(session->modules[i]->path);
-        if (!is_cut && strcasestr(text, filter)) continue; /* The filter has all of that module. */
+        bool is_truncated = i == session->n_modules;
+        if (!is_truncated && (names_module || !hides_functions(session, session->modules[i]))) continue;
+        const char *text = is_truncated ? TRUNCATED_STACK : path_file_name(session->modules[i]->path);
+        if (!is_truncated && strcasestr(text, filter)) continue; /* The filter has all of that module. */
         uint64_t hidden;
         TRY(measure_behind(subjects, limit, f, text, &hidden, err));
         if (hidden > room) {
             *reason =
                 memory_format("the filter '%s' cannot be applied to %s%s%s, which may hold enough to break the limit",
-                              filter, is_cut ? "the stacks that are cut short" : "the frames of ", is_cut ? "" : text,
-                              is_cut ? "" : " that have no symbols");
+                              filter, is_truncated ? "the stacks that are cut short" : "the frames of ",
+                              is_truncated ? "" : text, is_truncated ? "" : " that have no symbols");
             return 0;
         }
         room -= hidden;
@@ -213,8 +213,8 @@ static int doubt_of_filter(const struct subjects *subjects, const struct limit *
     return 0;
 }
 
-int doubts_of_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
-                    const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err)
+int unmeasured_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                     const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err)
 {
     for (size_t i = 0; limit->of_growth && f->suppressed_bytes > room && i < m->comparison.modules.count; i++) {
         const struct compare_module *module = &m->comparison.modules.items[i];
@@ -226,5 +226,5 @@ int doubts_of_names(const struct subjects *subjects, const struct limit *limit, 
                                 module->name);
         return 0;
     }
-    return *limit->selection->filter ? doubt_of_filter(subjects, limit, f, room, reason, err) : 0;
+    return *limit->selection->filter ? reason_of_filter(subjects, limit, f, room, reason, err) : 0;
 }

@@ -6,25 +6,25 @@
 #include "tools/analysis/gate/measure.h"
 
 /* Before measuring: a session that ended before a time in the selection, or did not capture the allocator. */
-void doubts_of_limit(const struct subjects *subjects, const struct limit *limit, char **reason);
+void unmeasured_limit(const struct subjects *subjects, const struct limit *limit, char **reason);
 
 /* A selection that matches nothing, or has a time that is the peak of a pool which one side never used. */
-void doubts_of_measurement(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
-                           char **reason);
+void unmeasured_selection(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                          char **reason);
 
 /* Whether the limit's figures leave out what a title held before its capture began. */
-bool doubts_lacks_older_blocks(const struct subjects *subjects, const struct limit *limit);
+bool unmeasured_older_blocks(const struct subjects *subjects, const struct limit *limit);
 
 /* A peak without those blocks, or a growth from a figure that has them to one that does not, or the reverse. */
-void doubts_of_late_start(const struct subjects *subjects, const struct limit *limit, char **reason);
+void unmeasured_late_start(const struct subjects *subjects, const struct limit *limit, char **reason);
 
 /* An allocator that only one of the two sessions shows, or that the command line's selection leaves out. */
-int doubts_of_figure(const struct subjects *subjects, const struct limit *limit, const struct figure *f, char **reason,
-                     struct heapwire_error *err);
+int unmeasured_allocator(const struct subjects *subjects, const struct limit *limit, const struct figure *f,
+                         char **reason, struct heapwire_error *err);
 
 /* For a figure that is `room` below its limit: frames without names, behind which a filter may have missed more than
  * that, or a suppression may have missed the baseline's known leaks. */
-int doubts_of_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
-                    const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err);
+int unmeasured_names(const struct subjects *subjects, const struct limit *limit, const struct measurement *m,
+                     const struct figure *f, uint64_t room, char **reason, struct heapwire_error *err);
 
 #endif

@@ -1,7 +1,6 @@
 #include "tools/analysis/gate/whole_run.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
@@ -22,7 +21,7 @@ static bool lacks_only_heap_calls(const Heapwire__Session *s)
     return caveat_applies(CAVEAT_CALLS_UNSEEN, s) && s->n_caveats == 1u + caveat_applies(CAVEAT_BEGAN_LATE, s);
 }
 
-static char *flaw_of_coverage(const Heapwire__Session *s, const char *ending)
+static char *problem_of_coverage(const Heapwire__Session *s, const char *ending)
 {
     if (s->lost_event_count)
         return memory_format("is incomplete: it lost %s", format_counted(s->lost_event_count, "event").text);
@@ -35,23 +34,24 @@ static char *flaw_of_coverage(const Heapwire__Session *s, const char *ending)
     return memory_copy("is incomplete, as its warnings explain");
 }
 
-static char *flaw_of_ending(const Heapwire__Session *s, const char *ending, struct allowances allowed)
+static char *problem_of_ending(const Heapwire__Session *s, const char *ending, struct allowances allowed)
 {
-    if (strcmp(s->end_cause, "exec") == 0)
+    if (end_cause_of(s) == END_EXEC)
         return memory_copy("ends where its program became another by exec: check the last session of that run");
     uint64_t status = status_of(s->exit_status);
     for (size_t i = 0; i < allowed.status_count; i++)
         if (status && allowed.statuses[i] == status) return NULL;
-    bool crashed = strcmp(s->end_cause, "signal") == 0;
+    bool crashed = end_cause_of(s) == END_SIGNAL;
     if (!status) return crashed ? memory_copy("is of a title that crashed") : NULL;
     return memory_format("is of a title that %s (%s); if that is how it should end, add --allow-exit-status %" PRIu64,
                          crashed ? "crashed or was ended" : "failed", ending, status);
 }
 
-char *fitness_flaw(const Heapwire__Session *s, struct allowances allowed)
+char *whole_run_problem(const Heapwire__Session *s, struct allowances allowed)
 {
     if (s->live) return memory_copy("is still live, and so incomplete: `heapwire wait` returns once it has ended");
     char ending[END_CAUSE_TEXT_BYTES];
     end_cause_describe(ending, s);
-    return s->complete || lacks_only_heap_calls(s) ? flaw_of_ending(s, ending, allowed) : flaw_of_coverage(s, ending);
+    return s->complete || lacks_only_heap_calls(s) ? problem_of_ending(s, ending, allowed)
+                                                   : problem_of_coverage(s, ending);
 }

@@ -16,6 +16,6 @@ struct allowances {
 };
 
 /* Why it is not, as the rest of a sentence about the session, or NULL if it is. The caller frees it. */
-char *fitness_flaw(const Heapwire__Session *session, struct allowances allowed);
+char *whole_run_problem(const Heapwire__Session *session, struct allowances allowed);
 
 #endif

@@ -1,10 +1,21 @@
-/* option.h: reads a command's options from a table, checks their values, and prints --help from the same table. */
+/* option.h: a named value as a user types it, on the command line or in a budget file. Failures are HEAPWIRE_EINVALID.
+ */
 #ifndef HEAPWIRE_TOOLS_ANALYSIS_INPUT_OPTION_H
 #define HEAPWIRE_TOOLS_ANALYSIS_INPUT_OPTION_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-#include "tools/cli/invocation/invocation.h"
+#include "proto/base/error.h"
+#include "tools/analysis/base/memory.h"
+
+struct word_list {
+    char **items;
+    size_t count, capacity;
+};
+
+/* The owner has each array that the list has had. The last item is followed by NULL. */
+void word_list_add(struct memory_owner *owner, struct word_list *list, char *word);
 
 struct option_number {
     bool given;
@@ -22,38 +33,41 @@ enum option_kind {
     OPTION_KINDS,    /* target: struct option_number, as CaptureKind bits */
 };
 
-/* A table of these ends with an entry that has no name. */
-struct option_spec {
-    const char *name;
-    enum option_kind kind;
-    void *target;
-    const char *value_name, *help;
-};
-
-/* Fills the targets, and the options that the command's role brings. Either table may be NULL. The invocation owns
- * the strings and lists. After printing the help it returns COMMAND_DONE_EARLY. */
-int options_parse(struct invocation *call, const struct option_spec *own, const struct option_spec *selection);
-
-/* Checks a value of an option that is no flag, and puts it in the target, which borrows it. `what` begins a message. */
-int options_store(struct invocation *call, const struct option_spec *spec, const char *what, char *value);
-
-/* A whole number, in decimal or after 0x. `what` begins the message if it is none. */
-int options_number(const char *what, const char *text, uint64_t *out, struct heapwire_error *err);
-
 /* A table of these ends with an entry that has no name. Further names for a value follow its first. */
 struct option_choice {
     const char *name;
     int value;
 };
 
-/* Looks up a name, in any letter case and with - for _. The error lists the choices. */
-int options_choose(const char *what, const char *text, const struct option_choice *choices, int *out,
-                   struct heapwire_error *err);
+/* A table of these ends with an entry that has no name. */
+struct option_spec {
+    const char *name;
+    enum option_kind kind;
+    void *target;
+    const char
+        *value_name; /* Shells complete FILE and F as files, DIR as folders, S as sessions, PROGRAM as programs. */
+    const char *help;
+
+    /* What else shells offer as a value: the names in a table, or words with spaces between them. */
+    const struct option_choice *choices;
+    const char *suggestions;
+};
+
+/* Checks a value of an option that is no flag, and puts it in the target, which borrows it. `what` begins a message. */
+int option_store(struct memory_owner *owner, const struct option_spec *spec, const char *what, char *value,
+                 struct heapwire_error *err);
+
+/* A whole number, in decimal or after 0x. `what` begins the message if it is none. */
+int option_parse_number(const char *what, const char *text, uint64_t *out, struct heapwire_error *err);
+
+/* Looks up a name, in any letter case and with - for _. The error lists the choices. NULL leaves *out as it is. */
+int option_choose(const char *what, const char *text, const struct option_choice *choices, int *out,
+                  struct heapwire_error *err);
 
 /* Fails unless each word names a directory. */
-int options_check_directories(const char *what, const struct word_list *paths, struct heapwire_error *err);
+int option_check_directories(const char *what, const struct word_list *paths, struct heapwire_error *err);
 
-/* Splits at commas. The invocation owns the result. */
-struct word_list options_split(struct invocation *call, const char *text);
+/* Splits at commas. The owner has the result. */
+struct word_list option_split(struct memory_owner *owner, const char *text);
 
 #endif

@@ -4,46 +4,57 @@
 #include <string.h>
 
 struct selection_draft {
+    struct memory_owner *owner;
     Heapwire__Selection selection;
     struct word_list allocators, tags, threads, user_data;
     struct option_number min_size, max_size, min_lifetime, max_lifetime;
     struct option_spec *specs;
 };
 
-static Heapwire__Bounds *make_bounds(struct invocation *call, struct option_number min, struct option_number max)
+static Heapwire__Bounds *make_bounds(struct memory_owner *owner, struct option_number min, struct option_number max)
 {
     if (!min.given && !max.given) return NULL;
-    Heapwire__Bounds *bounds = invocation_keep(call, malloc(sizeof *bounds));
+    Heapwire__Bounds *bounds = memory_keep(owner, malloc(sizeof *bounds));
     heapwire__bounds__init(bounds);
     bounds->min = min.value;
     bounds->max = max.given ? max.value : UINT64_MAX;
     return bounds;
 }
 
-struct selection_draft *selection_begin(struct invocation *call)
+struct selection_draft *selection_begin(struct memory_owner *owner, enum selection_scope scope)
 {
-    struct selection_draft *d = invocation_keep(call, calloc(1, sizeof *d));
+    struct selection_draft *d = memory_keep(owner, calloc(1, sizeof *d));
     Heapwire__Selection *s = &d->selection;
     heapwire__selection__init(s);
-    const struct option_spec specs[] = {
-        {"at", OPTION_TIME, &s->at_time, "T", "Answer as if the capture had ended at T"},
-        {"from", OPTION_TIME, &s->from_time, "T", "Allocations made at or after T"},
-        {"to", OPTION_TIME, &s->to_time, "T", "Allocations made before T"},
+    d->owner = owner;
+    struct option_spec specs[] = {
+        {"at", OPTION_TIME, &s->at_time, "T", .help = "Answer as if the capture had ended at T"},
+        {"from", OPTION_TIME, &s->from_time, "T", .help = "Allocations made at or after T"},
+        {"to", OPTION_TIME, &s->to_time, "T", .help = "Allocations made before T"},
         {"allocator", OPTION_LIST, &d->allocators, "A",
-         "heap, virtual, reserved, mapped, custom, custom:ID or a name that the title gave"},
-        {"filter", OPTION_TEXT, &s->filter, "TEXT", "Stacks with TEXT in a function, module or file name"},
-        {"tag", OPTION_LIST, &d->tags, "PATH", "Made under this tag, or one nested in it"},
-        {"freed-from", OPTION_TIME, &s->freed_from_time, "T", "Wholly freed at or after T"},
-        {"freed-to", OPTION_TIME, &s->freed_to_time, "T", "Wholly freed before T"},
-        {"min-lifetime", OPTION_DURATION, &d->min_lifetime, "TIME", "Freed no sooner than TIME after they were made"},
-        {"max-lifetime", OPTION_DURATION, &d->max_lifetime, "TIME", "Freed within TIME, such as 16ms"},
-        {"min-size", OPTION_SIZE, &d->min_size, "SIZE", "At least SIZE, such as 4096 or 64KiB"},
-        {"max-size", OPTION_SIZE, &d->max_size, "SIZE", "At most SIZE"},
-        {"thread", OPTION_LIST, &d->threads, "THREAD", "Made by the thread of this id or name"},
-        {"user-data", OPTION_LIST, &d->user_data, "N", "Custom allocations with this user data"},
+         .help = "heap, virtual, reserved, mapped, custom, custom:ID or a name that the title gave",
+         .suggestions = "heap virtual reserved mapped custom"},
+        {"filter", OPTION_TEXT, &s->filter, "TEXT", .help = "Stacks with TEXT in a function, module or file name"},
+        {"tag", OPTION_LIST, &d->tags, "PATH", .help = "Made under this tag, or one nested in it"},
+        {"freed-from", OPTION_TIME, &s->freed_from_time, "T", .help = "Wholly freed at or after T"},
+        {"freed-to", OPTION_TIME, &s->freed_to_time, "T", .help = "Wholly freed before T"},
+        {"min-lifetime", OPTION_DURATION, &d->min_lifetime, "TIME",
+         .help = "Freed no sooner than TIME after they were made"},
+        {"max-lifetime", OPTION_DURATION, &d->max_lifetime, "TIME", .help = "Freed within TIME, such as 16ms"},
+        {"min-size", OPTION_SIZE, &d->min_size, "SIZE", .help = "At least SIZE, such as 4096 or 64KiB"},
+        {"max-size", OPTION_SIZE, &d->max_size, "SIZE", .help = "At most SIZE"},
+        {"thread", OPTION_LIST, &d->threads, "THREAD", .help = "Made by the thread of this id or name"},
+        {"user-data", OPTION_LIST, &d->user_data, "N", .help = "Custom allocations with this user data"},
         {0},
     };
-    d->specs = memcpy(invocation_keep(call, malloc(sizeof specs)), specs, sizeof specs);
+    static const char *const first_left_out[] = {[SELECTION_NONE] = "at",
+                                                 [SELECTION_MOMENT] = "from",
+                                                 [SELECTION_RANGE] = "filter",
+                                                 [SELECTION_STACKS] = "freed-from",
+                                                 [SELECTION_WHOLE] = ""};
+    for (struct option_spec *spec = specs; spec->name; spec++)
+        if (strcmp(spec->name, first_left_out[scope]) == 0) *spec = (struct option_spec){0};
+    d->specs = memcpy(memory_keep(owner, malloc(sizeof specs)), specs, sizeof specs);
     return d;
 }
 
@@ -52,7 +63,7 @@ const struct option_spec *selection_options(const struct selection_draft *d)
     return d->specs;
 }
 
-int selection_finish(struct invocation *call, struct selection_draft *d, Heapwire__Selection **out)
+int selection_finish(struct selection_draft *d, Heapwire__Selection **out, struct heapwire_error *err)
 {
     Heapwire__Selection *s = &d->selection;
     s->n_allocators = d->allocators.count;
@@ -62,35 +73,17 @@ int selection_finish(struct invocation *call, struct selection_draft *d, Heapwir
     s->n_threads = d->threads.count;
     s->threads = d->threads.items;
     s->n_user_data = d->user_data.count;
-    s->user_data = invocation_keep(call, calloc(d->user_data.count + 1, sizeof *s->user_data));
+    s->user_data = memory_keep(d->owner, calloc(d->user_data.count + 1, sizeof *s->user_data));
     for (size_t i = 0; i < d->user_data.count; i++) {
-        int rc = options_number("--user-data", d->user_data.items[i], &s->user_data[i], call->err);
-        if (rc < 0) return rc;
+        TRY(option_parse_number("--user-data", d->user_data.items[i], &s->user_data[i], err));
     }
-    s->size_bytes = make_bounds(call, d->min_size, d->max_size);
-    s->lifetime_ns = make_bounds(call, d->min_lifetime, d->max_lifetime);
+    s->size_bytes = make_bounds(d->owner, d->min_size, d->max_size);
+    s->lifetime_ns = make_bounds(d->owner, d->min_lifetime, d->max_lifetime);
     if (s->size_bytes && s->size_bytes->min > s->size_bytes->max)
-        return error_set(call->err, HEAPWIRE_EINVALID, "--min-size is larger than --max-size");
+        return error_set(err, HEAPWIRE_EINVALID, "--min-size is larger than --max-size");
     if (s->lifetime_ns && s->lifetime_ns->min > s->lifetime_ns->max)
-        return error_set(call->err, HEAPWIRE_EINVALID, "--min-lifetime is longer than --max-lifetime");
+        return error_set(err, HEAPWIRE_EINVALID, "--min-lifetime is longer than --max-lifetime");
 
     *out = s;
     return 0;
-}
-
-int selection_parse(struct invocation *call, const struct option_spec *own, enum selection_scope scope,
-                    Heapwire__Request *request)
-{
-    struct selection_draft *d = selection_begin(call);
-    static const char *const first_left_out[] = {
-        [SELECTION_MOMENT] = "from", [SELECTION_RANGE] = "filter", [SELECTION_STACKS] = "freed-from"};
-    for (struct option_spec *spec = d->specs; spec->name && scope != SELECTION_WHOLE; spec++)
-        if (strcmp(spec->name, first_left_out[scope]) == 0) {
-            *spec = (struct option_spec){0};
-            break;
-        }
-    int rc = options_parse(call, own, d->specs);
-    if (rc < 0) return rc;
-    request->session = invocation_session_word(call);
-    return selection_finish(call, d, &request->selection);
 }

@@ -77,7 +77,7 @@ char *text_file_trim(char *text)
     return text;
 }
 
-static void cut_comment(char *line)
+static void remove_comment(char *line)
 {
     for (char *at = line; (at = strpbrk(at, "#;")); at++) {
         bool counts = at[0] == '#' && at[1] >= '0' && at[1] <= '9';
@@ -92,7 +92,7 @@ char *text_file_next(struct text_file *file)
     while (file->rest) {
         char *line = text_file_trim(strsep(&file->rest, "\n"));
         file->line++;
-        cut_comment(line);
+        remove_comment(line);
         if (*line) return text_file_trim(line);
     }
     return NULL;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/base/error.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
+#include "tools/analysis/session/query.h"
 
 /* A file's id is that of the store which recorded it, so only its path finds it again. */
 static bool names_the_file(const char *word, const Heapwire__Session *session)
@@ -23,12 +23,9 @@ int source_open(struct source *s, source_ask_fn *ask, void *context, const char 
 {
     *s = (struct source){.ask = ask, .context = context, .word = memory_copy(word && *word ? word : "latest")};
     Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = s->word;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-    request.info = &query;
+    Heapwire__Request request = query_request(s->word, NULL, &query.base);
     TRY(ask(context, &request, &s->info, err));
-    if (!s->info->n_sessions) return error_set(err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+    TRY(query_check_session(s->info, err));
     s->session = s->info->sessions[0];
     s->chosen_by = SOURCE_BY_PATH;
     if (names_the_file(s->word, s->session)) return 0;
@@ -47,17 +44,18 @@ void source_close(struct source *s)
     *s = (struct source){0};
 }
 
-int source_ask(const struct source *s, Heapwire__Request request, Heapwire__Response **out, struct heapwire_error *err)
+int source_ask(const struct source *s, const Heapwire__Selection *selection, ProtobufCMessage *query,
+               Heapwire__Response **out, struct heapwire_error *err)
 {
     Heapwire__Response *answer = NULL;
-    request.session = s->word;
+    Heapwire__Request request = query_request(s->word, selection, query);
     TRY(s->ask(s->context, &request, &answer, err));
-    if (!answer->status) {
+    int rc = query_check_status(answer, err);
+    if (rc < 0)
         source_release(answer);
-        return error_set(err, HEAPWIRE_EPROTO, "the collector's answer has no status");
-    }
-    *out = answer;
-    return 0;
+    else
+        *out = answer;
+    return rc;
 }
 
 void source_release(Heapwire__Response *answer)
@@ -65,26 +63,12 @@ void source_release(Heapwire__Response *answer)
     if (answer) heapwire__response__free_unpacked(answer, NULL);
 }
 
-int source_ask_unfreed(const struct source *s, const Heapwire__Selection *selection, Heapwire__UnfreedQuery query,
-                       Heapwire__Response **out, struct heapwire_error *err)
-{
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.selection = (Heapwire__Selection *)selection;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_UNFREED;
-    request.unfreed = &query;
-    return source_ask(s, request, out, err);
-}
-
 int source_ask_peaks(const struct source *s, const Heapwire__Selection *selection, Heapwire__Response **out,
                      struct heapwire_error *err)
 {
     Heapwire__CountersQuery query = HEAPWIRE__COUNTERS_QUERY__INIT;
     query.bucket_count = 1;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.selection = (Heapwire__Selection *)selection;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_COUNTERS;
-    request.counters = &query;
-    return source_ask(s, request, out, err);
+    return source_ask(s, selection, &query.base, out, err);
 }
 
 bool source_is_same(const struct source *a, const struct source *b)

@@ -28,13 +28,13 @@ struct source {
 int source_open(struct source *s, source_ask_fn *ask, void *context, const char *word, struct heapwire_error *err);
 void source_close(struct source *s); /* Accepts a zeroed one. */
 
-/* Asks about this session. The answer has a status, and the caller releases it with source_release(). */
-int source_ask(const struct source *s, Heapwire__Request request, Heapwire__Response **out, struct heapwire_error *err);
+/* Asks about this session, with the arguments of query_request(). The answer has a status, and the caller releases it
+ * with source_release(). */
+int source_ask(const struct source *s, const Heapwire__Selection *selection, ProtobufCMessage *query,
+               Heapwire__Response **out, struct heapwire_error *err);
 void source_release(Heapwire__Response *answer); /* Accepts NULL. */
 
-/* Shorthands. The selection may be NULL, and the counters have one bucket. */
-int source_ask_unfreed(const struct source *s, const Heapwire__Selection *selection, Heapwire__UnfreedQuery query,
-                       Heapwire__Response **out, struct heapwire_error *err);
+/* source_ask() for counters with one bucket. */
 int source_ask_peaks(const struct source *s, const Heapwire__Selection *selection, Heapwire__Response **out,
                      struct heapwire_error *err);
 

@@ -1,10 +1,7 @@
 /* allocations.c: the flat lists, `allocations` and `virtual`. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/allocation.h"
 #include "tools/cli/output/answer.h"
@@ -50,11 +47,32 @@ static const struct table_column columns[] = {
 /* Terminals narrower than these get rows without thread names, and flags without their prefixes. */
 enum { ROOMY_COLUMNS = 110, WHOLE_FLAGS_COLUMNS = 150 };
 
+static struct {
+    char *sort;
+    struct option_number limit, offset;
+    bool unfreed, reverse, all, stacks;
+} given;
+
+static const struct option_spec options[] = {
+    {"unfreed", OPTION_FLAG, &given.unfreed, .help = "Only rows that are not wholly freed"},
+    {"sort", OPTION_TEXT, &given.sort, "COLUMN",
+     .help =
+         "time (the default), address, thread, allocator, user_data or flags; or, largest first, size, unfreed_bytes "
+         "or unfreed_reserved_bytes",
+     .choices = sorts},
+    {"reverse", OPTION_FLAG, &given.reverse, .help = "Turn the order round"},
+    {"limit", OPTION_COUNT, &given.limit, "N", .help = "Show N rows (0 for all; text has 30 by default)"},
+    {"offset", OPTION_COUNT, &given.offset, "N", .help = "Skip N rows first"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every row"},
+    {"stacks", OPTION_FLAG, &given.stacks, .help = "With --json, give each row its stack"},
+    {0},
+};
+
 struct list {
     struct invocation *call;
     const Heapwire__AllocationsQuery *query;
     struct json_writer json;
-    struct frames frames;
+    struct stack_frames stack_frames;
     struct table table;
     uint64_t row_count;
     uint64_t example_id; /* For the suggested command: the first row that is unfreed, or else the first. */
@@ -122,6 +140,7 @@ static void finish_text(struct list *list, const Heapwire__Status *status)
 
 static int take_text_page(void *context, const Heapwire__Response *page, struct heapwire_error *err)
 {
+    (void)err;
     struct list *list = context;
     for (size_t i = 0; i < page->n_allocations; i++) {
         const Heapwire__Allocation *a = page->allocations[i];
@@ -130,29 +149,28 @@ static int take_text_page(void *context, const Heapwire__Response *page, struct 
         add_row(list, a);
         if (++list->row_count % ROWS_PER_FLUSH == 0) table_flush(&list->table);
     }
-    int rc = page->last ? answer_check_status(page, err) : 0;
-    if (page->last && rc == 0) finish_text(list, page->status);
-    return rc;
+    if (page->last) finish_text(list, page->status);
+    return 0;
 }
 
 static int take_json_page(void *context, const Heapwire__Response *page, struct heapwire_error *err)
 {
+    (void)err;
     struct list *list = context;
     struct json_writer *w = &list->json;
     if (!w->depth) {
         emit_object(w, NULL);
         emit_array(w, "allocations");
     }
-    frames_add(&list->frames, page);
+    stack_frames_add(&list->stack_frames, page);
     for (size_t i = 0; i < page->n_allocations; i++) {
         const Heapwire__Allocation *a = page->allocations[i];
         emit_object(w, NULL);
         allocation_emit_fields(w, a);
-        if (list->query->stacks) stack_emit(w, &list->frames, (struct stack){a->stack, a->n_stack});
+        if (list->query->stacks) stack_emit(w, &list->stack_frames, (struct stack){a->stack, a->n_stack});
         emit_object_end(w);
     }
-    int rc = page->last ? answer_check_status(page, err) : 0;
-    if (rc < 0 || !page->last) return rc;
+    if (!page->last) return 0;
     emit_array_end(w);
     answer_emit_status(w, page->status);
     emit_object_end(w);
@@ -161,46 +179,26 @@ static int take_json_page(void *context, const Heapwire__Response *page, struct 
 
 static int run(struct invocation *call)
 {
-    bool unfreed = false, reverse = false, all = false, stacks = false;
-    char *sort_name = NULL;
-    struct option_number limit = {0}, offset = {0};
-    const struct option_spec options[] = {
-        {"unfreed", OPTION_FLAG, &unfreed, NULL, "Only rows that are not wholly freed"},
-        {"sort", OPTION_TEXT, &sort_name, "COLUMN",
-         "time (the default), address, thread, allocator, user_data or flags; or, largest first, size, unfreed_bytes "
-         "or unfreed_reserved_bytes"},
-        {"reverse", OPTION_FLAG, &reverse, NULL, "Turn the order round"},
-        {"limit", OPTION_COUNT, &limit, "N", "Show N rows (0 for all; text has 30 by default)"},
-        {"offset", OPTION_COUNT, &offset, "N", "Skip N rows first"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every row"},
-        {"stacks", OPTION_FLAG, &stacks, NULL, "With --json, give each row its stack"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
     int sort = SORT(TIME);
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
-    if (rc == 0 && sort_name) rc = options_choose("--sort", sort_name, sorts, &sort, call->err);
-    if (rc < 0) return rc;
-    if (stacks && !call->json)
+    TRY(option_choose("--sort", given.sort, sorts, &sort, call->err));
+    if (given.stacks && !call->json)
         return error_set(call->err, HEAPWIRE_EINVALID, "--stacks needs --json; 'heapwire show' prints a row's stack");
 
     Heapwire__AllocationsQuery query = HEAPWIRE__ALLOCATIONS_QUERY__INIT;
-    query.virtual_calls = call->command == &command_virtual;
-    query.unfreed_only = unfreed;
+    query.virtual_calls = strcmp(call->command->name, "virtual") == 0;
+    query.unfreed_only = given.unfreed;
     query.sort = (Heapwire__AllocationsQuery__Sort)sort;
     query.descending =
-        reverse != (sort == SORT(SIZE) || sort == SORT(UNFREED_BYTES) || sort == SORT(UNFREED_RESERVED_BYTES));
-    query.offset = offset.value;
-    query.limit = limit.given || all || call->json ? limit.value : FIRST_ROWS;
-    query.stacks = stacks;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_ALLOCATIONS;
-    request.allocations = &query;
+        given.reverse != (sort == SORT(SIZE) || sort == SORT(UNFREED_BYTES) || sort == SORT(UNFREED_RESERVED_BYTES));
+    query.offset = given.offset.value;
+    query.limit = given.limit.given || given.all || call->json ? given.limit.value : FIRST_ROWS;
+    query.stacks = given.stacks;
 
     struct list list = {
         .call = call, .query = &query, .json.file = stdout, .table = table_begin(&call->out, columns, 0)};
-    rc = connection_stream(call, &request, call->json ? take_json_page : take_text_page, &list);
+    int rc = connection_stream(call, &query.base, call->json ? take_json_page : take_text_page, &list);
     table_discard(&list.table);
-    frames_release(&list.frames);
+    stack_frames_release(&list.stack_frames);
     return rc;
 }
 
@@ -212,6 +210,8 @@ const struct command command_virtual = {
     .details = "RESERVED is what is left of the address space that the call reserved. Add --allocator mapped for "
                "mapped files.",
     .examples = "heapwire virtual --unfreed --sort size",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };
 
@@ -222,5 +222,7 @@ const struct command command_allocations = {
     .summary = "List single allocations of any allocator",
     .examples = "heapwire allocations --allocator heap --unfreed --min-size 1MiB\n"
                 "heapwire allocations --from frame:120 --to frame:121 --max-lifetime 1ms",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

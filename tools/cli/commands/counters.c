@@ -2,13 +2,20 @@
 #include <stdlib.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/write/plot.h"
 
 enum { MAX_BUCKETS = 100000 };
+
+static struct {
+    struct option_number buckets;
+} given;
+
+static const struct option_spec options[] = {
+    {"buckets", OPTION_COUNT, &given.buckets, "N", .help = "Divide the range into N parts (default: what fits, or 60)"},
+    {0},
+};
 
 static void emit_answer(const Heapwire__Response *answer)
 {
@@ -72,8 +79,7 @@ static struct stretch find_leak(const uint64_t *values, size_t count, uint64_t t
     return wider.end - wider.first <= 2 * (core.end - core.first) ? wider : core;
 }
 
-static void print_leak(struct invocation *call, const Heapwire__Selection *selection, const Heapwire__Status *status,
-                       const Heapwire__Counters *c)
+static void print_leak(struct invocation *call, const Heapwire__Status *status, const Heapwire__Counters *c)
 {
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < c->n_unfreed_bytes; i++) total_bytes += c->unfreed_bytes[i];
@@ -87,8 +93,8 @@ static void print_leak(struct invocation *call, const Heapwire__Selection *selec
     uint64_t to_ns = (status->from_ns + leak.end * status->bucket_ns + unit_ns - 1) / unit_ns * unit_ns;
     char *rest = memory_format(" --allocator %s --from %s --to %s", c->allocator, format_exact_time(from_ns).text,
                                to_ns >= status->duration_ns ? "end" : format_exact_time(to_ns).text);
-    if (*selection->at_time)
-        memory_append(&rest, " --at %s", (char *)invocation_keep(call, format_shell_word(selection->at_time)));
+    if (*call->selection->at_time)
+        memory_append(&rest, " --at %s", (char *)invocation_keep(call, format_shell_word(call->selection->at_time)));
 
     const struct terminal *t = &call->out;
     terminal_spaces(t, 2);
@@ -143,8 +149,7 @@ static void print_process(const struct plot *p, const Heapwire__Response *answer
     terminal_newline(t);
 }
 
-static void print_answer(struct invocation *call, const Heapwire__Selection *selection,
-                         const Heapwire__Response *answer)
+static void print_answer(struct invocation *call, const Heapwire__Response *answer)
 {
     const struct terminal *t = &call->out;
     const Heapwire__Status *status = answer->status;
@@ -157,7 +162,7 @@ static void print_answer(struct invocation *call, const Heapwire__Selection *sel
         struct plot p = plot_begin(t, status->from_ns, status->to_ns, status->bucket_ns, bucket_count);
         for (size_t i = 0; i < answer->n_counters; i++) {
             print_allocator(&p, answer->counters[i], answer->n_counters == 1 ? 4 : answer->n_counters == 2 ? 2 : 1);
-            print_leak(call, selection, status, answer->counters[i]);
+            print_leak(call, status, answer->counters[i]);
             terminal_newline(t);
         }
         print_process(&p, answer, answer->n_counters > 1 ? 1 : 2);
@@ -172,26 +177,17 @@ static void print_answer(struct invocation *call, const Heapwire__Selection *sel
 
 static int run(struct invocation *call)
 {
-    struct option_number buckets = {0};
-    const struct option_spec options[] = {
-        {"buckets", OPTION_COUNT, &buckets, "N", "Divide the range into N parts (default: what fits, or 60)"}, {0}};
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    int rc = selection_parse(call, options, SELECTION_RANGE, &request);
-    if (rc < 0) return rc;
-    if (buckets.given && (buckets.value < 1 || buckets.value > MAX_BUCKETS))
+    if (given.buckets.given && (given.buckets.value < 1 || given.buckets.value > MAX_BUCKETS))
         return error_set(call->err, HEAPWIRE_EINVALID, "--buckets: must be from 1 to %d", MAX_BUCKETS);
 
     Heapwire__CountersQuery query = HEAPWIRE__COUNTERS_QUERY__INIT;
-    query.bucket_count = (uint32_t)(buckets.given || call->json ? buckets.value : plot_room(&call->out));
-    request.query_case = HEAPWIRE__REQUEST__QUERY_COUNTERS;
-    request.counters = &query;
+    query.bucket_count = (uint32_t)(given.buckets.given || call->json ? given.buckets.value : plot_room(&call->out));
     const Heapwire__Response *answer = NULL;
-    rc = connection_ask_range(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask_range(call, &query.base, &answer));
     if (call->json)
         emit_answer(answer);
     else
-        print_answer(call, request.selection, answer);
+        print_answer(call, answer);
     return 0;
 }
 
@@ -204,5 +200,7 @@ const struct command command_counters = {
                "resident and private bytes of the whole process follow. What they have beyond the allocators is "
                "fragmentation, or memory that heapwire cannot see.",
     .examples = "heapwire counters --allocator virtual\nheapwire counters game --from 1:30 --to 2:00",
+    .options = options,
+    .selection = SELECTION_RANGE,
     .run = run,
 };

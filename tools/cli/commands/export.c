@@ -5,9 +5,9 @@
 
 #include "proto/base/path.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/export/profile.h"
-#include "tools/analysis/input/selection.h"
+#include "tools/analysis/export/csv.h"
+#include "tools/analysis/export/folded.h"
+#include "tools/analysis/export/pprof.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/write/destination.h"
@@ -24,18 +24,32 @@ static const struct option_choice values[] = {{"allocation_count", PROFILE_ALLOC
 
 static const struct option_choice row_kinds[] = {{"stacks", false}, {"allocations", true}, {0}};
 
+static struct {
+    char *format, *output, *value, *rows;
+} given;
+
+static const struct option_spec options[] = {
+    {"format", OPTION_TEXT, &given.format, "FORMAT",
+     .help = "pprof, folded, csv, or session for the session file itself", .choices = formats},
+    {"output", OPTION_TEXT, &given.output, "FILE", .help = "The file to write, or - for stdout"},
+    {"value", OPTION_TEXT, &given.value, "COLUMN",
+     .help = "What folded counts and pprof shows first: unfreed_bytes (the default), unfreed_count, allocated_bytes or "
+             "allocation_count",
+     .choices = values},
+    {"rows", OPTION_TEXT, &given.rows, "KIND", .help = "What csv has a row for: stacks (the default) or allocations",
+     .choices = row_kinds},
+    {0},
+};
+
 struct export
 {
     struct invocation *call;
-    Heapwire__Request request;
-    char *output;
     int format, per_allocation;
     struct destination destination;
     struct profile profile;
-    char *allocator; /* If it was chosen for the user. */
-    char **warnings; /* The export's own. */
-    size_t warning_count, warning_capacity;
-    uint64_t count; /* Of the stacks, allocations or bytes written. */
+    char *allocator;           /* If it was chosen for the user. */
+    struct word_list warnings; /* The collector's and the export's own. */
+    uint64_t count;            /* Of the stacks, allocations or bytes written. */
 };
 
 static bool adds_up(const struct export *e)
@@ -43,58 +57,42 @@ static bool adds_up(const struct export *e)
     return e->format == FORMAT_PPROF || e->format == FORMAT_FOLDED;
 }
 
-static int parse(struct export *e)
+static int choose_format(struct export *e)
 {
     struct invocation *call = e->call;
     struct heapwire_error *err = call->err;
-    char *format = NULL, *value_name = NULL, *rows = NULL;
-    const struct option_spec options[] = {
-        {"format", OPTION_TEXT, &format, "FORMAT", "pprof, folded, csv, or session for the session file itself"},
-        {"output", OPTION_TEXT, &e->output, "FILE", "The file to write, or - for stdout"},
-        {"value", OPTION_TEXT, &value_name, "COLUMN",
-         "What folded counts and pprof shows first: unfreed_bytes (the default), unfreed_count, allocated_bytes or "
-         "allocation_count"},
-        {"rows", OPTION_TEXT, &rows, "KIND", "What csv has a row for: stacks (the default) or allocations"},
-        {0},
-    };
+    if (!given.format) return error_set(err, HEAPWIRE_EINVALID, "--format is missing: pprof, folded, csv or session");
+    if (!given.output) return error_set(err, HEAPWIRE_EINVALID, "--output is missing: a file, or - for stdout");
     int value = PROFILE_UNFREED_BYTES;
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &e->request);
-    if (rc == 0 && !format)
-        rc = error_set(err, HEAPWIRE_EINVALID, "--format is missing: pprof, folded, csv or session");
-    if (rc == 0 && !e->output) rc = error_set(err, HEAPWIRE_EINVALID, "--output is missing: a file, or - for stdout");
-    if (rc == 0) rc = options_choose("--format", format, formats, &e->format, err);
-    if (rc == 0 && value_name) rc = options_choose("--value", value_name, values, &value, err);
-    if (rc == 0 && rows) rc = options_choose("--rows", rows, row_kinds, &e->per_allocation, err);
-    if (rc < 0) return rc;
+    TRY(option_choose("--format", given.format, formats, &e->format, err));
+    TRY(option_choose("--value", given.value, values, &value, err));
+    TRY(option_choose("--rows", given.rows, row_kinds, &e->per_allocation, err));
     e->profile.value = value;
-    if (value_name && !adds_up(e)) return error_set(err, HEAPWIRE_EINVALID, "--value is for pprof and folded");
-    if (rows && e->format != FORMAT_CSV) return error_set(err, HEAPWIRE_EINVALID, "--rows is for csv");
+    if (given.value && !adds_up(e)) return error_set(err, HEAPWIRE_EINVALID, "--value is for pprof and folded");
+    if (given.rows && e->format != FORMAT_CSV) return error_set(err, HEAPWIRE_EINVALID, "--rows is for csv");
     if (e->format == FORMAT_SESSION && call->selection_options)
         return error_set(err, HEAPWIRE_EINVALID, "--format session copies the whole file, so it cannot take%.500s",
                          call->selection_options);
     return 0;
 }
 
-/* Describes the session, and makes the request stay with it even if a newer one starts meanwhile. */
+/* Describes the session, and makes the invocation stay with it even if a newer one starts meanwhile. */
 static int find_session(struct export *e)
 {
+    struct invocation *call = e->call;
     Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request info = HEAPWIRE__REQUEST__INIT;
-    info.session = e->request.session;
-    info.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-    info.info = &query;
-    int rc = connection_ask_session(e->call, &info, &e->profile.session);
-    if (rc == 0 && !(info.session && access(info.session, F_OK) == 0))
-        e->request.session = invocation_keep(e->call, memory_copy(format_id(e->profile.session->id).text));
-    return rc;
+    TRY(connection_ask_session(call, &query.base, &e->profile.session));
+    if (!call->session || access(call->session, F_OK) < 0)
+        call->session = invocation_keep(call, memory_copy(format_id(e->profile.session->id).text));
+    return 0;
 }
 
 /* An earlier export of a session may be replaced by a new one. A store's own files are named after their ids. */
 static int refuse_other_session(const struct export *e)
 {
-    const char *name = path_file_name(e->output), *after_id = name + strspn(name, "0123456789");
-    if (!connection_is_session_file(e->output)) return 0;
-    char *path = realpath(e->output, NULL), *own = realpath(e->profile.session->path, NULL);
+    const char *name = path_file_name(given.output), *after_id = name + strspn(name, "0123456789");
+    if (!connection_is_session_file(given.output)) return 0;
+    char *path = realpath(given.output, NULL), *own = realpath(e->profile.session->path, NULL);
     size_t folder = path ? (size_t)(path_file_name(path) - path) : 0;
     bool is_stored = after_id != name && strcmp(after_id, ".heapwire") == 0 && path && own &&
                      path_file_name(own) == own + folder && strncmp(path, own, folder) == 0;
@@ -102,13 +100,14 @@ static int refuse_other_session(const struct export *e)
     free(own);
     if (e->format == FORMAT_SESSION && !is_stored) return 0;
     return error_set(e->call->err, HEAPWIRE_EINVALID, "--output %.800s would overwrite a session: choose another",
-                     e->output);
+                     given.output);
 }
 
 static int open_destination(struct export *e)
 {
     struct heapwire_error *err = e->call->err;
-    int rc = destination_open(&e->destination, e->output, e->format == FORMAT_SESSION, e->profile.session->path, err);
+    int rc =
+        destination_open(&e->destination, given.output, e->format == FORMAT_SESSION, e->profile.session->path, err);
     if (rc == 0 && e->destination.draft_path) rc = refuse_other_session(e);
     if (rc < 0) return rc;
     if (e->destination.file == stdout && e->call->json)
@@ -122,7 +121,7 @@ static int open_destination(struct export *e)
 /* The tools that read these formats add everything up, so they get one allocator: the first that has allocations. */
 static void choose_allocator(struct export *e)
 {
-    Heapwire__Selection *selection = e->request.selection;
+    Heapwire__Selection *selection = e->call->selection;
     const Heapwire__Session *session = e->profile.session;
     e->allocator = selection->n_user_data ? "custom" : "heap";
     for (size_t i = 0; i < session->n_allocators && !selection->n_user_data; i++) {
@@ -134,19 +133,14 @@ static void choose_allocator(struct export *e)
     selection->n_allocators = 1;
 }
 
-static void add_warning(struct export *e, char *text)
-{
-    e->warnings = memory_reserve(e->warnings, &e->warning_capacity, e->warning_count + 1, sizeof(char *));
-    e->warnings[e->warning_count++] = text;
-}
-
 static void gather_warnings(struct export *e, const Heapwire__Status *status)
 {
-    for (size_t i = 0; i < status->n_warnings; i++) add_warning(e, status->warnings[i]);
+    for (size_t i = 0; i < status->n_warnings; i++) word_list_add(&e->call->owner, &e->warnings, status->warnings[i]);
     if (e->profile.has_several_allocators)
-        add_warning(e, "allocators overlap, so a total over several means nothing: each is the outermost frame of "
-                       "its stacks");
-    if (!e->count) add_warning(e, "the selection has no allocations");
+        word_list_add(&e->call->owner, &e->warnings,
+                      "allocators overlap, so a total over several means nothing: each is the outermost frame of "
+                      "its stacks");
+    if (!e->count) word_list_add(&e->call->owner, &e->warnings, "the selection has no allocations");
 }
 
 static char *describe(const struct export *e, const Heapwire__Status *status)
@@ -163,11 +157,11 @@ static void emit_report(const struct export *e, const Heapwire__Status *status)
 {
     struct json_writer w = {.file = stdout};
     Heapwire__Status with_warnings = *status;
-    with_warnings.warnings = e->warnings;
-    with_warnings.n_warnings = e->warning_count;
+    with_warnings.warnings = e->warnings.items;
+    with_warnings.n_warnings = e->warnings.count;
     emit_object(&w, NULL);
     emit_string(&w, "format", formats[e->format].name);
-    emit_string(&w, "output", e->output);
+    emit_string(&w, "output", given.output);
     emit_number(&w,
                 e->format == FORMAT_SESSION ? "file_bytes"
                 : e->per_allocation         ? "allocation_count"
@@ -186,17 +180,16 @@ static void print_report(const struct export *e, const Heapwire__Status *status)
                                   ? format_size(e->count)
                                   : format_counted(e->count, e->per_allocation ? "allocation" : "stack");
     terminal_paragraph(t, STYLE_PLAIN, 0, "Wrote %s to %s: %s.", amount.text,
-                       e->destination.file == stdout ? "stdout" : e->output, describe(e, status));
+                       e->destination.file == stdout ? "stdout" : given.output, describe(e, status));
     if (e->allocator)
         terminal_paragraph(t, STYLE_DIM, 0, "Allocators overlap, so only %s is in it. --allocator chooses another.",
                            e->allocator);
-    for (size_t i = 0; i < e->warning_count; i++) answer_print_warning(t, e->warnings[i]);
+    for (size_t i = 0; i < e->warnings.count; i++) answer_print_warning(t, e->warnings.items[i]);
 }
 
 static int finish(struct export *e, const Heapwire__Status *status)
 {
-    int rc = destination_commit(&e->destination, e->call->err);
-    if (rc < 0) return rc;
+    TRY(destination_commit(&e->destination, e->call->err));
     if (e->call->json)
         emit_report(e, status);
     else
@@ -209,21 +202,18 @@ static int export_stacks(struct export *e)
     struct profile *p = &e->profile;
     Heapwire__UnfreedQuery query = HEAPWIRE__UNFREED_QUERY__INIT;
     query.all_stacks = query.by_tag = true;
-    e->request.query_case = HEAPWIRE__REQUEST__QUERY_UNFREED;
-    e->request.unfreed = &query;
-    if (adds_up(e) && !e->request.selection->n_allocators) choose_allocator(e);
-    int rc = connection_ask_range(e->call, &e->request, &p->answer);
-    if (rc != 0) return rc;
+    if (adds_up(e) && !e->call->selection->n_allocators) choose_allocator(e);
+    TRY(connection_ask_range(e->call, &query.base, &p->answer));
 
-    frames_add(&p->frames, p->answer);
+    stack_frames_add(&p->stack_frames, p->answer);
     e->count = p->answer->n_stacks;
     for (size_t i = 1; i < p->answer->n_stacks && adds_up(e); i++)
         p->has_several_allocators |=
             strcmp(profile_allocator(p->answer->stacks[i]), profile_allocator(p->answer->stacks[0])) != 0;
     gather_warnings(e, p->answer->status);
     p->description = describe(e, p->answer->status);
-    p->warnings = e->warnings;
-    p->warning_count = e->warning_count;
+    p->warnings = e->warnings.items;
+    p->warning_count = e->warnings.count;
     static void (*const writers[])(FILE *, const struct profile *) = {
         [FORMAT_PPROF] = pprof_write, [FORMAT_FOLDED] = folded_write, [FORMAT_CSV] = csv_write_stacks};
     writers[e->format](e->destination.file, p);
@@ -236,15 +226,14 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
     FILE *file = e->destination.file;
     for (size_t i = 0; i < page->n_file_pieces; i++)
         e->count += fwrite(page->file_pieces[i].data, 1, page->file_pieces[i].len, file);
-    frames_add(&e->profile.frames, page);
+    stack_frames_add(&e->profile.stack_frames, page);
     if (e->per_allocation && !e->count && (page->n_allocations || page->last)) csv_write_allocation_headings(file);
     for (size_t i = 0; i < page->n_allocations; i++, e->count++)
-        csv_write_allocation(file, &e->profile.frames, page->allocations[i]);
-    int rc = destination_check(&e->destination, err);
-    if (rc < 0 || !page->last) return rc;
-    rc = answer_check_status(page, err);
-    if (rc == 0) gather_warnings(e, page->status);
-    return rc < 0 ? rc : finish(e, page->status);
+        csv_write_allocation(file, &e->profile.stack_frames, page->allocations[i]);
+    TRY(destination_check(&e->destination, err));
+    if (!page->last) return 0;
+    gather_warnings(e, page->status);
+    return finish(e, page->status);
 }
 
 /* These can be of any length, so they are written as they arrive. */
@@ -253,26 +242,18 @@ static int export_pages(struct export *e)
     Heapwire__CopyQuery copy = HEAPWIRE__COPY_QUERY__INIT;
     Heapwire__AllocationsQuery allocations = HEAPWIRE__ALLOCATIONS_QUERY__INIT;
     allocations.stacks = true;
-    if (e->per_allocation) {
-        e->request.query_case = HEAPWIRE__REQUEST__QUERY_ALLOCATIONS;
-        e->request.allocations = &allocations;
-    } else {
-        e->request.query_case = HEAPWIRE__REQUEST__QUERY_COPY;
-        e->request.copy = &copy;
-    }
-    return connection_stream(e->call, &e->request, take_page, e);
+    return connection_stream(e->call, e->per_allocation ? &allocations.base : &copy.base, take_page, e);
 }
 
 static int run(struct invocation *call)
 {
-    struct export e = {.call = call, .request = HEAPWIRE__REQUEST__INIT};
-    int rc = parse(&e);
+    struct export e = {.call = call};
+    int rc = choose_format(&e);
     if (rc == 0) rc = find_session(&e);
     if (rc == 0) rc = open_destination(&e);
     if (rc == 0) rc = e.format == FORMAT_SESSION || e.per_allocation ? export_pages(&e) : export_stacks(&e);
     destination_close(&e.destination);
-    frames_release(&e.profile.frames);
-    free(e.warnings);
+    stack_frames_release(&e.profile.stack_frames);
     return rc;
 }
 
@@ -286,5 +267,7 @@ const struct command command_export = {
     .examples = "heapwire export --format pprof --output heap.pb.gz\n"
                 "heapwire export --format folded --value allocation_count --from mark:level2 --output -\n"
                 "heapwire export --format session --output today.heapwire",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

@@ -1,16 +1,14 @@
 /* frames.c: the `frames` command. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "proto/wire/caveats.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
+#include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/write/table.h"
 
-enum { FIRST_FRAMES = 10 };
+enum { FIRST_GAME_FRAMES = 10 };
 
 #define SORT(name) HEAPWIRE__FRAMES_QUERY__SORT__SORT_##name
 static const struct option_choice sorts[] = {
@@ -33,26 +31,43 @@ static const struct option_choice sorts[] = {
     {0},
 };
 
+static struct {
+    char *sort;
+    struct option_number limit;
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"sort", OPTION_TEXT, &given.sort, "COLUMN",
+     .help =
+         "frame (the default); or, largest first, duration, wait, allocation_count, allocated_bytes, unfreed_count or "
+         "unfreed_bytes",
+     .choices = sorts},
+    {"limit", OPTION_COUNT, &given.limit, "N", .help = "Show N frames (0 for all; text has 10 by default)"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every frame"},
+    {0},
+};
+
 static int emit_page(void *writer, const Heapwire__Response *page, struct heapwire_error *err)
 {
+    (void)err;
     struct json_writer *w = writer;
     if (!w->depth) {
         emit_object(w, NULL);
         emit_array(w, "frames");
     }
     for (size_t i = 0; i < page->n_frame_totals; i++) {
-        const Heapwire__FrameTotals *frame = page->frame_totals[i];
+        const Heapwire__FrameTotals *game_frame = page->frame_totals[i];
         emit_object(w, NULL);
-        emit_number(w, "frame", frame->frame);
-        emit_number(w, "time_ns", frame->time_ns);
-        emit_number(w, "duration_ns", frame->duration_ns);
-        emit_number(w, "wait_ns", frame->wait_ns);
-        emit_bool(w, "open", frame->open);
-        answer_emit_allocators(w, frame->allocators, frame->n_allocators);
+        emit_number(w, "frame", game_frame->frame);
+        emit_number(w, "time_ns", game_frame->time_ns);
+        emit_number(w, "duration_ns", game_frame->duration_ns);
+        emit_number(w, "wait_ns", game_frame->wait_ns);
+        emit_bool(w, "open", game_frame->open);
+        answer_emit_allocators(w, game_frame->allocators, game_frame->n_allocators);
         emit_object_end(w);
     }
-    int rc = page->last ? answer_check_status(page, err) : 0;
-    if (rc < 0 || !page->last) return rc;
+    if (!page->last) return 0;
     emit_array_end(w);
     emit_number(w, "frame_count", page->status->total_count);
     answer_emit_status(w, page->status);
@@ -66,41 +81,40 @@ struct pace {
     const Heapwire__FrameTotals *slowest;
 };
 
-static int ask_pace(struct invocation *call, Heapwire__Request request, struct pace *out)
+static int ask_pace(struct invocation *call, struct pace *out)
 {
     Heapwire__FramesQuery query = HEAPWIRE__FRAMES_QUERY__INIT;
     query.sort = SORT(DURATION);
     query.times_only = true;
-    request.frames = &query;
     const Heapwire__Response *answer;
-    int rc = connection_ask(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask(call, &query.base, &answer));
     for (size_t i = 0; i < answer->n_frame_totals; i++) out->count += !answer->frame_totals[i]->open;
     for (size_t i = 0, rank = 0; i < answer->n_frame_totals; i++) {
-        const Heapwire__FrameTotals *frame = answer->frame_totals[i];
-        out->waiting_count += frame->wait_ns != 0;
-        out->wait_ns += frame->wait_ns;
-        if (frame->open) continue;
-        if (rank == 0) out->slowest = frame;
-        if (rank++ == out->count / 2) out->median_ns = frame->duration_ns;
+        const Heapwire__FrameTotals *game_frame = answer->frame_totals[i];
+        out->waiting_count += game_frame->wait_ns != 0;
+        out->wait_ns += game_frame->wait_ns;
+        if (game_frame->open) continue;
+        if (rank == 0) out->slowest = game_frame;
+        if (rank++ == out->count / 2) out->median_ns = game_frame->duration_ns;
     }
     return 0;
 }
 
-static void add_rows(struct table *table, const Heapwire__FrameTotals *frame)
+static void add_rows(struct table *table, const Heapwire__FrameTotals *game_frame)
 {
     bool has_heap = false;
-    for (size_t i = 0; i == 0 || i < frame->n_allocators; i++) {
-        const Heapwire__AllocatorTotals *a = frame->n_allocators ? frame->allocators[i] : NULL;
-        if (a && has_heap && answer_is_windows_heap(a->allocator)) continue; /* `heap` has them all. */
+    for (size_t i = 0; i == 0 || i < game_frame->n_allocators; i++) {
+        const Heapwire__AllocatorTotals *a = game_frame->n_allocators ? game_frame->allocators[i] : NULL;
+        if (a && has_heap && query_is_windows_heap(a->allocator)) continue; /* `heap` has them all. */
         has_heap |= a && strcmp(a->allocator, "heap") == 0;
-        table_add(table, STYLE_BOLD, i ? "" : format_id(frame->frame).text);
-        table_add(table, STYLE_PLAIN, i ? "" : format_time(frame->time_ns).text);
+        table_add(table, STYLE_BOLD, i ? "" : format_id(game_frame->frame).text);
+        table_add(table, STYLE_PLAIN, i ? "" : format_time(game_frame->time_ns).text);
         table_take(table, STYLE_PLAIN,
                    i ? memory_copy("")
-                     : memory_format("%s%s", frame->open ? "at least " : "", format_duration(frame->duration_ns).text));
-        table_add(table, STYLE_WARNING, i || !frame->wait_ns ? "" : format_duration(frame->wait_ns).text);
-        const Heapwire__Totals *totals = answer_totals(a ? a->totals : NULL);
+                     : memory_format("%s%s", game_frame->open ? "at least " : "",
+                                     format_duration(game_frame->duration_ns).text));
+        table_add(table, STYLE_WARNING, i || !game_frame->wait_ns ? "" : format_duration(game_frame->wait_ns).text);
+        const Heapwire__Totals *totals = query_totals(a ? a->totals : NULL);
         table_take(table, STYLE_PLAIN, a ? format_allocator(a->allocator, a->name) : memory_copy("-"));
         table_add(table, STYLE_PLAIN, format_count(totals->allocation_count).text);
         table_add(table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
@@ -121,25 +135,26 @@ static void print_table(const struct terminal *t, const Heapwire__Response *answ
     terminal_newline(t);
 }
 
-static void print_next(struct invocation *call, const Heapwire__Request *request, const Heapwire__Status *status,
-                       const Heapwire__FrameTotals *frame)
+static void print_next(struct invocation *call, Heapwire__FramesQuery__Sort sort, const Heapwire__Status *status,
+                       const Heapwire__FrameTotals *game_frame)
 {
-    const Heapwire__Selection *s = request->selection;
-    char *rest = memory_format(" --from frame:%s", format_id(frame->frame).text);
-    if (!frame->open && caveat_applies(CAVEAT_EVENTS_LOST, status)) /* The next frame's start may be lost in a gap. */
-        memory_append(&rest, " --to %sns", format_id(frame->time_ns + frame->duration_ns).text);
-    else if (!frame->open)
-        memory_append(&rest, " --to frame:%s", format_id(frame->frame + 1).text);
-    Heapwire__FramesQuery__Sort sort = request->frames->sort;
+    const Heapwire__Selection *s = call->selection;
+    char *rest = memory_format(" --from frame:%s", format_id(game_frame->frame).text);
+    if (!game_frame->open &&
+        caveat_applies(CAVEAT_EVENTS_LOST, status)) /* The next frame's start may be lost in a gap. */
+        memory_append(&rest, " --to %sns", format_id(game_frame->time_ns + game_frame->duration_ns).text);
+    else if (!game_frame->open)
+        memory_append(&rest, " --to frame:%s", format_id(game_frame->frame + 1).text);
     if (sort != SORT(UNFREED_BYTES) && sort != SORT(UNFREED_COUNT))
         memory_append(&rest, " --sort %s", sort == SORT(ALLOCATED_BYTES) ? "allocated_bytes" : "allocation_count");
     if (!*s->from_time && !*s->to_time) memory_append(&rest, "%s", answer_selection(call));
-    const char *reason = invocation_keep(call, memory_format("What frame %s allocated:", format_id(frame->frame).text));
+    const char *reason =
+        invocation_keep(call, memory_format("What frame %s allocated:", format_id(game_frame->frame).text));
     answer_print_next(&call->out, reason,
                       answer_command(call, "tree", status->session_id, invocation_keep(call, rest)));
 }
 
-static void print_report(struct invocation *call, const Heapwire__Request *request, const Heapwire__Response *answer,
+static void print_report(struct invocation *call, Heapwire__FramesQuery__Sort sort, const Heapwire__Response *answer,
                          const struct pace *pace)
 {
     const struct terminal *t = &call->out;
@@ -160,48 +175,32 @@ static void print_report(struct invocation *call, const Heapwire__Request *reque
                            "The agent made %s wait for %s in all, which the title would not do without heapwire. "
                            "--sort wait lists them, and a larger HEAPWIRE_BUFFER helps.",
                            format_counted(pace->waiting_count, "frame").text, format_duration(pace->wait_ns).text);
-    bool is_sorted = request->frames->sort != SORT(FRAME);
+    bool is_sorted = sort != SORT(FRAME);
     if (status->truncated)
         terminal_paragraph(t, STYLE_DIM, 0, "The first %zu of %s. Add %s--limit N for more, or --all for every frame.",
                            answer->n_frame_totals, format_counted(status->total_count, "frame").text,
                            is_sorted ? "" : "--sort duration for the slowest, ");
-    bool wants_slowest = pace->slowest && (!is_sorted || request->frames->sort == SORT(DURATION));
-    print_next(call, request, status, wants_slowest ? pace->slowest : answer->frame_totals[0]);
+    bool wants_slowest = pace->slowest && (!is_sorted || sort == SORT(DURATION));
+    print_next(call, sort, status, wants_slowest ? pace->slowest : answer->frame_totals[0]);
     answer_print_warnings(t, status);
 }
 
 static int run(struct invocation *call)
 {
-    bool all = false;
-    char *sort_name = NULL;
-    struct option_number limit = {0};
-    const struct option_spec options[] = {
-        {"sort", OPTION_TEXT, &sort_name, "COLUMN",
-         "frame (the default); or, largest first, duration, wait, allocation_count, allocated_bytes, unfreed_count or "
-         "unfreed_bytes"},
-        {"limit", OPTION_COUNT, &limit, "N", "Show N frames (0 for all; text has 10 by default)"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every frame"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
     int sort = SORT(FRAME);
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
-    if (rc == 0 && sort_name) rc = options_choose("--sort", sort_name, sorts, &sort, call->err);
-    if (rc < 0) return rc;
+    TRY(option_choose("--sort", given.sort, sorts, &sort, call->err));
 
     Heapwire__FramesQuery query = HEAPWIRE__FRAMES_QUERY__INIT;
     query.sort = (Heapwire__FramesQuery__Sort)sort;
-    query.limit = limit.given || all || call->json ? limit.value : FIRST_FRAMES;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_FRAMES;
-    request.frames = &query;
-    if (call->json) return connection_stream(call, &request, emit_page, &(struct json_writer){.file = stdout});
+    query.limit = given.limit.given || given.all || call->json ? given.limit.value : FIRST_GAME_FRAMES;
+    if (call->json) return connection_stream(call, &query.base, emit_page, &(struct json_writer){.file = stdout});
 
     const Heapwire__Response *answer;
     struct pace pace = {0};
-    rc = connection_ask_range(call, &request, &answer);
-    if (rc == 0) rc = ask_pace(call, request, &pace);
-    if (rc == 0) print_report(call, &request, answer, &pace);
-    return rc;
+    TRY(connection_ask_range(call, &query.base, &answer));
+    TRY(ask_pace(call, &pace));
+    print_report(call, query.sort, answer, &pace);
+    return 0;
 }
 
 const struct command command_frames = {
@@ -213,5 +212,7 @@ const struct command command_frames = {
                "The range chooses frames by their start. A sort by allocations goes by the frame's largest allocator. "
                "AGENT WAIT is time that heapwire itself made a thread wait.",
     .examples = "heapwire frames --sort duration\nheapwire frames --allocator heap --sort allocation_count --limit 3",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

@@ -3,8 +3,6 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/stack.h"
@@ -12,17 +10,31 @@
 #define TREND(name) HEAPWIRE__GROWTH__TREND__TREND_##name
 
 /* A longer series is shown by this many values from each end. */
-enum { FIRST_STACKS = 5, FIRST_FRAMES = 8, END_VALUES = 4 };
+enum { FIRST_STACKS = 5, END_VALUES = 4 };
+
+static struct {
+    char *every;
+    struct option_number limit, depth;
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"every", OPTION_TEXT, &given.every, "CYCLE", .help = "mark:NAME for each use of a mark, or a time such as 10s"},
+    {"limit", OPTION_COUNT, &given.limit, "N",
+     .help = "Show N stacks (0 for all; text has the first 5 growers by default)"},
+    {"depth", OPTION_COUNT, &given.depth, "N", .help = "Show N frames of each (0 for all; text has 8 by default)"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every stack, growing or not, with every value and frame"},
+    {0},
+};
 
 struct report {
     struct invocation *call;
     const Heapwire__Response *answer;
-    struct frames frames;
+    struct stack_frames stack_frames;
     struct json_writer json;
-    const char *every;
     size_t max_stacks;
-    size_t max_frames; /* 0 for all. */
-    bool brief, only_growers, whole_series, has_reached_groups;
+    struct stack_style style;
+    bool only_growers, has_reached_groups;
 };
 
 static void begin_groups(struct report *r)
@@ -35,20 +47,20 @@ static void begin_groups(struct report *r)
 
 static int emit_page(void *report, const Heapwire__Response *page, struct heapwire_error *err)
 {
+    (void)err;
     struct report *r = report;
     struct json_writer *w = &r->json;
     if (!w->depth) {
         emit_object(w, NULL);
         emit_array(w, "stacks");
     }
-    frames_add(&r->frames, page);
+    stack_frames_add(&r->stack_frames, page);
     for (size_t i = 0; i < page->n_growth; i++) {
         const Heapwire__Growth *g = page->growth[i];
-        size_t count = r->max_frames && r->max_frames < g->n_stack ? r->max_frames : g->n_stack;
         if (g->stack_count) begin_groups(r);
         emit_object(w, NULL);
         emit_string(w, "allocator", g->allocator);
-        stack_emit(w, &r->frames, (struct stack){g->stack, count});
+        stack_emit(w, &r->stack_frames, stack_innermost((struct stack){g->stack, g->n_stack}, r->style.max_depth));
         emit_numbers(w, "live_bytes", g->live_bytes, g->n_live_bytes);
         emit_string(w, "trend", g->trend == TREND(STEADY) ? "steady" : g->trend == TREND(UNEVEN) ? "uneven" : "none");
         emit_signed(w, "growth_per_cycle", g->growth_per_cycle);
@@ -57,8 +69,7 @@ static int emit_page(void *report, const Heapwire__Response *page, struct heapwi
         if (g->stack_count) emit_number(w, "stack_count", g->stack_count);
         emit_object_end(w);
     }
-    int rc = page->last ? answer_check_status(page, err) : 0;
-    if (rc < 0 || !page->last) return rc;
+    if (!page->last) return 0;
     begin_groups(r);
     emit_array_end(w);
     emit_numbers(w, "times_ns", page->moments, page->n_moments);
@@ -102,15 +113,15 @@ static bool print_stack(const struct report *r, const Heapwire__Growth *g, size_
                   format_count(cycle_count).text);
     free(fitted);
     free(allocator);
-    print_series(t, g, !r->whole_series);
+    print_series(t, g, !given.all);
     if (g->replaced_bytes)
         terminal_line(t, STYLE_DIM, "    %s of that rise only replaced blocks from before the capture",
                       format_size(g->replaced_bytes).text);
-    bool frames_left_out = stack_print(t, &r->frames, (struct stack){g->stack, g->n_stack}, 4, r->max_frames, r->brief);
+    bool stacks_shortened = stack_print(t, &r->stack_frames, (struct stack){g->stack, g->n_stack}, 4, r->style);
     if (g->stack_count)
         terminal_line(t, STYLE_DIM, "    in %s stacks together, whose callers differ",
                       format_count(g->stack_count).text);
-    return frames_left_out;
+    return stacks_shortened;
 }
 
 static bool are_equal(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
@@ -159,25 +170,25 @@ static void print_report(const struct report *r)
     answer_print_heading(t, answer->status);
     if (answer->n_moments)
         terminal_paragraph(t, STYLE_PLAIN, 0, "Live bytes at %s, every %s from %s to %s.",
-                           format_counted(answer->n_moments, "moment").text, r->every,
+                           format_counted(answer->n_moments, "moment").text, given.every,
                            format_time(answer->moments[0]).text,
                            format_time(answer->moments[answer->n_moments - 1]).text);
     else
-        terminal_paragraph(t, STYLE_PLAIN, 0, "Every %s gives no moment in this range.", r->every);
+        terminal_paragraph(t, STYLE_PLAIN, 0, "Every %s gives no moment in this range.", given.every);
 
     struct ranking at = {0};
     while (at.stacks_end < answer->n_growth && !answer->growth[at.stacks_end]->stack_count) at.stacks_end++;
     at.next_group = at.stacks_end;
     size_t count = 0;
-    bool frames_left_out = false;
+    bool stacks_shortened = false;
     const Heapwire__Growth *g;
     while ((g = next_ranked(r, &at)) && count != r->max_stacks && !ferror(stdout)) {
         if (r->only_growers && g->trend == TREND(NONE)) break;
-        frames_left_out |= print_stack(r, g, count++);
+        stacks_shortened |= print_stack(r, g, count++);
     }
     bool more_grow = g && g->trend != TREND(NONE);
     uint64_t other_count = answer->status->total_count - at.next_stack + (g && !g->stack_count);
-    if (more_grow || other_count || frames_left_out) terminal_newline(t);
+    if (more_grow || other_count || stacks_shortened) terminal_newline(t);
     if (more_grow)
         terminal_paragraph(t, STYLE_DIM, 0, "More stacks grow. Add --limit N for them, or --all for everything.");
     else if (other_count && answer->n_moments > 2)
@@ -185,50 +196,33 @@ static void print_report(const struct report *r)
                            count ? "other " : "", count ? "other " : "", format_counted(other_count, "stack").text);
     else if (other_count)
         terminal_paragraph(t, STYLE_DIM, 0, "Add --all for the %s.", format_counted(other_count, "stack").text);
-    if (frames_left_out) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");
-    frames_print_symbol_advice(t, &r->frames);
+    if (stacks_shortened) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");
+    stack_print_symbol_advice(t, &r->stack_frames);
     answer_print_warnings(t, answer->status);
 }
 
 static int run(struct invocation *call)
 {
-    bool all = false;
-    char *every = NULL;
-    struct option_number limit = {0}, depth = {0};
-    const struct option_spec options[] = {
-        {"every", OPTION_TEXT, &every, "CYCLE", "mark:NAME for each use of a mark, or a time such as 10s"},
-        {"limit", OPTION_COUNT, &limit, "N", "Show N stacks (0 for all; text has the first 5 growers by default)"},
-        {"depth", OPTION_COUNT, &depth, "N", "Show N frames of each (0 for all; text has 8 by default)"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every stack, growing or not, with every value and frame"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    int rc = selection_parse(call, options, SELECTION_STACKS, &request);
-    if (rc < 0) return rc;
-    if (!every) return error_set(call->err, HEAPWIRE_EINVALID, "growth needs --every mark:NAME, or --every 10s");
+    if (!given.every) return error_set(call->err, HEAPWIRE_EINVALID, "growth needs --every mark:NAME, or --every 10s");
 
-    bool whole = all || call->json;
-    struct report r = {.call = call, .json.file = stdout, .every = every, .brief = !depth.given && !whole};
-    r.only_growers = !limit.given && !whole;
-    r.whole_series = all;
-    r.max_frames = r.brief ? FIRST_FRAMES : depth.value;
-    r.max_stacks = r.only_growers ? FIRST_STACKS : limit.value;
+    bool whole = given.all || call->json;
+    struct report r = {.call = call, .json.file = stdout, .style = stack_choose_style(given.depth, whole)};
+    r.only_growers = !given.limit.given && !whole;
+    r.max_stacks = r.only_growers ? FIRST_STACKS : given.limit.value;
+
     Heapwire__GrowthQuery query = HEAPWIRE__GROWTH_QUERY__INIT;
-    query.every = every;
+    query.every = given.every;
     query.groups = true;
     /* In text, one more tells whether further stacks grow, and each of the first may be repeated as `reserved`. */
     query.limit = (r.only_growers ? 2 : 1) * r.max_stacks + (r.max_stacks && !call->json);
     if (!r.max_stacks) r.max_stacks = SIZE_MAX;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_GROWTH;
-    request.growth = &query;
-
-    rc =
-        call->json ? connection_stream(call, &request, emit_page, &r) : connection_ask_range(call, &request, &r.answer);
+    int rc = call->json ? connection_stream(call, &query.base, emit_page, &r)
+                        : connection_ask_range(call, &query.base, &r.answer);
     if (rc == 0 && !call->json) {
-        frames_add(&r.frames, r.answer);
+        stack_frames_add(&r.stack_frames, r.answer);
         print_report(&r);
     }
-    frames_release(&r.frames);
+    stack_frames_release(&r.stack_frames);
     return rc;
 }
 
@@ -242,5 +236,7 @@ const struct command command_growth = {
         "in every cycle come first, and a cache that fills and then holds is no grower. --from and --to choose "
         "the moments, and both ends count.",
     .examples = "heapwire growth --every mark:reload\nheapwire growth --every 10s --from 1m --allocator heap",
+    .options = options,
+    .selection = SELECTION_STACKS,
     .run = run,
 };

@@ -5,8 +5,6 @@
 #include "proto/wire/caveats.h"
 #include "proto/wire/end_cause.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/failures.h"
@@ -14,6 +12,15 @@
 #include "tools/cli/write/table.h"
 
 enum { LABEL_COLUMNS = 12, FIRST_ROWS = 10, BUILD_ID_TERMINAL_COLUMNS = 120 };
+
+static struct {
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"all", OPTION_FLAG, &given.all, .help = "List every gap, mark, thread, module and failed allocation"},
+    {0},
+};
 
 __attribute__((format(printf, 3, 4))) static void field(const struct terminal *t, const char *label, const char *format,
                                                         ...)
@@ -139,7 +146,7 @@ static void print_modules(const struct terminal *t, const Heapwire__Session *s, 
 /* Where the OS promises more than it has, no allocation fails: the title is killed instead. */
 static void print_death(struct invocation *call, const Heapwire__Session *s)
 {
-    if (strcmp(s->end_cause, "signal") != 0 && strcmp(s->end_cause, "killed") != 0) return;
+    if (end_cause_of(s) != END_SIGNAL && end_cause_of(s) != END_KILLED) return;
     terminal_newline(&call->out);
     answer_print_next(&call->out, "What was live when it ended:", answer_command(call, "unfreed", s->id, ""));
     answer_print_next(&call->out, "How the process had grown:  ", answer_command(call, "counters", s->id, ""));
@@ -147,27 +154,16 @@ static void print_death(struct invocation *call, const Heapwire__Session *s)
 
 static int run(struct invocation *call)
 {
-    bool all = false;
-    const struct option_spec options[] = {
-        {"all", OPTION_FLAG, &all, NULL, "List every gap, mark, thread, module and failed allocation"}, {0}};
-    int rc = options_parse(call, options, NULL);
-    if (rc < 0) return rc;
-
     Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-    request.info = &query;
     const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc < 0) return rc;
+    TRY(connection_ask_session(call, &query.base, &s));
     if (call->json) {
         session_emit(&(struct json_writer){.file = stdout}, s, call->description);
         return 0;
     }
 
     const struct terminal *t = &call->out;
-    size_t max_rows = all ? SIZE_MAX : FIRST_ROWS;
+    size_t max_rows = given.all ? SIZE_MAX : FIRST_ROWS;
     session_print_line(t, s, false);
     terminal_newline(t);
     print_facts(call, s);
@@ -177,7 +173,7 @@ static int run(struct invocation *call)
     print_marks(t, s, max_rows);
     print_threads(t, s, max_rows);
     print_modules(t, s, max_rows);
-    failures_print(call, call->description, all);
+    failures_print(call, call->description, given.all);
     print_death(call, s);
     if (s->n_warnings) terminal_newline(t);
     session_print_warnings(t, s);
@@ -192,5 +188,6 @@ const struct command command_info = {
     .details = "Tells what ran, how it ended and whether anything was lost, and lists its allocators, marks, threads "
                "and modules. Failed allocations come with their stacks, and the command for what was live then.",
     .examples = "heapwire info game",
+    .options = options,
     .run = run,
 };

@@ -4,21 +4,37 @@
 
 #include "server/collector.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/recording/main_session.h"
 #include "tools/cli/recording/run_end.h"
 #include "tools/cli/recording/run_summary.h"
 #include "tools/launcher/identity/identity.h"
-#include "tools/launcher/linux/environment.h"
-#include "tools/launcher/linux/executable.h"
-#include "tools/launcher/linux/process.h"
+
+static struct {
+    char *name, *only;
+    struct option_number kinds;
+    struct word_list labels, symbol_dirs;
+    bool children, no_free_stacks;
+} given;
+
+static const struct option_spec options[] = {
+    {"name", OPTION_TEXT, &given.name, "N", .help = "The session's name (default: the program's)"},
+    {"capture", OPTION_KINDS, &given.kinds, "KINDS",
+     .help = "A list out of heap,virtual,custom (default: all), or none to wait for 'heapwire start'",
+     .suggestions = "heap virtual custom all none"},
+    {"children", OPTION_FLAG, &given.children, .help = "Also record each child process, as NAME/PROGRAM"},
+    {"only", OPTION_TEXT, &given.only, "PROGRAM",
+     .help = "Record just the processes of this name, as through a wrapper script"},
+    {"label", OPTION_LIST, &given.labels, "KEY=VALUE", .help = "Label the session, to find it as label:KEY=VALUE"},
+    {"symbols", OPTION_LIST, &given.symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},
+    {"no-free-stacks", OPTION_FLAG, &given.no_free_stacks,
+     .help = "Record frees without their stacks, which is faster"},
+    {0},
+};
 
 struct recording {
     struct launch_settings settings;
     struct identity_labels labels;
-    struct word_list symbol_dirs;
     char run_id[COLLECTOR_TOKEN_BYTES];
     struct executable program;
     struct program_obstacle obstacle;
@@ -32,44 +48,26 @@ static const char *file_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static int parse(struct invocation *call, struct recording *r)
+static int choose_settings(struct invocation *call, struct recording *r)
 {
     struct launch_settings *settings = &r->settings;
-    char *name = NULL, *only = NULL;
-    struct option_number kinds = {0};
-    struct word_list labels = {0};
-    const struct option_spec options[] = {
-        {"name", OPTION_TEXT, &name, "N", "The session's name (default: the program's)"},
-        {"capture", OPTION_KINDS, &kinds, "KINDS",
-         "A list out of heap,virtual,custom (default: all), or none to wait for 'heapwire start'"},
-        {"children", OPTION_FLAG, &settings->children, NULL, "Also record each child process, as NAME/PROGRAM"},
-        {"only", OPTION_TEXT, &only, "PROGRAM", "Record just the processes of this name, as through a wrapper script"},
-        {"label", OPTION_LIST, &labels, "KEY=VALUE", "Label the session, to find it as label:KEY=VALUE"},
-        {"symbols", OPTION_LIST, &r->symbol_dirs, "DIR", "Also look here for binaries and debug files"},
-        {"no-free-stacks", OPTION_FLAG, &settings->no_free_stacks, NULL,
-         "Record frees without their stacks, which is faster"},
-        {0},
-    };
-    int rc = options_parse(call, options, NULL);
-    if (rc < 0) return rc;
-    if (only && settings->children)
-        return error_set(call->err, HEAPWIRE_EINVALID, "give --children or --only, not both");
-    if (r->symbol_dirs.count && connection_remote_address(call))
+    const char *only = given.only;
+    if (only && given.children) return error_set(call->err, HEAPWIRE_EINVALID, "give --children or --only, not both");
+    if (given.symbol_dirs.count && connection_remote_address(call))
         return error_set(call->err, HEAPWIRE_EINVALID,
                          "--symbols: the collector at %s finds the symbols, so give this to its 'heapwire serve'",
                          connection_remote_address(call));
-    rc = identity_choose_name(name, getenv("HEAPWIRE_NAME"), &settings->name, call->err);
-    for (size_t i = 0; i < labels.count && rc == 0; i++)
-        rc = identity_add_label(&r->labels, labels.items[i], call->err);
-    if (rc == 0) rc = identity_inherit_labels(&r->labels, getenv("HEAPWIRE_LABELS"), call->err);
-    if (rc < 0) return rc;
+    TRY(identity_choose_name(given.name, getenv("HEAPWIRE_NAME"), &settings->name, call->err));
+    for (size_t i = 0; i < given.labels.count; i++)
+        TRY(identity_add_label(&r->labels, given.labels.items[i], call->err));
+    TRY(identity_inherit_labels(&r->labels, getenv("HEAPWIRE_LABELS"), call->err));
 
     settings->only = only ? file_name(only) : NULL;
     if (!settings->name) settings->name = only ? settings->only : file_name(call->words.items[0]);
-    if (kinds.given) settings->capture = invocation_keep(call, memory_copy(format_kinds(kinds.value).text));
+    if (given.kinds.given) settings->capture = invocation_keep(call, memory_copy(format_kinds(given.kinds.value).text));
     if (r->labels.count) settings->labels = r->labels.text;
     settings->run_id = r->run_id;
-    return options_check_directories("--symbols", &r->symbol_dirs, call->err);
+    return option_check_directories("--symbols", &given.symbol_dirs, call->err);
 }
 
 /* Whatever goes wrong here, the program has run and its status stands. */
@@ -85,24 +83,20 @@ static void finish(struct invocation *call, struct recording *r)
         run_summary_print_nothing(call, &r->settings, file_name(r->program.path));
 }
 
-static int report_not_started(struct invocation *call, int status)
-{
-    terminal_line(&call->log, STYLE_PLAIN, "heapwire: %s", call->err->message);
-    return status;
-}
-
 static int run(struct invocation *call)
 {
-    struct recording r = {0};
-    int rc = parse(call, &r);
-    if (rc < 0) return rc;
-    if (executable_find(call->words.items[0], &r.program, call->err) < 0)
-        return report_not_started(call, r.program.failure_status);
+    struct recording r = {.settings = {.children = given.children, .no_free_stacks = given.no_free_stacks}};
+    TRY(choose_settings(call, &r));
+    int rc = executable_find(call->words.items[0], &r.program, call->err);
+    if (rc < 0) {
+        call->failure_status = r.program.failure_status;
+        return rc;
+    }
 
     process_take_signals(&r.inheritance);
     struct launch_environment environment = {0};
     rc = collector_make_token(r.run_id, call->err);
-    if (rc == 0) rc = connection_open_for_recording(call, &r.symbol_dirs, &r.settings.collector, &r.settings.token);
+    if (rc == 0) rc = connection_open_for_recording(call, &given.symbol_dirs, &r.settings.collector, &r.settings.token);
     if (rc == 0) rc = launch_environment_make(&r.settings, &r.program.program, &environment, call->err);
     if (rc < 0) goto out;
 
@@ -112,12 +106,13 @@ static int run(struct invocation *call)
         terminal_line(&call->log, STYLE_WARNING, "heapwire: %s%s%s", call->words.items[0], r.obstacle.start,
                       r.obstacle.rest);
     if (launch_records_descendants(&r.settings)) process_adopt_orphans();
-    if (process_run(&r.program, call->words.items, &environment, &r.inheritance, &r.end, call->err) < 0) {
-        rc = report_not_started(call, r.end.status);
+    rc = process_run(&r.program, call->words.items, &environment, &r.inheritance, &r.end, call->err);
+    if (rc < 0) {
+        call->failure_status = r.end.status;
         goto out;
     }
     finish(call, &r);
-    rc = r.end.status;
+    call->exit_status = r.end.status;
 out:
     launch_environment_release(&environment);
     return rc;
@@ -132,6 +127,7 @@ const struct command command_run = {
     .details = "It returns once the session can be queried, with the program's exit status, and prints a summary on "
                "stderr. The program needs no rebuild.",
     .examples = "heapwire run -- ./game --level 2\nheapwire run --only game --label branch=main -- ./launch.sh",
+    .options = options,
     .role = COMMAND_LAUNCHES,
     .run = run,
 };

@@ -6,11 +6,28 @@
 #include <time.h>
 
 #include "server/collector.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/invocation/stop_signals.h"
 
 enum { MAX_TOKEN_BYTES = 1024 };
+
+static struct {
+    char *listen, *token_file;
+    struct word_list symbol_dirs;
+    struct option_number max_size, max_memory;
+} given;
+
+static const struct option_spec options[] = {
+    {"listen", OPTION_TEXT, &given.listen, "HOST:PORT", .help = "Default 127.0.0.1:7719. Port 0 picks one"},
+    {"token-file", OPTION_TEXT, &given.token_file, "F",
+     .help = "The token that peers must give (default: HEAPWIRE_TOKEN)"},
+    {"symbols", OPTION_LIST, &given.symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},
+    {"max-session-size", OPTION_SIZE, &given.max_size, "SIZE",
+     .help = "End a session when its file reaches SIZE, such as 10GiB"},
+    {"max-session-memory", OPTION_SIZE, &given.max_memory, "SIZE",
+     .help = "End a session whose live blocks and stacks need more than SIZE here (default 8GiB)"},
+    {0},
+};
 
 /* Editors add a byte order mark and a line end, which nobody means as part of a token. */
 static int read_token(struct invocation *call, const char *path, const char **out)
@@ -50,50 +67,31 @@ static void log_line(void *context, const char *line)
     fprintf(stderr, "%s %s\n", stamp, line);
 }
 
-static int serve_until_signalled(struct invocation *call, const struct collector_options *options)
-{
-    stop_signals_hold();
-    struct collector *collector = NULL;
-    int rc = collector_start(options, &collector, call->err);
-    if (rc < 0) return rc;
-    terminal_line(&call->out, STYLE_PLAIN, "listening on %s", collector_address(collector));
-    fflush(stdout);
-    rc = stop_signals_await(call->err);
-    collector_stop(collector);
-    return rc;
-}
-
 static int run(struct invocation *call)
 {
-    char *listen = NULL, *token_file = NULL;
-    struct word_list symbol_dirs = {0};
-    struct option_number max_size = {0}, max_memory = {0};
-    const struct option_spec specs[] = {
-        {"listen", OPTION_TEXT, &listen, "HOST:PORT", "Default 127.0.0.1:7719. Port 0 picks one"},
-        {"token-file", OPTION_TEXT, &token_file, "F", "The token that peers must give (default: HEAPWIRE_TOKEN)"},
-        {"symbols", OPTION_LIST, &symbol_dirs, "DIR", "Also look here for binaries and debug files"},
-        {"max-session-size", OPTION_SIZE, &max_size, "SIZE", "End a session when its file reaches SIZE, such as 10GiB"},
-        {"max-session-memory", OPTION_SIZE, &max_memory, "SIZE",
-         "End a session whose live blocks and stacks need more than SIZE here (default 8GiB)"},
-        {0},
-    };
-    int rc = options_parse(call, specs, NULL);
-    if (rc < 0) return rc;
     const char *token = getenv("HEAPWIRE_TOKEN");
-    struct collector_options options = {
-        .listen = listen ? listen : "127.0.0.1:7719",
+    struct collector_options settings = {
+        .listen = given.listen ? given.listen : "127.0.0.1:7719",
         .token = token && *token ? token : NULL,
-        .symbol_dirs = (const char *const *)symbol_dirs.items,
-        .symbol_dir_count = symbol_dirs.count,
-        .max_session_bytes = max_size.value,
-        .max_session_memory_bytes = max_memory.value,
+        .symbol_dirs = (const char *const *)given.symbol_dirs.items,
+        .symbol_dir_count = given.symbol_dirs.count,
+        .max_session_bytes = given.max_size.value,
+        .max_session_memory_bytes = given.max_memory.value,
         .records = true,
         .log = log_line,
     };
-    rc = options_check_directories("--symbols", &symbol_dirs, call->err);
-    if (rc == 0) rc = connection_store_dir(call, &options.store_dir);
-    if (rc == 0 && token_file) rc = read_token(call, token_file, &options.token);
-    return rc < 0 ? rc : serve_until_signalled(call, &options);
+    TRY(option_check_directories("--symbols", &given.symbol_dirs, call->err));
+    TRY(connection_store_dir(call, &settings.store_dir));
+    if (given.token_file) TRY(read_token(call, given.token_file, &settings.token));
+
+    stop_signals_hold();
+    struct collector *collector = NULL;
+    TRY(collector_start(&settings, &collector, call->err));
+    terminal_line(&call->out, STYLE_PLAIN, "listening on %s", collector_address(collector));
+    fflush(stdout);
+    int rc = stop_signals_await(call->err);
+    collector_stop(collector);
+    return rc;
 }
 
 const struct command command_serve = {
@@ -103,6 +101,7 @@ const struct command command_serve = {
     .details = "It prints where it listens, logs to stderr, and finishes its sessions on SIGINT or SIGTERM. Without a "
                "token it listens only on loopback, and lets in only your account and root.",
     .examples = "heapwire serve\nheapwire serve --listen 0.0.0.0:7719 --token-file token --symbols build/bin",
+    .options = options,
     .role = COMMAND_SERVES,
     .run = run,
 };

@@ -1,15 +1,27 @@
-/* sessions.c: the commands that list and manage sessions: `sessions`, `wait`, `rename` and `delete`. */
+/* sessions.c: the `sessions` command. */
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/session.h"
 #include "tools/cli/write/table.h"
 
 enum { NEWEST_ROWS = 30 };
+
+static struct {
+    struct word_list labels;
+    struct option_number limit;
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"label", OPTION_LIST, &given.labels, "KEY[=VALUE]",
+     .help = "Only the sessions with this label; if repeated, with all"},
+    {"limit", OPTION_COUNT, &given.limit, "N", .help = "Show the newest N (0 for all; text has 30 by default)"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every session"},
+    {0},
+};
 
 static void add_row(struct table *table, const Heapwire__Session *s)
 {
@@ -48,8 +60,7 @@ static void print_sessions(const struct terminal *t, Heapwire__Session *const *s
 static int print_none(struct invocation *call)
 {
     const char *place = connection_remote_address(call);
-    int rc = place ? 0 : connection_store_dir(call, &place);
-    if (rc < 0) return rc;
+    if (!place) TRY(connection_store_dir(call, &place));
     terminal_paragraph(&call->out, STYLE_PLAIN, 0, "There are no sessions at %s yet.", place);
     char *line = memory_format("heapwire run%s -- PROGRAM", call->place_options ? call->place_options : "");
     answer_print_next(&call->out, "Record one:", invocation_keep(call, line));
@@ -78,29 +89,15 @@ static size_t choose(const Heapwire__Response *answer, const struct word_list *l
     return count;
 }
 
-static int run_sessions(struct invocation *call)
+static int run(struct invocation *call)
 {
-    bool all = false;
-    struct option_number limit = {0};
-    struct word_list labels = {0};
-    const struct option_spec options[] = {
-        {"label", OPTION_LIST, &labels, "KEY[=VALUE]", "Only the sessions with this label; if repeated, with all"},
-        {"limit", OPTION_COUNT, &limit, "N", "Show the newest N (0 for all; text has 30 by default)"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every session"},
-        {0},
-    };
     Heapwire__SessionsQuery query = HEAPWIRE__SESSIONS_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SESSIONS;
-    request.sessions = &query;
     const Heapwire__Response *answer = NULL;
-    int rc = options_parse(call, options, NULL);
-    if (rc == 0) rc = connection_ask(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask(call, &query.base, &answer));
 
-    uint64_t most = limit.given || all || call->json ? limit.value : NEWEST_ROWS;
+    uint64_t most = given.limit.given || given.all || call->json ? given.limit.value : NEWEST_ROWS;
     Heapwire__Session **sessions = invocation_keep(call, memory_zeroed(answer->n_sessions + 1, sizeof(void *)));
-    size_t count = choose(answer, &labels, sessions), first = most && most < count ? count - most : 0;
+    size_t count = choose(answer, &given.labels, sessions), first = most && most < count ? count - most : 0;
     if (call->json) {
         struct json_writer w = {.file = stdout};
         emit_object(&w, NULL);
@@ -115,68 +112,8 @@ static int run_sessions(struct invocation *call)
         print_sessions(&call->out, sessions, first, count);
     else
         terminal_line(&call->out, STYLE_PLAIN, "None of the %zu sessions has %s.", answer->n_sessions,
-                      labels.count == 1 ? "that label" : "all of those labels");
+                      given.labels.count == 1 ? "that label" : "all of those labels");
     return 0;
-}
-
-static int run_wait(struct invocation *call)
-{
-    struct option_number timeout = {0};
-    const struct option_spec options[] = {
-        {"timeout", OPTION_DURATION, &timeout, "TIME", "Fail after this long; until then, S need not have begun"},
-        {0},
-    };
-    int rc = options_parse(call, options, NULL);
-    if (rc < 0) return rc;
-    Heapwire__WaitQuery query = HEAPWIRE__WAIT_QUERY__INIT;
-    if (timeout.given) query.timeout_ns = timeout.value ? timeout.value : 1;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_WAIT;
-    request.wait = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc == 0) session_report(call, s, NULL);
-    return rc;
-}
-
-/* To the collector an empty S means the latest, and a script's unset variable must not cost that one. */
-static int parse_for_change(struct invocation *call)
-{
-    int rc = options_parse(call, NULL, NULL);
-    return rc == 0 && !*call->words.items[0] ? error_set(call->err, HEAPWIRE_EINVALID, "S is empty: name a session")
-                                             : rc;
-}
-
-static int run_rename(struct invocation *call)
-{
-    int rc = parse_for_change(call);
-    if (rc < 0) return rc;
-    Heapwire__RenameQuery query = HEAPWIRE__RENAME_QUERY__INIT;
-    query.name = call->words.items[1];
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = call->words.items[0];
-    request.query_case = HEAPWIRE__REQUEST__QUERY_RENAME;
-    request.rename = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc == 0) session_report(call, s, "Renamed");
-    return rc;
-}
-
-static int run_delete(struct invocation *call)
-{
-    int rc = parse_for_change(call);
-    if (rc < 0) return rc;
-    Heapwire__DeleteQuery query = HEAPWIRE__DELETE_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = call->words.items[0];
-    request.query_case = HEAPWIRE__REQUEST__QUERY_REMOVE;
-    request.remove = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc == 0) session_report(call, s, "Deleted");
-    return rc;
 }
 
 const struct command command_sessions = {
@@ -184,35 +121,6 @@ const struct command command_sessions = {
     .arguments = "",
     .summary = "List the sessions, oldest first",
     .examples = "heapwire sessions --label branch=main\nheapwire sessions --collector workstation:7719 --json",
-    .run = run_sessions,
-};
-
-const struct command command_wait = {
-    .name = "wait",
-    .arguments = "[S]",
-    .max_words = 1,
-    .summary = "Wait until a session has ended",
-    .examples = "heapwire wait game && heapwire unfreed game\nheapwire wait label:build=1234 --timeout 10m",
-    .run = run_wait,
-};
-
-const struct command command_rename = {
-    .name = "rename",
-    .arguments = "S NAME",
-    .min_words = 2,
-    .max_words = 2,
-    .summary = "Give a session another name",
-    .examples = "heapwire rename latest before-the-fix",
-    .run = run_rename,
-};
-
-const struct command command_delete = {
-    .name = "delete",
-    .arguments = "S",
-    .min_words = 1,
-    .max_words = 1,
-    .summary = "Delete a session and its file",
-    .details = "A live session is refused.",
-    .examples = "heapwire delete 12",
-    .run = run_delete,
+    .options = options,
+    .run = run,
 };

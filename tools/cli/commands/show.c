@@ -3,14 +3,21 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/allocation.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/stack.h"
 
 enum { LABEL_COLUMNS = 13, FIRST_FREES = 10 };
+
+static struct {
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"all", OPTION_FLAG, &given.all, .help = "Show every free, not just the first 10"},
+    {0},
+};
 
 static const char *free_kind(const Heapwire__Free *f)
 {
@@ -27,7 +34,7 @@ static bool is_reservation_free(const Heapwire__Allocation *a, const Heapwire__F
     return *f->allocator && strcmp(f->allocator, a->allocator) != 0;
 }
 
-static void emit_frees(struct json_writer *w, const Heapwire__Response *answer, const struct frames *frames,
+static void emit_frees(struct json_writer *w, const Heapwire__Response *answer, const struct stack_frames *stack_frames,
                        bool of_reservation)
 {
     const Heapwire__Allocation *a = answer->allocations[0];
@@ -46,21 +53,21 @@ static void emit_frees(struct json_writer *w, const Heapwire__Response *answer, 
         emit_strings(w, "flags", f->flags, f->n_flags);
         emit_hex(w, "user_data", f->user_data);
         emit_known_string(w, "tag", f->tag);
-        stack_emit(w, frames, (struct stack){f->stack, f->n_stack});
+        stack_emit(w, stack_frames, (struct stack){f->stack, f->n_stack});
         emit_object_end(w);
     }
     emit_array_end(w);
 }
 
-static void emit_answer(const Heapwire__Response *answer, const struct frames *frames)
+static void emit_answer(const Heapwire__Response *answer, const struct stack_frames *stack_frames)
 {
     const Heapwire__Allocation *a = answer->allocations[0];
     struct json_writer w = {.file = stdout};
     emit_object(&w, NULL);
     allocation_emit_fields(&w, a);
-    stack_emit(&w, frames, (struct stack){a->stack, a->n_stack});
-    emit_frees(&w, answer, frames, false);
-    emit_frees(&w, answer, frames, true);
+    stack_emit(&w, stack_frames, (struct stack){a->stack, a->n_stack});
+    emit_frees(&w, answer, stack_frames, false);
+    emit_frees(&w, answer, stack_frames, true);
     answer_emit_status(&w, answer->status);
     emit_object_end(&w);
 }
@@ -91,13 +98,14 @@ static void print_call(const struct terminal *t, const char *function, char *con
     free(joined);
 }
 
-static void print_stack(const struct terminal *t, const struct frames *frames, struct stack stack)
+static void print_stack(const struct terminal *t, const struct stack_frames *stack_frames, struct stack stack)
 {
     terminal_line(t, STYLE_DIM, "  Stack");
-    stack_print(t, frames, stack, 4, 0, false);
+    stack_print(t, stack_frames, stack, 4, (struct stack_style){0});
 }
 
-static void print_allocation(const struct terminal *t, const Heapwire__Allocation *a, const struct frames *frames)
+static void print_allocation(const struct terminal *t, const Heapwire__Allocation *a,
+                             const struct stack_frames *stack_frames)
 {
     terminal_line(t, STYLE_BOLD, "Allocation %s", format_id(a->id).text);
     take_name(t, "Allocator", format_allocator(a->allocator, a->allocator_name));
@@ -111,11 +119,11 @@ static void print_allocation(const struct terminal *t, const Heapwire__Allocatio
         take_field(t, "Reserved", memory_format("%s left", format_exact_size(a->unfreed_reserved_bytes).text));
     if (allocation_has_user_data(a)) print_field(t, "User data", STYLE_PLAIN, format_hex(a->user_data).text);
     print_call(t, a->call, a->flags, a->n_flags);
-    print_stack(t, frames, (struct stack){a->stack, a->n_stack});
+    print_stack(t, stack_frames, (struct stack){a->stack, a->n_stack});
 }
 
 static void print_free(const struct terminal *t, const Heapwire__Response *answer, size_t index,
-                       const struct frames *frames)
+                       const struct stack_frames *stack_frames)
 {
     const Heapwire__Allocation *a = answer->allocations[0];
     const Heapwire__Free *f = answer->frees[index];
@@ -136,16 +144,16 @@ static void print_free(const struct terminal *t, const Heapwire__Response *answe
     print_field(t, "Size", STYLE_PLAIN, format_exact_size(f->size).text);
     if (allocation_has_user_data(a)) print_field(t, "User data", STYLE_PLAIN, format_hex(f->user_data).text);
     print_call(t, f->call, f->flags, f->n_flags);
-    print_stack(t, frames, (struct stack){f->stack, f->n_stack});
+    print_stack(t, stack_frames, (struct stack){f->stack, f->n_stack});
 }
 
-static void print_answer(const struct terminal *t, const Heapwire__Response *answer, const struct frames *frames,
-                         bool all)
+static void print_answer(const struct terminal *t, const Heapwire__Response *answer,
+                         const struct stack_frames *stack_frames)
 {
     answer_print_heading(t, answer->status);
-    print_allocation(t, answer->allocations[0], frames);
-    size_t count = all || answer->n_frees < FIRST_FREES ? answer->n_frees : FIRST_FREES;
-    for (size_t i = 0; i < count; i++) print_free(t, answer, i, frames);
+    print_allocation(t, answer->allocations[0], stack_frames);
+    size_t count = given.all || answer->n_frees < FIRST_FREES ? answer->n_frees : FIRST_FREES;
+    for (size_t i = 0; i < count; i++) print_free(t, answer, i, stack_frames);
     if (!count || count < answer->n_frees) terminal_newline(t);
     if (!count) terminal_line(t, STYLE_PLAIN, "Nothing has freed any of it.");
     if (count < answer->n_frees)
@@ -156,29 +164,21 @@ static void print_answer(const struct terminal *t, const Heapwire__Response *ans
 
 static int run(struct invocation *call)
 {
-    bool all = false;
-    const struct option_spec options[] = {{"all", OPTION_FLAG, &all, NULL, "Show every free, not just the first 10"},
-                                          {0}};
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
     Heapwire__ShowQuery query = HEAPWIRE__SHOW_QUERY__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SHOW;
-    request.show = &query;
+    TRY(option_parse_number("allocation id", call->words.items[call->words.count - 1], &query.allocation_id,
+                            call->err));
     const Heapwire__Response *answer = NULL;
-    int rc = selection_parse(call, options, SELECTION_MOMENT, &request);
-    if (rc == 0)
-        rc = options_number("allocation id", call->words.items[call->words.count - 1], &query.allocation_id, call->err);
-    if (rc == 0) rc = connection_ask_range(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask_range(call, &query.base, &answer));
     if (!answer->n_allocations)
         return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no allocation");
 
-    struct frames frames = {0};
-    frames_add(&frames, answer);
+    struct stack_frames stack_frames = {0};
+    stack_frames_add(&stack_frames, answer);
     if (call->json)
-        emit_answer(answer, &frames);
+        emit_answer(answer, &stack_frames);
     else
-        print_answer(&call->out, answer, &frames, all);
-    frames_release(&frames);
+        print_answer(&call->out, answer, &stack_frames);
+    stack_frames_release(&stack_frames);
     return 0;
 }
 
@@ -190,5 +190,7 @@ const struct command command_show = {
     .summary = "Show one allocation and its frees, with their stacks",
     .details = "ID is from 'heapwire allocations' or 'heapwire virtual'.",
     .examples = "heapwire show game 1207",
+    .options = options,
+    .selection = SELECTION_MOMENT,
     .run = run,
 };

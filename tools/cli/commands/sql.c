@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/write/table.h"
@@ -149,9 +147,8 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
         else
             add_row(p, page->sql_rows[i]);
     }
-    int rc = page->last ? answer_check_status(page, err) : 0;
-    if (page->last && rc == 0) finish(p, page->status);
-    return rc;
+    if (page->last) finish(p, page->status);
+    return 0;
 }
 
 /* Reads no more than the collector needs to say that it is too much. */
@@ -174,20 +171,12 @@ static void shield_comments(struct invocation *call)
 
 static int run(struct invocation *call)
 {
-    shield_comments(call);
-    int rc = options_parse(call, NULL, NULL);
-    if (rc < 0) return rc;
     Heapwire__SqlQuery query = HEAPWIRE__SQL_QUERY__INIT;
     query.text = call->words.items[call->words.count - 1];
-    if (strcmp(query.text, "-") == 0) rc = read_stdin(call, &query.text);
-    if (rc < 0) return rc;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SQL;
-    request.sql = &query;
+    if (strcmp(query.text, "-") == 0) TRY(read_stdin(call, &query.text));
 
     struct printer p = {.call = call, .json.file = stdout};
-    rc = connection_stream(call, &request, take_page, &p);
+    int rc = connection_stream(call, &query.base, take_page, &p);
     table_discard(&p.table);
     return rc;
 }
@@ -204,4 +193,5 @@ const struct command command_sql = {
     .examples = "heapwire sql \"SELECT allocator, sum(unfreed_bytes) FROM allocations GROUP BY allocator\"\n"
                 "heapwire sql \"PRAGMA table_info(allocations)\"",
     .run = run,
+    .before_parsing = shield_comments,
 };

@@ -4,12 +4,18 @@
 
 #include "proto/base/path.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
-#include "tools/cli/output/session.h"
 #include "tools/cli/write/table.h"
+
+static struct {
+    struct word_list dirs;
+} given;
+
+static const struct option_spec options[] = {
+    {"symbols", OPTION_LIST, &given.dirs, "DIR", .help = "Look here for binaries, debug files and PDBs"},
+    {0},
+};
 
 /* What this attempt ran into says more than what the recording did, so it takes that warning's place. */
 static void gather_warnings(struct invocation *call, const Heapwire__Response *answer, struct word_list *out)
@@ -83,28 +89,16 @@ static void print_gains(const struct terminal *t, const Heapwire__Response *answ
 
 static int run(struct invocation *call)
 {
-    struct word_list dirs = {0};
-    const struct option_spec options[] = {
-        {"symbols", OPTION_LIST, &dirs, "DIR", "Look here for binaries, debug files and PDBs"},
-        {0},
-    };
-    int rc = options_parse(call, options, NULL);
-    if (rc == 0 && !connection_remote_address(call)) rc = options_check_directories("--symbols", &dirs, call->err);
-    if (rc < 0) return rc;
+    if (!connection_remote_address(call)) TRY(option_check_directories("--symbols", &given.dirs, call->err));
     Heapwire__SymbolizeQuery query = HEAPWIRE__SYMBOLIZE_QUERY__INIT;
-    query.folders = invocation_keep(call, memory_zeroed(dirs.count + 1, sizeof(char *)));
-    for (size_t i = 0; i < dirs.count; i++) {
-        char *whole = dirs.items[i][0] == '/' ? NULL : realpath(dirs.items[i], NULL);
-        query.folders[query.n_folders++] = whole ? invocation_keep(call, whole) : dirs.items[i];
+    query.folders = invocation_keep(call, memory_zeroed(given.dirs.count + 1, sizeof(char *)));
+    for (size_t i = 0; i < given.dirs.count; i++) {
+        char *whole = given.dirs.items[i][0] == '/' ? NULL : realpath(given.dirs.items[i], NULL);
+        query.folders[query.n_folders++] = whole ? invocation_keep(call, whole) : given.dirs.items[i];
     }
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SYMBOLIZE;
-    request.symbolize = &query;
-    const Heapwire__Response *answer = NULL;
-    rc = connection_ask(call, &request, &answer);
-    if (rc != 0) return rc;
-    if (!answer->n_sessions) return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+    const Heapwire__Session *s = NULL;
+    TRY(connection_ask_session(call, &query.base, &s));
+    const Heapwire__Response *answer = call->description;
 
     uint64_t improved_count = 0;
     for (size_t i = 0; i < answer->n_symbol_gains; i++) improved_count += answer->symbol_gains[i]->improved_count;
@@ -114,7 +108,6 @@ static int run(struct invocation *call)
         emit(answer, improved_count, &warnings);
         return 0;
     }
-    const Heapwire__Session *s = answer->sessions[0];
     terminal_line(&call->out, STYLE_BOLD, "Session %s (%s): %s code %s better symbols.", format_id(s->id).text, s->name,
                   improved_count ? format_count(improved_count).text : "no",
                   improved_count > 1 ? "addresses got" : "address got");
@@ -132,5 +125,6 @@ const struct command command_symbolize = {
                "the folders are on the collector's machine, and its own are searched too.",
     .examples =
         "heapwire symbolize level2 --symbols build/bin\nheapwire symbolize crash.heapwire --symbols /mnt/symbols",
+    .options = options,
     .run = run,
 };

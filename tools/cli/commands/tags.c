@@ -1,10 +1,8 @@
 /* tags.c: the `tags` command. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
+#include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/write/table.h"
@@ -18,6 +16,23 @@ static const struct option_choice sorts[] = {
     {"allocated", SORT(ALLOCATED_BYTES)},    {"allocation_count", SORT(ALLOCATION_COUNT)},
     {"allocations", SORT(ALLOCATION_COUNT)}, {"allocs", SORT(ALLOCATION_COUNT)},
     {"count", SORT(ALLOCATION_COUNT)},       {0},
+};
+
+static struct {
+    char *sort;
+    struct option_number depth, limit;
+    bool all;
+} given;
+
+static const struct option_spec options[] = {
+    {"sort", OPTION_TEXT, &given.sort, "COLUMN",
+     .help = "Largest first by unfreed_bytes (the default), unfreed_count, allocated_bytes or allocation_count",
+     .choices = sorts},
+    {"depth", OPTION_COUNT, &given.depth, "N", .help = "Keep N levels of tags"},
+    {"limit", OPTION_COUNT, &given.limit, "N",
+     .help = "Show N tags of each allocator (0 for all; text has 15 by default)"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every tag"},
+    {0},
 };
 
 static void emit_answer(const Heapwire__Response *answer)
@@ -52,11 +67,11 @@ static void add_row(struct table *table, enum style style, char *label, const He
 static void add_allocator(struct table *table, const Heapwire__Response *answer, const Heapwire__AllocatorTotals *a,
                           size_t *next)
 {
-    Heapwire__Totals rest = *answer_totals(a->totals);
+    Heapwire__Totals rest = *query_totals(a->totals);
     size_t first = *next;
     for (; *next < answer->n_tags && strcmp(answer->tags[*next]->allocator, a->allocator) == 0; ++*next) {
         const Heapwire__TagTotals *tag = answer->tags[*next];
-        const Heapwire__Totals *totals = answer_totals(tag->totals);
+        const Heapwire__Totals *totals = query_totals(tag->totals);
         if (*next == first) add_row(table, STYLE_BOLD, format_allocator(a->allocator, a->name), &rest);
         add_row(table, STYLE_PLAIN, memory_format("  %s", tag->tag), totals);
         if (strchr(tag->tag, '/')) continue;
@@ -71,14 +86,14 @@ static void add_allocator(struct table *table, const Heapwire__Response *answer,
 }
 
 /* Follows the largest tags down, in the allocator whose first one has the most unfreed. */
-static void print_next(struct invocation *call, const Heapwire__Selection *selection, const Heapwire__Response *answer)
+static void print_next(struct invocation *call, const Heapwire__Response *answer)
 {
     size_t top = 0;
     for (size_t i = 1; i < answer->n_tags; i++) {
         const Heapwire__TagTotals *other = answer->tags[i];
         if (strcmp(other->allocator, answer->tags[i - 1]->allocator) != 0 &&
             strcmp(other->allocator, "reserved") != 0 &&
-            answer_totals(other->totals)->unfreed_bytes > answer_totals(answer->tags[top]->totals)->unfreed_bytes)
+            query_totals(other->totals)->unfreed_bytes > query_totals(answer->tags[top]->totals)->unfreed_bytes)
             top = i;
     }
     const Heapwire__TagTotals *tag = answer->tags[top];
@@ -88,14 +103,13 @@ static void print_next(struct invocation *call, const Heapwire__Selection *selec
         tag = answer->tags[i];
     }
     char *rest = memory_copy(answer_selection(call));
-    if (!selection->n_tags)
+    if (!call->selection->n_tags)
         memory_append(&rest, " --tag %s", (char *)invocation_keep(call, format_shell_word(tag->tag)));
     const char *command = answer_command(call, "tree", answer->status->session_id, invocation_keep(call, rest));
     answer_print_next(&call->out, "A tag's stacks:", command);
 }
 
-static void print_answer(struct invocation *call, const Heapwire__Selection *selection,
-                         const Heapwire__Response *answer)
+static void print_answer(struct invocation *call, const Heapwire__Response *answer)
 {
     static const struct table_column columns[] = {
         {"UNFREED", TABLE_RIGHT, 0}, {"UNFREED #", TABLE_RIGHT, 3},           {"ALLOCATED", TABLE_RIGHT, 1},
@@ -119,42 +133,25 @@ static void print_answer(struct invocation *call, const Heapwire__Selection *sel
     if (answer->n_tags < status->total_count)
         terminal_paragraph(t, STYLE_DIM, 0, "The largest %zu of %s. Add --limit N for more, or --all for every tag.",
                            answer->n_tags, format_counted(status->total_count, "row").text);
-    print_next(call, selection, answer);
+    print_next(call, answer);
     answer_print_warnings(t, status);
 }
 
 static int run(struct invocation *call)
 {
-    bool all = false;
-    char *sort_name = NULL;
-    struct option_number limit = {0}, depth = {0};
-    const struct option_spec options[] = {
-        {"sort", OPTION_TEXT, &sort_name, "COLUMN",
-         "Largest first by unfreed_bytes (the default), unfreed_count, allocated_bytes or allocation_count"},
-        {"depth", OPTION_COUNT, &depth, "N", "Keep N levels of tags"},
-        {"limit", OPTION_COUNT, &limit, "N", "Show N tags of each allocator (0 for all; text has 15 by default)"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every tag"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
     int sort = SORT(UNFREED_BYTES);
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
-    if (rc == 0 && sort_name) rc = options_choose("--sort", sort_name, sorts, &sort, call->err);
-    if (rc < 0) return rc;
+    TRY(option_choose("--sort", given.sort, sorts, &sort, call->err));
 
     Heapwire__TagsQuery query = HEAPWIRE__TAGS_QUERY__INIT;
     query.sort = (Heapwire__TagsQuery__Sort)sort;
-    query.depth = depth.value > UINT32_MAX ? 0 : (uint32_t)depth.value;
-    query.limit = limit.given || all || call->json ? limit.value : FIRST_TAGS;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_TAGS;
-    request.tags = &query;
+    query.depth = given.depth.value > UINT32_MAX ? 0 : (uint32_t)given.depth.value;
+    query.limit = given.limit.given || given.all || call->json ? given.limit.value : FIRST_TAGS;
     const Heapwire__Response *answer = NULL;
-    rc = connection_ask_range(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask_range(call, &query.base, &answer));
     if (call->json)
         emit_answer(answer);
     else
-        print_answer(call, request.selection, answer);
+        print_answer(call, answer);
     return 0;
 }
 
@@ -167,5 +164,7 @@ const struct command command_tags = {
                "allocation keeps the tag that it was made under, and a tag's totals include those nested in it.",
     .examples =
         "heapwire tags --allocator heap --at peak\nheapwire tags game --tag level1/textures --sort allocated_bytes",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

@@ -1,7 +1,5 @@
-/* titles.c: the commands that drive a connected title: `titles`, `start`, `mark` and `stop`. */
+/* titles.c: the `titles` command. */
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/session.h"
@@ -70,80 +68,15 @@ static void print_titles(struct invocation *call, const Heapwire__Response *answ
                            "--capture none', or with HEAPWIRE_COLLECTOR=HOST:PORT and HEAPWIRE_CAPTURE=none.");
 }
 
-static int run_titles(struct invocation *call)
+static int run(struct invocation *call)
 {
     Heapwire__TitlesQuery query = HEAPWIRE__TITLES_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_TITLES;
-    request.titles = &query;
     const Heapwire__Response *answer = NULL;
-    int rc = options_parse(call, NULL, NULL);
-    if (rc == 0) rc = connection_ask(call, &request, &answer);
-    if (rc != 0) return rc;
+    TRY(connection_ask(call, &query.base, &answer));
     if (call->json)
         emit_titles(answer);
     else
         print_titles(call, answer);
-    return 0;
-}
-
-static int run_start(struct invocation *call)
-{
-    Heapwire__StartQuery query = HEAPWIRE__START_QUERY__INIT;
-    struct option_number kinds = {0};
-    const struct option_spec options[] = {
-        {"name", OPTION_TEXT, &query.name, "N", "The session's name (default: the title's own choice)"},
-        {"capture", OPTION_KINDS, &kinds, "KINDS", "A list out of heap,virtual,custom (default: all)"},
-        {0},
-    };
-    int rc = options_parse(call, options, NULL);
-    if (rc < 0) return rc;
-    if (kinds.given && !kinds.value)
-        return error_set(call->err, HEAPWIRE_EINVALID, "--capture: a capture needs one of heap, virtual and custom");
-
-    query.title = call->words.items[0];
-    query.kinds = (uint32_t)kinds.value;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_START;
-    request.start = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc < 0) return rc;
-    session_report(call, s, "Started");
-    if (!call->json) answer_print_next(&call->out, "End it:", answer_command(call, "stop", s->id, ""));
-    return 0;
-}
-
-static int run_mark(struct invocation *call)
-{
-    int rc = options_parse(call, NULL, NULL);
-    if (rc < 0) return rc;
-    Heapwire__MarkQuery query = HEAPWIRE__MARK_QUERY__INIT;
-    query.name = call->words.items[call->words.count - 1];
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_MARK;
-    request.mark = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc == 0) session_report(call, s, invocation_keep(call, memory_format("Marked \"%s\" in", query.name)));
-    return rc;
-}
-
-static int run_stop(struct invocation *call)
-{
-    int rc = options_parse(call, NULL, NULL);
-    if (rc < 0) return rc;
-    Heapwire__StopQuery query = HEAPWIRE__STOP_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_session_word(call);
-    request.query_case = HEAPWIRE__REQUEST__QUERY_STOP;
-    request.stop = &query;
-    const Heapwire__Session *s = NULL;
-    rc = connection_ask_session(call, &request, &s);
-    if (rc < 0) return rc;
-    session_report(call, s, NULL);
-    if (!call->json) answer_print_next(&call->out, "Next:", answer_command(call, "unfreed", s->id, ""));
     return 0;
 }
 
@@ -152,37 +85,5 @@ const struct command command_titles = {
     .arguments = "",
     .summary = "List the titles that are connected",
     .examples = "heapwire titles",
-    .run = run_titles,
-};
-
-const struct command command_start = {
-    .name = "start",
-    .arguments = "TITLE",
-    .min_words = 1,
-    .max_words = 1,
-    .summary = "Begin a capture in a waiting title",
-    .details = "TITLE is an id or a program name from 'heapwire titles'.",
-    .examples = "heapwire start game --name level2 --capture heap,custom",
-    .run = run_start,
-};
-
-const struct command command_mark = {
-    .name = "mark",
-    .arguments = "[S] NAME",
-    .min_words = 1,
-    .max_words = 2,
-    .summary = "Name this moment in a live session",
-    .details = "Any time can then be given as mark:NAME.",
-    .examples = "heapwire mark level2 boss-fight",
-    .run = run_mark,
-};
-
-const struct command command_stop = {
-    .name = "stop",
-    .arguments = "[S]",
-    .max_words = 1,
-    .summary = "End a capture and leave the title running",
-    .details = "It returns once the session has ended. The title then waits for another 'heapwire start'.",
-    .examples = "heapwire stop level2",
-    .run = run_stop,
+    .run = run,
 };

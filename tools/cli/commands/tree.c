@@ -1,7 +1,7 @@
 /* tree.c: the `tree` command. */
-#include "tools/analysis/input/selection.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/stack.h"
 #include "tools/cli/output/tree_text.h"
 
 enum { SORT_BY_NAME = TREE_VALUE_COUNT };
@@ -32,23 +32,45 @@ static const struct option_choice free_columns[] = {
     {0},
 };
 
+#define COLUMN_NAMES "unfreed_bytes unfreed_count allocated_bytes allocation_count freed_bytes free_count"
+
+static struct {
+    char *sort, *columns;
+    struct option_number depth;
+    bool inverted, unfreed, frees, lines, by_tag, whole;
+} given;
+
+static const struct option_spec options[] = {
+    {"invert", OPTION_FLAG, &given.inverted, .help = "From the allocating function out to its callers"},
+    {"unfreed", OPTION_FLAG, &given.unfreed, .help = "Only stacks with unfreed bytes"},
+    {"frees", OPTION_FLAG, &given.frees, .help = "The frees made in the range, by their own stacks"},
+    {"lines", OPTION_FLAG, &given.lines, .help = "Split functions by source line"},
+    {"by-tag", OPTION_FLAG, &given.by_tag, .help = "Put the tags above the functions"},
+    {"depth", OPTION_COUNT, &given.depth, "N", .help = "Keep N levels of functions"},
+    {"sort", OPTION_TEXT, &given.sort, "COLUMN", .help = "Order siblings by a column, largest first, or by name",
+     .suggestions = COLUMN_NAMES " name"},
+    {"columns", OPTION_TEXT, &given.columns, "LIST",
+     .help = "Out of unfreed_bytes, unfreed_count, allocated_bytes and allocation_count; with --frees, freed_bytes and "
+             "free_count",
+     .suggestions = COLUMN_NAMES},
+    {"all", OPTION_FLAG, &given.whole, .help = "Do not fold: a row for every function"},
+    {0},
+};
+
 struct receiver {
     struct invocation *call;
     struct tree tree;
     struct tree_view view;
-    const char *things; /* What an empty tree has none of. */
 };
 
 static int choose_columns(struct invocation *call, const char *list, bool frees, struct tree_view *view)
 {
     if (!list) list = frees ? "freed_bytes,free_count" : "unfreed_bytes,allocated_bytes,allocation_count";
-    struct word_list names = options_split(call, list);
+    struct word_list names = option_split(&call->owner, list);
     bool taken[SORT_BY_NAME + 1] = {[SORT_BY_NAME] = true}; /* The name is always shown. */
     for (size_t i = 0; i < names.count; i++) {
         int value = 0;
-        int rc =
-            options_choose("--columns", names.items[i], frees ? free_columns : allocation_columns, &value, call->err);
-        if (rc < 0) return rc;
+        TRY(option_choose("--columns", names.items[i], frees ? free_columns : allocation_columns, &value, call->err));
         if (!taken[value]) view->columns[view->column_count++] = (enum tree_value)value;
         taken[value] = true;
     }
@@ -67,9 +89,7 @@ static int choose_sort(struct invocation *call, const char *name, Heapwire__Tree
         [SORT_BY_NAME] = HEAPWIRE__TREE_QUERY__SORT__SORT_NAME,
     };
     int usual = query->frees ? TREE_FREED_BYTES : TREE_UNFREED_BYTES, value = usual;
-    int rc =
-        name ? options_choose("--sort", name, query->frees ? free_columns : allocation_columns, &value, call->err) : 0;
-    if (rc < 0) return rc;
+    TRY(option_choose("--sort", name, query->frees ? free_columns : allocation_columns, &value, call->err));
     query->sort = sorts[value];
 
     /* The counts decide only where the column is all zeros. By default, heavy churn that leaks nothing shows too. */
@@ -84,14 +104,17 @@ static void print_text(struct receiver *r, const Heapwire__Status *status)
     const struct terminal *t = &r->call->out;
     answer_print_heading(t, status);
     if (!r->tree.node_count) {
-        answer_print_empty(r->call, status, r->things);
+        answer_print_empty(r->call, status,
+                           given.frees     ? "frees"
+                           : given.unfreed ? "unfreed allocations"
+                                           : "allocations");
     } else if (tree_text_print(t, &r->tree, &r->view)) {
         terminal_newline(t);
         terminal_paragraph(t, STYLE_DIM, 0,
                            "Folded to fit. Add --all to see every function, or --filter TEXT to narrow.");
     }
     if (status->truncated) terminal_line(t, STYLE_DIM, "Deeper functions are cut off by --depth.");
-    frames_print_symbol_advice(t, &r->tree.frames);
+    stack_print_symbol_advice(t, &r->tree.stack_frames);
     answer_print_warnings(t, status);
 }
 
@@ -103,10 +126,8 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
         emit_object(w, NULL);
         emit_array(w, "roots");
     }
-    int rc = tree_add_page(&r->tree, page, err);
-    if (rc < 0 || !page->last) return rc;
-    rc = answer_check_status(page, err);
-    if (rc < 0) return rc;
+    TRY(tree_add_page(&r->tree, page, err));
+    if (!page->last) return 0;
     if (w) {
         emit_array_end(w);
         answer_emit_status(w, page->status);
@@ -119,45 +140,24 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
 
 static int run(struct invocation *call)
 {
-    struct receiver r = {.call = call};
-    bool unfreed = false, by_tag = false;
-    char *sort = NULL, *columns = NULL;
-    struct option_number depth = {0};
-    const struct option_spec options[] = {
-        {"invert", OPTION_FLAG, &r.view.inverted, NULL, "From the allocating function out to its callers"},
-        {"unfreed", OPTION_FLAG, &unfreed, NULL, "Only stacks with unfreed bytes"},
-        {"frees", OPTION_FLAG, &r.tree.frees, NULL, "The frees made in the range, by their own stacks"},
-        {"lines", OPTION_FLAG, &r.view.lines, NULL, "Split functions by source line"},
-        {"by-tag", OPTION_FLAG, &by_tag, NULL, "Put the tags above the functions"},
-        {"depth", OPTION_COUNT, &depth, "N", "Keep N levels of functions"},
-        {"sort", OPTION_TEXT, &sort, "COLUMN", "Order siblings by a column, largest first, or by name"},
-        {"columns", OPTION_TEXT, &columns, "LIST",
-         "Out of unfreed_bytes, unfreed_count, allocated_bytes and allocation_count; with --frees, freed_bytes and "
-         "free_count"},
-        {"all", OPTION_FLAG, &r.view.whole, NULL, "Do not fold: a row for every function"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
-    if (rc < 0) return rc;
-    if (unfreed && r.tree.frees) return error_set(call->err, HEAPWIRE_EINVALID, "give --unfreed or --frees, not both");
+    if (given.unfreed && given.frees)
+        return error_set(call->err, HEAPWIRE_EINVALID, "give --unfreed or --frees, not both");
 
     Heapwire__TreeQuery query = HEAPWIRE__TREE_QUERY__INIT;
-    query.invert = r.view.inverted;
-    query.unfreed_only = unfreed;
-    query.frees = r.tree.frees;
-    query.by_tag = by_tag;
-    query.lines = r.view.lines;
-    query.depth = depth.value > UINT32_MAX ? 0 : (uint32_t)depth.value;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_TREE;
-    request.tree = &query;
-    r.things = r.tree.frees ? "frees" : unfreed ? "unfreed allocations" : "allocations";
+    query.invert = given.inverted;
+    query.unfreed_only = given.unfreed;
+    query.frees = given.frees;
+    query.by_tag = given.by_tag;
+    query.lines = given.lines;
+    query.depth = given.depth.value > UINT32_MAX ? 0 : (uint32_t)given.depth.value;
 
     struct json_writer writer = {.file = stdout};
-    if (call->json) r.tree.json = &writer;
-    rc = choose_columns(call, columns, r.tree.frees, &r.view);
-    if (rc == 0) rc = choose_sort(call, sort, &query, &r.view);
-    if (rc == 0) rc = connection_stream(call, &request, take_page, &r);
+    struct receiver r = {.call = call,
+                         .tree = {.json = call->json ? &writer : NULL, .frees = given.frees},
+                         .view = {.inverted = given.inverted, .lines = given.lines, .whole = given.whole}};
+    TRY(choose_columns(call, given.columns, given.frees, &r.view));
+    TRY(choose_sort(call, given.sort, &query, &r.view));
+    int rc = connection_stream(call, &query.base, take_page, &r);
     tree_release(&r.tree);
     return rc;
 }
@@ -171,5 +171,7 @@ const struct command command_tree = {
                "freed by the end of the capture.",
     .examples = "heapwire tree --from mark:level2 --to -5s --unfreed\n"
                 "heapwire tree game --allocator heap --invert --sort allocation_count",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

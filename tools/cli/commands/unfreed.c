@@ -3,21 +3,32 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/selection.h"
+#include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/stack.h"
 #include "tools/cli/write/table.h"
 
-enum { FIRST_STACKS = 5, FIRST_FRAMES = 8, REPEAT_WINDOW = 8 };
+enum { FIRST_STACKS = 5, REPEAT_WINDOW = 8 };
+
+static struct {
+    struct option_number limit, depth;
+    bool by_tag, all;
+} given;
+
+static const struct option_spec options[] = {
+    {"limit", OPTION_COUNT, &given.limit, "N", .help = "Show N stacks (0 for all; text has 5 by default)"},
+    {"depth", OPTION_COUNT, &given.depth, "N", .help = "Show N frames of each (0 for all; text has 8 by default)"},
+    {"by-tag", OPTION_FLAG, &given.by_tag, .help = "List a stack once for each tag that it was used under"},
+    {"all", OPTION_FLAG, &given.all, .help = "Show every stack, with every frame"},
+    {0},
+};
 
 struct report {
     struct invocation *call;
     const Heapwire__Response *answer;
-    struct frames frames;
-    size_t max_frames; /* 0 for all. */
-    bool brief, by_tag;
+    struct stack_frames stack_frames;
+    struct stack_style style;
 };
 
 static void emit_report(const struct report *r)
@@ -29,11 +40,10 @@ static void emit_report(const struct report *r)
     emit_array(&w, "stacks");
     for (size_t i = 0; i < answer->n_stacks && !ferror(stdout); i++) {
         const Heapwire__StackTotals *s = answer->stacks[i];
-        size_t count = r->max_frames && r->max_frames < s->n_stack ? r->max_frames : s->n_stack;
         emit_object(&w, NULL);
         emit_string(&w, "allocator", s->allocator);
-        if (r->by_tag) emit_known_string(&w, "tag", s->tag);
-        stack_emit(&w, &r->frames, (struct stack){s->stack, count});
+        if (given.by_tag) emit_known_string(&w, "tag", s->tag);
+        stack_emit(&w, &r->stack_frames, stack_innermost((struct stack){s->stack, s->n_stack}, r->style.max_depth));
         answer_emit_totals(&w, s->totals);
         emit_object_end(&w);
     }
@@ -57,7 +67,7 @@ static void print_allocators(const struct report *r)
     struct table table = table_begin(&r->call->out, columns, 0);
     for (size_t i = 0; i < r->answer->n_allocators; i++) {
         const Heapwire__AllocatorTotals *a = r->answer->allocators[i];
-        const Heapwire__Totals *totals = answer_totals(a->totals);
+        const Heapwire__Totals *totals = query_totals(a->totals);
         table_take(&table, STYLE_PLAIN, format_allocator(a->allocator, a->name));
         table_add(&table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(totals->unfreed_bytes).text);
         table_add(&table, STYLE_PLAIN, format_count(totals->unfreed_bytes).text);
@@ -69,7 +79,7 @@ static void print_allocators(const struct report *r)
 }
 
 /* One call often allocates in both `virtual` and `reserved`. Returns the number of the earlier entry, or 0. */
-static size_t earlier_twin(const Heapwire__Response *answer, size_t index)
+static size_t earlier_same_stack(const Heapwire__Response *answer, size_t index)
 {
     const Heapwire__StackTotals *s = answer->stacks[index];
     for (size_t i = index > REPEAT_WINDOW ? index - REPEAT_WINDOW : 0; i < index && s->n_stack; i++) {
@@ -85,7 +95,7 @@ static bool print_stack(const struct report *r, size_t index)
 {
     const struct terminal *t = &r->call->out;
     const Heapwire__StackTotals *s = r->answer->stacks[index];
-    const Heapwire__Totals *totals = answer_totals(s->totals);
+    const Heapwire__Totals *totals = query_totals(s->totals);
     const char *name = "";
     for (size_t i = 0; i < r->answer->n_allocators; i++)
         if (strcmp(r->answer->allocators[i]->allocator, s->allocator) == 0) name = r->answer->allocators[i]->name;
@@ -104,9 +114,9 @@ static bool print_stack(const struct report *r, size_t index)
         terminal_write(t, STYLE_DIM, "    tag ");
         terminal_paragraph(t, STYLE_PLAIN, 8, "%s", s->tag);
     }
-    size_t twin = earlier_twin(r->answer, index);
-    if (twin) terminal_line(t, STYLE_DIM, "    the same stack as #%zu", twin);
-    return !twin && stack_print(t, &r->frames, (struct stack){s->stack, s->n_stack}, 4, r->max_frames, r->brief);
+    size_t earlier = earlier_same_stack(r->answer, index);
+    if (earlier) terminal_line(t, STYLE_DIM, "    the same stack as #%zu", earlier);
+    return !earlier && stack_print(t, &r->stack_frames, (struct stack){s->stack, s->n_stack}, 4, r->style);
 }
 
 static void print_report(const struct report *r)
@@ -117,59 +127,37 @@ static void print_report(const struct report *r)
     answer_print_heading(t, status);
     bool any = false;
     for (size_t i = 0; i < answer->n_allocators; i++)
-        any |= answer_totals(answer->allocators[i]->totals)->allocation_count != 0;
+        any |= query_totals(answer->allocators[i]->totals)->allocation_count != 0;
     if (!any) {
         answer_print_empty(r->call, status, "allocations");
         answer_print_warnings(t, status);
         return;
     }
     print_allocators(r);
-    bool frames_left_out = false;
-    for (size_t i = 0; i < answer->n_stacks && !ferror(stdout); i++) frames_left_out |= print_stack(r, i);
+    bool stacks_shortened = false;
+    for (size_t i = 0; i < answer->n_stacks && !ferror(stdout); i++) stacks_shortened |= print_stack(r, i);
 
     bool stacks_left_out = status->total_count > answer->n_stacks;
-    if (!answer->n_stacks || stacks_left_out || frames_left_out) terminal_newline(t);
+    if (!answer->n_stacks || stacks_left_out || stacks_shortened) terminal_newline(t);
     if (!answer->n_stacks) terminal_line(t, STYLE_GOOD, "No bytes are unfreed.");
     if (stacks_left_out)
         terminal_paragraph(t, STYLE_DIM, 0, "The largest %zu of %s. Add --limit N for more, or --all for everything.",
                            answer->n_stacks, format_counted(status->total_count, "stack").text);
-    if (frames_left_out) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");
-    frames_print_symbol_advice(t, &r->frames);
+    if (stacks_shortened) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");
+    stack_print_symbol_advice(t, &r->stack_frames);
     answer_print_warnings(t, status);
 }
 
 static int run(struct invocation *call)
 {
-    bool all = false, by_tag = false;
-    struct option_number limit = {0}, depth = {0};
-    const struct option_spec options[] = {
-        {"limit", OPTION_COUNT, &limit, "N", "Show N stacks (0 for all; text has 5 by default)"},
-        {"depth", OPTION_COUNT, &depth, "N", "Show N frames of each (0 for all; text has 8 by default)"},
-        {"by-tag", OPTION_FLAG, &by_tag, NULL, "List a stack once for each tag that it was used under"},
-        {"all", OPTION_FLAG, &all, NULL, "Show every stack, with every frame"},
-        {0},
-    };
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    int rc = selection_parse(call, options, SELECTION_WHOLE, &request);
-    if (rc < 0) return rc;
-
-    bool whole = all || call->json;
     Heapwire__UnfreedQuery query = HEAPWIRE__UNFREED_QUERY__INIT;
-    query.limit = limit.given || whole ? limit.value : FIRST_STACKS;
-    query.by_tag = by_tag;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_UNFREED;
-    request.unfreed = &query;
-    struct report r = {.call = call, .brief = !depth.given && !whole, .by_tag = by_tag};
-    r.max_frames = r.brief ? FIRST_FRAMES : depth.value;
-    rc = connection_ask_range(call, &request, &r.answer);
-    if (rc != 0) return rc;
-
-    frames_add(&r.frames, r.answer);
-    if (call->json)
-        emit_report(&r);
-    else
-        print_report(&r);
-    frames_release(&r.frames);
+    query.limit = given.limit.given || given.all || call->json ? given.limit.value : FIRST_STACKS;
+    query.by_tag = given.by_tag;
+    struct report r = {.call = call, .style = stack_choose_style(given.depth, given.all || call->json)};
+    TRY(connection_ask_range(call, &query.base, &r.answer));
+    stack_frames_add(&r.stack_frames, r.answer);
+    (call->json ? emit_report : print_report)(&r);
+    stack_frames_release(&r.stack_frames);
     return 0;
 }
 
@@ -181,5 +169,7 @@ const struct command command_unfreed = {
     .details = "Totals per allocator come first. Allocators overlap, since a pool lives in a heap block that lives in "
                "pages, so do not add them up.",
     .examples = "heapwire unfreed --from 10s --to 25s\nheapwire unfreed game --allocator heap --at peak",
+    .options = options,
+    .selection = SELECTION_WHOLE,
     .run = run,
 };

@@ -3,13 +3,23 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/analysis/input/option.h"
 #include "tools/cli/invocation/browser.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/invocation/stop_signals.h"
 #include "tools/cli/output/answer.h"
 #include "tools/viewer/server/server.h"
+
+static struct {
+    char *listen;
+    bool no_browser;
+} given;
+
+static const struct option_spec options[] = {
+    {"listen", OPTION_TEXT, &given.listen, "HOST:PORT",
+     .help = "On loopback. Default 127.0.0.1:7720, or a free port if that is taken"},
+    {"no-browser", OPTION_FLAG, &given.no_browser, .help = "Only print the URL"},
+    {0},
+};
 
 /* The page then opens with the list, which shows each file's problem. Without a list, the fault was not the session's.
  */
@@ -17,29 +27,23 @@ static int do_without_latest(struct invocation *call)
 {
     struct heapwire_error problem = *call->err;
     Heapwire__SessionsQuery query = HEAPWIRE__SESSIONS_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_SESSIONS;
-    request.sessions = &query;
-    int rc = connection_stream(call, &request, NULL, NULL);
-    if (rc == 0) terminal_line(&call->log, STYLE_WARNING, "The newest session cannot be shown: %s", problem.message);
-    return rc;
+    const Heapwire__Response *list;
+    TRY(connection_ask(call, &query.base, &list));
+    terminal_line(&call->log, STYLE_WARNING, "The newest session cannot be shown: %s", problem.message);
+    return 0;
 }
 
 /* Asking now also reports a wrong S, address or token on the terminal, instead of in a page. */
 static int find_first_session(struct invocation *call, const char **out)
 {
     Heapwire__InfoQuery info = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    char *word = invocation_session_word(call);
-    if (word) call->session = request.session = word;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-    request.info = &info;
+    const char *word = call->session;
     const Heapwire__Session *session = NULL;
-    int rc = connection_ask_session(call, &request, &session);
+    int rc = connection_ask_session(call, &info.base, &session);
     *out = "";
-    if (rc != 0 && !word) return rc == HEAPWIRE_ENOTFOUND ? 0 : do_without_latest(call);
-    if (rc != 0) return rc;
-    if (connection_doubt(session)) answer_print_warning(&call->log, connection_doubt(session));
+    if (rc < 0 && !word) return rc == HEAPWIRE_ENOTFOUND ? 0 : do_without_latest(call);
+    TRY(rc);
+    if (connection_name_warning(session)) answer_print_warning(&call->log, connection_name_warning(session));
     char *path = word ? realpath(word, NULL) : NULL;
     bool is_file = path && strcmp(path, session->path) == 0;
     *out = invocation_keep(call, memory_copy(is_file ? path : format_id(session->id).text));
@@ -49,31 +53,20 @@ static int find_first_session(struct invocation *call, const char **out)
 
 static int run(struct invocation *call)
 {
-    char *listen = NULL;
-    bool no_browser = false;
-    const struct option_spec specs[] = {
-        {"listen", OPTION_TEXT, &listen, "HOST:PORT",
-         "On loopback. Default 127.0.0.1:7720, or a free port if that is taken"},
-        {"no-browser", OPTION_FLAG, &no_browser, NULL, "Only print the URL"},
-        {0},
-    };
     struct upstream upstream = {0};
-    int rc = options_parse(call, specs, NULL);
-    if (rc == 0) rc = find_first_session(call, &upstream.first_session);
-    if (rc != 0) return rc;
+    TRY(find_first_session(call, &upstream.first_session));
     connection_hand_over(call, &upstream.collector, &upstream.token);
 
     stop_signals_hold();
     struct view_server *server = NULL;
-    rc = view_server_start(listen, upstream, &server, call->err);
-    if (rc < 0) return rc;
+    TRY(view_server_start(given.listen, upstream, &server, call->err));
     terminal_line(&call->out, STYLE_PLAIN, "viewing at %s", view_server_url(server));
     fflush(stdout);
     struct heapwire_error problem;
-    if (!no_browser && browser_open(view_server_url(server), &problem) < 0)
+    if (!given.no_browser && browser_open(view_server_url(server), &problem) < 0)
         terminal_line(&call->log, STYLE_WARNING, "Open that URL in a browser (%s).", problem.message);
     if (call->log.interactive) terminal_line(&call->log, STYLE_DIM, "Ctrl-C ends the viewer.");
-    rc = stop_signals_await(call->err);
+    int rc = stop_signals_await(call->err);
     view_server_stop(server);
     return rc;
 }
@@ -86,6 +79,7 @@ const struct command command_view = {
     .details = "It prints the viewer's URL, opens that in the program that BROWSER names or else with xdg-open, and "
                "serves until SIGINT or SIGTERM.",
     .examples = "heapwire view\nheapwire view level1 --collector workstation:7719 --no-browser",
+    .options = options,
     .role = COMMAND_SHOWS,
     .run = run,
 };

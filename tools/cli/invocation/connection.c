@@ -6,15 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/base/text.h"
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "server/collector.h"
-#include "tools/analysis/base/memory.h"
-#include "tools/cli/output/answer.h"
+#include "tools/analysis/base/format.h"
+#include "tools/analysis/session/query.h"
 
 /* A command that goes on to ask by id would lose the warning that came with the search for a name. */
-struct doubt {
+struct name_warning {
     uint64_t session_id;
     char *warning;
 };
@@ -29,8 +28,8 @@ struct connection {
     void *watch_context;
     Heapwire__Response **answers;
     size_t answer_count, answer_capacity;
-    struct doubt *doubts;
-    size_t doubt_count, doubt_capacity;
+    struct name_warning *name_warnings;
+    size_t name_warning_count, name_warning_capacity;
     struct connection *other; /* The local one beside a remote one, or the reverse. */
 };
 
@@ -94,7 +93,7 @@ static int find_collector(struct invocation *call, struct collector_options opti
     c->peer.idle_context = c;
     c->peer.address = connection_remote_address(call);
     c->peer.token = variable("HEAPWIRE_TOKEN");
-    if (c->peer.address && !connection_is_session_file(call->session)) return 0;
+    if (c->peer.address && !connection_is_session_file(call->asked_session)) return 0;
 
     options.listen = "127.0.0.1:0";
     options.token = c->peer.token = c->own_token;
@@ -109,7 +108,8 @@ static int find_collector(struct invocation *call, struct collector_options opti
 static int choose_connection(struct invocation *call)
 {
     struct connection *last = call->connection;
-    if (last && (!connection_remote_address(call) || connection_is_session_file(call->session) == !!last->collector))
+    if (last &&
+        (!connection_remote_address(call) || connection_is_session_file(call->asked_session) == !!last->collector))
         return 0;
     call->connection = last ? last->other : NULL;
     int rc = call->connection ? 0 : find_collector(call, (struct collector_options){.opens_paths = true});
@@ -120,10 +120,9 @@ static int choose_connection(struct invocation *call)
 
 static int begin_request(struct invocation *call, const Heapwire__Request *request)
 {
-    if (call->command->role == COMMAND_ANSWERS && request->session && *request->session)
-        call->session = invocation_keep(call, strdup(request->session));
-    int rc = choose_connection(call);
-    if (rc < 0) return rc;
+    if (call->command->role != COMMAND_LAUNCHES && *request->session)
+        call->asked_session = invocation_keep(call, strdup(request->session));
+    TRY(choose_connection(call));
     struct connection *c = call->connection;
     c->progress = progress_begin(&call->log);
     return c->client ? 0 : client_connect(&c->peer, &c->client, call->err);
@@ -139,18 +138,17 @@ int connection_open_for_recording(struct invocation *call, const struct word_lis
                                   const char **token)
 {
     /* A script among the title's processes may run commands such as `mark`, and has no token for them. */
-    int rc = find_collector(call, (struct collector_options){.records = true,
-                                                             .admits_owner = true,
-                                                             .symbol_dirs = (const char *const *)symbol_dirs->items,
-                                                             .symbol_dir_count = symbol_dirs->count});
-    if (rc < 0) return rc;
+    TRY(find_collector(call, (struct collector_options){.records = true,
+                                                        .admits_owner = true,
+                                                        .symbol_dirs = (const char *const *)symbol_dirs->items,
+                                                        .symbol_dir_count = symbol_dirs->count}));
     struct connection *c = call->connection;
     *address = c->peer.address;
     *token = c->collector ? collector_agent_token(c->collector) : c->peer.token;
     if (c->collector) return 0;
 
     /* Only a trial: a title can run for hours, and an idle connection may not last that long. */
-    rc = client_connect(&c->peer, &c->client, call->err);
+    int rc = client_connect(&c->peer, &c->client, call->err);
     if (rc == 0 && client_agent_token(c->client))
         *token = invocation_keep(call, memory_copy(client_agent_token(c->client)));
     progress_end(&c->progress);
@@ -171,27 +169,28 @@ void connection_watch(struct invocation *call, connection_watch_fn *watch, void 
     call->connection->watch_context = context;
 }
 
-const char *connection_doubt(const Heapwire__Session *session)
+const char *connection_name_warning(const Heapwire__Session *session)
 {
     return session->n_warnings && text_starts_with(session->warnings[0], NAMING_DOUBT_PREFIX) ? session->warnings[0]
                                                                                               : NULL;
 }
 
-static void note_doubt(struct connection *c, const Heapwire__Response *answer)
+static void note_name_warning(struct connection *c, const Heapwire__Response *answer)
 {
-    const char *warning = answer->n_sessions ? connection_doubt(answer->sessions[0]) : NULL;
+    const char *warning = answer->n_sessions ? connection_name_warning(answer->sessions[0]) : NULL;
     if (!warning) return;
-    c->doubts = memory_reserve(c->doubts, &c->doubt_capacity, c->doubt_count + 1, sizeof *c->doubts);
-    c->doubts[c->doubt_count++] = (struct doubt){answer->sessions[0]->id, memory_copy(warning)};
+    c->name_warnings = memory_reserve(c->name_warnings, &c->name_warning_capacity, c->name_warning_count + 1,
+                                      sizeof *c->name_warnings);
+    c->name_warnings[c->name_warning_count++] = (struct name_warning){answer->sessions[0]->id, memory_copy(warning)};
 }
 
-static void repeat_doubt(const struct connection *c, Heapwire__Status *status)
+static void repeat_name_warning(const struct connection *c, Heapwire__Status *status)
 {
     if (!status || (status->n_warnings && text_starts_with(status->warnings[0], NAMING_DOUBT_PREFIX))) return;
-    for (size_t i = 0; i < c->doubt_count; i++) {
-        if (c->doubts[i].session_id != status->session_id) continue;
+    for (size_t i = 0; i < c->name_warning_count; i++) {
+        if (c->name_warnings[i].session_id != status->session_id) continue;
         status->warnings = memory_check(realloc(status->warnings, (status->n_warnings + 1) * sizeof(char *)));
-        status->warnings[status->n_warnings++] = memory_copy(c->doubts[i].warning);
+        status->warnings[status->n_warnings++] = memory_copy(c->name_warnings[i].warning);
         return;
     }
 }
@@ -210,9 +209,10 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
         return 0;
     }
     progress_end(&r->connection->progress);
-    repeat_doubt(r->connection, page->status);
-    int rc = r->on_page(r->context, page, err);
-    return rc < 0 ? rc : terminal_check_stdout(err);
+    repeat_name_warning(r->connection, page->status);
+    if (page->last) TRY(query_check_status(page, err));
+    TRY(r->on_page(r->context, page, err));
+    return terminal_check_stdout(err);
 }
 
 static int end_request(struct invocation *call, int rc)
@@ -223,11 +223,12 @@ static int end_request(struct invocation *call, int rc)
     return rc;
 }
 
-int connection_stream(struct invocation *call, Heapwire__Request *request, client_page_fn *on_page, void *context)
+int connection_stream(struct invocation *call, ProtobufCMessage *query, client_page_fn *on_page, void *context)
 {
-    int rc = begin_request(call, request);
+    Heapwire__Request request = query_request(call->session, call->selection, query);
+    int rc = begin_request(call, &request);
     struct receiver receiver = {call->connection, on_page, context};
-    if (rc == 0) rc = client_stream(call->connection->client, request, take_page, &receiver, call->err);
+    if (rc == 0) rc = client_stream(call->connection->client, &request, take_page, &receiver, call->err);
     return end_request(call, rc);
 }
 
@@ -239,39 +240,53 @@ int connection_ask_for_source(void *invocation, Heapwire__Request *request, Heap
     struct connection *c = call->connection;
     if (rc == 0) rc = client_ask(c->client, request, take_page, &(struct receiver){.connection = c}, out, call->err);
     if (rc == 0) {
-        repeat_doubt(c, (*out)->status);
-        note_doubt(c, *out);
+        repeat_name_warning(c, (*out)->status);
+        note_name_warning(c, *out);
     }
-    if (rc != 0 && err != call->err) *err = *call->err;
+    if (rc < 0 && err != call->err) *err = *call->err;
     return end_request(call, rc);
 }
 
-int connection_ask(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out)
+static int ask(struct invocation *call, Heapwire__Request request, const Heapwire__Response **out)
 {
     Heapwire__Response *answer = NULL;
-    int rc = connection_ask_for_source(call, request, &answer, call->err);
-    if (rc != 0) return rc;
+    TRY(connection_ask_for_source(call, &request, &answer, call->err));
     struct connection *c = call->connection;
     c->answers = memory_reserve(c->answers, &c->answer_capacity, c->answer_count + 1, sizeof(Heapwire__Response *));
     *out = c->answers[c->answer_count++] = answer;
     return 0;
 }
 
-int connection_ask_range(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out)
+int connection_ask(struct invocation *call, ProtobufCMessage *query, const Heapwire__Response **out)
 {
-    int rc = connection_ask(call, request, out);
-    return rc ? rc : answer_check_status(*out, call->err);
+    return ask(call, query_request(call->session, call->selection, query), out);
 }
 
-int connection_ask_session(struct invocation *call, Heapwire__Request *request, const Heapwire__Session **out)
+int connection_ask_range(struct invocation *call, ProtobufCMessage *query, const Heapwire__Response **out)
+{
+    TRY(connection_ask(call, query, out));
+    return query_check_status(*out, call->err);
+}
+
+static int ask_session(struct invocation *call, const char *word, ProtobufCMessage *query,
+                       const Heapwire__Session **out)
 {
     const Heapwire__Response *answer = NULL;
-    int rc = connection_ask(call, request, &answer);
-    if (rc != 0) return rc;
-    if (!answer->n_sessions) return error_set(call->err, HEAPWIRE_EPROTO, "the collector's answer has no session");
+    TRY(ask(call, query_request(word, NULL, query), &answer));
+    TRY(query_check_session(answer, call->err));
     call->description = answer;
     *out = answer->sessions[0];
     return 0;
+}
+
+int connection_ask_session(struct invocation *call, ProtobufCMessage *query, const Heapwire__Session **out)
+{
+    return ask_session(call, call->session, query, out);
+}
+
+int connection_ask_by_id(struct invocation *call, uint64_t id, ProtobufCMessage *query, const Heapwire__Session **out)
+{
+    return ask_session(call, format_id(id).text, query, out);
 }
 
 void connection_close(struct invocation *call)
@@ -283,8 +298,8 @@ void connection_close(struct invocation *call)
         collector_stop(c->collector);
         for (size_t i = 0; i < c->answer_count; i++) heapwire__response__free_unpacked(c->answers[i], NULL);
         free(c->answers);
-        for (size_t i = 0; i < c->doubt_count; i++) free(c->doubts[i].warning);
-        free(c->doubts);
+        for (size_t i = 0; i < c->name_warning_count; i++) free(c->name_warnings[i].warning);
+        free(c->name_warnings);
         free(c);
     }
 }

@@ -22,24 +22,27 @@ bool connection_is_session_file(const char *session);
 int connection_open_for_recording(struct invocation *call, const struct word_list *symbol_dirs, const char **address,
                                   const char **token);
 
-/* As client_ask(), and shows progress on a terminal. The connection owns *out until it is closed. */
-int connection_ask(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out);
+/* Asks about the invocation's session and selection, and shows progress on a terminal. `query` is as for
+ * query_request(). The connection owns *out until it is closed. */
+int connection_ask(struct invocation *call, ProtobufCMessage *query, const Heapwire__Response **out);
 
-/* As connection_ask(), but the caller owns *out. It is a source_ask_fn whose context is the invocation. */
+/* The same for a query that is answered with a status. */
+int connection_ask_range(struct invocation *call, ProtobufCMessage *query, const Heapwire__Response **out);
+
+/* The same for a query that takes no selection and is answered with one session: the invocation's, or any other. */
+int connection_ask_session(struct invocation *call, ProtobufCMessage *query, const Heapwire__Session **out);
+int connection_ask_by_id(struct invocation *call, uint64_t id, ProtobufCMessage *query, const Heapwire__Session **out);
+
+/* connection_ask_range() for an answer of any length. `on_page` gets each page that has contents, and the last has a
+ * status. It stops when stdout fails. */
+int connection_stream(struct invocation *call, ProtobufCMessage *query, client_page_fn *on_page, void *context);
+
+/* A source_ask_fn whose context is the invocation. */
 int connection_ask_for_source(void *invocation, Heapwire__Request *request, Heapwire__Response **out,
                               struct heapwire_error *err);
 
-/* connection_ask() for a query that is answered with a status. */
-int connection_ask_range(struct invocation *call, Heapwire__Request *request, const Heapwire__Response **out);
-
-/* connection_ask() for a query that is answered with one session. */
-int connection_ask_session(struct invocation *call, Heapwire__Request *request, const Heapwire__Session **out);
-
 /* The warning that the session may not be the one whose name was given, or NULL. Later answers repeat it. */
-const char *connection_doubt(const Heapwire__Session *session);
-
-/* As client_stream(), but shows progress on a terminal instead of handing it over, and stops when stdout fails. */
-int connection_stream(struct invocation *call, Heapwire__Request *request, client_page_fn *on_page, void *context);
+const char *connection_name_warning(const Heapwire__Session *session);
 
 /* Ends the open connection, and says where its collector is for others to ask. The address and the token, which may be
  * NULL, are valid until connection_close(). */

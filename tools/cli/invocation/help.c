@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/analysis/base/memory.h"
-
 enum { HELP_COLUMNS = 100, OPTION_COLUMNS = 27 };
 
 static struct terminal page(const struct terminal *t)
@@ -32,7 +30,7 @@ static void print_examples(const struct terminal *t, const char *examples)
 
 static void print_options(const struct terminal *t, const struct option_spec *specs)
 {
-    for (const struct option_spec *spec = specs; spec && spec->name; spec++) {
+    for (const struct option_spec *spec = specs; spec->name; spec++) {
         char *usage = memory_format("  --%s %s", spec->name, spec->value_name ? spec->value_name : "");
         if (strlen(usage) >= OPTION_COLUMNS) {
             terminal_line(t, STYLE_PLAIN, "%s", usage);
@@ -45,13 +43,13 @@ static void print_options(const struct terminal *t, const struct option_spec *sp
     }
 }
 
-void help_print_overview(const struct terminal *t, const struct command_row *rows, size_t count)
+void help_print_overview(const struct terminal *t, const struct command_row *rows)
 {
     struct terminal p = page(t);
-    terminal_line(&p, STYLE_PLAIN, "heapwire: a live memory profiler for games and other native programs");
+    terminal_line(&p, STYLE_PLAIN, "heapwire: " HELP_TAGLINE);
     terminal_newline(&p);
     terminal_line(&p, STYLE_PLAIN, "Usage: heapwire COMMAND [ARGUMENTS] [OPTIONS]");
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; rows[i].heading || rows[i].command; i++) {
         if (rows[i].heading) {
             print_heading(&p, rows[i].heading);
             continue;
@@ -59,38 +57,33 @@ void help_print_overview(const struct terminal *t, const struct command_row *row
         terminal_print(&p, STYLE_PLAIN, "  %-13s", rows[i].command->name);
         terminal_paragraph(&p, STYLE_PLAIN, 15, "%s", rows[i].command->summary);
     }
-    print_examples(&p, "heapwire run -- ./game --level 2\nheapwire unfreed\nheapwire tree --from 10s --to 25s");
+    print_examples(&p, HELP_EXAMPLES);
     terminal_newline(&p);
     terminal_paragraph(&p, STYLE_PLAIN, 0,
                        "'heapwire COMMAND --help' lists a command's options, and 'heapwire --version' gives the "
                        "version. Exit status: 0 done, 1 over budget, 2 wrong usage, 3 failed.");
 }
 
-void help_print_command(const struct terminal *t, const struct command *command, const struct option_spec *own,
-                        const struct option_spec *selection, const struct option_spec *common)
+void help_print_command(const struct invocation *call)
 {
-    struct terminal p = page(t);
+    const struct command *command = call->command;
+    struct terminal p = page(&call->out);
     terminal_line(&p, STYLE_PLAIN, "Usage: heapwire %s [OPTIONS]%s%s", command->name, *command->arguments ? " " : "",
                   command->arguments);
     terminal_newline(&p);
     terminal_paragraph(&p, STYLE_PLAIN, 0, "%s. %s", command->summary, command->details ? command->details : "");
     print_heading(&p, "Options:");
-    print_options(&p, own);
-    print_options(&p, common);
-    if (selection) {
+    print_options(&p, call->options[GROUP_OWN]);
+    print_options(&p, call->options[GROUP_COMMON]);
+    if (command->selection) {
         print_heading(&p, "Selection:");
-        print_options(&p, selection);
+        print_options(&p, call->options[GROUP_SELECTION]);
     }
-    bool takes_session = strncmp(command->arguments, "[S]", 3) == 0 || command->arguments[0] == 'S';
-    if (takes_session) {
+    if (command_takes_session(command)) {
         terminal_newline(&p);
-        terminal_paragraph(&p, STYLE_PLAIN, 0,
-                           "S is a session's id or name, label:KEY=VALUE, latest%s, or the path of a session file.",
+        terminal_paragraph(&p, STYLE_PLAIN, 0, HELP_OF_SESSIONS("%s"),
                            command->arguments[0] == '[' ? " (the default)" : "");
     }
-    if (selection)
-        terminal_paragraph(&p, STYLE_PLAIN, 0,
-                           "T is 1.5s, 250ms, 2m30s, 1:30, -5s (from the end), start, end, peak, peak:ALLOCATOR, "
-                           "frame:N, failure:N, mark:NAME or mark:NAME#3.");
+    if (command->selection) terminal_paragraph(&p, STYLE_PLAIN, 0, HELP_OF_TIMES);
     print_examples(&p, command->examples);
 }

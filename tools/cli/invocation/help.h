@@ -1,19 +1,20 @@
-/* help.h: lays out the help pages. */
+/* help.h: lays out the help pages, and has the words that the man page shares with them. */
 #ifndef HEAPWIRE_TOOLS_CLI_INVOCATION_HELP_H
 #define HEAPWIRE_TOOLS_CLI_INVOCATION_HELP_H
 
-#include "tools/analysis/input/option.h"
+#include "tools/cli/invocation/invocation.h"
 
-/* A row of the command table: a heading, or a command under the last heading. */
-struct command_row {
-    const char *heading;
-    const struct command *command;
-};
+#define HELP_TAGLINE "a live memory profiler for games and other native programs"
+#define HELP_EXAMPLES "heapwire run -- ./game --level 2\nheapwire unfreed\nheapwire tree --from 10s --to 25s"
+#define HELP_OF_SESSIONS(note)                                                                                         \
+    "S is a session's id or name, label:KEY=VALUE, latest" note ", or the path of a session file."
+#define HELP_OF_TIMES                                                                                                  \
+    "T is 1.5s, 250ms, 2m30s, 1:30, -5s (from the end), start, end, peak, peak:ALLOCATOR, "                            \
+    "frame:N, failure:N, mark:NAME or mark:NAME#3."
 
-void help_print_overview(const struct terminal *t, const struct command_row *rows, size_t count);
+void help_print_overview(const struct terminal *t, const struct command_row *table);
 
-/* `own` and `selection` may be NULL. */
-void help_print_command(const struct terminal *t, const struct command *command, const struct option_spec *own,
-                        const struct option_spec *selection, const struct option_spec *common);
+/* On stdout, for an invocation whose options have been listed. */
+void help_print_command(const struct invocation *call);
 
 #endif

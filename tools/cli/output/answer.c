@@ -3,30 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/base/text.h"
 #include "proto/wire/naming.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
-
-int answer_check_status(const Heapwire__Response *last_page, struct heapwire_error *err)
-{
-    return last_page->status ? 0 : error_set(err, HEAPWIRE_EPROTO, "the collector's answer has no status");
-}
-
-const Heapwire__Totals *answer_totals(const Heapwire__Totals *totals)
-{
-    static const Heapwire__Totals zeros = HEAPWIRE__TOTALS__INIT;
-    return totals ? totals : &zeros;
-}
-
-bool answer_is_windows_heap(const char *allocator)
-{
-    return text_starts_with(allocator, "heap:");
-}
+#include "tools/analysis/session/query.h"
 
 void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals)
 {
-    totals = answer_totals(totals);
+    totals = query_totals(totals);
     emit_number(w, "allocation_count", totals->allocation_count);
     emit_number(w, "allocated_bytes", totals->allocated_bytes);
     emit_number(w, "unfreed_count", totals->unfreed_count);
@@ -112,7 +95,7 @@ void answer_print_empty(struct invocation *call, const Heapwire__Status *status,
 const char *answer_command(struct invocation *call, const char *name, uint64_t session_id, const char *rest)
 {
     /* "latest" and a label move on to newer sessions, and a name could be taken for an option. */
-    const char *word = call->session;
+    const char *word = call->asked_session;
     bool lasting =
         word && strcmp(word, "latest") != 0 && !text_starts_with(word, NAMING_LABEL_PREFIX) && word[0] != '-';
     char *session = lasting ? format_shell_word(word) : memory_copy(format_id(session_id).text);

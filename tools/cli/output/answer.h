@@ -3,18 +3,8 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_ANSWER_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_ANSWER_H
 
-#include "heapwire.pb-c.h"
 #include "tools/cli/invocation/invocation.h"
 #include "tools/cli/write/json.h"
-
-/* Fails if an answer's last page has no status. */
-int answer_check_status(const Heapwire__Response *last_page, struct heapwire_error *err);
-
-/* Zeros for NULL, which is how protobuf gives a message that is absent. */
-const Heapwire__Totals *answer_totals(const Heapwire__Totals *totals);
-
-/* Whether the allocator is one of the heaps of a Windows title, which `heap` adds up. */
-bool answer_is_windows_heap(const char *allocator);
 
 /* The four fields, into an object that is open. */
 void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals);

@@ -1,8 +1,10 @@
 #include "tools/cli/output/change.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "proto/wire/caveats.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/tree_text.h"
 #include "tools/cli/write/table.h"
@@ -23,13 +25,12 @@ void change_emit_totals(struct json_writer *w, const struct compare_totals *tota
 }
 
 void change_emit_stack(struct json_writer *w, const struct comparison *c, const struct compare_stack *s,
-                       size_t max_frames)
+                       size_t max_depth)
 {
-    struct stack stack = s->stack;
-    if (max_frames && max_frames < stack.count) stack.count = max_frames;
+
     emit_object(w, NULL);
     emit_string(w, "allocator", c->allocators.items[s->allocator].allocator);
-    stack_emit(w, &c->frames, stack);
+    stack_emit(w, &c->stack_frames, stack_innermost(s->stack, max_depth));
     change_emit_totals(w, &s->totals);
     emit_bool(w, "unmatched", s->unmatched);
     emit_object_end(w);
@@ -60,7 +61,7 @@ void change_emit_tree(struct json_writer *w, const struct comparison *c, const s
         const struct merged_node *node = &tree->items[i];
         emit_object(w, NULL);
         if (node->depth) {
-            frame_emit_fields(w, frames_get(&c->frames, node->frame));
+            stack_frame_emit_fields(w, stack_frames_get(&c->stack_frames, node->stack_frame));
         } else {
             emit_string(w, "allocator", c->allocators.items[node->allocator].allocator);
             emit_string(w, "name", c->allocators.items[node->allocator].name);
@@ -149,8 +150,7 @@ void change_print_allocators(const struct terminal *t, const struct comparison *
     table_flush(&table);
 }
 
-bool change_print_stack(const struct terminal *t, const struct comparison *c, size_t index, size_t max_frames,
-                        bool brief)
+bool change_print_stack(const struct terminal *t, const struct comparison *c, size_t index, struct stack_style style)
 {
     const struct compare_stack *s = &c->stacks.items[index];
     const struct compare_allocator *a = &c->allocators.items[s->allocator];
@@ -172,7 +172,7 @@ bool change_print_stack(const struct terminal *t, const struct comparison *c, si
     terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
     free(fitted);
     free(allocator);
-    return stack_print(t, &c->frames, s->stack, 4, max_frames, brief);
+    return stack_print(t, &c->stack_frames, s->stack, 4, style);
 }
 
 bool change_print_tree(const struct terminal *t, const struct comparison *c, const struct merged_tree *tree,
@@ -180,7 +180,7 @@ bool change_print_tree(const struct terminal *t, const struct comparison *c, con
 {
     static const enum tree_value weighed[COMPARE_VALUES] = {TREE_UNFREED_BYTES, TREE_ALLOCATED_BYTES,
                                                             TREE_ALLOCATION_COUNT, TREE_UNFREED_COUNT};
-    struct tree drawn = {.frames = c->frames, .node_count = tree->count};
+    struct tree drawn = {.stack_frames = c->stack_frames, .node_count = tree->count};
     drawn.nodes = memory_zeroed(tree->count, sizeof *drawn.nodes);
     for (size_t i = 0; i < tree->count; i++) {
         const struct merged_node *from = &tree->items[i];
@@ -189,11 +189,11 @@ bool change_print_tree(const struct terminal *t, const struct comparison *c, con
         *to = (struct tree_node){.label = from->depth ? NULL : format_allocator(a->allocator, a->name),
                                  .parent = from->parent,
                                  .end = from->end,
-                                 .frame = from->frame,
+                                 .stack_frame = from->stack_frame,
                                  .custom = strncmp(a->allocator, "custom:", 7) == 0,
                                  .truncated = from->truncated};
-        /* Folding goes by the churn, so that a branch in which two changes cancel is still opened. */
-        for (int value = 0; value < COMPARE_VALUES; value++) to->values[weighed[value]] = from->churn[value];
+        /* Folding goes by the gross change, so that a branch in which two changes cancel is still opened. */
+        for (int value = 0; value < COMPARE_VALUES; value++) to->values[weighed[value]] = from->gross_change[value];
         to->values[TREE_UNFREED_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_UNFREED_BYTES);
         to->values[TREE_ALLOCATED_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATED_BYTES);
         to->values[TREE_COUNT_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATION_COUNT);

@@ -3,13 +3,14 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_CHANGE_H
 
 #include "tools/analysis/compare/merged_tree.h"
+#include "tools/cli/output/stack.h"
 
 /* The fields "before" and "after", into an object that is open. */
 void change_emit_totals(struct json_writer *w, const struct compare_totals *totals);
 
-/* One object, with at most max_frames frames (0 for all). */
+/* One object, with at most max_depth frames (0 for all). */
 void change_emit_stack(struct json_writer *w, const struct comparison *c, const struct compare_stack *s,
-                       size_t max_frames);
+                       size_t max_depth);
 
 /* These write fields into an object that is open: "allocators"; "roots"; and "before", "after", "complete",
  * "caveats", "unfreed_uncertain" and "warnings". */
@@ -20,8 +21,7 @@ void change_emit_status(struct json_writer *w, const struct comparison *c);
 void change_print_allocators(const struct terminal *t, const struct comparison *c);
 
 /* An empty line, a heading and the frames. Returns whether frames were left out. */
-bool change_print_stack(const struct terminal *t, const struct comparison *c, size_t index, size_t max_frames,
-                        bool brief);
+bool change_print_stack(const struct terminal *t, const struct comparison *c, size_t index, struct stack_style style);
 
 /* Folded to about a screen unless `whole`. Returns whether that left anything out. */
 bool change_print_tree(const struct terminal *t, const struct comparison *c, const struct merged_tree *tree,

@@ -3,17 +3,16 @@
 #include <stdlib.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/allocation.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/stack.h"
 
-enum { FIRST_STACKS = 3, FIRST_FRAMES = 8, INDENT = 4 };
+enum { FIRST_STACKS = 3, INDENT = 4 };
 
 void failures_emit(struct json_writer *w, const Heapwire__Response *answer)
 {
-    struct frames frames = {0};
-    frames_add(&frames, answer);
+    struct stack_frames stack_frames = {0};
+    stack_frames_add(&stack_frames, answer);
     emit_array(w, "failed_allocations");
     for (size_t i = 0; i < answer->n_failed_allocations; i++) {
         const Heapwire__FailedAllocation *f = answer->failed_allocations[i];
@@ -28,15 +27,15 @@ void failures_emit(struct json_writer *w, const Heapwire__Response *answer)
         emit_known_string(w, "tag", f->tag);
         emit_number(w, "repeat", f->repeat);
         emit_number(w, "repeat_count", f->repeat_count);
-        stack_emit(w, &frames, (struct stack){f->stack, f->n_stack});
+        stack_emit(w, &stack_frames, (struct stack){f->stack, f->n_stack});
         emit_object_end(w);
     }
     emit_array_end(w);
-    frames_release(&frames);
+    stack_frames_release(&stack_frames);
 }
 
 static void print_failure(struct invocation *call, const Heapwire__Session *s, const Heapwire__FailedAllocation *f,
-                          const struct frames *frames, bool all)
+                          const struct stack_frames *stack_frames, bool all)
 {
     const struct terminal *t = &call->out;
     terminal_newline(t);
@@ -55,7 +54,8 @@ static void print_failure(struct invocation *call, const Heapwire__Session *s, c
     terminal_paragraph(t, STYLE_PLAIN, 2, "%s", facts);
     free(facts);
 
-    stack_print(t, frames, (struct stack){f->stack, f->n_stack}, INDENT, all ? 0 : FIRST_FRAMES, !all);
+    stack_print(t, stack_frames, (struct stack){f->stack, f->n_stack}, INDENT,
+                stack_choose_style((struct option_number){0}, all));
     const char *rest = invocation_keep(call, memory_format(" --at failure:%s", format_id(f->number).text));
     answer_print_next(t, "  What was live then:", answer_command(call, "unfreed", s->id, rest));
 }
@@ -63,16 +63,16 @@ static void print_failure(struct invocation *call, const Heapwire__Session *s, c
 void failures_print(struct invocation *call, const Heapwire__Response *answer, bool all)
 {
     const Heapwire__Session *s = answer->sessions[0];
-    struct frames frames = {0};
-    frames_add(&frames, answer);
+    struct stack_frames stack_frames = {0};
+    stack_frames_add(&stack_frames, answer);
     size_t shown_count = 0;
     for (size_t i = 0; i < answer->n_failed_allocations && !ferror(call->out.file); i++) {
         const Heapwire__FailedAllocation *f = answer->failed_allocations[i];
         if (!all && (f->repeat > 1 || shown_count == FIRST_STACKS) && i + 1 < answer->n_failed_allocations) continue;
-        print_failure(call, s, f, &frames, all);
+        print_failure(call, s, f, &stack_frames, all);
         shown_count++;
     }
-    frames_release(&frames);
+    stack_frames_release(&stack_frames);
     if (shown_count >= s->failed_allocation_count) return;
     const char *ellipsis = terminal_ellipsis(&call->out);
     struct formatted more = format_counted(s->failed_allocation_count - shown_count, "more failure");

@@ -2,7 +2,6 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_FAILURES_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_FAILURES_H
 
-#include "heapwire.pb-c.h"
 #include "tools/cli/invocation/invocation.h"
 #include "tools/cli/write/json.h"
 

@@ -1,8 +1,10 @@
 #include "tools/cli/output/junit.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 
 /* The text is printable already, but for line ends. That leaves two characters which XML 1.0 has no way to write. */
 static void put_printable(FILE *file, const char *text)
@@ -99,11 +101,11 @@ static void put_finding(FILE *file, const struct verdict_report *r, const struct
 void junit_write(FILE *file, const struct verdict_report *r)
 {
     const struct verdict *v = r->verdict;
-    size_t counts[OUTCOME_UNJUDGED + 1] = {[OUTCOME_UNJUDGED] = v->flaws.count};
+    size_t counts[OUTCOME_UNJUDGED + 1] = {[OUTCOME_UNJUDGED] = v->problems.count};
     for (size_t i = 0; i < v->findings.count; i++) counts[v->findings.items[i].outcome]++;
-    begin_report(file, v->flaws.count + v->findings.count, counts[OUTCOME_OVER], counts[OUTCOME_UNJUDGED]);
-    for (size_t i = 0; i < v->flaws.count; i++)
-        put_error_case(file, i ? "check of the baseline" : "check", v->flaws.items[i]);
+    begin_report(file, v->problems.count + v->findings.count, counts[OUTCOME_OVER], counts[OUTCOME_UNJUDGED]);
+    for (size_t i = 0; i < v->problems.count; i++)
+        put_error_case(file, i ? "check of the baseline" : "check", v->problems.items[i]);
     for (size_t i = 0; i < v->findings.count; i++) put_finding(file, r, &v->findings.items[i]);
     fprintf(file, "  <system-out>session %s (", format_id(r->session->id).text);
     put_text(file, r->session->name);

@@ -3,6 +3,8 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_JUNIT_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_JUNIT_H
 
+#include <stdio.h>
+
 #include "tools/cli/output/verdict.h"
 
 void junit_write(FILE *file, const struct verdict_report *r);

@@ -106,31 +106,31 @@ static bool is_rust_library_method(const char *name)
     return false;
 }
 
-static bool is_rust_library(const Heapwire__Frame *frame)
+static bool is_rust_library(const Heapwire__Frame *stack_frame)
 {
     static const char *const folders[] = {"/library/std/src/", "/library/core/src/", "/library/alloc/src/"};
     static const char *const shims[] = {"__rust_", "__rdl_", "__rg_", NULL};
-    const char *name = frame->name, *ending = strrchr(frame->file, '.');
+    const char *name = stack_frame->name, *ending = strrchr(stack_frame->file, '.');
     if (starts_with_any(name, shims)) return true;
     /* A C++ engine may well have a namespace called core. Its functions have parameters, or a file that tells. */
     const char *parameters = strrchr(name, ')');
-    bool is_rust = *frame->file ? ending && strcmp(ending, ".rs") == 0 : !parameters || strchr(parameters, '>');
+    bool is_rust = *stack_frame->file ? ending && strcmp(ending, ".rs") == 0 : !parameters || strchr(parameters, '>');
     if (!is_rust) return false;
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
-        if (strstr(frame->file, folders[i])) return true;
+        if (strstr(stack_frame->file, folders[i])) return true;
     return name[0] == '<' ? is_rust_library_method(name) : starts_with_rust_crate(name);
 }
 
 /* In a sanitized title, every heap stack begins there. */
-static bool is_sanitizer(const Heapwire__Frame *frame)
+static bool is_sanitizer(const Heapwire__Frame *stack_frame)
 {
     static const char *const prefixes[] = {
         "__sanitizer::", "__asan::", "__lsan::", "__tsan::", "__msan::", "__interceptor_", NULL};
-    return starts_with_any(skip_return_type(frame->name), prefixes) || strstr(frame->file, "/libsanitizer/") ||
-           strstr(frame->file, "/compiler-rt/lib/");
+    return starts_with_any(skip_return_type(stack_frame->name), prefixes) ||
+           strstr(stack_frame->file, "/libsanitizer/") || strstr(stack_frame->file, "/compiler-rt/lib/");
 }
 
-bool names_is_plumbing(const Heapwire__Frame *frame)
+bool names_is_runtime(const Heapwire__Frame *stack_frame)
 {
     static const char *const d_prefixes[] = {"core.", "std.", "rt.", "object.", "_d_", NULL};
     static const char *const prefixes[] = {"std::",        "__gnu_cxx::", "__libc_start_", "__GI___clone", "__scrt_",
@@ -151,9 +151,10 @@ bool names_is_plumbing(const Heapwire__Frame *frame)
         "wWinMainCRTStartup",
         "__tmainCRTStartup",
     };
-    const char *name = frame->name;
+    const char *name = stack_frame->name;
     for (size_t i = 0; i < sizeof starters / sizeof *starters; i++)
         if (strcmp(name, starters[i]) == 0) return true;
     if (starts_with_any(name, d_prefixes)) return !strstr(name, "+0x"); /* Not a module such as core.dll. */
-    return is_rust_library(frame) || is_sanitizer(frame) || starts_with_any(skip_return_type(name), prefixes);
+    return is_rust_library(stack_frame) || is_sanitizer(stack_frame) ||
+           starts_with_any(skip_return_type(name), prefixes);
 }

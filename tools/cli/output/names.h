@@ -11,6 +11,6 @@ char *names_shorten(const struct terminal *t, const char *name, size_t wanted, s
 
 /* Whether the function is of the standard library of C++, Rust or D, of a sanitizer, or of the C library's code that
  * starts a program or thread. */
-bool names_is_plumbing(const Heapwire__Frame *frame);
+bool names_is_runtime(const Heapwire__Frame *stack_frame);
 
 #endif

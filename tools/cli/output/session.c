@@ -1,14 +1,12 @@
 #include "tools/cli/output/session.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
+#include "tools/analysis/session/program.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/failures.h"
-#include "tools/cli/recording/main_session.h"
 #include "tools/cli/write/table.h"
 
 static void emit_ending(struct json_writer *w, const Heapwire__Session *s)
@@ -148,12 +146,12 @@ const char *session_state(const Heapwire__Session *s, enum style *style)
 static bool name_tells_program(const Heapwire__Session *s)
 {
     const char *slash = strrchr(s->name, '/');
-    return strcmp(slash ? slash + 1 : s->name, main_session_program(s)) == 0;
+    return strcmp(slash ? slash + 1 : s->name, program_name(s)) == 0;
 }
 
 void session_print_line(const struct terminal *t, const Heapwire__Session *s, bool with_program)
 {
-    char *whole = with_program && !name_tells_program(s) ? memory_format("%s, %s", s->name, main_session_program(s))
+    char *whole = with_program && !name_tells_program(s) ? memory_format("%s, %s", s->name, program_name(s))
                                                          : memory_copy(s->name);
     char *name = terminal_fit(t, whole, terminal_room(t, 56, 20));
     free(whole);
@@ -189,14 +187,14 @@ void session_print_warnings(const struct terminal *t, const Heapwire__Session *s
     for (size_t i = 0; i < s->n_warnings; i++) answer_print_warning(t, s->warnings[i]);
 }
 
-void session_report(const struct invocation *call, const Heapwire__Session *s, const char *deed)
+void session_report(const struct invocation *call, const Heapwire__Session *s, const char *verb)
 {
     if (call->json) {
         session_emit(&(struct json_writer){.file = call->out.file}, s, call->description);
         return;
     }
-    if (deed)
-        terminal_line(&call->out, STYLE_PLAIN, "%s session %s (%s).", deed, format_id(s->id).text, s->name);
+    if (verb)
+        terminal_line(&call->out, STYLE_PLAIN, "%s session %s (%s).", verb, format_id(s->id).text, s->name);
     else
         session_print_line(&call->out, s, false);
     session_print_warnings(&call->out, s);

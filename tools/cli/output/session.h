@@ -2,7 +2,6 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_SESSION_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_SESSION_H
 
-#include "heapwire.pb-c.h"
 #include "tools/cli/invocation/invocation.h"
 #include "tools/cli/write/json.h"
 
@@ -24,8 +23,8 @@ void session_print_allocators(const struct terminal *t, const Heapwire__Session 
 
 void session_print_warnings(const struct terminal *t, const Heapwire__Session *s);
 
-/* The answer of a command that did something to a session: `deed` is a verb such as "Deleted", or NULL to say how the
+/* The answer of a command that did something to a session: `verb` is a verb such as "Deleted", or NULL to say how the
  * session stands. With --json it is the same object as from `info`. */
-void session_report(const struct invocation *call, const Heapwire__Session *s, const char *deed);
+void session_report(const struct invocation *call, const Heapwire__Session *s, const char *verb);
 
 #endif

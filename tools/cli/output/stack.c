@@ -5,85 +5,51 @@
 
 #include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/names.h"
 
 /* Longer names do not push the other frames' locations to the right. */
-enum { ALIGNED_NAME_COLUMNS = 72, GAP = 2 };
+enum { ALIGNED_NAME_COLUMNS = 72, GAP = 2, BRIEF_DEPTH = 8 };
 
-void frames_add(struct frames *frames, const Heapwire__Response *page)
-{
-    frames->items =
-        memory_reserve(frames->items, &frames->capacity, frames->count + page->n_frames, sizeof *frames->items);
-    for (size_t i = 0; i < page->n_frames; i++) {
-        const Heapwire__Frame *from = page->frames[i];
-        Heapwire__Frame *to = &frames->items[frames->count++];
-        heapwire__frame__init(to);
-        to->name = memory_copy(from->name);
-        to->module = memory_copy(from->module);
-        to->file = memory_copy(from->file);
-        to->line = from->line;
-        to->inlined = from->inlined;
-    }
-}
-
-const Heapwire__Frame *frames_get(const struct frames *frames, uint32_t index)
-{
-    static const Heapwire__Frame undefined = {.name = "[undefined frame]", .module = "", .file = ""};
-    return index < frames->count ? &frames->items[index] : &undefined;
-}
-
-void frames_release(struct frames *frames)
-{
-    for (size_t i = 0; i < frames->count; i++) {
-        free(frames->items[i].name);
-        free(frames->items[i].module);
-        free(frames->items[i].file);
-    }
-    free(frames->items);
-    *frames = (struct frames){0};
-}
-
-bool frame_is_unnamed(const Heapwire__Frame *frame)
-{
-    size_t length = strlen(frame->module);
-    return strncmp(frame->name, frame->module, length) == 0 && strncmp(frame->name + length, "+0x", 3) == 0;
-}
-
-void frames_print_symbol_advice(const struct terminal *t, const struct frames *frames)
+void stack_print_symbol_advice(const struct terminal *t, const struct stack_frames *stack_frames)
 {
     size_t unnamed_count = 0;
-    for (size_t i = 0; i < frames->count; i++) unnamed_count += frame_is_unnamed(&frames->items[i]);
-    if (unnamed_count > frames->count / 2)
+    for (size_t i = 0; i < stack_frames->count; i++) unnamed_count += stack_frame_is_unnamed(&stack_frames->items[i]);
+    if (unnamed_count > stack_frames->count / 2)
         terminal_paragraph(t, STYLE_DIM, 0,
                            "Frames that read MODULE+0xOFFSET have no symbols. Record an unstripped build, or give "
                            "symbolize, run or serve the folder of its debug files with --symbols DIR.");
 }
 
-char *frame_location(const Heapwire__Frame *frame, bool with_folder)
+char *stack_frame_location(const Heapwire__Frame *stack_frame, bool with_folder)
 {
-    if (!*frame->file) return memory_copy(frame_is_unnamed(frame) ? "" : frame->module);
-    const char *file = frame->file;
-    for (const char *at = frame->file; *at && !with_folder; at++)
+    if (!*stack_frame->file) return memory_copy(stack_frame_is_unnamed(stack_frame) ? "" : stack_frame->module);
+    const char *file = stack_frame->file;
+    for (const char *at = stack_frame->file; *at && !with_folder; at++)
         if (*at == '/' || *at == '\\') file = at + 1;
-    return frame->line ? memory_format("%s:%u", file, frame->line) : memory_copy(file);
+    return stack_frame->line ? memory_format("%s:%u", file, stack_frame->line) : memory_copy(file);
 }
 
-void frame_emit_fields(struct json_writer *w, const Heapwire__Frame *frame)
+void stack_frame_emit_fields(struct json_writer *w, const Heapwire__Frame *stack_frame)
 {
-    emit_string(w, "name", frame->name);
-    emit_string(w, "module", frame->module);
-    if (*frame->file) emit_string(w, "file", frame->file);
-    if (frame->line) emit_number(w, "line", frame->line);
-    if (frame->inlined) emit_bool(w, "inlined", true);
+    emit_string(w, "name", stack_frame->name);
+    emit_string(w, "module", stack_frame->module);
+    if (*stack_frame->file) emit_string(w, "file", stack_frame->file);
+    if (stack_frame->line) emit_number(w, "line", stack_frame->line);
+    if (stack_frame->inlined) emit_bool(w, "inlined", true);
 }
 
-void stack_emit(struct json_writer *w, const struct frames *frames, struct stack stack)
+struct stack_style stack_choose_style(struct option_number depth, bool whole)
+{
+    bool brief = !depth.given && !whole;
+    return (struct stack_style){brief ? BRIEF_DEPTH : depth.value, brief};
+}
+
+void stack_emit(struct json_writer *w, const struct stack_frames *stack_frames, struct stack stack)
 {
     emit_array(w, "stack");
     for (size_t i = 0; i < stack.count; i++) {
         emit_object(w, NULL);
-        frame_emit_fields(w, frames_get(frames, stack.indexes[i]));
+        stack_frame_emit_fields(w, stack_frames_get(stack_frames, stack.indexes[i]));
         emit_object_end(w);
     }
     emit_array_end(w);
@@ -91,29 +57,29 @@ void stack_emit(struct json_writer *w, const struct frames *frames, struct stack
 
 /* A frame, or a note in place of some. */
 struct line {
-    const Heapwire__Frame *frame;
+    const Heapwire__Frame *stack_frame;
     size_t skipped_count;
     const char *skipped_noun;
 };
 
-static bool is_plumbing_at(const struct frames *frames, struct stack stack, size_t at)
+static bool is_runtime_at(const struct stack_frames *stack_frames, struct stack stack, size_t at)
 {
-    const Heapwire__Frame *frame = frames_get(frames, stack.indexes[at]);
+    const Heapwire__Frame *stack_frame = stack_frames_get(stack_frames, stack.indexes[at]);
     /* The main that Rust's compiler writes only starts the library, which calls the title's own. */
-    return names_is_plumbing(frame) ||
-           (at > 0 && strcmp(frame->name, "main") == 0 &&
-            text_starts_with(frames_get(frames, stack.indexes[at - 1])->name, "std::rt::lang_start"));
+    return names_is_runtime(stack_frame) ||
+           (at > 0 && strcmp(stack_frame->name, "main") == 0 &&
+            text_starts_with(stack_frames_get(stack_frames, stack.indexes[at - 1])->name, "std::rt::lang_start"));
 }
 
-static size_t choose_lines(const struct frames *frames, struct stack stack, size_t max_frames, bool brief,
+static size_t choose_lines(const struct stack_frames *stack_frames, struct stack stack, struct stack_style style,
                            struct line *lines)
 {
     size_t count = 0, shown = 0;
     for (size_t at = 0; at < stack.count;) {
         size_t run = 0, left = stack.count - at;
-        while (brief && run < left && is_plumbing_at(frames, stack, at + run)) run++;
+        while (style.brief && run < left && is_runtime_at(stack_frames, stack, at + run)) run++;
         if (run == left && at > 0) break; /* How a program or thread starts tells nothing. */
-        if (max_frames && shown == max_frames) {
+        if (style.max_depth && shown == style.max_depth) {
             lines[count++] = (struct line){NULL, left, "more frame"};
             break;
         }
@@ -122,7 +88,7 @@ static size_t choose_lines(const struct frames *frames, struct stack stack, size
             lines[count++] = (struct line){NULL, run - 1, "library frame"};
             at += run - 1;
         }
-        lines[count++] = (struct line){.frame = frames_get(frames, stack.indexes[at++])};
+        lines[count++] = (struct line){.stack_frame = stack_frames_get(stack_frames, stack.indexes[at++])};
         shown++;
     }
     return count;
@@ -139,7 +105,7 @@ static void widen(size_t *width, char *owned_text)
     free(owned_text);
 }
 
-static void print_frame(const struct terminal *t, const Heapwire__Frame *frame, const struct layout *layout)
+static void print_stack_frame(const struct terminal *t, const Heapwire__Frame *stack_frame, const struct layout *layout)
 {
     size_t location_room = layout->short_location_width;
     if (location_room > layout->room * 2 / 5) location_room = layout->room * 2 / 5;
@@ -148,8 +114,8 @@ static void print_frame(const struct terminal *t, const Heapwire__Frame *frame, 
     if (column > ALIGNED_NAME_COLUMNS && t->width == TERMINAL_UNLIMITED) column = ALIGNED_NAME_COLUMNS;
     location_room = layout->room - GAP - column;
 
-    char *name = names_shorten(t, frame->name, t->width == TERMINAL_UNLIMITED ? name_room : column, name_room);
-    char *location = frame_location(frame, layout->long_location_width <= location_room);
+    char *name = names_shorten(t, stack_frame->name, t->width == TERMINAL_UNLIMITED ? name_room : column, name_room);
+    char *location = stack_frame_location(stack_frame, layout->long_location_width <= location_room);
     char *fitted = terminal_fit(t, location, location_room);
     terminal_write(t, STYLE_PLAIN, name);
     if (*fitted) {
@@ -163,8 +129,8 @@ static void print_frame(const struct terminal *t, const Heapwire__Frame *frame, 
     free(name);
 }
 
-bool stack_print(const struct terminal *t, const struct frames *frames, struct stack stack, size_t indent,
-                 size_t max_frames, bool brief)
+bool stack_print(const struct terminal *t, const struct stack_frames *stack_frames, struct stack stack, size_t indent,
+                 struct stack_style style)
 {
     if (!stack.count) {
         terminal_spaces(t, indent);
@@ -172,19 +138,19 @@ bool stack_print(const struct terminal *t, const struct frames *frames, struct s
         return false;
     }
     struct line *lines = memory_zeroed(stack.count + 1, sizeof *lines);
-    size_t count = choose_lines(frames, stack, max_frames, brief, lines);
+    size_t count = choose_lines(stack_frames, stack, style, lines);
     struct layout layout = {.room = terminal_room(t, indent, 30)};
     for (size_t i = 0; i < count; i++) {
-        if (!lines[i].frame) continue;
-        widen(&layout.name_width, names_shorten(t, lines[i].frame->name, layout.room * 3 / 5, layout.room));
-        widen(&layout.short_location_width, frame_location(lines[i].frame, false));
-        widen(&layout.long_location_width, frame_location(lines[i].frame, true));
+        if (!lines[i].stack_frame) continue;
+        widen(&layout.name_width, names_shorten(t, lines[i].stack_frame->name, layout.room * 3 / 5, layout.room));
+        widen(&layout.short_location_width, stack_frame_location(lines[i].stack_frame, false));
+        widen(&layout.long_location_width, stack_frame_location(lines[i].stack_frame, true));
     }
     bool left_out = false;
     for (size_t i = 0; i < count; i++) {
         terminal_spaces(t, indent);
-        if (lines[i].frame) {
-            print_frame(t, lines[i].frame, &layout);
+        if (lines[i].stack_frame) {
+            print_stack_frame(t, lines[i].stack_frame, &layout);
             continue;
         }
         terminal_line(t, STYLE_DIM, "%s %s", terminal_ellipsis(t),

@@ -4,15 +4,16 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
+#include "tools/analysis/session/query.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/stack.h"
 
 static void emit_node(struct tree *tree, const Heapwire__TreeNode *node)
 {
     struct json_writer *w = tree->json;
     emit_object(w, NULL);
     if (node->kind == HEAPWIRE__TREE_NODE__KIND__KIND_FRAME) {
-        frame_emit_fields(w, frames_get(&tree->frames, node->frame));
+        stack_frame_emit_fields(w, stack_frames_get(&tree->stack_frames, node->frame));
     } else if (node->kind == HEAPWIRE__TREE_NODE__KIND__KIND_HEAP) {
         emit_string(w, "name", node->name);
         emit_hex(w, "heap", node->heap);
@@ -24,8 +25,8 @@ static void emit_node(struct tree *tree, const Heapwire__TreeNode *node)
         emit_string(w, "name", node->name);
     }
     if (tree->frees) {
-        emit_number(w, "free_count", answer_totals(node->totals)->free_count);
-        emit_number(w, "freed_bytes", answer_totals(node->totals)->freed_bytes);
+        emit_number(w, "free_count", query_totals(node->totals)->free_count);
+        emit_number(w, "freed_bytes", query_totals(node->totals)->freed_bytes);
     } else {
         answer_emit_totals(w, node->totals);
     }
@@ -42,14 +43,14 @@ static char *label_of(const Heapwire__TreeNode *node)
 
 static void keep_node(struct tree *tree, const Heapwire__TreeNode *node)
 {
-    const Heapwire__Totals *totals = answer_totals(node->totals);
+    const Heapwire__Totals *totals = query_totals(node->totals);
     tree->nodes = memory_reserve(tree->nodes, &tree->node_capacity, tree->node_count + 1, sizeof *tree->nodes);
     tree->nodes[tree->node_count] = (struct tree_node){
         .values = {totals->unfreed_bytes, totals->unfreed_count, totals->allocated_bytes, totals->allocation_count,
                    totals->freed_bytes, totals->free_count},
         .label = label_of(node),
         .parent = node->parent,
-        .frame = node->frame,
+        .stack_frame = node->frame,
         .custom = strncmp(node->allocator, "custom:", 7) == 0,
         .truncated = node->truncated,
     };
@@ -68,7 +69,7 @@ static void close_node(struct tree *tree)
 
 int tree_add_page(struct tree *tree, const Heapwire__Response *page, struct heapwire_error *err)
 {
-    frames_add(&tree->frames, page);
+    stack_frames_add(&tree->stack_frames, page);
     for (size_t i = 0; i < page->n_nodes; i++) {
         const Heapwire__TreeNode *node = page->nodes[i];
         bool is_root = node->kind == HEAPWIRE__TREE_NODE__KIND__KIND_ALLOCATOR;
@@ -92,5 +93,5 @@ void tree_release(struct tree *tree)
     for (size_t i = 0; tree->nodes && i < tree->node_count; i++) free(tree->nodes[i].label);
     free(tree->nodes);
     free(tree->path);
-    frames_release(&tree->frames);
+    stack_frames_release(&tree->stack_frames);
 }

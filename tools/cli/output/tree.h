@@ -2,7 +2,9 @@
 #ifndef HEAPWIRE_TOOLS_CLI_OUTPUT_TREE_H
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_TREE_H
 
-#include "tools/cli/output/stack.h"
+#include "proto/base/error.h"
+#include "tools/analysis/session/stack_frames.h"
+#include "tools/cli/write/json.h"
 
 enum tree_value {
     TREE_UNFREED_BYTES,
@@ -22,7 +24,7 @@ enum tree_value {
 struct tree_node {
     uint64_t values[TREE_VALUE_COUNT];
     char *label; /* Of an allocator, a heap or a tag. NULL for a frame. */
-    uint32_t parent, end, frame;
+    uint32_t parent, end, stack_frame;
     bool custom;    /* The root of one of the title's allocators. */
     bool truncated; /* It has children below the depth asked for. */
 };
@@ -32,7 +34,7 @@ struct tree {
     struct json_writer *json; /* If set, nodes go into its open array as they come, and are not kept. */
     bool frees;
 
-    struct frames frames;
+    struct stack_frames stack_frames;
     struct tree_node *nodes;
     size_t node_count, node_capacity;
     uint32_t *path; /* From a root to the latest node. */

@@ -90,15 +90,17 @@ bool *fold_find_closed(const struct tree *tree, bool inverted)
 {
     bool *closed = memory_zeroed(tree->node_count, sizeof *closed);
     if (inverted) return closed;
-    bool *plumbing = memory_zeroed(tree->frames.count, sizeof *plumbing);
-    for (size_t i = 0; i < tree->frames.count; i++) plumbing[i] = names_is_plumbing(&tree->frames.items[i]);
+    bool *runtime = memory_zeroed(tree->stack_frames.count, sizeof *runtime);
+    for (size_t i = 0; i < tree->stack_frames.count; i++) runtime[i] = names_is_runtime(&tree->stack_frames.items[i]);
     size_t next_own = tree->node_count;
     for (size_t i = tree->node_count; i-- > 0;) {
         const struct tree_node *node = &tree->nodes[i];
-        if (node->label || node->truncated || node->frame >= tree->frames.count || !plumbing[node->frame]) next_own = i;
+        if (node->label || node->truncated || node->stack_frame >= tree->stack_frames.count ||
+            !runtime[node->stack_frame])
+            next_own = i;
         closed[i] = next_own >= node->end;
     }
-    free(plumbing);
+    free(runtime);
     return closed;
 }
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/names.h"
+#include "tools/cli/output/stack.h"
 #include "tools/cli/output/tree_fold.h"
 
 enum {
@@ -97,20 +97,21 @@ static void print_guides(struct drawing *d, size_t depth, bool last, bool first_
     if (depth > drawn) terminal_print(d->t, STYLE_DIM, "[%zu] ", depth);
 }
 
-static const Heapwire__Frame *frame_of(const struct drawing *d, uint32_t node)
+static const Heapwire__Frame *stack_frame_of(const struct drawing *d, uint32_t node)
 {
-    return frames_get(&d->tree->frames, d->tree->nodes[node].frame);
+    return stack_frames_get(&d->tree->stack_frames, d->tree->nodes[node].stack_frame);
 }
 
 static char *node_text(const struct drawing *d, uint32_t node, size_t wanted, size_t room)
 {
     if (d->tree->nodes[node].label) return terminal_fit(d->t, d->tree->nodes[node].label, room);
-    const Heapwire__Frame *frame = frame_of(d, node);
-    if (!d->view->lines || !*frame->file) return names_shorten(d->t, frame->name, wanted < room ? wanted : room, room);
+    const Heapwire__Frame *stack_frame = stack_frame_of(d, node);
+    if (!d->view->lines || !*stack_frame->file)
+        return names_shorten(d->t, stack_frame->name, wanted < room ? wanted : room, room);
 
-    char *location = frame_location(frame, false), *fitted = terminal_fit(d->t, location, room / 2);
+    char *location = stack_frame_location(stack_frame, false), *fitted = terminal_fit(d->t, location, room / 2);
     room -= terminal_text_width(fitted) + 1;
-    char *text = names_shorten(d->t, frame->name, wanted < room ? wanted : room, room);
+    char *text = names_shorten(d->t, stack_frame->name, wanted < room ? wanted : room, room);
     memory_append(&text, " %s", fitted);
     free(fitted);
     free(location);
@@ -120,8 +121,8 @@ static char *node_text(const struct drawing *d, uint32_t node, size_t wanted, si
 /* The place in the source is a bonus, for when the line has room. Of a function's lines, it is the heaviest. */
 static void end_row(const struct drawing *d, uint32_t node, size_t room)
 {
-    if (!d->tree->nodes[node].label && !d->view->lines && *frame_of(d, node)->file) {
-        char *location = frame_location(frame_of(d, node), false);
+    if (!d->tree->nodes[node].label && !d->view->lines && *stack_frame_of(d, node)->file) {
+        char *location = stack_frame_location(stack_frame_of(d, node), false);
         if (terminal_text_width(location) + 2 <= room) terminal_print(d->t, STYLE_DIM, "  %s", location);
         free(location);
     }
@@ -148,22 +149,23 @@ static void print_whole(struct drawing *d, uint32_t root)
     }
 }
 
-enum { ELIDED = -1, MAX_PIECES = 2 * (LONG_RUN + 3) + 1 };
+enum { ELIDED = -1, MAX_SHOWN = 2 * (LONG_RUN + 3) + 1 };
 
 /* The nodes of a run that are worth naming, in order, with ELIDED for each stretch of the others. */
-static size_t choose_pieces(const struct drawing *d, const struct fold_row *row, int64_t pieces[MAX_PIECES])
+static size_t choose_shown(const struct drawing *d, const struct fold_row *row, int64_t shown[MAX_SHOWN])
 {
     const struct tree_node *nodes = d->tree->nodes;
     size_t length = 1, own_count = 0;
     for (uint32_t at = row->tail; at != row->head; at = nodes[at].parent) length++;
     struct step {
         uint32_t node;
-        bool plumbing, own;
+        bool runtime, own;
     } *steps = memory_zeroed(length, sizeof *steps);
     uint32_t at = row->tail;
     for (size_t i = length; i-- > 0; at = nodes[at].parent) {
-        bool plumbing = !nodes[at].label && names_is_plumbing(frame_of(d, at));
-        steps[i] = (struct step){at, plumbing, nodes[at].label || (!plumbing && !frame_is_unnamed(frame_of(d, at)))};
+        bool runtime = !nodes[at].label && names_is_runtime(stack_frame_of(d, at));
+        steps[i] =
+            (struct step){at, runtime, nodes[at].label || (!runtime && !stack_frame_is_unnamed(stack_frame_of(d, at)))};
         own_count += steps[i].own;
     }
 
@@ -171,18 +173,18 @@ static size_t choose_pieces(const struct drawing *d, const struct fold_row *row,
     size_t leading = d->run_length / 2 - !d->view->inverted, trailing = d->run_length - 1 - leading, count = 0,
            rank = 0;
     for (size_t i = 0; i < length; i++) {
-        bool is_end = i == length - 1 || (i == 0 && !steps[i].plumbing);
+        bool is_end = i == length - 1 || (i == 0 && !steps[i].runtime);
         bool keep = steps[i].own ? own_count <= d->run_length || rank < leading || rank >= own_count - trailing
-                                 : is_end && (!steps[i].plumbing || !own_count);
+                                 : is_end && (!steps[i].runtime || !own_count);
         /* The call into the library tells apart the runs that begin inside it. */
-        keep |= d->view->inverted && !rank && i + 1 < length && steps[i].plumbing && steps[i + 1].own;
+        keep |= d->view->inverted && !rank && i + 1 < length && steps[i].runtime && steps[i + 1].own;
         rank += steps[i].own;
         if (keep)
-            pieces[count++] = steps[i].node;
-        else if (!count || pieces[count - 1] != ELIDED)
-            pieces[count++] = ELIDED;
+            shown[count++] = steps[i].node;
+        else if (!count || shown[count - 1] != ELIDED)
+            shown[count++] = ELIDED;
     }
-    if (row->hides && !nodes[row->tail].label && pieces[count - 1] != ELIDED) pieces[count++] = ELIDED;
+    if (row->hides && !nodes[row->tail].label && shown[count - 1] != ELIDED) shown[count++] = ELIDED;
     free(steps);
     return count;
 }
@@ -204,15 +206,15 @@ static size_t lay_out_row(struct drawing *d, const struct fold_row *row, bool pr
     size_t wrap = t->width == TERMINAL_UNLIMITED && margin < PIPE_COLUMNS ? PIPE_COLUMNS - margin : room;
     const char *arrow = d->view->inverted ? "< " : "> ";
     size_t ellipsis_room = 3 + terminal_text_width(terminal_ellipsis(t));
-    int64_t pieces[MAX_PIECES], last_named = ELIDED;
-    size_t count = choose_pieces(d, row, pieces), lines = 1, used = 0;
+    int64_t shown[MAX_SHOWN], last_named = ELIDED;
+    size_t count = choose_shown(d, row, shown), lines = 1, used = 0;
     for (size_t i = 0; i < count; i++) {
         /* An ellipsis stays on the line of the name before it, or at the very start of the one after it. */
-        bool elided = pieces[i] == ELIDED, glued = elided || i == 0 || (i == 1 && pieces[0] == ELIDED);
-        size_t after = i + 1 < count && pieces[i + 1] == ELIDED ? ellipsis_room : 0;
+        bool elided = shown[i] == ELIDED, glued = elided || i == 0 || (i == 1 && shown[0] == ELIDED);
+        size_t after = i + 1 < count && shown[i + 1] == ELIDED ? ellipsis_room : 0;
         size_t before = i == 0 ? 0 : glued ? used + 3 : 2;
         char *text = elided ? memory_copy(terminal_ellipsis(t))
-                            : node_text(d, (uint32_t)pieces[i], FOLDED_NAME_COLUMNS, room - before - after);
+                            : node_text(d, (uint32_t)shown[i], FOLDED_NAME_COLUMNS, room - before - after);
         size_t width = terminal_text_width(text);
         bool wraps = !glued && used + 3 + width + after > wrap;
         if (print && wraps) {
@@ -225,7 +227,7 @@ static size_t lay_out_row(struct drawing *d, const struct fold_row *row, bool pr
         d->left_out |= print && elided;
         used = wraps ? 2 + width : used + (i ? 3 : 0) + width;
         lines += wraps;
-        if (!elided) last_named = pieces[i];
+        if (!elided) last_named = shown[i];
         free(text);
     }
     if (print)

@@ -3,6 +3,7 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_TREE_TEXT_H
 
 #include "tools/cli/output/tree.h"
+#include "tools/cli/write/terminal.h"
 
 struct tree_view {
     enum tree_value columns[TREE_VALUE_COUNT];

@@ -1,8 +1,9 @@
 #include "tools/cli/output/verdict.h"
 
+#include <stdlib.h>
+
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"
 #include "tools/cli/output/session.h"
@@ -38,7 +39,7 @@ char *verdict_subject(const struct finding *f)
 }
 
 /* The caller frees it. */
-static char *state_doubt(const struct finding *f)
+static char *describe_reason(const struct finding *f)
 {
     uint64_t least = f->figure.of[COMPARE_AFTER];
     if (!f->is_lower_bound || least <= f->allowed) return memory_copy(f->reason);
@@ -48,10 +49,10 @@ static char *state_doubt(const struct finding *f)
 
 char *verdict_statement(const struct finding *f)
 {
-    if (f->reason) return state_doubt(f);
+    if (f->reason) return describe_reason(f);
     const struct limit *limit = f->limit;
     const uint64_t *of = f->figure.of;
-    format_fn *format = limit->measure == MEASURE_FRAME_ALLOCATIONS ? format_count : format_exact_size;
+    format_fn *format = limit->measure == MEASURE_GAME_FRAME_ALLOCATIONS ? format_count : format_exact_size;
     char *text = NULL;
     if (limit->of_growth)
         memory_append(&text, "%s, from %s to %s", format_change(growth_of(f), format).text,
@@ -60,24 +61,24 @@ char *verdict_statement(const struct finding *f)
         memory_append(&text, "%s", format(of[COMPARE_AFTER]).text);
     if (limit->measure == MEASURE_PEAK)
         memory_append(&text, " at %s", format_time(f->figure.time_ns[COMPARE_AFTER]).text);
-    if (limit->measure >= MEASURE_FRAME_ALLOCATIONS && of[COMPARE_AFTER])
-        memory_append(&text, " in frame %s", format_id(f->figure.frame).text);
+    if (limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS && of[COMPARE_AFTER])
+        memory_append(&text, " in frame %s", format_id(f->figure.game_frame).text);
     memory_append(&text, ", where the limit is %s", format(f->allowed).text);
     if (f->figure.over_count)
         memory_append(&text, ": over in %s of %s", format_count(f->figure.over_count).text,
-                      format_counted(f->frame_count, "frame").text);
+                      format_counted(f->game_frame_count, "frame").text);
     if (f->lacks_older_blocks) memory_append(&text, "; this counts only what was allocated during the capture");
     return text;
 }
 
-char *verdict_first_doubt(const struct verdict *v)
+char *verdict_first_reason(const struct verdict *v)
 {
-    if (v->flaws.count) return memory_copy(v->flaws.items[0]);
+    if (v->problems.count) return memory_copy(v->problems.items[0]);
     const struct finding *f = v->findings.items;
     while (!f->reason) f++;
-    char *subject = verdict_subject(f), *doubt = state_doubt(f);
-    char *text = memory_format("%s: %s: %s", f->limit->origin, subject, doubt);
-    free(doubt);
+    char *subject = verdict_subject(f), *reason = describe_reason(f);
+    char *text = memory_format("%s: %s: %s", f->limit->origin, subject, reason);
+    free(reason);
     free(subject);
     return text;
 }
@@ -87,9 +88,9 @@ static void print_cause(const struct terminal *t, const struct verdict_report *r
     const struct compare_stack *s = f->stacks.items[index];
     const struct limit *limit = f->limit;
     const uint64_t *after = s->totals.of[COMPARE_AFTER];
-    bool of_frame = limit->measure >= MEASURE_FRAME_ALLOCATIONS;
-    const char *state = of_frame ? "allocated" : limit->measure == MEASURE_PEAK ? "live at the peak" : "unfreed";
-    int64_t bytes = compare_change(&s->totals, of_frame ? COMPARE_ALLOCATED_BYTES : COMPARE_UNFREED_BYTES);
+    bool of_game_frame = limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS;
+    const char *state = of_game_frame ? "allocated" : limit->measure == MEASURE_PEAK ? "live at the peak" : "unfreed";
+    int64_t bytes = compare_change(&s->totals, of_game_frame ? COMPARE_ALLOCATED_BYTES : COMPARE_UNFREED_BYTES);
     terminal_print(t, STYLE_BOLD, "  #%-2zu ", index + 1);
     if (limit->of_process) terminal_print(t, STYLE_BOLD, "%s: ", f->causes->allocators.items[s->allocator].allocator);
     terminal_write(t, STYLE_UNFREED,
@@ -98,9 +99,9 @@ static void print_cause(const struct terminal *t, const struct verdict_report *r
     if (limit->of_growth) terminal_print(t, STYLE_PLAIN, "%s ", format_size(after[COMPARE_UNFREED_BYTES]).text);
     terminal_print(
         t, STYLE_PLAIN, "in %s",
-        format_counted(after[of_frame ? COMPARE_ALLOCATION_COUNT : COMPARE_UNFREED_COUNT], "allocation").text);
+        format_counted(after[of_game_frame ? COMPARE_ALLOCATION_COUNT : COMPARE_UNFREED_COUNT], "allocation").text);
     terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
-    stack_print(t, &f->causes->frames, s->stack, 6, r->max_frames, r->brief);
+    stack_print(t, &f->causes->stack_frames, s->stack, 6, r->style);
 }
 
 void verdict_print_causes(const struct terminal *t, const struct verdict_report *r, const struct finding *f)
@@ -127,7 +128,7 @@ static void print_table(const struct terminal *t, const struct verdict *v)
     };
     struct table table = table_begin(t, columns, 0);
     for (const struct finding *f = v->findings.items; f < v->findings.items + v->findings.count; f++) {
-        format_fn *format = f->limit->measure == MEASURE_FRAME_ALLOCATIONS ? format_count : format_size;
+        format_fn *format = f->limit->measure == MEASURE_GAME_FRAME_ALLOCATIONS ? format_count : format_size;
         struct formatted measured =
             f->limit->of_growth ? format_change(growth_of(f), format) : format(f->figure.of[COMPARE_AFTER]);
         table_add(&table, outcomes[f->outcome].style, outcomes[f->outcome].word);
@@ -165,7 +166,7 @@ static void print_notes(const struct terminal *t, const struct verdict_report *r
         if (!causes) causes = v->findings.items[i].causes;
         any_unfreed |= v->findings.items[i].limit->measure == MEASURE_UNFREED && !v->findings.items[i].reason;
     }
-    if (causes) frames_print_symbol_advice(t, &causes->frames);
+    if (causes) stack_print_symbol_advice(t, &causes->stack_frames);
     size_t unused_count = 0;
     for (size_t i = 0; i < r->suppressions->count; i++) unused_count += !r->suppressions->items[i].used;
     if (any_unfreed && unused_count)
@@ -195,8 +196,8 @@ void verdict_print(const struct terminal *t, const struct verdict_report *r)
     }
     terminal_newline(t);
     print_notes(t, r);
-    for (size_t i = 0; i < v->flaws.count; i++)
-        terminal_paragraph(t, STYLE_WARNING, 0, "Cannot judge: %s.", v->flaws.items[i]);
+    for (size_t i = 0; i < v->problems.count; i++)
+        terminal_paragraph(t, STYLE_WARNING, 0, "Cannot judge: %s.", v->problems.items[i]);
     struct formatted total = format_counted(v->findings.count, "limit");
     if (counts[OUTCOME_OVER])
         terminal_line(t, STYLE_UNFREED, "Over budget: %zu of %s.", counts[OUTCOME_OVER], total.text);
@@ -222,20 +223,20 @@ static void emit_figure(struct json_writer *w, const struct finding *f)
     emit_number(w, "limit", f->allowed);
     if (limit->measure == MEASURE_UNFREED) emit_number(w, "suppressed_bytes", f->figure.suppressed_bytes);
     if (limit->measure == MEASURE_PEAK) emit_number(w, "peak_ns", f->figure.time_ns[COMPARE_AFTER]);
-    if (limit->measure < MEASURE_FRAME_ALLOCATIONS) return;
+    if (limit->measure < MEASURE_GAME_FRAME_ALLOCATIONS) return;
     if (f->figure.of[COMPARE_AFTER])
-        emit_number(w, "frame", f->figure.frame);
+        emit_number(w, "frame", f->figure.game_frame);
     else
         emit_null(w, "frame");
-    emit_number(w, "frame_count", f->frame_count);
+    emit_number(w, "frame_count", f->game_frame_count);
     emit_number(w, "over_frame_count", f->figure.over_count);
 }
 
-static void emit_doubt(struct json_writer *w, const struct finding *f)
+static void emit_reason(struct json_writer *w, const struct finding *f)
 {
-    char *doubt = state_doubt(f);
-    emit_string(w, "reason", doubt);
-    free(doubt);
+    char *reason = describe_reason(f);
+    emit_string(w, "reason", reason);
+    free(reason);
     if (!f->is_lower_bound) return;
     emit_number(w, "measured_at_least", f->figure.of[COMPARE_AFTER]);
     emit_number(w, "limit", f->allowed);
@@ -250,11 +251,11 @@ static void emit_finding(struct json_writer *w, const struct verdict_report *r, 
     emit_string(w, "allocator", f->allocator);
     emit_string(w, "name", f->name);
     emit_string(w, "result", outcomes[f->outcome].key);
-    (f->reason ? emit_doubt : emit_figure)(w, f);
+    (f->reason ? emit_reason : emit_figure)(w, f);
     emit_bool(w, "lacks_older_blocks", f->lacks_older_blocks);
     emit_array(w, "stacks");
     for (size_t i = 0; i < count_shown(r, f) && !ferror(w->file); i++)
-        change_emit_stack(w, f->causes, f->stacks.items[i], r->max_frames);
+        change_emit_stack(w, f->causes, f->stacks.items[i], r->style.max_depth);
     emit_array_end(w);
     emit_number(w, "stack_count", f->stacks.count);
     emit_object_end(w);
@@ -265,7 +266,7 @@ void verdict_emit(struct json_writer *w, const struct verdict_report *r)
     const struct verdict *v = r->verdict;
     emit_object(w, NULL);
     emit_string(w, "result", outcomes[v->outcome].key);
-    emit_strings(w, "reasons", v->flaws.items, v->flaws.count);
+    emit_strings(w, "reasons", v->problems.items, v->problems.count);
     emit_array(w, "checks");
     for (size_t i = 0; i < v->findings.count; i++) emit_finding(w, r, &v->findings.items[i]);
     emit_array_end(w);

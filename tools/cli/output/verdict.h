@@ -3,13 +3,14 @@
 #define HEAPWIRE_TOOLS_CLI_OUTPUT_VERDICT_H
 
 #include "tools/analysis/gate/judge.h"
+#include "tools/cli/output/stack.h"
 
 struct verdict_report {
     const struct verdict *verdict;
     const Heapwire__Session *session, *baseline; /* The baseline may be NULL. */
     const struct suppressions *suppressions;
-    size_t max_stacks, max_frames; /* Per finding and per stack. 0 for all. */
-    bool brief;                    /* As in stack_print(). */
+    size_t max_stacks; /* Per finding. 0 for all. */
+    struct stack_style style;
 };
 
 void verdict_print(const struct terminal *t, const struct verdict_report *r);
@@ -23,6 +24,6 @@ char *verdict_subject(const struct finding *f);
 char *verdict_statement(const struct finding *f);
 
 /* The first reason why the verdict is unjudged. The caller frees it. */
-char *verdict_first_doubt(const struct verdict *v);
+char *verdict_first_reason(const struct verdict *v);
 
 #endif

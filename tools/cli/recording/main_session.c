@@ -2,71 +2,25 @@
 
 #include <string.h>
 
-#include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
+#include "proto/wire/end_cause.h"
+#include "tools/analysis/session/program.h"
+#include "tools/cli/invocation/connection.h"
 
 /* Each comparison costs a query. Past this many, a session is compared only if it has more events than the best. */
 enum { MAX_COMPARED = 64 };
 
-/* A version may follow, as in python3.11. */
-static bool is_among(const char *program, const char *const *names)
-{
-    for (; *names; names++) {
-        size_t length = strlen(*names);
-        if (strncmp(program, *names, length) == 0 && !program[length + strspn(program + length, "0123456789.")])
-            return true;
-    }
-    return false;
-}
-
-const char *main_session_program(const Heapwire__Session *s)
-{
-    return *s->started_as ? s->started_as : s->program;
-}
-
-bool main_session_is_same_program(const Heapwire__Session *a, const Heapwire__Session *b)
-{
-    if (strcmp(main_session_program(a), main_session_program(b)) == 0) return true;
-    return (!*a->started_as || !*b->started_as) && strcmp(a->program, b->program) == 0;
-}
-
-static bool is_of_one_of(const Heapwire__Session *s, const char *const *names)
-{
-    return is_among(s->program, names) || is_among(s->started_as, names);
-}
-
-static bool is_shell(const Heapwire__Session *s)
-{
-    static const char *const shells[] = {"sh",   "ash", "bash", "busybox", "csh", "dash",
-                                         "fish", "ksh", "tcsh", "zsh",     NULL};
-    return is_of_one_of(s, shells);
-}
-
-bool main_session_is_wrapper(const Heapwire__Session *s)
-{
-    static const char *const wrappers[] = {"cmake", "cmd.exe",  "ctest",   "env",        "flock", "gmake",
-                                           "make",  "ninja",    "node",    "nohup",      "perl",  "powershell.exe",
-                                           "pwsh",  "pwsh.exe", "python",  "python.exe", "ruby",  "setsid",
-                                           "sudo",  "time",     "timeout", "xargs",      NULL};
-    return is_shell(s) || is_of_one_of(s, wrappers);
-}
-
 /* Higher is more likely to be the title. */
 static int rank(const Heapwire__Session *s, bool several_processes)
 {
-    return (strcmp(s->end_cause, "exec") != 0) + (several_processes && !is_shell(s) ? 2 : 0);
+    return (end_cause_of(s) != END_EXEC) + (several_processes && !program_is_shell(s) ? 2 : 0);
 }
 
 /* A list of sessions has no totals, so they are asked for. After one failure they are done without. */
 static const Heapwire__Session *with_totals(struct invocation *call, const Heapwire__Session *s, bool *failed)
 {
     Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_keep(call, memory_copy(format_id(s->id).text));
-    request.query_case = HEAPWIRE__REQUEST__QUERY_INFO;
-    request.info = &query;
     const Heapwire__Session *whole = NULL;
-    *failed = *failed || connection_ask_session(call, &request, &whole) != 0;
+    *failed = *failed || connection_ask_by_id(call, s->id, &query.base, &whole) < 0;
     return *failed ? s : whole;
 }
 

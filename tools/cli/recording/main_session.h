@@ -2,21 +2,12 @@
 #ifndef HEAPWIRE_TOOLS_CLI_RECORDING_MAIN_SESSION_H
 #define HEAPWIRE_TOOLS_CLI_RECORDING_MAIN_SESSION_H
 
-#include "tools/cli/invocation/connection.h"
+#include "tools/cli/invocation/invocation.h"
 
 /* Chooses among the answer's sessions, of which there is at least one. Of one process, it is the last image. Of
  * several, it is the one that allocated the most bytes, with shells and replaced images as a last resort. The session
  * has its totals unless the collector failed to give them, and lasts as long as the invocation. */
 const Heapwire__Session *main_session_choose(struct invocation *call, const Heapwire__Response *answer,
                                              bool several_processes);
-
-/* A shell, or another program that is mostly run to start others. */
-bool main_session_is_wrapper(const Heapwire__Session *s);
-
-/* The name that the program was started by. */
-const char *main_session_program(const Heapwire__Session *s);
-
-/* One link may lead to another file in each build, and one file may be another program under each of its links. */
-bool main_session_is_same_program(const Heapwire__Session *a, const Heapwire__Session *b);
 
 #endif

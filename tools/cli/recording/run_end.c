@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include "proto/base/error.h"
 #include "proto/os/clock.h"
 #include "tools/analysis/base/format.h"
-#include "tools/analysis/base/memory.h"
+#include "tools/analysis/session/program.h"
 #include "tools/cli/invocation/connection.h"
-#include "tools/cli/recording/main_session.h"
 
 enum {
     PATIENCE_MS = 30000,
@@ -41,11 +39,8 @@ static int ask(struct ending *e)
     query.run_id = (char *)e->settings->run_id;
     query.process_id = (uint64_t)e->end->pid;
     query.status = &status;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.query_case = HEAPWIRE__REQUEST__QUERY_RUN_ENDED;
-    request.run_ended = &query;
     e->has_orphans = process_reap_orphans();
-    return connection_ask(e->call, &request, &e->answer);
+    return connection_ask(e->call, &query.base, &e->answer);
 }
 
 static const Heapwire__Session *find_live(const Heapwire__Response *answer, uint64_t except_id)
@@ -58,14 +53,10 @@ static const Heapwire__Session *find_live(const Heapwire__Response *answer, uint
 static int await_session(struct ending *e, const Heapwire__Session *s)
 {
     terminal_line(&e->call->log, STYLE_PLAIN, "heapwire: waiting for %s (process %s), which is still running",
-                  main_session_program(s), format_id(s->process_id).text);
+                  program_name(s), format_id(s->process_id).text);
     e->awaits_title = true;
     Heapwire__WaitQuery query = HEAPWIRE__WAIT_QUERY__INIT;
-    Heapwire__Request request = HEAPWIRE__REQUEST__INIT;
-    request.session = invocation_keep(e->call, memory_copy(format_id(s->id).text));
-    request.query_case = HEAPWIRE__REQUEST__QUERY_WAIT;
-    request.wait = &query;
-    return connection_ask_session(e->call, &request, &s);
+    return connection_ask_by_id(e->call, s->id, &query.base, &s);
 }
 
 /* A wrapper may leave the title in the background, perhaps before it has connected or while it is between two images.

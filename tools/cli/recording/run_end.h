@@ -2,7 +2,6 @@
 #ifndef HEAPWIRE_TOOLS_CLI_RECORDING_RUN_END_H
 #define HEAPWIRE_TOOLS_CLI_RECORDING_RUN_END_H
 
-#include "heapwire.pb-c.h"
 #include "tools/cli/invocation/invocation.h"
 #include "tools/launcher/linux/process.h"
 

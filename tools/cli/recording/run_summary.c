@@ -5,9 +5,9 @@
 
 #include "proto/wire/end_cause.h"
 #include "tools/analysis/base/format.h"
+#include "tools/analysis/session/program.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/session.h"
-#include "tools/cli/recording/main_session.h"
 
 enum { LISTED_SESSIONS = 8 };
 
@@ -18,10 +18,10 @@ static void print_session(const struct terminal *t, const Heapwire__Session *s, 
     const Heapwire__ExitStatus *status = s->exit_status;
     bool signalled = status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL;
     if (s->live) {
-        terminal_line(t, STYLE_PLAIN, "  %s is still running", main_session_program(s));
-    } else if (signalled || strcmp(s->end_cause, "exec") == 0) {
+        terminal_line(t, STYLE_PLAIN, "  %s is still running", program_name(s));
+    } else if (signalled || end_cause_of(s) == END_EXEC) {
         char ending[END_CAUSE_TEXT_BYTES];
-        terminal_line(t, STYLE_PLAIN, "  %s: %s", main_session_program(s), end_cause_describe(ending, s));
+        terminal_line(t, STYLE_PLAIN, "  %s: %s", program_name(s), end_cause_describe(ending, s));
     }
     if (s->failed_allocation_count)
         terminal_line(t, STYLE_WARNING, "  %s found no memory",

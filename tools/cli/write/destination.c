@@ -100,8 +100,7 @@ int destination_open(struct destination *d, const char *name, bool is_session, c
     bool is_dash = strcmp(name, "-") == 0, has_stdout = fstat(STDOUT_FILENO, &out) == 0;
     bool exists = is_dash ? fstat(STDOUT_FILENO, &file) == 0 : stat(name, &file) == 0;
     if (!exists && errno != ENOENT) return fail(d, err);
-    int rc = exists ? refuse_session(d, &file, session_path, err) : 0;
-    if (rc < 0) return rc;
+    TRY(exists ? refuse_session(d, &file, session_path, err) : 0);
     /* Such as /dev/stdout. To replace the file behind it would cut the shell off from it. */
     if (exists && has_stdout && file.st_dev == out.st_dev && file.st_ino == out.st_ino) {
         d->file = stdout;
@@ -113,7 +112,7 @@ int destination_open(struct destination *d, const char *name, bool is_session, c
     }
     if (exists && access(name, W_OK) < 0) return fail(d, err);
     d->path = exists ? realpath(name, NULL) : memory_copy(name);
-    rc = d->path ? refuse_database_in_use(d, err) : fail(d, err);
+    int rc = d->path ? refuse_database_in_use(d, err) : fail(d, err);
     return rc < 0 ? rc : open_draft(d, exists ? &file : NULL, err);
 }
 

@@ -10,7 +10,6 @@
 
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
-#include "tools/cli/invocation/invocation.h"
 
 static bool is_set(const char *value)
 {
@@ -214,6 +213,6 @@ int terminal_check_stdout(struct heapwire_error *err)
     errno = EIO;
     fputc('\n', stdout);
     fflush(stdout);
-    if (errno == EPIPE) return error_set(err, COMMAND_DONE_EARLY, "stdout is closed");
+    if (errno == EPIPE) return error_set(err, TERMINAL_ECLOSED, "stdout is closed");
     return error_set(err, HEAPWIRE_EFAILED, "cannot write to stdout: %s", strerror(errno));
 }

@@ -48,7 +48,10 @@ const char *terminal_ellipsis(const struct terminal *t);
 /* What is left of the width after `used` columns, but at least `minimum`. */
 size_t terminal_room(const struct terminal *t, size_t used, size_t minimum);
 
-/* Zero while stdout takes what is written, COMMAND_DONE_EARLY once its reader has gone, or else a failure. */
+/* Ends a command like any failure, but main() says nothing of it: a reader such as `head` has seen enough. */
+enum { TERMINAL_ECLOSED = -100 };
+
+/* Fails once stdout does not take what is written, with TERMINAL_ECLOSED if its reader has gone. */
 int terminal_check_stdout(struct heapwire_error *err);
 
 #endif

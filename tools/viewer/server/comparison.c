@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "comparison.pb-c.h"
-#include "proto/base/arena.h"
-#include "proto/base/error.h"
+#include "proto/client/client.h"
 #include "proto/wire/message.h"
 #include "proto/wire/unfolding.h"
 #include "proto/wire/wire.h"
@@ -31,10 +29,10 @@ struct reply {
     struct heapwire_error *err;
     struct arena arena;
     struct unfolding unfolding;
-    struct map frame_numbers; /* By the result's index: the answer's plus 1. */
+    struct map stack_frame_numbers; /* By the result's index: the answer's plus 1. */
     ARRAY(Heapwire__TreeNode *) nodes;
     ARRAY(Heapwire__Totals *) before;
-    ARRAY(Heapwire__Frame *) frames;
+    ARRAY(Heapwire__Frame *) stack_frames;
     ARRAY(struct level {
         uint32_t number;
         struct unfolded unfolded;
@@ -155,13 +153,13 @@ static int name_node(struct reply *r, const struct merged_node *merged, Heapwire
         *identity = unfolding_text_identity(node->allocator);
         return 0;
     }
-    const Heapwire__Frame *frame = frames_get(&result->frames, merged->frame);
-    if (!map_get(&r->frame_numbers, merged->frame)) {
-        TRY(array_push(&r->frames, r->err, (Heapwire__Frame *)frame));
-        TRY(map_put(&r->frame_numbers, merged->frame, r->frames.count, r->err));
+    const Heapwire__Frame *stack_frame = stack_frames_get(&result->stack_frames, merged->stack_frame);
+    if (!map_get(&r->stack_frame_numbers, merged->stack_frame)) {
+        TRY(array_push(&r->stack_frames, r->err, (Heapwire__Frame *)stack_frame));
+        TRY(map_put(&r->stack_frame_numbers, merged->stack_frame, r->stack_frames.count, r->err));
     }
-    node->frame = (uint32_t)map_get(&r->frame_numbers, merged->frame) - 1;
-    *identity = unfolding_frame_identity(frame->name, frame->module, 0);
+    node->frame = (uint32_t)map_get(&r->stack_frame_numbers, merged->stack_frame) - 1;
+    *identity = unfolding_frame_identity(stack_frame->name, stack_frame->module, 0);
     return 0;
 }
 
@@ -218,7 +216,7 @@ static uint8_t *answer_pairs(const struct comparer *c, int browser_socket, const
     struct sides s;
     Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
     int rc = open_sides(&s, c->upstream, &browser_socket, q, &err);
-    if (rc == 0) rc = pairing_answer(s.before.session, s.after.session, &arena, &answer, &err);
+    if (rc == 0) rc = pairing_answer(&s.before, &s.after, &arena, &answer, &err);
     close_sides(&s);
     uint8_t *bytes = pack(rc, &err, answer, answer_bytes);
     arena_free(&arena);
@@ -238,8 +236,8 @@ static uint8_t *answer_tree(struct comparer *c, int browser_socket, const Heapwi
     Heapwire__Response after = HEAPWIRE__RESPONSE__INIT;
     Heapwire__ComparisonAnswer answer = HEAPWIRE__COMPARISON_ANSWER__INIT;
     after.nodes = r.nodes.items;
-    after.frames = r.frames.items;
-    after.n_frames = r.frames.count;
+    after.frames = r.stack_frames.items;
+    after.n_frames = r.stack_frames.count;
     answer.after = &after;
     answer.before = r.before.items;
     answer.n_before = after.n_nodes = r.nodes.count;
@@ -249,11 +247,11 @@ static uint8_t *answer_tree(struct comparer *c, int browser_socket, const Heapwi
     pthread_mutex_unlock(&c->turn);
 
     unfolding_free(&r.unfolding);
-    map_free(&r.frame_numbers);
+    map_free(&r.stack_frame_numbers);
     arena_free(&r.arena);
     free(r.nodes.items);
     free(r.before.items);
-    free(r.frames.items);
+    free(r.stack_frames.items);
     free(r.levels.items);
     return bytes;
 }

@@ -27,7 +27,7 @@ static socklen_t resolve(const struct address *address, union socket_address *ou
     return IN6_IS_ADDR_LOOPBACK(&out->v6.sin6_addr) ? sizeof out->v6 : 0;
 }
 
-int loopback_listen(struct address *address, struct heapwire_error *err)
+int loopback_listen(struct address *address, int *listener, struct heapwire_error *err)
 {
     char text[ADDRESS_TEXT_BYTES];
     union socket_address bound;
@@ -47,7 +47,8 @@ int loopback_listen(struct address *address, struct heapwire_error *err)
                          strerror(cause));
     }
     address->port = ntohs(bound.any.sa_family == AF_INET ? bound.v4.sin_port : bound.v6.sin6_port);
-    return fd;
+    *listener = fd;
+    return 0;
 }
 
 bool loopback_admits(const char *host, const char *origin)

@@ -11,5 +11,6 @@ struct page_file {
 };
 
 extern const struct page_file page_files[]; /* Ends with an entry that has no path. */
+extern const char *const page_absence;      /* Why the build could not make the page, or NULL if it did. */
 
 #endif

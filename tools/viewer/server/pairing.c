@@ -1,12 +1,13 @@
 #include "tools/viewer/server/pairing.h"
 
 #include <stdio.h>
+#include <string.h>
 
-#include "proto/base/error.h"
 #include "tools/analysis/compare/allocators.h"
 
 struct pairing {
     struct allocator_pairs pairs;
+    const struct source *after;
     struct arena *arena;
     struct heapwire_error *err;
     int spare_number; /* Of the next custom allocator to try as one that neither session uses. */
@@ -40,17 +41,20 @@ static int make_pair(struct pairing *p, const struct compare_allocator *row, Hea
     TRY(arena_new(p->arena, *out, 1, p->err));
     heapwire__allocator_pair__init(*out);
     (*out)->is_gone = !row->ids[COMPARE_AFTER];
+    const char *old_id = row->ids[COMPARE_BEFORE];
+    (*out)->is_meant_by_before =
+        old_id && !(*out)->is_gone && allocators_find_meant(&p->pairs, p->after, old_id) == row;
     TRY(keep(p, row->name, &(*out)->name));
     TRY(id_on(p, row, COMPARE_BEFORE, &(*out)->before));
     return id_on(p, row, COMPARE_AFTER, &(*out)->after);
 }
 
-int pairing_answer(const Heapwire__Session *before, const Heapwire__Session *after, struct arena *arena,
+int pairing_answer(const struct source *before, const struct source *after, struct arena *arena,
                    Heapwire__ComparisonAnswer *answer, struct heapwire_error *err)
 {
     struct comparison c = {0};
-    struct pairing p = {.arena = arena, .err = err, .spare_number = UINT16_MAX};
-    int rc = allocators_pair_sessions(&p.pairs, &c, before, after, err);
+    struct pairing p = {.after = after, .arena = arena, .err = err, .spare_number = UINT16_MAX};
+    int rc = allocators_pair_sessions(&p.pairs, &c, before->session, after->session, err);
     if (rc == 0) rc = arena_new(arena, answer->pairs, c.allocators.count, err);
     for (size_t i = 0; i < c.allocators.count && rc == 0; i++)
         rc = make_pair(&p, &c.allocators.items[i], &answer->pairs[i]);

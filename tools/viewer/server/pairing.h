@@ -5,9 +5,10 @@
 
 #include "comparison.pb-c.h"
 #include "proto/base/arena.h"
+#include "tools/analysis/session/source.h"
 
 /* Sets answer->pairs, which then live in the arena. */
-int pairing_answer(const Heapwire__Session *before, const Heapwire__Session *after, struct arena *arena,
+int pairing_answer(const struct source *before, const struct source *after, struct arena *arena,
                    Heapwire__ComparisonAnswer *answer, struct heapwire_error *err);
 
 #endif

@@ -120,7 +120,7 @@ static const char *header(struct MHD_Connection *c, const char *name)
     return MHD_lookup_connection_value(c, MHD_HEADER_KIND, name);
 }
 
-/* No form can send this type, and another site's script would have to ask leave first, which it is not given. */
+/* No form can send this type, and another site's script would need a CORS preflight, which is refused. */
 static enum MHD_Result begin_post(struct MHD_Connection *c, const char *path, void **upload)
 {
     const char *type = header(c, MHD_HTTP_HEADER_CONTENT_TYPE), *length = header(c, MHD_HTTP_HEADER_CONTENT_LENGTH);
@@ -167,17 +167,16 @@ static void end_request(void *server, struct MHD_Connection *c, void **state, en
 }
 
 /* A port that stays the same keeps the URLs in bug reports working. */
-static int listen_at(const char *listen, struct address *address, struct heapwire_error *err)
+static int listen_at(const char *listen, struct address *address, int *listener, struct heapwire_error *err)
 {
     *address = (struct address){.host = "127.0.0.1", .port = USUAL_PORT};
-    int rc = listen ? address_parse(listen, address, err) : 0;
-    if (rc < 0) return rc;
+    if (listen) TRY(address_parse(listen, address, err));
     const char *colon = listen ? strrchr(listen, ':') : NULL;
     if (!colon || strchr(colon, ']')) address->port = USUAL_PORT;
-    rc = loopback_listen(address, err);
-    if (rc >= 0 || listen) return rc;
+    int rc = loopback_listen(address, listener, err);
+    if (rc == 0 || listen) return rc;
     address->port = 0;
-    return loopback_listen(address, err);
+    return loopback_listen(address, listener, err);
 }
 
 int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
@@ -185,8 +184,9 @@ int view_server_start(const char *listen, struct upstream upstream, struct view_
 {
     struct address address;
     char text[ADDRESS_TEXT_BYTES];
-    int listener = listen_at(listen, &address, err);
-    if (listener < 0) return listener;
+    int listener = -1;
+    if (page_absence) return error_set(err, HEAPWIRE_EFAILED, VIEW_SERVER_ABSENT "%s", page_absence);
+    TRY(listen_at(listen, &address, &listener, err));
     struct view_server *s = memory_zeroed(1, sizeof *s);
     s->upstream = upstream;
     s->comparer = comparer_open(&s->upstream);

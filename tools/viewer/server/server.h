@@ -5,6 +5,9 @@
 
 #include "tools/viewer/server/upstream.h"
 
+/* Begins the error of a build that has no viewer. */
+#define VIEW_SERVER_ABSENT "this heapwire was built without the viewer: "
+
 struct view_server;
 
 /* listen is HOST:PORT. NULL means the usual port, or a free one if that is taken. On success the caller owns *out,

@@ -1,11 +1,11 @@
-/* stand_in.c: stands in for server.c in a build that could not make the viewer. */
+/* stand_in.c: takes the place of this folder's other files where CMake finds that it cannot build the viewer. */
 #include "tools/viewer/server/server.h"
 
 int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
                       struct heapwire_error *err)
 {
     (void)listen, (void)upstream, (void)out;
-    return error_set(err, HEAPWIRE_EFAILED, "this heapwire was built without the viewer: %s", HEAPWIRE_VIEWER_ABSENCE);
+    return error_set(err, HEAPWIRE_EFAILED, VIEW_SERVER_ABSENT "%s", HEAPWIRE_VIEWER_ABSENCE);
 }
 
 const char *view_server_url(const struct view_server *s)

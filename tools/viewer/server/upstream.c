@@ -3,8 +3,12 @@
 #include <poll.h>
 #include <string.h>
 
+#include "proto/client/client.h"
+
 #define QUERY(name) HEAPWIRE__REQUEST__QUERY_##name
 
+/* The queries that the page makes. Any other is refused, so a query that the collector gains needs no row here until
+ * the page uses it. Being read-only is not enough: `sql` and `copy` are, and would hand out whole files. */
 static bool is_offered(Heapwire__Request__QueryCase query)
 {
     static const Heapwire__Request__QueryCase offered[] = {

@@ -44,12 +44,8 @@ function withIds(view: View, rewrite: (id: string) => string): View {
 /** The same view, in the ids of the session before. */
 export const viewBefore = (view: View, before: Before): View => withIds(view, (id) => idBefore(before, id));
 
-/** As in `diff`, an id that only the session before has stands for its pool there. */
-export const viewAfter = (view: View, { session }: Subject, { pairs }: Before): View =>
-  withIds(view, (id) =>
-    session.allocators.some(({ allocator }) => allocator === id)
-      ? id
-      : (pairs.find(({ before, isGone }) => before === id && !isGone)?.after ?? id),
-  );
+/** The same view in the later session's ids, since a link may have an id that only the session before has. */
+export const viewAfter = (view: View, { pairs }: Before): View =>
+  withIds(view, (id) => pairs.find(({ before, isMeantByBefore }) => before === id && isMeantByBefore)?.after ?? id);
 
 export const goneAllocators = (before?: Before): AllocatorPair[] => before?.pairs.filter(({ isGone }) => isGone) ?? [];

@@ -52,7 +52,7 @@ export function SessionPage({ view: linked, change }: ViewProps) {
   }, [name]);
   if (!subject) return <Pending loaded={loaded} />;
 
-  const view = before.value ? viewAfter(linked, subject, before.value) : linked;
+  const view = before.value ? viewAfter(linked, before.value) : linked;
   const props = { view, change, subject, before: before.value };
   const tabs = TABS.filter((tab) => tab.isOffered?.(props) ?? true);
   const current = tabs.find((tab) => tab.id === view.tab) ?? TREE_TAB;

@@ -1,0 +1,2 @@
+add_executable(awkward_manual awkward_manual.c)
+target_link_libraries(awkward_manual PRIVATE tools_cli_manual)

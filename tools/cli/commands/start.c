@@ -1,0 +1,44 @@
+/* start.c: the `start` command. */
+#include "tools/cli/invocation/connection.h"
+#include "tools/cli/output/answer.h"
+#include "tools/cli/output/session.h"
+
+static struct {
+    char *name;
+    struct option_number kinds;
+} given;
+
+static const struct option_spec options[] = {
+    {"name", OPTION_TEXT, &given.name, "N", .help = "The session's name (default: the title's own choice)"},
+    {"capture", OPTION_KINDS, &given.kinds, "KINDS", .help = "A list out of heap,virtual,custom (default: all)",
+     .suggestions = "heap virtual custom all"},
+    {0},
+};
+
+static int run(struct invocation *call)
+{
+    if (given.kinds.given && !given.kinds.value)
+        return error_set(call->err, HEAPWIRE_EINVALID, "--capture: a capture needs one of heap, virtual and custom");
+
+    Heapwire__StartQuery query = HEAPWIRE__START_QUERY__INIT;
+    query.title = call->words.items[0];
+    query.name = given.name ? given.name : "";
+    query.kinds = (uint32_t)given.kinds.value;
+    const Heapwire__Session *s = NULL;
+    TRY(connection_ask_session(call, &query.base, &s));
+    session_report(call, s, "Started");
+    if (!call->json) answer_print_next(&call->out, "End it:", answer_command(call, "stop", s->id, ""));
+    return 0;
+}
+
+const struct command command_start = {
+    .name = "start",
+    .arguments = "TITLE",
+    .min_words = 1,
+    .max_words = 1,
+    .summary = "Begin a capture in a waiting title",
+    .details = "TITLE is an id or a program name from 'heapwire titles'.",
+    .examples = "heapwire start game --name level2 --capture heap,custom",
+    .options = options,
+    .run = run,
+};
