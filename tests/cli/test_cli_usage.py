@@ -32,7 +32,8 @@ def recorded(server):
 
 
 def test_version_is_the_projects(heapwire):
-    version = re.search(r"project\(heapwire VERSION (\S+)", (paths.SOURCE / "CMakeLists.txt").read_text())[1]
+    header = (paths.SOURCE / "agent/include/heapwire.h").read_text()
+    version = ".".join(re.findall(r"#define HEAPWIRE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header))
     assert heapwire("--version").stdout == f"heapwire {version}\n"
 
 

@@ -11,7 +11,7 @@ import sys
 from urllib.parse import urlsplit
 
 import pytest
-from harness import cli, paths
+from harness import paths
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 

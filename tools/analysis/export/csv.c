@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
 
@@ -15,7 +16,7 @@ static bool starts_formula(const char *text)
 {
     static const char *const starts[] = {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"};
     text += strspn(text, " \"");
-    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_starts_with(text, starts[i])) return true;
     return false;
 }

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "pprof.pb-c.h"
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
 
@@ -211,7 +212,7 @@ void pprof_write(FILE *file, const struct profile *p)
     enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
     struct writer w = {.buffer = {append}, .file = file, .profile = p};
     json_t **tables[] = {&w.strings, &w.mappings, &w.functions, &w.roots};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) *tables[i] = memory_check(json_object());
+    for (size_t i = 0; i < COUNT_OF(tables); i++) *tables[i] = memory_check(json_object());
     if (deflateInit2(&w.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         memory_check(NULL);
     put_header(&w);
@@ -219,6 +220,6 @@ void pprof_write(FILE *file, const struct profile *p)
     for (size_t i = 0; i < p->answer->n_stacks; i++) put_sample(&w, p->answer->stacks[i]);
     compress_input(&w, Z_FINISH);
     deflateEnd(&w.gzip);
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) json_decref(*tables[i]);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) json_decref(*tables[i]);
     free(w.location_ids);
 }

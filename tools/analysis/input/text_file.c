@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
 
@@ -40,7 +41,7 @@ static void replace_invisibles(char *text)
         {"\xef\xbb\xbf", ""},  {"\xe2\x80\x8b", ""}, {"\xc2\xa0", " "}, {"\xe2\x80\xaf", " "},
         {"\xe2\x80\x89", " "}, {"\r\n", "\n"},       {"\r", "\n"},      {"\x1a", ""},
     };
-    enum { SWAP_COUNT = sizeof swaps / sizeof *swaps };
+    enum { SWAP_COUNT = COUNT_OF(swaps) };
     char *end = text;
     while (*text) {
         size_t i = 0;

@@ -98,21 +98,16 @@ static void print_series(const struct terminal *t, const Heapwire__Growth *g, bo
 static bool print_stack(const struct report *r, const Heapwire__Growth *g, size_t index)
 {
     const struct terminal *t = &r->call->out;
-    char *allocator = format_allocator(g->allocator, g->allocator_name),
-         *fitted = terminal_fit(t, allocator, terminal_room(t, 56, 20));
     bool shrinks = g->growth_per_cycle < 0;
     uint64_t bytes = shrinks ? 0 - (uint64_t)g->growth_per_cycle : (uint64_t)g->growth_per_cycle;
     size_t cycle_count = g->n_live_bytes ? g->n_live_bytes - 1 : 0;
 
-    terminal_newline(t);
-    terminal_print(t, STYLE_BOLD, "#%-2zu %s: ", index + 1, fitted);
+    stack_print_rank(t, index, g->allocator, g->allocator_name, 56);
     if (g->trend == TREND(NONE)) terminal_write(t, STYLE_PLAIN, "no grower; ");
     terminal_print(t, g->trend == TREND(NONE) ? STYLE_PLAIN : STYLE_UNFREED, "%c%s", shrinks ? '-' : '+',
                    format_size(bytes).text);
     terminal_line(t, STYLE_PLAIN, " per cycle, grew in %s of %s", format_count(g->growing_cycle_count).text,
                   format_count(cycle_count).text);
-    free(fitted);
-    free(allocator);
     print_series(t, g, !given.all);
     if (g->replaced_bytes)
         terminal_line(t, STYLE_DIM, "    %s of that rise only replaced blocks from before the capture",

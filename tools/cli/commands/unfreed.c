@@ -1,5 +1,4 @@
 /* unfreed.c: the `unfreed` command. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/analysis/base/format.h"
@@ -99,16 +98,11 @@ static bool print_stack(const struct report *r, size_t index)
     const char *name = "";
     for (size_t i = 0; i < r->answer->n_allocators; i++)
         if (strcmp(r->answer->allocators[i]->allocator, s->allocator) == 0) name = r->answer->allocators[i]->name;
-    char *allocator = format_allocator(s->allocator, name),
-         *fitted = terminal_fit(t, allocator, terminal_room(t, 56, 20));
 
-    terminal_newline(t);
-    terminal_print(t, STYLE_BOLD, "#%-2zu %s: ", index + 1, fitted);
+    stack_print_rank(t, index, s->allocator, name, 56);
     terminal_write(t, STYLE_UNFREED, format_size(totals->unfreed_bytes).text);
     terminal_line(t, STYLE_PLAIN, " unfreed in %s of %s", format_count(totals->unfreed_count).text,
                   format_counted(totals->allocation_count, "allocation").text);
-    free(fitted);
-    free(allocator);
 
     if (*s->tag) {
         terminal_write(t, STYLE_DIM, "    tag ");

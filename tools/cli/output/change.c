@@ -157,10 +157,7 @@ bool change_print_stack(const struct terminal *t, const struct comparison *c, si
     const uint64_t *before = s->totals.of[COMPARE_BEFORE], *after = s->totals.of[COMPARE_AFTER];
     int64_t unfreed = compare_change(&s->totals, COMPARE_UNFREED_BYTES);
     int64_t count = compare_change(&s->totals, COMPARE_ALLOCATION_COUNT);
-    char *allocator = format_allocator(a->allocator, a->name);
-    char *fitted = terminal_fit(t, allocator, terminal_room(t, 70, 20));
-    terminal_newline(t);
-    terminal_print(t, STYLE_BOLD, "#%-2zu %s: ", index + 1, fitted);
+    stack_print_rank(t, index, a->allocator, a->name, 70);
     terminal_write(t, style_of(unfreed), format_change(unfreed, format_size).text);
     terminal_print(t, STYLE_PLAIN, " unfreed, %s allocated, %s allocation%s",
                    format_change(compare_change(&s->totals, COMPARE_ALLOCATED_BYTES), format_size).text,
@@ -170,8 +167,6 @@ bool change_print_stack(const struct terminal *t, const struct comparison *c, si
                    : !after[COMPARE_ALLOCATION_COUNT] ? ", gone"
                                                       : "");
     terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
-    free(fitted);
-    free(allocator);
     return stack_print(t, &c->stack_frames, s->stack, 4, style);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
 
@@ -19,7 +20,7 @@ static size_t opaque_length(const char *at)
                                          "operator<",
                                          "operator>",
                                          "->"};
-    for (size_t i = 0; i < sizeof tokens / sizeof *tokens; i++)
+    for (size_t i = 0; i < COUNT_OF(tokens); i++)
         if (text_starts_with(at, tokens[i])) return strlen(tokens[i]);
     return 0;
 }
@@ -116,7 +117,7 @@ static bool is_rust_library(const Heapwire__Frame *stack_frame)
     const char *parameters = strrchr(name, ')');
     bool is_rust = *stack_frame->file ? ending && strcmp(ending, ".rs") == 0 : !parameters || strchr(parameters, '>');
     if (!is_rust) return false;
-    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (strstr(stack_frame->file, folders[i])) return true;
     return name[0] == '<' ? is_rust_library_method(name) : starts_with_rust_crate(name);
 }
@@ -152,7 +153,7 @@ bool names_is_runtime(const Heapwire__Frame *stack_frame)
         "__tmainCRTStartup",
     };
     const char *name = stack_frame->name;
-    for (size_t i = 0; i < sizeof starters / sizeof *starters; i++)
+    for (size_t i = 0; i < COUNT_OF(starters); i++)
         if (strcmp(name, starters[i]) == 0) return true;
     if (starts_with_any(name, d_prefixes)) return !strstr(name, "+0x"); /* Not a module such as core.dll. */
     return is_rust_library(stack_frame) || is_sanitizer(stack_frame) ||

@@ -44,6 +44,17 @@ struct stack_style stack_choose_style(struct option_number depth, bool whole)
     return (struct stack_style){brief ? BRIEF_DEPTH : depth.value, brief};
 }
 
+void stack_print_rank(const struct terminal *t, size_t index, const char *allocator, const char *name,
+                      size_t rest_columns)
+{
+    char *whole = format_allocator(allocator, name),
+         *fitted = terminal_fit(t, whole, terminal_room(t, rest_columns, 20));
+    terminal_newline(t);
+    terminal_print(t, STYLE_BOLD, "#%-2zu %s: ", index + 1, fitted);
+    free(fitted);
+    free(whole);
+}
+
 void stack_emit(struct json_writer *w, const struct stack_frames *stack_frames, struct stack stack)
 {
     emit_array(w, "stack");

@@ -26,6 +26,10 @@ struct stack_style {
 /* From --depth. Without it, stacks are brief unless `whole`. */
 struct stack_style stack_choose_style(struct option_number depth, bool whole);
 
+/* An empty line, and the start of a stack's heading: "#3  heap: ". It leaves room for the rest of that line. */
+void stack_print_rank(const struct terminal *t, size_t index, const char *allocator, const char *name,
+                      size_t rest_columns);
+
 void stack_emit(struct json_writer *w, const struct stack_frames *stack_frames, struct stack stack);
 
 /* A frame per line. Returns whether anything was left out. */

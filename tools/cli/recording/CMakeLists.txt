@@ -1,4 +1,4 @@
 # What `run` does once its program has ended.
 heapwire_library(
   USES proto/os proto/wire tools/analysis/base tools/analysis/session tools/cli/invocation tools/cli/output
-       tools/launcher/linux)
+       tools/launcher/identity tools/launcher/linux)

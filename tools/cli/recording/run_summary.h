@@ -3,7 +3,7 @@
 #define HEAPWIRE_TOOLS_CLI_RECORDING_RUN_SUMMARY_H
 
 #include "tools/cli/invocation/invocation.h"
-#include "tools/launcher/linux/environment.h"
+#include "tools/launcher/identity/settings.h"
 
 /* `featured` is one of the sessions, with its lists. It gets a table and the commands to try next. */
 void run_summary_print(struct invocation *call, Heapwire__Session *const *sessions, size_t count,

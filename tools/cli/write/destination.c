@@ -7,12 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/base/numbers.h"
 #include "proto/os/folder.h"
 #include "tools/analysis/base/memory.h"
 #include "tools/cli/write/terminal.h"
 
 static const char *const side_suffixes[] = {"-wal", "-shm", ".lock"};
-enum { SIDE_SUFFIXES = sizeof side_suffixes / sizeof *side_suffixes };
+enum { SIDE_SUFFIXES = COUNT_OF(side_suffixes) };
 
 static const char *volatile draft_to_remove;
 
@@ -27,7 +28,7 @@ static void remove_draft_on_signals(const char *path)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     draft_to_remove = path;
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (signal(numbers[i], on_signal) == SIG_IGN) signal(numbers[i], SIG_IGN);
 }
 

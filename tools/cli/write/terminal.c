@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
 
@@ -20,7 +21,7 @@ static bool is_set(const char *value)
 static bool locale_is_unicode(void)
 {
     const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *value = getenv(names[i]);
         if (is_set(value)) return strcasestr(value, "utf") != NULL;
     }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/client/client.h"
 #include "proto/wire/message.h"
 #include "proto/wire/unfolding.h"
 #include "proto/wire/wire.h"

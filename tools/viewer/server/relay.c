@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/client/client.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
 #include "tools/analysis/base/memory.h"

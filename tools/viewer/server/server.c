@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
 #include "proto/os/peer.h"
 #include "proto/wire/wire.h"
 #include "tools/analysis/base/memory.h"
@@ -49,7 +50,7 @@ static enum MHD_Result respond(struct MHD_Connection *c, unsigned status, const 
 {
     memory_check(response);
     bool has_headers = MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type) == MHD_YES;
-    for (size_t i = 0; i < sizeof common_headers / sizeof *common_headers; i++)
+    for (size_t i = 0; i < COUNT_OF(common_headers); i++)
         has_headers &= MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]) == MHD_YES;
     enum MHD_Result result = has_headers ? MHD_queue_response(c, status, response) : MHD_NO;
     MHD_destroy_response(response);

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "proto/client/client.h"
+#include "proto/base/numbers.h"
 
 #define QUERY(name) HEAPWIRE__REQUEST__QUERY_##name
 
@@ -15,7 +15,7 @@ static bool is_offered(Heapwire__Request__QueryCase query)
         QUERY(SESSIONS), QUERY(INFO), QUERY(TREE),   QUERY(ALLOCATIONS), QUERY(SHOW), QUERY(COUNTERS),
         QUERY(FRAMES),   QUERY(TAGS), QUERY(TITLES), QUERY(START),       QUERY(STOP), QUERY(FAILURES),
     };
-    for (size_t i = 0; i < sizeof offered / sizeof *offered; i++)
+    for (size_t i = 0; i < COUNT_OF(offered); i++)
         if (offered[i] == query) return true;
     return false;
 }
