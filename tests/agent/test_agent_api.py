@@ -4,7 +4,6 @@ import pytest
 from harness.wire import pb
 from rig import allocations, functions, preload, run, title
 
-pytestmark = pytest.mark.no_sanitizer
 LAST = (1 << 64) - 1
 CALLS = [
     (pb.EVENT_FRAME, 0, 0, ()),
@@ -85,3 +84,10 @@ def test_a_title_built_without_profiling_has_no_reference_to_the_agent(name, arg
     run(title(name), *arguments)
     assert "heapwire" not in run("nm", "--undefined-only", title(name)).stdout
     assert "libheapwire" not in run("readelf", "-d", title(name)).stdout
+
+
+@pytest.mark.parametrize("link", ["shared", "disabled"])
+def test_the_headers_version_is_the_commands(heapwire, link):
+    version, number = run(title(f"api_{link}"), "version").stdout.split()
+    assert heapwire("--version").stdout == f"heapwire {version}\n"
+    assert int(number) == int("".join(part.zfill(2) for part in version.split(".")))

@@ -8,7 +8,6 @@ from harness import paths
 from harness.wire import pb
 from rig import allocations, functions, preload, run, title, unfreed_sizes
 
-pytestmark = pytest.mark.no_sanitizer
 allocators = pytest.mark.parametrize("allocator", [None, "libjemalloc.so.2", "libmimalloc.so.2"])
 OURS = range(7000, 8000)
 

@@ -94,7 +94,7 @@ def test_threads_wait_for_room_and_the_wait_is_recorded(rig):
     puppet = rig.start(HEAPWIRE_BUFFER="64KiB")
     puppet.begin_frame(50000)
     wait_until(puppet.has_read_its_order_and_sleeps, "the title to wait for room")
-    time.sleep(0.05)
+    time.sleep(0.05)  # The length of the wait is under test.
     rig.listener.reading.set()
     puppet.await_frame()
     assert puppet.end() == []
@@ -171,7 +171,6 @@ def test_a_title_exits_although_the_collector_has_stalled(rig):
     await_capture(rig.listener)
     rig.listener.reading.clear()
     puppet.frame(1000)
-    time.sleep(0.1)
     line, = puppet.end()
     assert "gave up" in line
 

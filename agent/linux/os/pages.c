@@ -10,6 +10,16 @@
 
 enum { LARGEST_PAGE_BYTES = 64 << 10, PRIVATE_PAGES = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
+/* AddressSanitizer knows nothing of pages from a bare system call, so each mapping gets a tail that it watches. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { RED_ZONE_BYTES = 256 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size_bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size_bytes) ((void)0)
+enum { RED_ZONE_BYTES = 0 };
+#endif
+
 static _Atomic uintptr_t used_bytes;
 static atomic_bool expects_locking;
 
@@ -58,13 +68,17 @@ void *pages_map_stack(size_t size_bytes)
 
 void *platform_map(size_t size_bytes)
 {
-    void *pages = map_from_os(size_bytes);
-    return pages ? pages : emergency_take(size_bytes);
+    char *pages = map_from_os(size_bytes + RED_ZONE_BYTES);
+    if (!pages) return emergency_take(size_bytes);
+    ASAN_POISON_MEMORY_REGION(pages + size_bytes, RED_ZONE_BYTES);
+    return pages;
 }
 
 void platform_unmap(void *address, size_t size_bytes)
 {
-    if (!emergency_holds(address)) QUIET_SYSCALL(SYS_munmap, address, size_bytes);
+    if (emergency_holds(address)) return;
+    ASAN_UNPOISON_MEMORY_REGION((char *)address + size_bytes, RED_ZONE_BYTES);
+    QUIET_SYSCALL(SYS_munmap, address, size_bytes + RED_ZONE_BYTES);
 }
 
 bool pages_are_mapped(void *address, size_t size_bytes)

@@ -59,6 +59,12 @@ agent_title(api_disabled api.c)
 target_compile_definitions(agent_api_disabled PRIVATE HEAPWIRE_DISABLE)
 target_include_directories(agent_api_disabled PRIVATE ${PROJECT_SOURCE_DIR}/agent/include)
 
+if(HEAPWIRE_SANITIZE)
+  agent_title(exercise exercise.c heapwire_agent_sanitized)
+else()
+  agent_title(exercise exercise.c heapwire_agent_static)
+endif()
+
 agent_title(pix pix.cc heapwire_agent)
 agent_title(pix_off pix.cc)
 target_compile_definitions(agent_pix PRIVATE USE_PIX)

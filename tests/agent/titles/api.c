@@ -75,4 +75,15 @@ static void obey(char **unused)
     }
 }
 
-PLAY_SCENES(SCENE(calls), SCENE(start), SCENE(obey))
+#if HEAPWIRE_VERSION_NUMBER < 100
+#error "The version must be a number that #if can compare, and 0.1.0 was the first."
+#endif
+
+static void version(char **unused)
+{
+    (void)unused;
+    printf("%d.%d.%d %d\n", HEAPWIRE_VERSION_MAJOR, HEAPWIRE_VERSION_MINOR, HEAPWIRE_VERSION_PATCH,
+           HEAPWIRE_VERSION_NUMBER);
+}
+
+PLAY_SCENES(SCENE(calls), SCENE(start), SCENE(obey), SCENE(version))

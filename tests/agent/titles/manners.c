@@ -24,7 +24,6 @@ static void save_file(char **arguments)
     int save = open(arguments[0], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     for (int file = 1; file < DESCRIPTORS; file++) dup2(save, file);
     churn(7600, 30000);
-    usleep(100000);
     REQUIRE(save == 0 && write(save, "saved", 5) == 5);
 }
 

@@ -96,7 +96,7 @@ static void raised(void)
 static void unseen(void)
 {
     static char pages[64 << 20];
-    Sleep(300);
+    getchar(); /* Until the collector has a sample from before. */
     memset(pages, 1, sizeof pages);
 }
 

@@ -1,4 +1,4 @@
-"""heapwire.dll under Wine, against this machine's collector. The titles are in windows-agent/."""
+"""heapwire.dll under Wine, against this machine's collector. The titles are in agent/."""
 import json
 import os
 import re

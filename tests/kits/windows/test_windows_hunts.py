@@ -1,11 +1,13 @@
-"""Tags, failed allocations and process counters from the Windows agent, under Wine. See windows_hunts.c."""
+"""Tags, failed allocations and process counters from the Windows agent, under Wine. See hunts.c."""
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import cli
+from harness import cli, wait_until
 from harness import wine as windows
+from windows_rig import await_first
 
 pytestmark = pytest.mark.kit
 MIB = 1 << 20
@@ -19,7 +21,7 @@ def huge(number):
 def title(tmp_path_factory):
     folder = tmp_path_factory.mktemp("title")
     shutil.copy(windows.kit_file("bin/heapwire.dll"), folder)
-    return windows.build(folder / "hunts.exe", Path(__file__).with_name("windows_hunts.c"), "-fno-builtin",
+    return windows.build(folder / "hunts.exe", Path(__file__).with_name("hunts.c"), "-fno-builtin",
                          folder / "heapwire.dll")
 
 
@@ -65,8 +67,13 @@ def test_a_call_that_raises_an_exception_for_want_of_memory_is_a_failure_too(pla
     assert [row["unfreed_bytes"] for row in rows] == [7001, 7002]
 
 
-def test_memory_that_no_hook_sees_shows_in_the_process_counters(play):
-    answer = play("unseen").json("counters")
+def test_memory_that_no_hook_sees_shows_in_the_process_counters(wine, server, title):
+    with wine.start(title, "unseen", env=server.agent_env, stdin=subprocess.PIPE) as process:
+        await_first(server, "sessions")
+        wait_until(lambda: server.cli.json("counters")["process"], "a sample of the process's size")
+        process.communicate(b"\n", cli.TIMEOUT_S)
+    assert server.cli.json("wait")["complete"]
+    answer = server.cli.json("counters")
     for counter in answer["process"]:
         assert counter["peak_bytes"] - counter["memory_usage"][0] > 63 * MIB, counter["name"]
     assert [counter["name"] for counter in answer["process"]] == ["resident", "private"]

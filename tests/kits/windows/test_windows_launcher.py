@@ -13,7 +13,7 @@ from harness.wine import build, kit_file, windows_path
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
 
-# The blocks of windows-launcher/engine.c and launched.c.
+# The blocks of launcher/engine.c and launched.c.
 FREED_AT_EXIT, LEAKED_BEFORE_MAIN, LEAKED_IN_MAIN = 70001, 70002, 70003
 ALL_BLOCKS = {FREED_AT_EXIT: 0, LEAKED_BEFORE_MAIN: LEAKED_BEFORE_MAIN, LEAKED_IN_MAIN: LEAKED_IN_MAIN}
 
@@ -97,7 +97,7 @@ def test_agent_works_away_from_its_preferred_address(wine, server, tmp_path):
     """Windows moves every DLL. Wine does only if the address is taken, as it is here by the title."""
     agent = kit_file("bin/heapwire.dll").read_bytes()
     (address,) = struct.unpack_from("<Q", agent, struct.unpack_from("<I", agent, 0x3C)[0] + 24 + 24)
-    title = build(tmp_path / "title.exe", paths.SOURCE / "tests/kits/windows-launcher/launched.c", "-municode",
+    title = build(tmp_path / "title.exe", paths.SOURCE / "tests/kits/windows/launcher/launched.c", "-municode",
                   copy(tmp_path, "tests/bin/launched_engine.dll"), f"-Wl,--image-base={address:#x}")
     wine.record(server, title, "exit", 7, status=7)
     assert blocks(server) == ALL_BLOCKS

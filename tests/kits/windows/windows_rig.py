@@ -1,4 +1,4 @@
-"""What the tests of heapwire.dll share. Their titles are in windows-agent/."""
+"""What the tests of heapwire.dll share. Their titles are in agent/."""
 import pytest
 
 from harness import wait_until

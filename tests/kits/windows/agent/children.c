@@ -1,7 +1,7 @@
 /* A title that starts other processes. */
 #include <process.h>
 
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 static HANDLE start(char *line)
 {

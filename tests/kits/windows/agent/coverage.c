@@ -1,5 +1,5 @@
 /* Heap calls of which the hooks see only one half. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 #include <locale.h>
 #include <malloc.h>

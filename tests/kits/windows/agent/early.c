@@ -1,5 +1,5 @@
 /* A DLL that starts before the agent, allocates then and for each new thread, and frees it all as the process ends. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 enum { EARLY_COUNT = 100, MAX_THREADS = 16 };
 

@@ -1,7 +1,7 @@
 /* The ways in which a title ends. Each scene first leaks LEAK_COUNT blocks. */
 #include <signal.h>
 
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 enum { LEAK_BYTES = 7001, LEAK_COUNT = 500, LINGERING_BYTES = 7101, EXIT_CODE = 42 };
 

@@ -1,7 +1,7 @@
 /* A DLL that works while it initialises. ENGINE_BLOCKS says how much, and ENGINE_END how it then ends the process. */
 #include <heapwire.h>
 
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 enum { EXIT_CODE = 42 };
 

@@ -1,5 +1,5 @@
 /* The system's heaps, the C runtimes, and DLLs that come and go. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 __declspec(dllimport) void *RtlAllocateHeap(HANDLE heap, ULONG flags, SIZE_T size_bytes);
 __declspec(dllimport) BOOLEAN RtlFreeHeap(HANDLE heap, ULONG flags, void *block);

@@ -1,5 +1,5 @@
 /* A DLL that frees its blocks only once ExitProcess() has ended all other threads. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 static void **newest;
 

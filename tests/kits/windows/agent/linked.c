@@ -1,7 +1,7 @@
 /* A title that links heapwire.dll. Its arguments, if any, are the settings for heapwire_start(). */
 #include <heapwire.h>
 
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 KEEP_FRAME static void fill_pool(void)
 {

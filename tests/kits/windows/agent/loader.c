@@ -1,5 +1,5 @@
 /* What the loader of Windows does and Wine's does not, built by hand. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 #include <winternl.h>
 

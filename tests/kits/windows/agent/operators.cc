@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <new>
 
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 namespace
 {

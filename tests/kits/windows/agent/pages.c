@@ -1,5 +1,5 @@
 /* Virtual memory and views of files. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 enum { PAGE_BYTES = 4096, REGIONS = 12, MAX_PAGES = 80 };
 

@@ -1,5 +1,5 @@
 /* A DLL that a title loads, calls and unloads. It allocates in its DllMain too. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 KEEP_FRAME static void ALLOCATE(size_t size_bytes)
 {

@@ -1,6 +1,6 @@
 /* Allocates under many kinds of frame. For each block it prints its size, and its callers as the OS's own walk finds
  * them. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 typedef void step(void);
 void saves_in_home_space(step *next), offsets_its_frame_pointer(step *next), comes_in_parts(step *next);

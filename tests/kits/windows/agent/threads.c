@@ -1,5 +1,5 @@
 /* Threads: their names, their ends, and blocks that pass between them. */
-#include "tests/kits/windows-agent/title.h"
+#include "tests/kits/windows/agent/title.h"
 
 HRESULT WINAPI SetThreadDescription(HANDLE thread, const WCHAR *name);
 
