@@ -118,8 +118,10 @@ static bool drain_threads(uint64_t before_ticks)
     size_t slot_count = 0;
     bool is_whole = true;
     for (struct thread *thread = threads_first(); thread && is_whole; thread = thread->next) {
+        size_t earlier_count = slot_count;
         is_whole = drain_thread(thread, before_ticks, &slot_count);
-        if (!encode_end_run(thread->id)) continue;
+        if (slot_count == earlier_count) continue; /* Its record may be passing to a new thread. */
+        encode_end_run(thread->id);
         if (!thread->in_capture) thread->sent_name_version = 0;
         thread->in_capture = true;
     }

@@ -166,14 +166,12 @@ static void describe_run(const struct encoder *e, uint32_t thread_id, Heapwire__
     run->n_texts = (size_t)(e->at.texts - e->run_start.texts);
 }
 
-bool encode_end_run(uint32_t thread_id)
+void encode_end_run(uint32_t thread_id)
 {
-    if (encoder.at.kinds == encoder.run_start.kinds) return false;
     Heapwire__EventRun *run = &space->runs[encoder.run_count];
     space->run_list[encoder.run_count++] = run;
     describe_run(&encoder, thread_id, run);
     begin_run(&encoder);
-    return true;
 }
 
 void encode_send(void)

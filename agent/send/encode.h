@@ -17,7 +17,7 @@ void encode_begin(const struct timeline *line, uint64_t before_ticks);
  * events from before that time remain. */
 void encode_span(struct lane *lane, const struct slot *end);
 
-bool encode_end_run(uint32_t thread_id); /* False if it had no events. The next run begins. */
+void encode_end_run(uint32_t thread_id); /* The next one begins. */
 void encode_send(void);                  /* Sends nothing if there was no run. */
 
 #endif

@@ -1,5 +1,6 @@
 """libheapwire.a against the real collector. In a build with sanitizers, the agent's own code runs under them here, and
 any report fails the test. The figures follow from titles/exercise.c."""
+import functools
 import signal
 import subprocess
 
@@ -14,22 +15,36 @@ ALLOCATIONS_AND_FREES = THREADS * BLOCKS * 7 // 4
 
 
 class Title:
-    def __init__(self, spawn, *arguments, **settings):
+    """The sender's thread has no stderr, so the sanitizers report to files."""
+
+    def __init__(self, spawn, folder, *arguments, sanitizer_options="", **settings):
+        self.folder = folder
+        for name in "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS":
+            settings[name] = f"log_path={folder}/report:print_stacktrace=1:atexit_sleep_ms=0:{sanitizer_options}"
         self.process = spawn(title("exercise"), *arguments, env=settings, stdin=subprocess.PIPE,
                              stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, bufsize=1)
+
+    def reports(self):
+        return "".join(path.read_text() for path in self.folder.glob("report.*"))
 
     def play(self, order="play"):
         """Returns the number of blocks that its signal handler made."""
         self.process.stdin.write(f"{order}\n")
         line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
+        assert line, self.reports() or self.process.stderr.read()
         return int(line)
 
     def end(self, status=0):
         """Returns its stderr."""
         _, errors = self.process.communicate(timeout=TIMEOUT_S)
-        assert self.process.returncode == status and "Sanitizer" not in errors, errors
+        assert not self.reports(), self.reports()
+        assert self.process.returncode == status, errors
         return errors
+
+
+@pytest.fixture
+def start(spawn, tmp_path):
+    return functools.partial(Title, spawn, tmp_path)
 
 
 def check_round(cli, session, handler_count):
@@ -46,8 +61,8 @@ def check_round(cli, session, handler_count):
 
 
 @pytest.mark.parametrize("buffer", ["64MiB", "64KiB"])
-def test_threads_tags_marks_and_a_signal_handler_are_recorded_exactly(server, spawn, buffer):
-    game = Title(spawn, f"HEAPWIRE_COLLECTOR={server.address}", f"HEAPWIRE_BUFFER={buffer}")
+def test_threads_tags_marks_and_a_signal_handler_are_recorded_exactly(server, start, buffer):
+    game = start(f"HEAPWIRE_COLLECTOR={server.address}", f"HEAPWIRE_BUFFER={buffer}")
     handler_count = game.play()
     assert game.end() == ""
     check_round(server.cli, "latest", handler_count)
@@ -57,10 +72,10 @@ def test_threads_tags_marks_and_a_signal_handler_are_recorded_exactly(server, sp
     assert allocator(tagged, "custom:1")["allocation_count"] == BLOCKS // TAGS
 
 
-def test_what_a_full_buffer_drops_is_counted(server, spawn):
+def test_what_a_full_buffer_drops_is_counted(server, start):
     server.process.send_signal(signal.SIGSTOP)  # With no welcome nothing is sent, so the buffer fills.
     try:
-        game = Title(spawn, **server.agent_env, HEAPWIRE_BUFFER="64KiB", HEAPWIRE_ON_FULL="drop")
+        game = start(**server.agent_env, HEAPWIRE_BUFFER="64KiB", HEAPWIRE_ON_FULL="drop")
         handler_count = game.play()
     finally:
         server.process.send_signal(signal.SIGCONT)
@@ -70,8 +85,8 @@ def test_what_a_full_buffer_drops_is_counted(server, spawn):
     assert info["event_count"] + info["lost_event_count"] == ALLOCATIONS_AND_FREES + handler_count
 
 
-def test_each_capture_between_start_and_stop_has_its_own_round(server, spawn):
-    game = Title(spawn, **server.agent_env, HEAPWIRE_CAPTURE="none")
+def test_each_capture_between_start_and_stop_has_its_own_round(server, start):
+    game = start(**server.agent_env, HEAPWIRE_CAPTURE="none")
     wait_until(lambda: server.cli.json("titles")["titles"], "the title")
     for _ in range(2):
         game.play()
@@ -82,8 +97,8 @@ def test_each_capture_between_start_and_stop_has_its_own_round(server, spawn):
     assert game.end() == ""
 
 
-def test_a_signal_that_ends_the_title_loses_nothing(server, spawn):
-    game = Title(spawn, **server.agent_env)
+def test_a_signal_that_ends_the_title_loses_nothing(server, start):
+    game = start(**server.agent_env)
     handler_count = game.play()
     game.process.terminate()
     game.process.wait(TIMEOUT_S)
@@ -91,10 +106,9 @@ def test_a_signal_that_ends_the_title_loses_nothing(server, spawn):
     check_round(server.cli, "latest", handler_count)
 
 
-def test_a_forked_child_has_a_session_of_its_own(server, spawn):
+def test_a_forked_child_has_a_session_of_its_own(server, start):
     # In a child, the sanitizers take the parent's sender to be running still.
-    game = Title(spawn, **server.agent_env, HEAPWIRE_CHILDREN=1, TSAN_OPTIONS="die_after_fork=0",
-                 LSAN_OPTIONS="detect_leaks=0")
+    game = start(**server.agent_env, HEAPWIRE_CHILDREN=1, sanitizer_options="die_after_fork=0:detect_leaks=0")
     handler_counts = [game.play(), game.play("fork")]
     assert game.end() == ""
     for session, handler_count in zip(server.cli.json("sessions")["sessions"], handler_counts, strict=True):

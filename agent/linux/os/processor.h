@@ -17,14 +17,15 @@
 #define PROCESSOR_POLL_CALL SYS_poll
 #define PROCESSOR_FIRST_GLIBC "GLIBC_2.2.5"
 
-/* Returns the kernel's own result, which is a negated errno value on failure. */
+/* Returns the kernel's own result, which is a negated errno value on failure. The arguments are read first, because a
+ * sanitizer makes each read a call, which would overwrite the registers that are set by then. */
 static inline long processor_system_call(long number, const long arguments[6])
 {
-    register long fourth __asm__("r10") = arguments[3], fifth __asm__("r8") = arguments[4],
-                         sixth __asm__("r9") = arguments[5];
+    long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4], f = arguments[5];
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth), "r"(fifth), "r"(sixth)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
 }
@@ -51,9 +52,9 @@ static inline int processor_address_bits(void)
 
 static inline long processor_system_call(long number, const long arguments[6])
 {
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = arguments[0], x1 __asm__("x1") = arguments[1],
-                     x2 __asm__("x2") = arguments[2], x3 __asm__("x3") = arguments[3], x4 __asm__("x4") = arguments[4],
-                     x5 __asm__("x5") = arguments[5];
+    long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4], f = arguments[5];
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
+                     x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
     __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
     return x0;
 }
