@@ -74,8 +74,8 @@ struct platform_thread {
 };
 void platform_thread_adopt(struct platform_thread *thread); /* Describes the calling thread. */
 bool platform_thread_has_ended(const struct platform_thread *thread);
-uintptr_t platform_thread_token(void); /* Tells running threads apart. Not 0. */
-long platform_process_token(void); /* Changes when the caller's fellow threads vanish, as they do in a forked child. */
+uintptr_t platform_thread_key(void); /* Tells running threads apart. Not 0. */
+long platform_process_key(void); /* Changes when the caller's fellow threads vanish, as they do in a forked child. */
 
 /* Writes a whole line to the title's stderr. False if this thread cannot reach it. */
 bool platform_print(const char *line, size_t size_bytes);

@@ -27,8 +27,8 @@ struct settings {
 };
 
 /* Both lists hold NAME=VALUE and end with NULL, and either may be NULL. A setting in `given` wins over one in
- * `environment`, and an empty value is as none. On a bad value, or an unknown name in `given`, warns and returns false.
- */
+ * `environment`, and an empty value is as none. On a bad value, or an unknown name in `given`, warns and returns
+ * false. */
 bool settings_read(struct settings *out, const char *const *given, const char *const *environment);
 
 /* The value of a name in such a list, or NULL. */

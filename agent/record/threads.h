@@ -1,7 +1,7 @@
 /* threads.h: the record that the agent keeps of each thread, with its lanes.
  *
- * Records are never freed, so any thread may walk the list. The sender passes that of an ended thread on to a new one.
- */
+ * Records are never freed, so any thread may walk the list. The sender passes that of an ended thread on to a new
+ * one. */
 #ifndef HEAPWIRE_AGENT_RECORD_THREADS_H
 #define HEAPWIRE_AGENT_RECORD_THREADS_H
 

@@ -12,14 +12,14 @@ static atomic_long forking_process;
 
 bool lock_acquire(void)
 {
-    uintptr_t self = platform_thread_token();
+    uintptr_t self = platform_thread_key();
     for (unsigned spins = 0;; spins++) {
         uintptr_t seen = atomic_load_explicit(&holder, memory_order_relaxed);
         if (seen == self) return false;
         if (!seen && atomic_compare_exchange_weak(&holder, &seen, self)) return true;
         if (spins < SPINS_BEFORE_SLEEP) continue;
         /* In a new child, another library's fork handler can allocate before ours has run. */
-        if (forks_under_way && forking_process != platform_process_token())
+        if (forks_under_way && forking_process != platform_process_key())
             lock_fork_child();
         else
             platform_yield();
@@ -33,7 +33,7 @@ void lock_release(void)
 
 void lock_fork_prepare(void)
 {
-    forking_process = platform_process_token();
+    forking_process = platform_process_key();
     forks_under_way++;
 }
 

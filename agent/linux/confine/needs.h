@@ -1,5 +1,5 @@
-/* needs.h: which of the agent's jobs the title's seccomp filters leave possible. Other calls of the agent's may fail.
- */
+/* needs.h: which of the agent's jobs the title's seccomp filters leave possible.
+ * Other calls of the agent's may fail. */
 #ifndef HEAPWIRE_AGENT_LINUX_CONFINE_NEEDS_H
 #define HEAPWIRE_AGENT_LINUX_CONFINE_NEEDS_H
 

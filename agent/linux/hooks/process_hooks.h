@@ -2,7 +2,7 @@
 #ifndef HEAPWIRE_AGENT_LINUX_HOOKS_PROCESS_HOOKS_H
 #define HEAPWIRE_AGENT_LINUX_HOOKS_PROCESS_HOOKS_H
 
-void process_hooks_watch_quick_exit(
-    void); /* Makes quick_exit() deliver the last events. Call it once the sender runs. */
+/* Makes quick_exit() deliver the last events. Call it once the sender runs. */
+void process_hooks_watch_quick_exit(void);
 
 #endif

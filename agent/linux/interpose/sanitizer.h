@@ -8,8 +8,8 @@
 
 #include <stdbool.h>
 
-/* Call it before the agent uses the C library, with the heap state HEAP_AGENT. The runtime may be starting just then.
- */
+/* Call it before the agent uses the C library, with the heap state HEAP_AGENT.
+ * The runtime may be starting just then. */
 void sanitizer_prepare(void);
 
 bool sanitizer_is_present(void);

@@ -1,5 +1,5 @@
-# Lets the agent, its launcher and a kit's demo run on glibc 2.17, the first that has aarch64, though built with a newer.
-# They link heapwire_old_glibc, and tools/dev/check/old_glibc tells whether it worked.
+# Lets the agent, its launcher and a kit's demo run on glibc 2.17, the first that has aarch64, though they are built
+# with a newer one. They link heapwire_old_glibc, and tools/dev/check/old_glibc tells whether it worked.
 add_library(heapwire_old_glibc INTERFACE)
 
 # libc has the threads from glibc 2.34, and what is built before that needs no help.

@@ -2,7 +2,8 @@
  *
  * The linker sends every syscall() of the agent through here, and a forbidden one fails with EPERM without reaching the
  * kernel. Calls that the C library makes for the agent do not pass, so ask filters_judge() or filters_begin_call()
- * before those. Threads: any may ask, also in a signal handler. One at a time may change the filters. */
+ * before those.
+ * Threads: any may ask, also in a signal handler. One at a time may change the filters. */
 #ifndef HEAPWIRE_AGENT_LINUX_OS_FILTERS_H
 #define HEAPWIRE_AGENT_LINUX_OS_FILTERS_H
 

@@ -16,16 +16,19 @@ enum { RESTRICTION_NONE, RESTRICTION_UNIQUE /* It is like no other thread's. */ 
 #define SENDER_RIGHTS_NO_RESTART " on a thread that may have privileges which another has given up"
 
 bool sender_rights_are_callers(void); /* The sender is known to be just like the calling thread. */
-bool sender_rights_allow_restart(
-    void); /* The caller has nothing that the sender has lost, or is the title's only thread. */
 
-bool sender_rights_have_restriction(restriction_id restriction); /* The sender is under that restriction. */
-bool sender_rights_follow_already(
-    const struct privileges *before); /* It has nothing that the caller has lost since then. */
+/* The caller has nothing that the sender has lost, or is the title's only thread. */
+bool sender_rights_allow_restart(void);
 
-void sender_rights_share_restriction(
-    restriction_id restriction);        /* It has come under that restriction, and so has the sender. */
-void sender_rights_adopt_callers(void); /* The sender has become like it. */
+bool sender_rights_have_restriction(restriction_id restriction);
+
+/* The sender has nothing that the caller has lost since it had `before`. */
+bool sender_rights_follow_already(const struct privileges *before);
+
+/* The caller has come under that restriction, and so has the sender. */
+void sender_rights_share_restriction(restriction_id restriction);
+
+void sender_rights_adopt_callers(void); /* The sender has become like the caller. */
 
 /* After the C library has changed the ids of all threads: with the sender among them and like the caller, or while the
  * sender was paused. `before` is what the caller had. */

@@ -28,7 +28,7 @@ void module_file_close(long file)
 {
     struct flock lock = {.l_type = F_WRLCK};
     if (syscall(SYS_fcntl, file, GET_OPEN_FILE_LOCK, &lock) < 0 || lock.l_type == F_UNLCK ||
-        lock.l_pid != platform_process_token())
+        lock.l_pid != platform_process_key())
         syscall(SYS_close, file);
 }
 

@@ -55,12 +55,12 @@ void platform_yield(void)
     quiet_syscall(SYS_nanosleep, (long)&duration, 0, 0, 0);
 }
 
-uintptr_t platform_thread_token(void)
+uintptr_t platform_thread_key(void)
 {
     return (uintptr_t)pthread_self();
 }
 
-long platform_process_token(void)
+long platform_process_key(void)
 {
     return syscall(SYS_getpid);
 }

@@ -2,8 +2,8 @@
  *
  * No hook lies inside ntdll.dll and kernelbase.dll, which make blocks for the system's other DLLs and free theirs. Nor
  * has one seen the blocks that are older than the agent, or that were made on its thread. The collector takes any other
- * call without its other half as proof that the title gets past the hooks. A rare false yes here only costs that proof.
- */
+ * call without its other half as proof that the title gets past the hooks. A rare false yes here only costs that
+ * proof. */
 #ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
 #define HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
 

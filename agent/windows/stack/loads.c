@@ -146,7 +146,7 @@ bool platform_quick_check_is_cheap(void)
     return true;
 }
 
-/* ExitProcess() can end a thread that holds the lock, which leaves it as fork() does: see platform_process_token(). */
+/* ExitProcess() can end a thread that holds the lock, which leaves it as fork() does: see platform_process_key(). */
 void platform_modules_init(void)
 {
     lock_fork_prepare();

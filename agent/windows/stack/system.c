@@ -46,13 +46,13 @@ void platform_yield(void)
     if (!SwitchToThread()) Sleep(1);
 }
 
-uintptr_t platform_thread_token(void)
+uintptr_t platform_thread_key(void)
 {
     return GetCurrentThreadId();
 }
 
 /* What is left once ExitProcess() has ended the other threads counts as another process. */
-long platform_process_token(void)
+long platform_process_key(void)
 {
     return nt_is_exiting();
 }

@@ -25,8 +25,8 @@ struct info {
     uint16_t codes[];
 };
 
-/* Offsets count from a register that the function's body leaves alone: its frame register, or else the stack pointer.
- */
+/* Offsets count from a register that the function's body leaves alone: its frame register, or else the stack
+ * pointer. */
 struct progress {
     struct cfi *cfi;
     int64_t frame_base; /* What the offsets of saved registers count from. */

@@ -60,7 +60,8 @@ def test_installed_kit_builds_a_title_with_its_own_pix3_h(wine, server, tmp_path
         target_link_libraries(title heapwire::agent heapwire::pix -static-libgcc -static-libstdc++)
         """)
     for command in (["-S", ".", "-B", "out", "-G", "Ninja", f"-Dheapwire_DIR={kit}/lib/cmake/heapwire",
-                     f"-DCMAKE_TOOLCHAIN_FILE={paths.SOURCE}/tools/dev/cmake/windows-x86_64.cmake"], ["--build", "out"]):
+                     f"-DCMAKE_TOOLCHAIN_FILE={paths.SOURCE}/tools/dev/cmake/windows-x86_64.cmake"],
+                    ["--build", "out"]):
         subprocess.run(["cmake", *command], cwd=tmp_path, check=True)
     assert wine(shutil.copy(tmp_path / "out/title.exe", kit / "bin"), env=server.agent_env).stdout == "300\n"
     assert server.cli.json("wait")["complete"]

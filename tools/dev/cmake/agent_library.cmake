@@ -25,10 +25,10 @@ endif()
 # heapwire_agent_library([USES folder...] [OPTIONS flag...] [FILE name.c] [FOR_COMMAND])
 #
 # Makes the OBJECT library FOLDER_objects, such as agent_record_objects, of every .c file in the folder. With
-# HEAPWIRE_SANITIZE there is FOLDER_sanitized too, which is compiled as the collector is, and only if something needs it.
+# HEAPWIRE_SANITIZE there is FOLDER_sanitized too, which is compiled as the collector is, and only on demand.
 # USES is as for heapwire_library(). Of proto/, a kit takes only what the headers define.
 #
-# FILE makes FOLDER_name_objects of that file alone. FOR_COMMAND adds the ordinary library FOLDER, for `heapwire` to link.
+# FILE makes FOLDER_name_objects of that file alone. FOR_COMMAND adds the ordinary library FOLDER, for `heapwire`.
 function(heapwire_agent_library)
   cmake_parse_arguments(LIBRARY FOR_COMMAND FILE "USES;OPTIONS" ${ARGN})
   heapwire_folder(target sources)
