@@ -4,10 +4,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 add_executable(bench-replay replay.c)
 target_link_libraries(bench-replay PRIVATE server_finish)
 
-add_library(bench-floor MODULE floor.c)
-set_target_properties(bench-floor PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-target_compile_options(bench-floor PRIVATE -fno-builtin -fno-plt)
-target_link_libraries(bench-floor PRIVATE heapwire_options heapwire_stack)
+heapwire_agent_library(USES agent agent/stack FILE floor.c OPTIONS -fno-builtin)
+add_library(bench-floor MODULE $<TARGET_OBJECTS:tools_dev_bench_floor_objects>)
+set_target_properties(bench-floor PROPERTIES PREFIX "" LINKER_LANGUAGE C)
+target_link_libraries(bench-floor PRIVATE heapwire_stack)
 target_link_options(bench-floor PRIVATE LINKER:-z,now)
 
 # All that tools/bench needs. An ordinary build leaves this folder out.
