@@ -238,7 +238,7 @@ int connection_ask_for_source(void *invocation, Heapwire__Request *request, Heap
     struct invocation *call = invocation;
     int rc = begin_request(call, request);
     struct connection *c = call->connection;
-    if (rc == 0) rc = client_ask(c->client, request, take_page, &(struct receiver){.connection = c}, out, call->err);
+    if (rc >= 0) rc = client_ask(c->client, request, take_page, &(struct receiver){.connection = c}, out, call->err);
     if (rc == 0) {
         repeat_name_warning(c, (*out)->status);
         note_name_warning(c, *out);
