@@ -14,3 +14,9 @@ void error_format(struct heapwire_error *err, int code, const char *format, ...)
     err->code = code;
     memcpy(err->message, message, strlen(message) + 1);
 }
+
+bool error_is_no_memory(const struct heapwire_error *err)
+{
+    struct heapwire_error example;
+    return err->code == error_no_memory(&example) && strcmp(err->message, example.message) == 0;
+}

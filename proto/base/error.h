@@ -5,6 +5,8 @@
 #ifndef HEAPWIRE_PROTO_BASE_ERROR_H
 #define HEAPWIRE_PROTO_BASE_ERROR_H
 
+#include <stdbool.h>
+
 /* Each is -1 less its ErrorCode in heapwire.proto. */
 enum {
     HEAPWIRE_EFAILED = -1,
@@ -31,6 +33,9 @@ void error_format(struct heapwire_error *err, int code, const char *format, ...)
 #define error_set(err, code, ...) (error_format((err), (code), __VA_ARGS__), (code))
 
 #define error_no_memory(err) error_set((err), HEAPWIRE_EFAILED, "out of memory")
+
+/* For code that bears other failures as facts about a file. This one says nothing about the file. */
+bool error_is_no_memory(const struct heapwire_error *err);
 
 /* Passes a failure on, in a function that has nothing of its own to release. */
 #define TRY(call)                                                                                                      \

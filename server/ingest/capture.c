@@ -284,7 +284,9 @@ int capture_pause(struct capture *c, bool *has_ended, struct heapwire_error *err
 {
     lock(c);
     *has_ended = c->ended;
-    return !c->ended && (c->uncommitted || c->failure.code) ? flush(c, err) : 0;
+    /* A reader's failure can cost the store its transaction, and with it symbols that no message has followed. */
+    bool may_differ = c->uncommitted || c->failure.code || store_rollback_count(c->store);
+    return !c->ended && may_differ ? flush(c, err) : 0;
 }
 
 void capture_resume(struct capture *c)

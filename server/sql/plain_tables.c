@@ -50,9 +50,10 @@ static int copy_row(struct loader *l, struct cursor *c, uint64_t row)
 /* The row has the statements that read the table and that write it. */
 static int copy_table(struct loader *l, sqlite3_stmt *row)
 {
-    if (sqlite3_prepare_v2(l->db, (const char *)sqlite3_column_text(row, 1), -1, &l->insert, NULL) != SQLITE_OK)
-        return fail(l);
-    struct cursor c = store_query_text(l->store, (const char *)sqlite3_column_text(row, 0), l->q->err);
+    const char *select = (const char *)sqlite3_column_text(row, 0), *insert = (const char *)sqlite3_column_text(row, 1);
+    if (!select || !insert) return error_no_memory(l->q->err);
+    if (sqlite3_prepare_v2(l->db, insert, -1, &l->insert, NULL) != SQLITE_OK) return fail(l);
+    struct cursor c = store_query_text(l->store, select, l->q->err);
     for (uint64_t count = 0; cursor_next(&c); count++) c.rc = copy_row(l, &c, count);
     sqlite3_finalize(l->insert);
     return cursor_close(&c);
@@ -62,7 +63,10 @@ static void call_has_word(sqlite3_context *out, int argc, sqlite3_value **argv)
 {
     (void)argc;
     const char *text = (const char *)sqlite3_value_text(argv[0]), *word = (const char *)sqlite3_value_text(argv[1]);
-    sqlite3_result_int(out, text && word && has_word(text, word));
+    if (sqlite3_errcode(sqlite3_context_db_handle(out)) == SQLITE_NOMEM)
+        sqlite3_result_error_nomem(out);
+    else
+        sqlite3_result_int(out, text && word && has_word(text, word));
 }
 
 static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
@@ -71,6 +75,7 @@ static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
     int result;
     while ((result = sqlite3_step(named)) == SQLITE_ROW) {
         const char *table = (const char *)sqlite3_column_text(named, 2);
+        if (!table) return error_no_memory(l->q->err);
         if (format_has_table(l->store, table)) TRY(copy_table(l, named));
         if (!v->facts.summarized && strcmp(table, "unfreed_stacks") == 0)
             TRY(view_warn(v, l->q->err,

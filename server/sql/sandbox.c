@@ -110,7 +110,9 @@ static int prepare(struct sandbox *s, const char *sql)
     if (sqlite3_bind_parameter_count(s->statement))
         return error_set(err, HEAPWIRE_EINVALID, "the SQL has a parameter, which would have no value");
     sqlite3_stmt *second = NULL;
-    bool has_more = sqlite3_prepare_v2(s->db, rest, -1, &second, NULL) != SQLITE_OK || second;
+    int result = sqlite3_prepare_v2(s->db, rest, -1, &second, NULL);
+    if (result == SQLITE_NOMEM) return sandbox_fail(s);
+    bool has_more = result != SQLITE_OK || second;
     sqlite3_finalize(second);
     return has_more ? error_set(err, HEAPWIRE_EINVALID, "the SQL may have only one statement") : 0;
 }

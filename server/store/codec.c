@@ -2,6 +2,7 @@
 
 #define ZSTD_STATIC_LINKING_ONLY /* For the name of one parameter. A library that lacks it only packs less tightly. */
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "proto/base/error.h"
 #include "proto/wire/wire.h"
@@ -25,6 +26,7 @@ static size_t compress_by_habit(struct codec *c, uint8_t *out, const uint8_t *co
     if (!habit || habit->count++ % TRIAL_INTERVAL)
         return compress(c, out, column, size_bytes, habit && habit->is_noise);
     size_t noise_bytes = compress(c, out, column, size_bytes, true);
+    if (ZSTD_isError(noise_bytes)) return noise_bytes;
     size_t searched_bytes = compress(c, out, column, size_bytes, false);
     habit->is_noise = searched_bytes > noise_bytes - noise_bytes / LEAST_GAIN_DIVISOR;
     return searched_bytes;
@@ -43,6 +45,7 @@ int codec_pack(struct codec *c, const uint8_t *column, size_t size_bytes, struct
     TRY(array_reserve(&c->blob, c->blob.count + WIRE_HEADER_BYTES + ZSTD_compressBound(size_bytes), err));
     uint8_t *header = c->blob.items + c->blob.count;
     size_t packed_bytes = size_bytes ? compress_by_habit(c, header + WIRE_HEADER_BYTES, column, size_bytes, habit) : 0;
+    if (ZSTD_getErrorCode(packed_bytes) == ZSTD_error_memory_allocation) return error_no_memory(err);
     if (ZSTD_isError(packed_bytes))
         return error_set(err, HEAPWIRE_EFAILED, "cannot compress: %s", ZSTD_getErrorName(packed_bytes));
     wire_put_length(header, (uint32_t)packed_bytes);

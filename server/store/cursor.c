@@ -12,6 +12,12 @@ static int bind_value(sqlite3_stmt *statement, int index, const struct value *v)
     }
 }
 
+static struct cursor open_cursor(struct store *s, sqlite3_stmt *statement, int result, struct heapwire_error *err)
+{
+    return (struct cursor){
+        .store = s, .statement = statement, .err = err, .rc = result == SQLITE_OK ? 0 : store_fail(s, "read", err)};
+}
+
 struct cursor store_query(struct store *s, enum statement statement, struct heapwire_error *err,
                           const struct value *values, size_t value_count)
 {
@@ -21,7 +27,7 @@ struct cursor store_query(struct store *s, enum statement statement, struct heap
     int result = *prepared ? SQLITE_OK : sqlite3_prepare_v2(s->db, schema_statements[statement], -1, prepared, NULL);
     for (size_t i = 0; i < value_count && result == SQLITE_OK; i++)
         result = bind_value(*prepared, (int)i + 1, &values[i]);
-    return (struct cursor){s, *prepared, err, result == SQLITE_OK ? 0 : store_fail(s, "read", err), 0};
+    return open_cursor(s, *prepared, result, err);
 }
 
 struct cursor store_query_text(struct store *s, const char *sql, struct heapwire_error *err)
@@ -30,14 +36,14 @@ struct cursor store_query_text(struct store *s, const char *sql, struct heapwire
     s->step_count = 0;
     sqlite3_finalize(s->made_statement);
     int result = sqlite3_prepare_v2(s->db, sql, -1, &s->made_statement, NULL);
-    return (struct cursor){s, s->made_statement, err, result == SQLITE_OK ? 0 : store_fail(s, "read", err), 0};
+    return open_cursor(s, s->made_statement, result, err);
 }
 
 bool cursor_next(struct cursor *c)
 {
     if (c->rc == 0 && c->store->max_work && c->read_bytes > c->store->max_work)
         c->rc = store_damaged(c->store, c->err, "a table is longer than the file");
-    if (c->rc < 0) return false;
+    if (c->rc < 0 || c->lacks_memory) return false;
     unsigned rollback_count = store_rollback_count(c->store);
     int result = sqlite3_step(c->statement);
     if (result == SQLITE_ROW || result == SQLITE_DONE) return result == SQLITE_ROW;
@@ -51,7 +57,13 @@ int cursor_close(struct cursor *c)
 {
     sqlite3_reset(c->statement);
     sqlite3_mutex_leave(c->store->mutex);
-    return c->rc;
+    return c->lacks_memory ? error_no_memory(c->err) : c->rc;
+}
+
+static void note_no_memory(struct cursor *c)
+{
+    c->lacks_memory = true;
+    c->rc = error_no_memory(c->err);
 }
 
 int store_run(struct store *s, enum statement statement, struct heapwire_error *err, const struct value *values,
@@ -106,6 +118,7 @@ uint64_t cursor_number(struct cursor *c, int column)
 const void *cursor_blob(struct cursor *c, int column, size_t *size_bytes)
 {
     const void *data = sqlite3_column_blob(c->statement, column);
+    if (!data && sqlite3_errcode(c->store->db) == SQLITE_NOMEM) note_no_memory(c);
     *size_bytes = data ? (size_t)sqlite3_column_bytes(c->statement, column) : 0;
     c->read_bytes += *size_bytes;
     return data;
@@ -126,6 +139,6 @@ char *cursor_text(struct cursor *c, int column, struct arena *arena)
     char *valid = text_to_utf8(data, size_bytes < MAX_TEXT_BYTES ? size_bytes : MAX_TEXT_BYTES);
     char *copy = valid ? arena_copy(arena, valid, strlen(valid)) : NULL;
     free(valid);
-    if (!copy) c->rc = error_no_memory(c->err);
+    if (!copy) note_no_memory(c);
     return copy ? copy : "";
 }

@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -124,10 +126,9 @@ static int open_database(struct store *s, enum store_mode mode, const char *para
 
 static bool is_folder_writable(const char *path)
 {
-    char *copy = strdup(path);
-    bool is_writable = !copy || access(dirname(copy), W_OK) == 0;
-    free(copy);
-    return is_writable;
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    return access(dirname(copy), W_OK) == 0;
 }
 
 /* To read a file that uses a log, SQLite makes the log and an index of it beside the file. This does without them where
@@ -168,10 +169,10 @@ int store_create_file(const char *path, struct heapwire_error *err)
 static void share_log(const struct store *s)
 {
     struct stat status;
-    char *index_path = sqlite3_mprintf("%s-shm", s->path);
-    if (index_path && stat(s->path, &status) == 0 && lchown(index_path, (uid_t)-1, status.st_gid) == 0)
+    char index_path[PATH_MAX];
+    bool fits = snprintf(index_path, sizeof index_path, "%s-shm", s->path) < PATH_MAX;
+    if (fits && stat(s->path, &status) == 0 && lchown(index_path, (uid_t)-1, status.st_gid) == 0)
         (void)!lchown(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), (uid_t)-1, status.st_gid);
-    sqlite3_free(index_path);
 }
 
 static int start_recording(struct store *s, struct heapwire_error *err)

@@ -15,6 +15,7 @@ enum { SEAL_TIMEOUT_MS = 200 };
 int store_fail(struct store *s, const char *action, struct heapwire_error *err)
 {
     int code = sqlite3_errcode(s->db);
+    if (code == SQLITE_NOMEM || sqlite3_extended_errcode(s->db) == SQLITE_IOERR_NOMEM) return error_no_memory(err);
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
         return store_damaged(s, err, sqlite3_errmsg(s->db));
     if (code == SQLITE_INTERRUPT) return store_damaged(s, err, "a table is longer than the file");
@@ -163,6 +164,8 @@ void store_rollback(struct store *s)
 {
     sqlite3_mutex_enter(s->mutex);
     try_statement(s, STMT_ROLLBACK);
+    /* It takes memory to prepare even that, and what it was to drop must never be committed. */
+    if (!sqlite3_get_autocommit(s->db)) (void)error_no_memory(&s->write_failure);
     sqlite3_mutex_leave(s->mutex);
 }
 

@@ -129,6 +129,7 @@ struct cursor {
     struct heapwire_error *err;
     int rc; /* A failure here ends the loop, and cursor_close() returns it. */
     uint64_t read_bytes;
+    bool lacks_memory; /* A value was given as empty for that reason. It outranks whatever was concluded from it. */
 };
 
 struct cursor store_query(struct store *s, enum statement statement, struct heapwire_error *err,
@@ -144,7 +145,8 @@ uint64_t cursor_number(struct cursor *c, int column);
 const void *cursor_blob(struct cursor *c, int column, size_t *size_bytes); /* Valid until the next row. */
 struct sqlite3_value *cursor_value(struct cursor *c, int column);          /* Likewise. */
 
-/* A copy in valid UTF-8, whatever the file holds, and "" for NULL. If memory runs out it sets c->rc and gives "". */
+/* A copy in valid UTF-8, whatever the file holds, and "" for NULL. If memory runs out it sets c->rc and gives "", as
+ * cursor_blob() gives no bytes. */
 char *cursor_text(struct cursor *c, int column, struct arena *arena);
 
 #endif

@@ -96,6 +96,7 @@ int namer_save_module(struct store *s, size_t module, const char *source, const 
                       struct heapwire_error *err)
 {
     char *valid = problem ? text_to_utf8(problem, strlen(problem)) : NULL;
+    if (problem && !valid) return error_no_memory(err);
     int rc = store_run(s, STMT_UPDATE_MODULE_SYMBOLS, err,
                        VALUES(value_number(module), value_text(source), value_text(valid)));
     free(valid);

@@ -1,5 +1,6 @@
 #include "server/query/engine/filter.h"
 
+#include <errno.h>
 #include <locale.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -74,6 +75,7 @@ static int filter(struct matcher *m, const char *text)
 int query_filter_stacks(struct query *q, const char *text)
 {
     struct matcher m = {.q = q, .unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
+    if (!m.unicode && errno == ENOMEM) return error_no_memory(q->err);
     locale_t before = uselocale(m.unicode);
     int rc = filter(&m, text);
     uselocale(before);

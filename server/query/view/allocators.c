@@ -32,6 +32,7 @@ static int compare_ranks(const void *left, const void *right)
 int view_need_allocators(struct view *v, struct heapwire_error *err)
 {
     if (v->allocators.order) return 0;
+    v->allocators.count = 0;
     struct cursor c = store_query(v->store, STMT_SELECT_ALLOCATORS, err, NO_VALUES);
     while (cursor_next(&c)) c.rc = read_allocator(v, &c);
     TRY(cursor_close(&c));

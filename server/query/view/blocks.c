@@ -33,6 +33,7 @@ static int read_block_entry(struct view *v, struct cursor *c)
 int blocks_read_directory(struct view *v, struct heapwire_error *err)
 {
     struct blocks *b = &v->blocks;
+    b->count = b->summaries.count = 0;
     b->end = (struct moment){.next_id = 1};
     struct cursor c = store_query(v->store, STMT_SELECT_BLOCKS, err, NO_VALUES);
     while (cursor_next(&c)) c.rc = read_block_entry(v, &c);

@@ -5,6 +5,7 @@
 int indexes_read_directories(struct view *v, struct heapwire_error *err)
 {
     struct indexes *x = &v->indexes;
+    x->far_frees.count = x->checkpoints.count = x->stored_survivors.count = 0;
     TRY(chunk_directory_load(&x->far_frees, LIST_FAR_FREES, v->store, err));
     TRY(chunk_directory_load(&x->checkpoints, LIST_CHECKPOINTS, v->store, err));
     if (v->facts.summarized) TRY(chunk_directory_load(&x->stored_survivors, LIST_SURVIVORS, v->store, err));

@@ -205,12 +205,13 @@ int view_need_names(struct view *v, struct heapwire_error *err)
     intern_free(&l.files);
     map_free(&l.functions);
     map_free(&l.places);
+    if (rc == 0) rc = view_warn_of_symbols(v, err);
     if (rc < 0) {
         names_free(l.names);
         return rc;
     }
     v->names = l.names;
-    return view_warn_of_symbols(v, err);
+    return 0;
 }
 
 void names_free(struct names *n)

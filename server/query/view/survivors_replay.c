@@ -57,10 +57,14 @@ int view_need_survivors(struct view *v, bool with_addresses, struct heapwire_err
     if (v->indexes.survivors || v->facts.summarized) return 0;
     TRY(arena_new(&v->arena, v->indexes.survivors, 1, err));
     v->indexes.survivors->has_addresses = with_addresses;
-    struct window w = {.remainders = calloc((size_t)WINDOW_BLOCKS * BLOCK_RECORDS, sizeof *w.remainders)};
+    size_t most_ids = min_u64((uint64_t)WINDOW_BLOCKS * BLOCK_RECORDS, v->blocks.end.next_id);
+    struct window w = {.remainders = calloc(most_ids, sizeof *w.remainders)};
     int rc = w.remainders ? 0 : error_no_memory(err);
     for (size_t first = 0; first < v->blocks.count && rc == 0; first += WINDOW_BLOCKS)
         rc = replay_window(v, &w, first, min_u64(first + WINDOW_BLOCKS, v->blocks.count), err);
     free(w.remainders);
+    if (rc == 0) return 0;
+    survivors_free(v->indexes.survivors);
+    v->indexes.survivors = NULL;
     return rc;
 }

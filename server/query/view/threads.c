@@ -5,7 +5,8 @@
 int view_need_threads(struct view *v, struct heapwire_error *err)
 {
     if (v->threads.is_read) return 0;
-    v->threads.is_read = true;
+    v->threads.count = 0;
+    map_free(&v->threads.by_id);
     struct cursor c = store_query(v->store, STMT_SELECT_THREADS, err, NO_VALUES);
     while (cursor_next(&c)) {
         Heapwire__Thread thread = HEAPWIRE__THREAD__INIT;
@@ -15,7 +16,9 @@ int view_need_threads(struct view *v, struct heapwire_error *err)
         if (c.rc == 0) c.rc = array_push(&v->threads, err, thread);
         if (c.rc == 0) c.rc = map_put(&v->threads.by_id, thread.id, v->threads.count, err);
     }
-    return cursor_close(&c);
+    TRY(cursor_close(&c));
+    v->threads.is_read = true;
+    return 0;
 }
 
 char *view_thread_name(const struct view *v, uint32_t thread)

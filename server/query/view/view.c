@@ -70,6 +70,7 @@ int view_need_contents(struct view *v, struct heapwire_error *err)
     TRY(blocks_read_directory(v, err));
     /* A capture that hands its survivors over has written the directory itself. */
     if (!v->indexes.survivors) TRY(chunk_directory_check(v->store, err));
+    v->sites.count = 0;
     TRY(chunk_read_list(LIST_SITES, MAX_SITES, v->store, add_sites, v, err));
     TRY(indexes_read_directories(v, err));
     v->has_contents = true;

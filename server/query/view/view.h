@@ -1,6 +1,6 @@
 /* view.h: a session as of one moment. Opening one is cheap: each part is read when a query first needs it, and is
- * checked then, so that the rest of the query code can trust every index.
- * Threads: one at a time. Calls wait on disk, so none belongs on the loop. */
+ * checked then, so that the rest of the query code can trust every index. A part that fails to be read counts as
+ * unread. Threads: one at a time. Calls wait on disk, so none belongs on the loop. */
 #ifndef HEAPWIRE_SERVER_QUERY_VIEW_VIEW_H
 #define HEAPWIRE_SERVER_QUERY_VIEW_VIEW_H
 

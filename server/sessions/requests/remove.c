@@ -8,7 +8,7 @@
 static int remove_file(struct session_request *r, struct view **view, struct heapwire_error *err)
 {
     struct heapwire_error problem = {0}, ignored;
-    if (!*view && !r->ref->id) return err->code;
+    if (!*view && (!r->ref->id || error_is_no_memory(err))) return err->code;
     if (!*view) problem = *err;
 
     /* A full disk must not stand in the way of making room. */

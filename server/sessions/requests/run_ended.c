@@ -61,8 +61,10 @@ static int note_exit(struct job *job, uint64_t first_id, const Heapwire__Request
         found = session->process_id == run->process_id && strcmp(session->run_id, run->run_id) == 0;
         /* The sessions are worth listing even if the disk has no room for this. */
         if (found && !session->live && !same_status(session->exit_status, run->status) &&
-            route_request(job, &ref, &kind, request, &failure) < 0)
+            route_request(job, &ref, &kind, request, &failure) < 0) {
             log_line(&job->registry->log, "cannot note how the title ended: %s", failure.message);
+            if (error_is_no_memory(&failure)) rc = error_no_memory(err);
+        }
         heapwire__session__free_unpacked(session, NULL);
     }
     free(list.ids);

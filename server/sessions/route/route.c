@@ -133,9 +133,10 @@ static int follow(struct session_request *r, struct heapwire_error *err)
     }
 }
 
-/* In a list, a session's failure is only its own. It is the job's if the job is to end anyway. */
+/* In a list, a session's failure is only its own. It is the job's if the job is to end anyway, or lacks memory. */
 static int send_problem(struct labeller *labeller, struct heapwire_error *err)
 {
+    if (error_is_no_memory(err)) return err->code;
     struct heapwire_error problem = *err;
     Heapwire__Session session = HEAPWIRE__SESSION__INIT, *list = &session;
     Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;

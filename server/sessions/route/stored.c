@@ -27,6 +27,7 @@ static int open_file(const struct session_request *r, enum lock_state state, str
     int rc = lock->held ? 0 : lock_file_try(path, lock, err);
     if (rc == 0 && !lock->held) return ROUTE_AGAIN_LATER;
     if (rc == 0) rc = finish_file(path, STORE_WRITE, END_COLLECTOR_CRASHED, registry->symbol_dirs, err);
+    if (rc < 0 && error_is_no_memory(err)) return rc;
     /* On a disk that is full or read-only, what was committed can still be read. */
     if (rc < 0)
         log_line(&registry->log, "cannot finish the abandoned session %s: %s", path, err->message);

@@ -75,17 +75,42 @@ static bool must_precede_exit(const struct raw_message *raw)
     return at < raw->size_bytes && raw->bytes[at] == MODULES_TAG;
 }
 
+struct scratch {
+    size_t used_words;
+    uint64_t words[MAX_GOODBYE_BYTES * 16]; /* No goodbye unpacks to more, whatever fields it has. */
+};
+
+static void *allocate_scratch(void *scratch, size_t size_bytes)
+{
+    struct scratch *s = scratch;
+    size_t word_count = size_bytes / sizeof *s->words + 1;
+    if (word_count > COUNT_OF(s->words) - s->used_words) return NULL;
+    s->used_words += word_count;
+    return &s->words[s->used_words - word_count];
+}
+
+static void keep_scratch(void *scratch, void *part)
+{
+    (void)scratch, (void)part;
+}
+
+/* It unpacks on the stack, so that a lack of memory cannot leave a title waiting for its receipt. */
+static bool is_short_goodbye(const struct raw_message *raw)
+{
+    if (raw->size_bytes > MAX_GOODBYE_BYTES) return false;
+    struct scratch scratch;
+    scratch.used_words = 0;
+    ProtobufCAllocator allocator = {allocate_scratch, keep_scratch, &scratch};
+    const Heapwire__AgentMessage *message = heapwire__agent_message__unpack(&allocator, raw->size_bytes, raw->bytes);
+    return message && is_goodbye(message);
+}
+
 bool inbox_put(struct inbox *box, struct raw_message *raw)
 {
     /* The title is waiting to exit, and need not wait for its events to be stored. Its session must exist,
      * though, or a script that goes on to ask for `latest` would get the one before. And some of its
      * modules can be reached only through its /proc folder. */
-    bool goodbye = false;
-    if (raw->size_bytes <= MAX_GOODBYE_BYTES) {
-        Heapwire__AgentMessage *message = heapwire__agent_message__unpack(NULL, raw->size_bytes, raw->bytes);
-        goodbye = message && is_goodbye(message);
-        if (message) heapwire__agent_message__free_unpacked(message, NULL);
-    }
+    bool goodbye = is_short_goodbye(raw);
     uv_mutex_lock(&box->mutex);
     if (must_precede_exit(raw)) box->opening = raw;
     bool receipt_waits = goodbye && box->opening;
@@ -142,17 +167,24 @@ static struct raw_message *dequeue(struct inbox *box, bool *over)
     return raw;
 }
 
-static void *allocate_within(void *budget_bytes, size_t size_bytes)
+struct budget {
+    size_t left_bytes;
+    bool lacks_memory;
+};
+
+static void *allocate_within(void *budget, size_t size_bytes)
 {
-    size_t *left_bytes = budget_bytes;
-    bool fits = size_bytes + ALLOCATION_OVERHEAD_BYTES < *left_bytes;
-    *left_bytes = fits ? *left_bytes - size_bytes - ALLOCATION_OVERHEAD_BYTES : 0;
-    return fits ? malloc(size_bytes) : NULL;
+    struct budget *b = budget;
+    bool fits = size_bytes + ALLOCATION_OVERHEAD_BYTES < b->left_bytes;
+    b->left_bytes = fits ? b->left_bytes - size_bytes - ALLOCATION_OVERHEAD_BYTES : 0;
+    void *part = fits ? malloc(size_bytes) : NULL;
+    b->lacks_memory |= fits && !part;
+    return part;
 }
 
-static void release_part(void *budget_bytes, void *part)
+static void release_part(void *budget, void *part)
 {
-    (void)budget_bytes;
+    (void)budget;
     free(part);
 }
 
@@ -162,10 +194,11 @@ int inbox_take(struct inbox *box, const Heapwire__AgentMessage **out, bool *over
     const struct raw_message *raw = box->taken = dequeue(box, over);
     if (!raw) return 0;
 
-    size_t budget_bytes = MAX_UNPACKED_BYTES;
-    ProtobufCAllocator allocator = {allocate_within, release_part, &budget_bytes};
+    struct budget budget = {.left_bytes = MAX_UNPACKED_BYTES};
+    ProtobufCAllocator allocator = {allocate_within, release_part, &budget};
     *out = box->unpacked = heapwire__agent_message__unpack(&allocator, raw->size_bytes, raw->bytes);
-    if (!*out && !budget_bytes)
+    if (!*out && budget.lacks_memory) return error_no_memory(err);
+    if (!*out && !budget.left_bytes)
         return error_set(err, HEAPWIRE_ELIMIT, "a message unpacks to more than the limit of %d MiB",
                          MAX_UNPACKED_BYTES >> 20);
     if (!*out) return error_set(err, HEAPWIRE_EPROTO, "a message of %zu bytes is malformed", raw->size_bytes);
