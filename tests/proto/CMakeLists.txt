@@ -1,3 +1,3 @@
-foreach(part address client text units)
+foreach(part address client end_cause search text units)
   heapwire_suite(test_proto_${part} SOURCES ${part}_test.c LIBRARIES proto_client)
 endforeach()

@@ -1,1 +1,2 @@
 heapwire_suite(ingest_tables SOURCES test_tables.c LIBRARIES server_ingest)
+heapwire_suite(ingest_out_of_memory SOURCES test_out_of_memory.c LIBRARIES server_test_support)
