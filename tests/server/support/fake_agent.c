@@ -116,12 +116,13 @@ struct waiter {
     struct fake_agent *agent;
 };
 
-/* A heartbeat shows the intake at once that its capture has failed. */
+/* A heartbeat shows the intake at once that its capture has failed. Before the first event, one would change the
+ * session's duration. */
 static int beat(void *waiter, const char *activity, struct heapwire_error *err)
 {
     (void)activity;
     struct fake_agent *a = ((struct waiter *)waiter)->agent;
-    return a->intake ? deliver(a, HEARTBEAT(0), err) : 0;
+    return a->intake && a->now_ns ? deliver(a, HEARTBEAT(0), err) : 0;
 }
 
 int fake_agent_request(struct fake_agent *a, const Heapwire__Request *request, Heapwire__Response **out,
