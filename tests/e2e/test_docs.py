@@ -92,3 +92,15 @@ def test_links_lead_somewhere(page):
 def test_index_lists_every_page():
     listed = {file for file, _ in LINK.findall((paths.SOURCE / "docs/README.md").read_text())}
     assert set(MANUAL) - listed == {"README.md"}
+
+
+@pytest.mark.no_sanitizer
+def test_each_step_of_the_architecture_names_functions_that_its_file_defines():
+    steps = re.findall(r"^\d+\. \[(.*?)\]\(\.\./\1\):(.*(?:\n   .*)*)",
+                       (paths.SOURCE / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert len(steps) == len(dict(steps)) > 20, "no file may come twice"
+    for file, text in steps:
+        functions = re.findall(r"`(\w+)\(\)`", text)
+        assert functions, file
+        for function in functions:
+            assert re.search(rf"^(\S.*[ *])?{function}\([^;]*?\)\n{{", (paths.SOURCE / file).read_text(), re.M), function

@@ -22,7 +22,7 @@ install(FILES agent/include/pix/pix3.h DESTINATION include/heapwire/pix)
 install(FILES ${package_dir}/heapwire-config.cmake ${package_dir}/heapwire-config-version.cmake
         DESTINATION lib/cmake/heapwire)
 install(FILES proto/heapwire.proto DESTINATION share/heapwire)
-install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/heapwire)
+install(FILES CHANGELOG.md CONTRIBUTING.md LICENSE README.md DESTINATION share/doc/heapwire)
 install(DIRECTORY docs DESTINATION share/doc/heapwire)
 
 if(NOT HEAPWIRE_AGENT_ONLY)
