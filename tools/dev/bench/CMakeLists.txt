@@ -1,8 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-add_executable(bench-replay replay.c)
-target_link_libraries(bench-replay PRIVATE server_finish)
+add_subdirectory(replay)
 
 heapwire_agent_library(USES agent agent/stack FILE floor.c OPTIONS -fno-builtin)
 add_library(bench-floor MODULE $<TARGET_OBJECTS:tools_dev_bench_floor_objects>)

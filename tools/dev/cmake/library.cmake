@@ -1,19 +1,22 @@
 # A folder of C is one library. Its target is named after its path: server/store is server_store.
 #
-#   heapwire_library([MODULE] [USES folder...] [LINKS target...] [GENERATED file...])
+#   heapwire_library([MODULE | PROGRAM name] [USES folder...] [LINKS target...] [GENERATED file...])
 #
 # It compiles every .c file in the folder. USES lists the folders whose headers it includes, which
 # tools/dev/check/layers.py holds against the sources. LINKS is for other projects' libraries and for generated code.
-# The library is static, unless MODULE asks for one that is loaded at run time.
+# The library is static, unless MODULE asks for one that is loaded at run time. PROGRAM makes an executable.
 function(heapwire_library)
-  cmake_parse_arguments(LIBRARY MODULE "" "USES;LINKS;GENERATED" ${ARGN})
+  cmake_parse_arguments(LIBRARY MODULE PROGRAM "USES;LINKS;GENERATED" ${ARGN})
   heapwire_folder(target sources)
   list(TRANSFORM LIBRARY_USES REPLACE / _)
   set(type STATIC)
   if(LIBRARY_MODULE)
     set(type MODULE)
   endif()
-  if(sources OR LIBRARY_GENERATED)
+  if(LIBRARY_PROGRAM)
+    add_executable(${LIBRARY_PROGRAM} ${sources})
+    target_link_libraries(${LIBRARY_PROGRAM} PRIVATE ${LIBRARY_USES} ${LIBRARY_LINKS})
+  elseif(sources OR LIBRARY_GENERATED)
     add_library(${target} ${type} ${sources} ${LIBRARY_GENERATED})
     # The SQL extension is a shared library that is made of several of these.
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
