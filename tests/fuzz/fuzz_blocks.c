@@ -82,7 +82,7 @@ static void decode_block(struct input in, unsigned flags)
 static int check_rows(void *list, const struct chunk_reader *r, size_t row_count, struct heapwire_error *unused)
 {
     (void)unused;
-    for (unsigned i = 0; i < list_format(*(enum list *)list).column_count; i++)
+    for (unsigned i = 0; i < list_required_columns(*(enum list *)list); i++)
         REQUIRE(r->codec.columns[i].count >= row_count, "rows came from nowhere");
     return 0;
 }
