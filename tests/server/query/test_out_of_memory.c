@@ -7,6 +7,7 @@
 /* A new query needs a line here. Each is asked of script_add_tour(), in a session that has ended unless it names
  * another: `late` began late and has mismatches, and `abandoned` has no summary. */
 static const char *const scenarios[] = {
+    /* NOLINTBEGIN(bugprone-suspicious-missing-comma): the long ones are split. */
     "allocations.stacks=1; allocations.count=1; selection.threads=loader; selection.at_time=peak",
     "allocations.sort=SORT_SIZE; allocations.virtual_calls=1; allocations.unfreed_only=1; session=abandoned",
     "allocations.descending=1; allocations.offset=2; selection.user_data=99; selection.tags=a/b",
@@ -27,6 +28,7 @@ static const char *const scenarios[] = {
     "WHERE a.allocator = 'heap' ORDER BY f.size",
     "sql.text=SELECT m.name, printf('%s!', f.name), (SELECT count(*) FROM frees WHERE allocation_id > 3), x'00ff' "
     "FROM marks m, stack_frames f WHERE f.name LIKE 'load%' AND (SELECT count(*) FROM leaks)",
+    /* NOLINTEND(bugprone-suspicious-missing-comma) */
 };
 
 START_TEST(every_query_has_a_scenario)

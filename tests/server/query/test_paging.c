@@ -40,10 +40,10 @@ static int send_rows(struct reader *r, size_t count, size_t name_bytes, struct h
     char *name = memset(calloc(name_bytes + 1, 1), 'x', name_bytes);
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++) {
-        Heapwire__Allocation *row;
+        Heapwire__Allocation *row = NULL;
         rc = answer_prepare_stack(&a, (uint32_t)(4 + 3 * i / count));
         if (rc == 0) rc = answer_add(&a, allocations, row, name_bytes);
-        if (rc < 0) break;
+        if (!row) break;
         row->id = i + 1;
         row->thread_name = name;
         rc = answer_take_stack(&a, &row->stack, &row->n_stack);

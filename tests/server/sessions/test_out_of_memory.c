@@ -111,9 +111,9 @@ START_TEST(a_request_says_that_memory_ran_out_or_has_the_same_answer)
         int rc = fake_agent_request(&agent, request, &answer, &err);
         sweep_stop(&s);
         sweep_require(&s, (rc == 0) == (answer && answer->last), "only a success has a last page");
-        const char *admission = rc == 0 ? find_admission(answer, request, state) : NULL;
+        const char *admission = rc == 0 && answer ? find_admission(answer, request, state) : NULL;
         if (admission) rc = error_set(&err, HEAPWIRE_EFAILED, "%s", admission);
-        if (rc == 0 && answer->n_file_pieces) answer = contents_of(answer);
+        if (rc == 0 && answer && answer->n_file_pieces) answer = contents_of(answer);
         /* An intake that fails tells its agent why. A request then sees only that the title or its session is gone. */
         if (rc < 0 && agent.is_refused && s.counts.failed_count) rc = error_no_memory(&err);
         sweep_judge(&s, rc, &err, answer);

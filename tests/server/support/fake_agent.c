@@ -34,7 +34,8 @@ static void obey(void *agent, const Heapwire__AgentCommand *command)
     case HEAPWIRE__AGENT_COMMAND__COMMAND_STOP: deliver(a, GOODBYE(STOPPED), NULL); break;
     case HEAPWIRE__AGENT_COMMAND__COMMAND_MARK:
         snprintf(name, sizeof name, "%.*s", (int)command->mark.len, (const char *)command->mark.data);
-        struct scripted mark = {.kind = EVENT(MARK), .thread = 1, .time_ns = a->now_ns += 10, .mark = name};
+        uint64_t time_ns = atomic_fetch_add(&a->now_ns, 10) + 10;
+        struct scripted mark = {.kind = EVENT(MARK), .thread = 1, .time_ns = time_ns, .mark = name};
         script_send_events((struct script_sink){deliver, a}, &mark, 1, NULL);
         break;
     default: return;
