@@ -22,10 +22,10 @@ void clock_distrust(uint64_t highest_ticks)
                                  "agent went on with the OS clock (HEAPWIRE_CLOCK=os uses it from the start)");
 }
 
-struct moment clock_now(void)
+struct clock_reading clock_now(void)
 {
     enum { TRIES = 4, UNDISTURBED_NS = 2000 };
-    struct moment now;
+    struct clock_reading now;
     for (int i = 0; i < TRIES; i++) {
         uint64_t before_ns = platform_now_ns();
         now.ticks = clock_ticks();

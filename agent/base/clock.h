@@ -24,9 +24,9 @@ void clock_init(bool os_clock);
 PLATFORM_COLD void clock_distrust(uint64_t highest_ticks);
 
 /* Both clocks at one moment. No later load runs before it. */
-struct moment {
+struct clock_reading {
     uint64_t ticks, os_ns;
 };
-struct moment clock_now(void);
+struct clock_reading clock_now(void);
 
 #endif

@@ -3,7 +3,7 @@
 #include "agent/base/clock.h"
 #include "agent/base/emergency.h"
 
-_Static_assert(sizeof(struct chunk) == CHUNK_BYTES, "a chunk is whole pages");
+_Static_assert(sizeof(struct lane_chunk) == CHUNK_BYTES, "a chunk is whole pages");
 
 #define MAX_WAIT_NS (2 * NS_PER_S)
 
@@ -52,15 +52,15 @@ static uint64_t changed(uint64_t spares, uint64_t first_page)
     return first_page << CHANGE_BITS | ((spares + 1) & ((1U << CHANGE_BITS) - 1));
 }
 
-struct chunk *buffer_first_chunk(void)
+struct lane_chunk *buffer_first_chunk(void)
 {
     uint64_t spares = atomic_load(&buffer.spares);
     while (spares >> CHANGE_BITS) {
-        struct chunk *chunk = (struct chunk *)(uintptr_t)(spares >> CHANGE_BITS << PAGE_BITS);
+        struct lane_chunk *chunk = (struct lane_chunk *)(uintptr_t)(spares >> CHANGE_BITS << PAGE_BITS);
         uint64_t rest = changed(spares, atomic_load_explicit(&chunk->next_spare, memory_order_relaxed));
         if (atomic_compare_exchange_weak(&buffer.spares, &spares, rest)) return chunk;
     }
-    struct chunk *chunk = platform_map(2 * sizeof *chunk); /* One alone would waste half of a 64 KiB page. */
+    struct lane_chunk *chunk = platform_map(2 * sizeof *chunk); /* One alone would waste half of a 64 KiB page. */
     if (!chunk) buffer_blame_memory();
     if (chunk) buffer_keep_spare(chunk + 1);
     /* Once the OS has no memory left, threads wait for the chunks that there are. Otherwise the emergency pages would
@@ -70,15 +70,15 @@ struct chunk *buffer_first_chunk(void)
     return chunk;
 }
 
-struct chunk *buffer_next_chunk(void)
+struct lane_chunk *buffer_next_chunk(void)
 {
     if (atomic_load(&buffer.filled_chunks) >= buffer.limit_chunks + OVERDRAFT_CHUNKS) return NULL;
-    struct chunk *chunk = buffer_first_chunk();
+    struct lane_chunk *chunk = buffer_first_chunk();
     if (chunk && atomic_fetch_add(&buffer.filled_chunks, 1) + 1 == buffer.wake_chunks) buffer_wake_sender();
     return chunk;
 }
 
-void buffer_keep_spare(struct chunk *chunk)
+void buffer_keep_spare(struct lane_chunk *chunk)
 {
     uint64_t spares = atomic_load(&buffer.spares);
     do {
@@ -86,14 +86,14 @@ void buffer_keep_spare(struct chunk *chunk)
     } while (!atomic_compare_exchange_weak(&buffer.spares, &spares, changed(spares, (uintptr_t)chunk >> PAGE_BITS)));
 }
 
-static void give_back(struct chunk *filled)
+static void give_back(struct lane_chunk *filled)
 {
     buffer_keep_spare(filled);
     unsigned count = atomic_load(&buffer.filled_chunks); /* It can be 0 after buffer_grow(). */
     while (count && !atomic_compare_exchange_weak(&buffer.filled_chunks, &count, count - 1)) continue;
 }
 
-const struct slot *buffer_visible_end(const struct lane *lane, const struct chunk *chunk)
+const struct slot *buffer_visible_end(const struct lane *lane, const struct lane_chunk *chunk)
 {
     bool is_last = (uintptr_t)lane->visible - (uintptr_t)chunk->slots <= sizeof chunk->slots;
     return is_last ? lane->visible : chunk->end;
@@ -103,7 +103,7 @@ const struct slot *buffer_next_span(struct lane *lane)
 {
     const struct slot *end = buffer_visible_end(lane, lane->read_chunk);
     while (lane->read == end && end != lane->visible) {
-        struct chunk *done = lane->read_chunk;
+        struct lane_chunk *done = lane->read_chunk;
         lane->read_chunk = done->next;
         lane->read = done->next->slots;
         give_back(done);

@@ -25,8 +25,8 @@ struct slot {
     };
 };
 
-struct chunk {
-    struct chunk *next; /* This and `end` are set when its thread moves on. */
+struct lane_chunk {
+    struct lane_chunk *next; /* This and `end` are set when its thread moves on. */
     struct slot *end;
     _Atomic uint64_t next_spare;
     _Alignas(64) struct slot slots[CHUNK_SLOTS];
@@ -40,11 +40,11 @@ struct lane {
     struct stack_cache *stacks;
     volatile bool busy;
     _Atomic uint64_t hold_ticks; /* The stamp of an event that is yet to be published, or 0. */
-    struct chunk *chunk;
+    struct lane_chunk *chunk;
     _Atomic(struct lane *) nested;
 
     /* The sender's. */
-    _Alignas(64) struct chunk *read_chunk;
+    _Alignas(64) struct lane_chunk *read_chunk;
     const struct slot *read;
     const struct slot *visible; /* The cursor when the sender last looked. */
     uint64_t read_ticks;        /* Of the last event read. */
@@ -84,9 +84,9 @@ PLATFORM_INLINE void buffer_put(struct lane *lane, uint64_t ticks, struct event 
 void buffer_init(uint64_t limit_bytes, bool drop_when_full);
 
 /* For the title's threads. */
-struct chunk *buffer_first_chunk(void);      /* NULL if memory ran out. */
-struct chunk *buffer_next_chunk(void);       /* Counts one as filled. NULL also when far past the limit. */
-void buffer_keep_spare(struct chunk *chunk); /* Undoes buffer_first_chunk(). */
+struct lane_chunk *buffer_first_chunk(void);      /* NULL if memory ran out. */
+struct lane_chunk *buffer_next_chunk(void);       /* Counts one as filled. NULL also when far past the limit. */
+void buffer_keep_spare(struct lane_chunk *chunk); /* Undoes buffer_first_chunk(). */
 
 /* Call before buffer_next_chunk(). If the buffer is full, waits until it has drained by half or begins to drop. Returns
  * the nanoseconds waited. */
@@ -107,7 +107,7 @@ void buffer_blame_memory(void); /* The next loss is for want of memory, not of r
 void buffer_wake_sender(void);
 
 /* For the sender. */
-const struct slot *buffer_visible_end(const struct lane *lane, const struct chunk *chunk);
+const struct slot *buffer_visible_end(const struct lane *lane, const struct lane_chunk *chunk);
 /* The end of the lane's next visible slots that lie in one chunk. To consume some, advance lane->read. Chunks that have
  * been consumed are given back. */
 const struct slot *buffer_next_span(struct lane *lane);

@@ -39,7 +39,7 @@ static bool has_room(const struct lane *lane, unsigned slot_count)
 
 static bool next_chunk(struct lane *lane)
 {
-    struct chunk *chunk = buffer_next_chunk();
+    struct lane_chunk *chunk = buffer_next_chunk();
     if (!chunk) return false;
     lane->chunk->end = atomic_load_explicit(&lane->cursor, memory_order_relaxed);
     lane->chunk->next = chunk;

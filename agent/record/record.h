@@ -16,7 +16,6 @@
 #include "heapwire.pb-c.h"
 
 #define CALLER ((struct caller){PLATFORM_CALLER()})
-#define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
 
 /* The kinds being captured. All are on until platform_prepare() has run, so that the first call finds its way there.
  * A port may move the word to memory that a forked child sees as zeros. */
@@ -96,7 +95,8 @@ PLATFORM_INLINE struct attempt record_begin_attempt(unsigned kinds, struct calle
 {
     struct attempt attempt = {.lane = record_open(kinds, 2), .event = event};
     if (!attempt.lane) return attempt;
-    attempt.event.stack = event.kind & 1 ? record_free_stack(attempt.lane, caller) : record_stack(attempt.lane, caller);
+    attempt.event.stack =
+        wire_is_release(event.kind) ? record_free_stack(attempt.lane, caller) : record_stack(attempt.lane, caller);
     attempt.ticks = record_hold(attempt.lane);
     return attempt;
 }
@@ -111,7 +111,7 @@ PLATFORM_INLINE void record_end_attempt(unsigned kinds, const struct attempt *at
     }
 }
 
-/* Records one event now, with the caller's stack. Kinds that give up memory are the odd ones. */
+/* Records one event now, with the caller's stack. */
 PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct event event)
 {
     struct lane *lane = record_open(kinds, event.extra_count ? 2 : 1);
@@ -122,7 +122,7 @@ PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct e
     /* Reading the counter waits for all earlier work. Done first, it lets the walk's cache misses overlap with what the
      * title does next. */
     uint64_t ticks = clock_ticks();
-    event.stack = event.kind & 1 ? record_free_stack(lane, caller) : record_stack(lane, caller);
+    event.stack = wire_is_release(event.kind) ? record_free_stack(lane, caller) : record_stack(lane, caller);
     buffer_put(lane, ticks, event);
     record_close(lane);
 }

@@ -19,7 +19,7 @@ struct thread *threads_first(void)
 static void *create_with_lane(size_t size_bytes)
 {
     struct lane *lane = platform_map(size_bytes);
-    struct chunk *chunk = lane ? buffer_first_chunk() : NULL;
+    struct lane_chunk *chunk = lane ? buffer_first_chunk() : NULL;
     struct stack_cache *stacks = chunk ? stack_cache_create() : NULL;
     if (!stacks) {
         buffer_blame_memory();

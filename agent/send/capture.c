@@ -21,7 +21,7 @@ static struct {
 
 void capture_begin(unsigned kinds)
 {
-    struct moment now = clock_now();
+    struct clock_reading now = clock_now();
     struct loss stale;
     drain_discard();
     buffer_take_loss(&stale);
@@ -77,9 +77,9 @@ static uint64_t send_gap(void)
     return gap.to_ns;
 }
 
-static struct moment checked_now(void)
+static struct clock_reading checked_now(void)
 {
-    struct moment now = clock_now();
+    struct clock_reading now = clock_now();
     bool sound = now.ticks >= capture.last_ticks;
     if (sound && now.os_ns - capture.counter_checked_os_ns > COUNTER_CHECK_NS && !atomic_load(&clock_os_offset)) {
         capture.counter_checked_os_ns = now.os_ns;
@@ -125,7 +125,7 @@ void capture_say_goodbye(Heapwire__Goodbye *goodbye)
     uint64_t offset = atomic_load(&clock_os_offset);
     send_events_up_to_now();
     /* Events that a wrong counter stamped into the future show in one more look, and lie in the past after it. */
-    struct moment now = checked_now();
+    struct clock_reading now = checked_now();
     drain_find_watermark(now);
     if (atomic_load(&clock_os_offset) != offset) send_events_up_to_now();
 

@@ -23,7 +23,7 @@ static bool hold_counts(struct lane *lane, uint64_t hold_ticks, uint64_t now_os_
     return ++lane->seen_hold_count < STUCK_ROUNDS || now_os_ns - lane->seen_hold_os_ns < STUCK_NS;
 }
 
-uint64_t drain_find_watermark(struct moment now)
+uint64_t drain_find_watermark(struct clock_reading now)
 {
     uint64_t watermark = now.ticks, newest = 0;
     bool any_stuck = false, any_with_events = false, overtaken = false;
@@ -68,7 +68,7 @@ static bool fits_in_a_message(uint64_t before_ticks)
     size_t count = 0;
     for (struct thread *thread = threads_first(); thread; thread = thread->next) {
         for (struct lane *lane = &thread->lane; lane; lane = atomic_load(&lane->nested)) {
-            const struct chunk *chunk = lane->read_chunk;
+            const struct lane_chunk *chunk = lane->read_chunk;
             for (const struct slot *begin = lane->read;; chunk = chunk->next, begin = chunk->slots) {
                 const struct slot *end = buffer_visible_end(lane, chunk),
                                   *stop = first_not_before(begin, end, before_ticks);
@@ -128,7 +128,7 @@ static bool drain_threads(uint64_t before_ticks)
     return is_whole;
 }
 
-bool drain_events(struct timeline *line, struct moment now, uint64_t until_ticks)
+bool drain_events(struct timeline *line, struct clock_reading now, uint64_t until_ticks)
 {
     uint64_t watermark = drain_find_watermark(now);
     if (watermark > until_ticks) watermark = until_ticks;

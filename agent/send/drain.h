@@ -8,10 +8,10 @@
 #include "agent/send/timeline.h"
 
 /* Sends one message of events from before `until_ticks`, and returns whether more of them are ready. `now` is fresh. */
-bool drain_events(struct timeline *line, struct moment now, uint64_t until_ticks);
+bool drain_events(struct timeline *line, struct clock_reading now, uint64_t until_ticks);
 
 /* Makes visible what the threads have published, and returns the watermark. It also notices a wrong cycle counter. */
-uint64_t drain_find_watermark(struct moment now);
+uint64_t drain_find_watermark(struct clock_reading now);
 
 void drain_discard(void); /* Throws away what has been published. */
 

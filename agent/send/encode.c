@@ -118,8 +118,8 @@ void encode_span(struct lane *lane, const struct slot *end)
         last_ns = floor_ns;
 
         uint32_t stack = slot->stack;
-        stacks = varint_put_small(stacks, zigzag_encode((uint64_t)stack - e->last_stacks[kind & 1]));
-        e->last_stacks[kind & 1] = stack;
+        stacks = varint_put_small(stacks, zigzag_encode((uint64_t)stack - e->last_stacks[wire_is_release(kind)]));
+        e->last_stacks[wire_is_release(kind)] = stack;
 
         addresses = varint_put(addresses, zigzag_encode((address >> shift) - last_address));
         last_address = address >> shift;

@@ -1,11 +1,11 @@
 #include "agent/send/timeline.h"
 
-struct timeline timeline_begin(struct moment start)
+struct timeline timeline_begin(struct clock_reading start)
 {
     return (struct timeline){.start_os_ns = start.os_ns, .anchor_ticks = start.ticks};
 }
 
-void timeline_aim(struct timeline *line, struct moment now)
+void timeline_aim(struct timeline *line, struct clock_reading now)
 {
     int64_t span_ns = (int64_t)(now.os_ns - line->start_os_ns) - line->anchor_ns;
     bool ahead = span_ns > 0 && now.ticks > line->anchor_ticks;

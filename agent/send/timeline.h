@@ -14,8 +14,8 @@ struct timeline {
     double ns_per_tick;
 };
 
-struct timeline timeline_begin(struct moment start);
-void timeline_aim(struct timeline *line, struct moment now);
+struct timeline timeline_begin(struct clock_reading start);
+void timeline_aim(struct timeline *line, struct clock_reading now);
 void timeline_advance(struct timeline *line, uint64_t ticks);
 
 static inline int64_t timeline_ns(const struct timeline *line, uint64_t ticks)

@@ -1,7 +1,7 @@
 #include "agent/stack/full_walk.h"
 
 #include "agent/stack/intern.h"
-#include "agent/stack/sites.h"
+#include "agent/stack/return_sites.h"
 
 static bool evaluate(struct full_walk *walk, struct cfi_location location, const uintptr_t *cfa, uintptr_t *value)
 {
@@ -36,7 +36,7 @@ static bool recover(struct full_walk *walk, unsigned number, uintptr_t cfa, uint
     }
 }
 
-static bool step_by_table(struct full_walk *walk, struct site site, uintptr_t return_address)
+static bool step_by_table(struct full_walk *walk, struct return_site site, uintptr_t return_address)
 {
     uint32_t module = site.code == INTERN_HIDDEN ? 0 : stack_code_at(site.code).module;
     uintptr_t cfa, value;
@@ -49,8 +49,8 @@ static bool step_by_table(struct full_walk *walk, struct site site, uintptr_t re
     return true;
 }
 
-/* Steps to the caller, and gives its address as sites_get() wants it. */
-static bool step(struct full_walk *walk, struct site site, uintptr_t *return_address)
+/* Steps to the caller, and gives its address as return_sites_get() wants it. */
+static bool step(struct full_walk *walk, struct return_site site, uintptr_t *return_address)
 {
     if (rule_kind(site.rule) >= RULE_OUTERMOST) return false;
     bool is_signal_return = site.rule == RULE_SIGNAL_RETURN;
@@ -72,11 +72,11 @@ size_t full_walk(struct full_walk *walk, const struct stack_frame *start, size_t
 
     uintptr_t return_address = start->pc;
     size_t count = 0;
-    struct site site;
+    struct return_site site;
     do {
-        site = sites_get(return_address, &walk->cfi);
+        site = return_sites_get(return_address, &walk->cfi);
         if (!site.rule) return 0;
         *--end = site.code;
     } while (++count < max_depth && step(walk, site, &return_address));
-    return sites_end_marker(site, count == max_depth, --end) ? count + 1 : 0;
+    return return_sites_end_marker(site, count == max_depth, --end) ? count + 1 : 0;
 }

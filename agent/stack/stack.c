@@ -8,7 +8,7 @@
 #include "proto/wire/wire.h"
 
 struct stack_cache {
-    uint64_t sites_state; /* As it was when all of this was last known to hold, but with no unload under way. */
+    uint64_t return_sites_state; /* As it was when all of this was last known to hold, but with no unload under way. */
     struct walk walk;
     struct hot_cache hot;
 };
@@ -40,7 +40,7 @@ void stack_init(unsigned max_depth)
 {
     /* The protocol's limit counts the marker too. */
     depth_limit = max_depth < 1 ? 1 : max_depth < WIRE_MAX_STACK_DEPTH ? max_depth : WIRE_MAX_STACK_DEPTH - 1;
-    sites_init();
+    return_sites_init();
     unknown_stack = intern_unknown(&(struct intern_tagging){0});
 }
 
@@ -61,13 +61,13 @@ void stack_set_tag(struct stack_cache *cache, struct stack_tag *tag)
  * for itself. Such stacks stay out of the hot cache, or they would not come here. */
 static PLATFORM_COLD uint32_t capture_checked(struct stack_cache *cache, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    if (platform_is_loader(pc) || ((sites_state & SITES_UNLOADS_MASK) && platform_quick_check_is_cheap()))
-        sites_check(PLATFORM_CHECK_QUICK);
-    uint64_t state = sites_state & ~SITES_UNLOADS_MASK;
-    if (cache->sites_state != state) {
+    if (platform_is_loader(pc) || ((return_sites_state & RETURN_SITES_UNLOADS_MASK) && platform_quick_check_is_cheap()))
+        return_sites_check(PLATFORM_CHECK_QUICK);
+    uint64_t state = return_sites_state & ~RETURN_SITES_UNLOADS_MASK;
+    if (cache->return_sites_state != state) {
         hot_forget(&cache->hot);
         walk_forget(&cache->walk);
-        cache->sites_state = state;
+        cache->return_sites_state = state;
     }
     uint32_t node = walk_stack(&cache->walk, pc, sp, fp);
     return node ? node : give_up(cache);
@@ -85,7 +85,7 @@ static PLATFORM_NOINLINE uint32_t capture_by_walk(struct stack_cache *cache, uin
 uint32_t stack_capture(struct stack_cache *cache, uintptr_t return_address, uintptr_t stack_pointer,
                        uintptr_t frame_pointer)
 {
-    if (cache->sites_state != atomic_load_explicit(&sites_state, memory_order_acquire))
+    if (cache->return_sites_state != atomic_load_explicit(&return_sites_state, memory_order_acquire))
         return capture_checked(cache, return_address, stack_pointer, frame_pointer);
     uint32_t node = hot_find(&cache->hot, return_address ^ cache->walk.tagging.salt, stack_pointer, frame_pointer);
     return node ? node : capture_by_walk(cache, return_address, stack_pointer, frame_pointer);
@@ -93,15 +93,16 @@ uint32_t stack_capture(struct stack_cache *cache, uintptr_t return_address, uint
 
 void stack_unload_begin(void)
 {
-    sites_state++;
+    return_sites_state++;
 }
 
 void stack_unload_end(void)
 {
-    sites_check(PLATFORM_CHECK_THOROUGH);
+    return_sites_check(PLATFORM_CHECK_THOROUGH);
     /* The count is 0 already in a child that a library's destructor forked. */
-    uint64_t state = sites_state;
-    while ((state & SITES_UNLOADS_MASK) && !atomic_compare_exchange_weak(&sites_state, &state, state - 1)) continue;
+    uint64_t state = return_sites_state;
+    while ((state & RETURN_SITES_UNLOADS_MASK) && !atomic_compare_exchange_weak(&return_sites_state, &state, state - 1))
+        continue;
 }
 
 void stack_fork_prepare(void)
@@ -118,5 +119,6 @@ void stack_fork_child(void)
 {
     lock_fork_child();
     /* The threads that were unloading are not in the child. */
-    if (atomic_fetch_and(&sites_state, ~SITES_UNLOADS_MASK) & SITES_UNLOADS_MASK) sites_check(PLATFORM_CHECK_THOROUGH);
+    if (atomic_fetch_and(&return_sites_state, ~RETURN_SITES_UNLOADS_MASK) & RETURN_SITES_UNLOADS_MASK)
+        return_sites_check(PLATFORM_CHECK_THOROUGH);
 }

@@ -60,7 +60,7 @@ static bool set_outermost(struct walk *walk, size_t step_count)
 {
     const struct walk_step *last = &walk->steps[step_count - 1];
     walk_forget(walk);
-    if (!sites_end_marker(last->site, step_count == walk->max_depth, &walk->codes[0])) return false;
+    if (!return_sites_end_marker(last->site, step_count == walk->max_depth, &walk->codes[0])) return false;
     walk->is_truncated = rule_kind(last->site.rule) < RULE_OUTERMOST;
     walk->hashes[0] = intern_hash(INTERN_EMPTY_HASH, walk->codes[0]);
     walk->frames[1] = (struct walk_frame){.registers = last->registers};
@@ -93,7 +93,7 @@ uint32_t walk_stack(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp)
             if (!change) return extend(walk, (size_t)(old - frames), count);
             changed_address = change->address;
         }
-        struct site site = sites_get(now.pc, &walk->full->cfi);
+        struct return_site site = return_sites_get(now.pc, &walk->full->cfi);
         if (!site.rule) return 0;
         steps[count++] = (struct walk_step){now, site};
         if (count == walk->max_depth || rule_kind(site.rule) >= RULE_OUTERMOST) break;

@@ -5,7 +5,7 @@
 
 #include "agent/stack/full_walk.h"
 #include "agent/stack/intern.h"
-#include "agent/stack/sites.h"
+#include "agent/stack/return_sites.h"
 
 struct walk_frame {
     struct stack_frame registers; /* fp is right only if needs_fp. */
@@ -15,7 +15,7 @@ struct walk_frame {
 
 struct walk_step {
     struct stack_frame registers;
-    struct site site;
+    struct return_site site;
 };
 
 /* The last stack is in frames, codes and hashes, from the outermost frame at 1 to the innermost at depth.

@@ -32,6 +32,15 @@ enum {
     WIRE_CODE_UNWALKABLE = 2,
 };
 
+/* Short for a value of the generated enum EventKind. */
+#define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
+
+/* Whether an event of this kind gives memory up, as a free does. Those are the odd kinds. */
+static inline bool wire_is_release(unsigned kind_byte)
+{
+    return kind_byte & 1;
+}
+
 /* Whether the event with this byte of EventRun.kinds has a value in `sizes`, which its extras do not change. */
 static inline bool wire_has_size(unsigned kind_byte)
 {

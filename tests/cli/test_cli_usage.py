@@ -12,8 +12,7 @@ from harness import cli, paths
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
-COMMANDS = ("run serve unfreed tree counters virtual allocations show sessions info wait rename delete titles start "
-            "mark stop view symbolize growth frames sql export tags diff check").split()
+COMMANDS = re.findall(r"^ +COMMAND\((\w+)\)", (paths.SOURCE / "tools/cli/commands/table.c").read_text(), re.M)
 
 
 def error_line(done):
@@ -39,7 +38,7 @@ def test_version_is_the_projects(heapwire):
 
 def test_help_lists_every_command_and_no_command_is_wrong_usage(heapwire):
     overview = heapwire("--help").stdout
-    assert set(COMMANDS) <= set(re.findall(r"^  (\w+)  ", overview, re.M))
+    assert re.findall(r"^  (\w+)  ", overview, re.M) == COMMANDS
     assert heapwire(status=2).stderr == overview
 
 
@@ -49,6 +48,7 @@ def test_help_has_an_example_and_the_manual_has_every_option(heapwire, command):
     assert re.search(rf"^Examples?:\n  heapwire {command}\b", page, re.M)
     assert heapwire("help", command).stdout == page
     manual = (paths.SOURCE / "docs" / "commands.md").read_text()
+    assert re.search(rf"(heapwire |`){command}\b", manual)
     assert [option for option in re.findall(r"^  (--[\w-]+)", page, re.M) if option not in manual] == []
 
 

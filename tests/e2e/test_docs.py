@@ -95,12 +95,15 @@ def test_index_lists_every_page():
 
 
 @pytest.mark.no_sanitizer
-def test_each_step_of_the_architecture_names_functions_that_its_file_defines():
-    steps = re.findall(r"^\d+\. \[(.*?)\]\(\.\./\1\):(.*(?:\n   .*)*)",
-                       (paths.SOURCE / "docs/architecture.md").read_text(), re.MULTILINE)
-    assert len(steps) == len(dict(steps)) > 20, "no file may come twice"
-    for file, text in steps:
+def test_each_step_of_the_architecture_names_and_quotes_its_file_rightly():
+    steps = re.findall(r"^\d+\. \[(.*?)\]\(\.\./\1\):(.*?)```c\n(.*?)```",
+                       (paths.SOURCE / "docs/architecture.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert len(steps) == len({file for file, _, _ in steps}) > 20, "no file may come twice"
+    for file, text, quoted in steps:
+        source = (paths.SOURCE / file).read_text()
         functions = re.findall(r"`(\w+)\(\)`", text)
         assert functions, file
         for function in functions:
-            assert re.search(rf"^(\S.*[ *])?{function}\([^;]*?\)\n{{", (paths.SOURCE / file).read_text(), re.M), function
+            assert re.search(rf"^(\S.*[ *])?{function}\([^;]*?\)\n{{", source, re.MULTILINE), function
+        for line in quoted.strip().splitlines():
+            assert line.strip() in source, file

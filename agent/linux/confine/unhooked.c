@@ -1,4 +1,4 @@
-#include "agent/linux/confine/follow.h"
+#include "agent/linux/confine/unhooked.h"
 
 #include <linux/capability.h>
 #include <sys/syscall.h>
@@ -8,7 +8,7 @@
 #include "agent/platform.h"
 
 /* Only what has left the permitted set is given up. The title may take the others into effect again. */
-void follow_capabilities(void)
+void unhooked_drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, (int)platform_process()->id};
     struct __user_cap_data_struct titles[_LINUX_CAPABILITY_U32S_3], own[_LINUX_CAPABILITY_U32S_3];
@@ -33,7 +33,7 @@ static int64_t filter_count(const char *status_path)
     return (int64_t)(proc_number(status, "\nSeccomp:") + proc_number(status, "\nSeccomp_filters:"));
 }
 
-bool follow_finds_unseen_filter(void)
+bool unhooked_filter_exists(void)
 {
     /* In this order, a filter that comes to all threads in between makes no difference. */
     int64_t own, titles = filters_exist() ? 0 : filter_count("/proc/self/status");

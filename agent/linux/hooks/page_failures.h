@@ -1,8 +1,10 @@
-/* page_failures.h: what a page call that has just failed did all the same. Linux works through a range one mapping at
- * a time, and undoes nothing when it meets one that it must refuse.
+/* page_failures.h: finds out how far a failed mprotect, madvise or mmap got.
  *
- * Each function gives the bytes from the address on that the call took effect on, or PAGE_FAILURES_UNKNOWN if the
- * kernel could not be asked. None changes errno or any page. Threads: any, also in a signal handler. */
+ * Linux works through a range one mapping at a time, and undoes nothing when it meets one that it must refuse. So a
+ * call that fails may still have changed the first part of its range, and that part has to be recorded.
+ *
+ * Each function returns the length of that part, or PAGE_FAILURES_UNKNOWN if the kernel could not be asked. None
+ * changes errno or any page. Threads: any, also in a signal handler. */
 #ifndef HEAPWIRE_AGENT_LINUX_HOOKS_PAGE_FAILURES_H
 #define HEAPWIRE_AGENT_LINUX_HOOKS_PAGE_FAILURES_H
 

@@ -1,8 +1,11 @@
-/* socket.h: whose descriptor the connection is, and how it moves to another thread or to the next program.
+/* socket.h: keeps the descriptor of the connection out of the title's way.
  *
  * The sender's thread has a table of descriptors of its own. The title then cannot close or replace the socket, its
  * children do not inherit it, and the title's own descriptors are numbered as they are without the agent. Before Linux
- * 5.9 the table is shared, so the socket moves to a high number and is identified anew before each use. */
+ * 5.9 the table is shared, so the socket moves to a high number and is identified anew before each use.
+ *
+ * The sender's thread has to end for a while when the title needs to be single-threaded, or calls exec. Its table would
+ * end with it, so it first transfers the socket to the title's table. */
 #ifndef HEAPWIRE_AGENT_LINUX_IO_SOCKET_H
 #define HEAPWIRE_AGENT_LINUX_IO_SOCKET_H
 
@@ -10,12 +13,12 @@
 
 /* For the sender's thread. */
 void socket_isolate(void);  /* Gives it its own table, with only the socket in it. */
-bool socket_transfer(void); /* As it leaves. False if there is a connection that cannot be passed. */
+bool socket_transfer(void); /* Just before it ends. False if there is a connection that cannot be passed. */
 void socket_close(void);
 int socket_descriptor(void); /* -1 if there is none. */
 int socket_open(int family); /* Returns 0 or an errno value. */
 
-/* For the title's thread, before and after the sender leaves. The socket is then in the title's table. */
+/* For the title's thread, before and after the sender's thread ends. The socket is then in the title's table. */
 void socket_expect_transfer(void);
 void socket_end_transfer(void);
 

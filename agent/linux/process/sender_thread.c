@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/base/clock.h"
-#include "agent/linux/confine/follow.h"
+#include "agent/linux/confine/unhooked.h"
 #include "agent/linux/io/socket.h"
 #include "agent/linux/os/agent_scope.h"
 #include "agent/linux/os/filters.h"
@@ -56,8 +56,8 @@ void sender_thread_follow(void)
     static uint64_t due_ns;
     if (platform_now_ns() < due_ns || !sender_thread_lock(false)) return;
     due_ns = platform_now_ns() + FOLLOW_NS;
-    follow_capabilities();
-    if (!follow_finds_unseen_filter()) {
+    unhooked_drop_capabilities();
+    if (!unhooked_filter_exists()) {
         sender_thread_unlock();
         return;
     }

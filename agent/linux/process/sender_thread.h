@@ -24,7 +24,7 @@ void sender_thread_resume(const char *action);
 /* Ends the session in order, and the recording for good. */
 void sender_thread_end(const char *action);
 
-void sender_thread_follow(void); /* For the sender itself, between its rounds: see follow.h. It needs no lock. */
+void sender_thread_follow(void); /* For the sender itself, between its rounds: see unhooked.h. It needs no lock. */
 
 uint64_t sender_thread_os_id(void);
 void sender_thread_forget(void); /* For a forked child. It needs no lock. */

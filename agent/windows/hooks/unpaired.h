@@ -1,9 +1,11 @@
-/* unpaired.h: which heap calls may lack their other half in a title that is recorded as well as it can be.
+/* unpaired.h: tells when it is normal that the agent sees a free but not its allocation, or the other way round.
  *
- * No hook lies inside ntdll.dll and kernelbase.dll, which make blocks for the system's other DLLs and free theirs. Nor
- * has one seen the blocks that are older than the agent, or that were made on its thread. The collector takes any other
- * call without its other half as proof that the title gets past the hooks. A rare false yes here only costs that
- * proof. */
+ * The collector takes a free without an allocation as proof that the title gets past the hooks, and warns. On Windows
+ * that also happens in every healthy title. ntdll.dll and kernelbase.dll, which have no hooks inside, allocate and free
+ * for the system's other DLLs. And some blocks are older than the agent, or were made on its thread. So the hooks flag
+ * the calls that come from system code or that free such a block, and the collector does not warn about those.
+ *
+ * The sets may give a false yes, which only loses a warning. */
 #ifndef HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
 #define HEAPWIRE_AGENT_WINDOWS_HOOKS_UNPAIRED_H
 

@@ -60,7 +60,7 @@ int run_refill(struct run *run, struct model *m, struct heapwire_error *err)
         struct event *e = &window[i];
         unsigned kind = kinds[first + i];
         all_times |= time_ns += varint_get_small(&times);
-        uint64_t stack = run->stacks[kind & 1] += zigzag_decode(varint_get_small(&stacks));
+        uint64_t stack = run->stacks[wire_is_release(kind)] += zigzag_decode(varint_get_small(&stacks));
         highest_stack = max_u64(highest_stack, stack);
         address += zigzag_decode(varint_get(&addresses));
         e->origin = (struct origin){time_ns, thread, (uint32_t)stack};

@@ -3,9 +3,8 @@
 #define HEAPWIRE_SERVER_INGEST_MODEL_EVENT_H
 
 #include "heapwire.pb-c.h"
+#include "proto/wire/wire.h"
 #include "server/store/block_writer.h"
-
-#define EVENT(name) HEAPWIRE__EVENT_KIND__EVENT_##name
 
 enum { EVENT_EXTRAS = 3 };
 

@@ -210,8 +210,7 @@ enum fit model_fit(struct model *m, const struct event *e)
         break;
     default: return FIT_NOW;
     }
-    /* The kinds that give memory up are the odd ones. */
-    if (e->kind & 1) return is_live ? FIT_NOW : FIT_UNMATCHED_FREE;
+    if (wire_is_release(e->kind)) return is_live ? FIT_NOW : FIT_UNMATCHED_FREE;
     if (!is_live) return FIT_NOW;
     return pages_may_overlay(e) ? FIT_OVERLAYS : FIT_SUPERSEDES;
 }

@@ -1,10 +1,11 @@
-/* stand_ins.h: the addresses of one custom allocator at which a block may stand in for another.
+/* stand_ins.h: repairs a wrong guess about which of a pool's blocks a free meant.
  *
- * A free with size 0 takes the oldest block that awaits a free at its address, and may have been meant for a newer one.
- * The free of the block that it took is then still to come, with that block's size, and must end the newer block
- * instead. So the blocks that are left at that address answer to that size too.
+ * Say that an old block of 64 bytes and a newer one of 32 both await a free at one address: see superseded.h. A free
+ * with size 0 does not say which it means, so it takes the old one. If it meant the newer one, a free of 64 bytes is
+ * still to come, and that must then end the block of 32. This table remembers that the newer block may stand in for the
+ * old one, or "answers to" its size.
  *
- * A zeroed one is empty. */
+ * There is one for each pool. A zeroed one is empty. */
 #ifndef HEAPWIRE_SERVER_INGEST_MODEL_STAND_INS_H
 #define HEAPWIRE_SERVER_INGEST_MODEL_STAND_INS_H
 

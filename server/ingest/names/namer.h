@@ -1,5 +1,7 @@
-/* namer.h: looks up a session's code addresses in its modules' files, and gives the symbols as rows of LIST_SYMBOLS.
- * Threads: one at a time. Calls wait on disk. */
+/* namer.h: looks up a code address in its module's files, and gives the symbols as rows of LIST_SYMBOLS.
+ *
+ * It waits for the disk, and has no thread of its own. During a capture, resolver.h runs it in the background.
+ * Threads: one at a time. */
 #ifndef HEAPWIRE_SERVER_INGEST_NAMES_NAMER_H
 #define HEAPWIRE_SERVER_INGEST_NAMES_NAMER_H
 

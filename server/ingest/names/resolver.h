@@ -1,5 +1,5 @@
-/* resolver.h: looks up a session's code addresses on a thread of its own, and writes their symbols to the store.
- * Threads: any may call these, up to resolver_close(). */
+/* resolver.h: runs a namer on a thread of its own, so that ingest never waits for symbols. Code addresses are queued
+ * here, and their symbols go to the store. Threads: any may call these, up to resolver_close(). */
 #ifndef HEAPWIRE_SERVER_INGEST_NAMES_RESOLVER_H
 #define HEAPWIRE_SERVER_INGEST_NAMES_RESOLVER_H
 

@@ -1,4 +1,8 @@
-/* unfreed.h: finds what becomes of allocations without reading the blocks in between. */
+/* unfreed.h: finds which allocations are still live at the horizon, which is the session's end or the time of --at.
+ *
+ * It reads no blocks in between. What is live then either survives to the end, or is freed later, and the session has a
+ * list of each: the survivors and the far frees. A pool's or a page range can be freed in parts, so the unit is a part.
+ */
 #ifndef HEAPWIRE_SERVER_QUERY_ENGINE_UNFREED_H
 #define HEAPWIRE_SERVER_QUERY_ENGINE_UNFREED_H
 
