@@ -21,9 +21,9 @@ struct collector {
     char address[ADDRESS_TEXT_BYTES];
 };
 
-int collector_make_token(char token[COLLECTOR_TOKEN_BYTES], struct heapwire_error *err)
+int collector_make_token(char token[WIRE_TOKEN_BYTES], struct heapwire_error *err)
 {
-    uint8_t bytes[COLLECTOR_TOKEN_BYTES / 2];
+    uint8_t bytes[WIRE_TOKEN_BYTES / 2];
     int rc = uv_random(NULL, NULL, bytes, sizeof bytes, 0, NULL);
     if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "cannot make a token: %s", uv_strerror(rc));
     for (size_t i = 0; i < sizeof bytes; i++) snprintf(token + 2 * i, 3, "%02x", bytes[i]);
@@ -118,8 +118,9 @@ static int start(struct collector *c, const struct collector_options *options, s
     if (rc == 0) rc = start_listening(c, options->listen, err);
     if (rc < 0) return rc;
     rc = uv_async_init(&hub->loop, &c->stop, on_stop);
-    if (rc == 0) rc = signals_create_deaf_thread(&c->thread, run_loop, &hub->loop);
-    return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot start the collector: %s", uv_strerror(rc)) : 0;
+    rc = rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "%s", uv_strerror(rc))
+                : signals_create_deaf_thread(&c->thread, run_loop, &hub->loop, err);
+    return rc < 0 ? error_set(err, rc, "cannot start the collector: %s", err->message) : 0;
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)

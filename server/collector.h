@@ -50,9 +50,7 @@ const char *collector_agent_token(const struct collector *c);
 /* Finishes the live sessions, closes every connection and frees c. Accepts NULL. */
 void collector_stop(struct collector *c);
 
-enum { COLLECTOR_TOKEN_BYTES = WIRE_TOKEN_BYTES };
-
 /* 128 random bits in hex, terminated. */
-int collector_make_token(char token[COLLECTOR_TOKEN_BYTES], struct heapwire_error *err);
+int collector_make_token(char token[WIRE_TOKEN_BYTES], struct heapwire_error *err);
 
 #endif

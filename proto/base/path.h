@@ -4,7 +4,6 @@
 
 #include <stdbool.h>
 #include <string.h>
-#include <strings.h>
 
 /* Whether it has a drive or a backslash and does not start as Unix paths do, or is just the name of a Windows module.
  */

@@ -6,9 +6,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Returns the length of the character at in, or 0 if it is not valid UTF-8. */
-static size_t decode(const uint8_t *in, size_t left_bytes, uint32_t *out)
+char *text_split(char **rest, char separator)
 {
+    char *first = *rest;
+    if ((*rest = strchr(first, separator))) *(*rest)++ = '\0';
+    return first;
+}
+
+const char *text_find_any_case(const char *text, const char *part)
+{
+    for (size_t length = strlen(part);; text++) {
+        if (!length || ((*text | 0x20) == (*part | 0x20) && strncasecmp(text, part, length) == 0)) return text;
+        if (!*text) return NULL;
+    }
+}
+
+char *text_encode(char *end, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    *end++ = (char)(leads[more] | character >> 6 * more);
+    while (more--) *end++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return end;
+}
+
+size_t text_decode(const void *bytes, size_t left_bytes, uint32_t *out)
+{
+    const uint8_t *in = bytes;
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     *out = in[0];
     if (in[0] < 0x80) return 1;
@@ -48,7 +72,7 @@ char *text_to_utf8(const void *bytes, size_t size_bytes)
     size_t used = 0;
     for (size_t i = 0; i < size_bytes;) {
         uint32_t code;
-        size_t length = decode(in + i, size_bytes - i, &code);
+        size_t length = text_decode(in + i, size_bytes - i, &code);
         if (length && code) {
             for (; length; length--) text[used++] = (char)in[i++];
         } else {
@@ -64,7 +88,7 @@ bool text_is_utf8(const void *bytes, size_t size_bytes)
 {
     for (size_t i = 0, length; i < size_bytes; i += length) {
         uint32_t code;
-        length = decode((const uint8_t *)bytes + i, size_bytes - i, &code);
+        length = text_decode((const uint8_t *)bytes + i, size_bytes - i, &code);
         if (!length) return false;
     }
     return true;
@@ -78,7 +102,7 @@ char *text_printable(const char *text)
     if (!out) return NULL;
     for (size_t i = 0; i < size_bytes;) {
         uint32_t code;
-        size_t length = decode(in + i, size_bytes - i, &code);
+        size_t length = text_decode(in + i, size_bytes - i, &code);
         if (length && !is_control(code)) {
             for (; length; length--) out[used++] = text[i++];
         } else {

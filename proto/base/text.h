@@ -1,4 +1,4 @@
-/* text.h: tests text, and makes text from a title or user fit to store and to print. */
+/* text.h: tests and splits text, and makes text from a title or user fit to store and to print. */
 #ifndef HEAPWIRE_PROTO_BASE_TEXT_H
 #define HEAPWIRE_PROTO_BASE_TEXT_H
 
@@ -11,6 +11,25 @@ static inline bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
+
+/* Copies text with its terminator, and returns where that now is. */
+static inline char *text_append(char *end, const char *text)
+{
+    size_t length = strlen(text);
+    return (char *)memcpy(end, text, length + 1) + length;
+}
+
+/* Ends *rest at its first separator and returns it. *rest is then what follows, or NULL if there was no separator. */
+char *text_split(char **rest, char separator);
+
+/* As strstr(), but ASCII letters match in either case. */
+const char *text_find_any_case(const char *text, const char *part);
+
+/* Returns the length of the character at bytes, or 0 if it is not valid UTF-8. left_bytes is at least 1. */
+size_t text_decode(const void *bytes, size_t left_bytes, uint32_t *out);
+
+/* Writes one to four bytes of UTF-8, and returns their end. */
+char *text_encode(char *end, uint32_t character);
 
 /* FNV-1a. The viewer's links hold numbers that are made from it, so it must not change. */
 static inline uint64_t text_hash(const void *bytes, size_t size_bytes)

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/client/stream.h"
+#include "proto/os/clock.h"
+#include "proto/os/stream.h"
 #include "proto/wire/address.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
@@ -35,7 +36,7 @@ static int send_message(struct client *c, const ProtobufCMessage *message, size_
 {
     uint8_t *bytes;
     size_t size_bytes;
-    int rc = message_frame(message, max_bytes, &bytes, &size_bytes, err);
+    int rc = message_pack(message, max_bytes, &bytes, &size_bytes, err);
     if (rc < 0) return rc;
     rc = stream_write(&c->stream, bytes, size_bytes, err);
     free(bytes);
@@ -100,14 +101,15 @@ int client_connect(const struct client_options *options, struct client **out, st
     struct client *c = calloc(1, sizeof *c);
     if (!c) return error_no_memory(err);
     address_format(c->address, &address);
-    c->stream = (struct stream){.socket = -1, .on_idle = options->on_idle, .idle_context = options->idle_context};
-    stream_set_timeout(&c->stream, options->hello_timeout_ms ? options->hello_timeout_ms : DEFAULT_HELLO_TIMEOUT_MS);
-    rc = stream_connect(&c->stream, &address, err) < 0 ? cut_off(c, err) : say_hello(c, options, err);
+    c->stream = (struct stream){.on_idle = options->on_idle, .idle_context = options->idle_context};
+    c->stream.deadline_ms =
+        clock_now_ms() + (options->hello_timeout_ms ? options->hello_timeout_ms : DEFAULT_HELLO_TIMEOUT_MS);
+    rc = stream_connect(&c->stream, address.host, address.port, err) < 0 ? cut_off(c, err) : say_hello(c, options, err);
     if (rc < 0) {
         client_close(c);
         return rc;
     }
-    stream_set_timeout(&c->stream, 0);
+    c->stream.deadline_ms = 0;
     *out = c;
     return 0;
 }

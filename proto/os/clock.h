@@ -3,14 +3,12 @@
 #define HEAPWIRE_PROTO_OS_CLOCK_H
 
 #include <stdint.h>
-#include <time.h>
+#include <uv.h>
 
 /* Monotonic. */
 static inline uint64_t clock_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return uv_hrtime() / 1000000;
 }
 
 #endif

@@ -1,30 +1,41 @@
-/* stream.h: the client's blocking TCP connection, and all that it needs from the OS. It raises no SIGPIPE, and child
- * processes do not inherit it. An error holds only the cause, such as "Connection refused". */
-#ifndef HEAPWIRE_PROTO_CLIENT_STREAM_H
-#define HEAPWIRE_PROTO_CLIENT_STREAM_H
+/* stream.h: a blocking connection with a time limit, to a collector or to a helper program.
+ *
+ * It raises no SIGPIPE, and other child processes do not inherit it. libuv's streams cannot promise the first, and its
+ * processes would take over SIGCHLD from the launcher. An error holds only the cause, such as "Connection refused".
+ * Threads: one at a time per stream. */
+#ifndef HEAPWIRE_PROTO_OS_STREAM_H
+#define HEAPWIRE_PROTO_OS_STREAM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "proto/base/error.h"
-#include "proto/wire/address.h"
 
+/* Zeroed is closed. The caller may set the last three at any time. */
 struct stream {
-    int socket;                                                /* -1 while closed. */
-    uint64_t deadline_ms;                                      /* On the monotonic clock, or 0 for none. */
-    int (*on_idle)(void *context, struct heapwire_error *err); /* As in client_options. */
+    bool is_open;
+    intptr_t handle, program; /* The port's. */
+    uint64_t deadline_ms;     /* Of clock_now_ms(). Waits fail from then on, unless it is 0. */
+    /* Called every 50 ms or so during a wait. A failure ends the wait with that error. May be NULL. */
+    int (*on_idle)(void *context, struct heapwire_error *err);
     void *idle_context;
 };
 
-/* Waits fail from timeout_ms after now. 0 lifts that. */
-void stream_set_timeout(struct stream *s, unsigned timeout_ms);
+/* By TCP. It breaks once the other machine has been gone for half a minute. */
+int stream_connect(struct stream *s, const char *host, uint16_t port, struct heapwire_error *err);
 
-int stream_connect(struct stream *s, const struct address *address, struct heapwire_error *err);
+/* To the stdin and stdout of a new process, whose path is argv[0]. Its stderr is dropped, it leaves no core dump, and
+ * Ctrl-C does not reach it. Its environment is `setting`, as NAME=VALUE, and only what it takes to run. */
+int stream_start_program(struct stream *s, const char *const *argv, const char *setting, struct heapwire_error *err);
 
 /* Both move all the bytes or fail. */
-int stream_write(struct stream *s, const uint8_t *bytes, size_t size_bytes, struct heapwire_error *err);
-int stream_read(struct stream *s, uint8_t *bytes, size_t size_bytes, struct heapwire_error *err);
+int stream_write(struct stream *s, const void *bytes, size_t size_bytes, struct heapwire_error *err);
+int stream_read(struct stream *s, void *bytes, size_t size_bytes, struct heapwire_error *err);
 
-void stream_close(struct stream *s);
+/* Reads at least one byte, and adds how many to *count. */
+int stream_read_some(struct stream *s, void *bytes, size_t room_bytes, size_t *count, struct heapwire_error *err);
+
+void stream_close(struct stream *s); /* Kills its program, and what that has started. Accepts a closed one. */
 
 #endif

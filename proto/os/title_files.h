@@ -1,8 +1,8 @@
-/* title_files.h: gets hold of the files that a title on this machine has mapped, through /proc. That reaches a memfd, a
+/* title_files.h: gets hold of the files that a title on this machine has mapped. On Linux that reaches a memfd, a
  * file that has been deleted, and one in another mount namespace, but only while the title runs.
  * Threads: one at a time. Calls are short, so that they can be made as soon as a module is heard of. */
-#ifndef HEAPWIRE_SERVER_SYMBOLS_TITLE_FILES_H
-#define HEAPWIRE_SERVER_SYMBOLS_TITLE_FILES_H
+#ifndef HEAPWIRE_PROTO_OS_TITLE_FILES_H
+#define HEAPWIRE_PROTO_OS_TITLE_FILES_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,7 +19,8 @@ struct title_files {
     bool namesakes_listed;
 };
 
-/* Returns an O_PATH descriptor of the file with that inode, which the caller closes, or -1. path is the title's. */
+/* Returns a descriptor of the file with that inode, or -1, which a port may always do. It is good only for
+ * symbol_file_path(), and the caller closes it. path is the title's. */
 int title_files_hold(struct title_files *t, const char *path, uint64_t inode);
 
 #endif

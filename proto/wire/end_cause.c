@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/base/error.h"
+#include "proto/base/numbers.h"
 
 static const struct {
     const char *reason;
@@ -71,6 +72,27 @@ static const char *windows_status_meaning(int64_t status)
     }
 }
 
+/* As glibc words it. The number is a Linux kit's, whatever this machine is. */
+static const char *signal_meaning(uint32_t number, char room[static 32])
+{
+    /* clang-format off */
+    static const char *const meanings[] = {
+        "Hangup", "Interrupt", "Quit", "Illegal instruction", "Trace/breakpoint trap", "Aborted", "Bus error",
+        "Floating point exception", "Killed", "User defined signal 1", "Segmentation fault", "User defined signal 2",
+        "Broken pipe", "Alarm clock", "Terminated", "Stack fault", "Child exited", "Continued", "Stopped (signal)",
+        "Stopped", "Stopped (tty input)", "Stopped (tty output)", "Urgent I/O condition", "CPU time limit exceeded",
+        "File size limit exceeded", "Virtual timer expired", "Profiling timer expired", "Window changed",
+        "I/O possible", "Power failure", "Bad system call"};
+    /* clang-format on */
+    enum { FIRST_REAL_TIME = 34, LAST_REAL_TIME = 64 };
+    if (number && number <= COUNT_OF(meanings)) return meanings[number - 1];
+    if (number >= FIRST_REAL_TIME && number <= LAST_REAL_TIME)
+        snprintf(room, 32, "Real-time signal %d", (int)number - FIRST_REAL_TIME);
+    else
+        snprintf(room, 32, "Unknown signal %d", (int)number);
+    return room;
+}
+
 const char *end_cause_describe(char text[END_CAUSE_TEXT_BYTES], const Heapwire__Session *s)
 {
     enum end_cause cause = end_cause_of(s);
@@ -88,7 +110,7 @@ const char *end_cause_describe(char text[END_CAUSE_TEXT_BYTES], const Heapwire__
                  is_own_end ? "" : "; the title exited", status->exit_code);
     else if (status && status->how_case == HEAPWIRE__EXIT_STATUS__HOW_SIGNAL)
         snprintf(text, END_CAUSE_TEXT_BYTES, "%s%s by signal %u (%s)", phrase, is_own_end ? "" : "; the title ended",
-                 status->signal, strsignal((int)status->signal));
+                 status->signal, signal_meaning(status->signal, (char[32]){0}));
     else
         snprintf(text, END_CAUSE_TEXT_BYTES, "%s", phrase);
     return text;

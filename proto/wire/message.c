@@ -9,7 +9,7 @@
 
 #define MEMBER(type, message, offset) (*(type *)((char *)(message) + (offset)))
 
-int message_frame(const ProtobufCMessage *message, size_t max_bytes, uint8_t **out, size_t *out_bytes,
+int message_pack(const ProtobufCMessage *message, size_t max_bytes, uint8_t **out, size_t *out_bytes,
                  struct heapwire_error *err)
 {
     size_t size_bytes = protobuf_c_message_get_packed_size(message);

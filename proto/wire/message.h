@@ -15,7 +15,7 @@ enum {
 };
 
 /* Packs the message behind its length. Fails with HEAPWIRE_ELIMIT past max_bytes. The caller frees *out. */
-int message_frame(const ProtobufCMessage *message, size_t max_bytes, uint8_t **out, size_t *out_bytes,
+int message_pack(const ProtobufCMessage *message, size_t max_bytes, uint8_t **out, size_t *out_bytes,
                  struct heapwire_error *err);
 
 /* A deep copy, to be released with protobuf_c_message_free_unpacked(copy, NULL). NULL if memory ran out. */

@@ -12,7 +12,7 @@
 #define NAMING_NAME_PREFIX "name:"
 
 /* Begins the first warning of an answer, if the search for its session passed a file that cannot be read. */
-#define NAMING_DOUBT_PREFIX "another session may be meant: "
+#define NAMING_AMBIGUITY_PREFIX "another session may be meant: "
 
 enum { NAMING_MAX_LABELS = 256, NAMING_LABELS_BYTES = 1 << 16 /* With the terminator. */ };
 

@@ -1,6 +1,7 @@
 #include "server/finish/finish.h"
 
-#include <pthread.h>
+#include <stdlib.h>
+#include <uv.h>
 
 #include "server/finish/summary.h"
 #include "server/ingest/write/session_row.h"
@@ -47,19 +48,27 @@ int finish_file(const char *path, enum store_mode mode, enum end_cause cause, st
     return rc;
 }
 
+static uv_mutex_t one_at_a_time;
+
+static void make_mutex(void)
+{
+    if (uv_mutex_init(&one_at_a_time) < 0) abort(); /* As libuv does when a mutex fails. */
+}
+
 /* Sessions on a full disk fail together. They end one at a time, each giving up its spare space at the last moment, or
  * one would take the space that another has just freed. */
 static int finish_after_failure(struct capture *c, struct heapwire_error failure, struct symbol_dirs dirs,
                                 struct heapwire_error *err)
 {
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    static uv_once_t once = UV_ONCE_INIT;
+    uv_once(&once, make_mutex);
     struct store *s = capture_store(c);
     store_rollback(s);
     store_stop_recording(s, err); /* The ending is worth trying on a disk that has failed. */
-    pthread_mutex_lock(&one_at_a_time);
+    uv_mutex_lock(&one_at_a_time);
     capture_release_spare_space(c);
     int rc = finish_committed(s, end_cause_of_error(failure.code), failure.message, dirs, err);
-    pthread_mutex_unlock(&one_at_a_time);
+    uv_mutex_unlock(&one_at_a_time);
     return rc;
 }
 

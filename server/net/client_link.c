@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "proto/os/clock.h"
+#include "proto/os/socket.h"
 #include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
@@ -175,7 +176,7 @@ int client_link_open(struct connection *c, bool forwarded, struct heapwire_error
     if (!link) return error_no_memory(err);
     link->connection = c;
     link->forwarded = forwarded;
-    link->is_from_group = forwarded && endpoint_check_owner(&c->socket, &(struct heapwire_error){0}) < 0;
+    link->is_from_group = forwarded && socket_check_owner(endpoint_socket(&c->socket), &(struct heapwire_error){0}) < 0;
     connection_set_role(c, &client_role, link);
     log_line(&c->hub->registry->log, "%s connected from %s", forwarded ? "a client of this store" : "a client",
              c->peer_address);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/os/socket.h"
 #include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
@@ -275,7 +276,7 @@ void connection_set_role(struct connection *c, const struct connection_role *rol
     c->state = state;
     c->silent_ticks = 0;
     c->has_spoken = false;
-    c->host_is_watched = role->peer == PEER_AGENT && endpoint_watch_host(&c->socket, c->hub->silence_ms);
+    c->host_is_watched = role->peer == PEER_AGENT && socket_watch_host(endpoint_socket(&c->socket), c->hub->silence_ms);
     uv_timer_start(&c->timer, on_tick, tick_ms, tick_ms);
 }
 
@@ -358,7 +359,7 @@ int connection_post(struct connection *c, const ProtobufCMessage *message, struc
 {
     struct output *output = calloc(1, sizeof *output);
     if (!output) return error_no_memory(err);
-    int rc = message_frame(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
+    int rc = message_pack(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
     uv_mutex_lock(&c->mutex);
     if (rc == 0 && c->output_count >= MAX_OUTPUT_COUNT)
         rc = error_set(err, HEAPWIRE_ELIMIT, "%d messages to the peer are unread", MAX_OUTPUT_COUNT);

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/os/peer.h"
-
 int endpoint_resolve(uv_loop_t *loop, const char *text, struct sockaddr_storage *out, struct heapwire_error *err)
 {
     struct address address;
@@ -57,11 +55,10 @@ void endpoint_name_peer(const uv_tcp_t *socket, char text[ADDRESS_TEXT_BYTES])
     address_format(text, &address);
 }
 
-int endpoint_check_owner(const uv_tcp_t *socket, struct heapwire_error *err)
+uv_os_sock_t endpoint_socket(const uv_tcp_t *socket)
 {
-    uv_os_fd_t descriptor = -1;
-    uv_fileno((const uv_handle_t *)socket, &descriptor);
-    return peer_check_owner(descriptor, err);
+    uv_os_fd_t descriptor;
+    return uv_fileno((const uv_handle_t *)socket, &descriptor) == 0 ? (uv_os_sock_t)descriptor : (uv_os_sock_t)-1;
 }
 
 void endpoint_name_listener(const uv_tcp_t *socket, char bound[ADDRESS_TEXT_BYTES], char reachable[ADDRESS_TEXT_BYTES])
@@ -75,20 +72,4 @@ void endpoint_name_listener(const uv_tcp_t *socket, char bound[ADDRESS_TEXT_BYTE
     if (strcmp(address.host, "0.0.0.0") == 0 || strcmp(address.host, "::") == 0)
         snprintf(address.host, sizeof address.host, "127.0.0.1");
     address_format(reachable, &address);
-}
-
-bool endpoint_watch_host(uv_tcp_t *socket, unsigned limit_ms)
-{
-#ifdef TCP_USER_TIMEOUT
-    enum { PROBE_S = 1 };
-    uv_os_fd_t descriptor;
-    return uv_fileno((uv_handle_t *)socket, &descriptor) == 0 &&
-           setsockopt(descriptor, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) == 0 &&
-           setsockopt(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_S}, sizeof(int)) == 0 &&
-           setsockopt(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_S}, sizeof(int)) == 0 &&
-           setsockopt(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof limit_ms) == 0;
-#else
-    (void)socket, (void)limit_ms;
-    return false;
-#endif
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/os/socket.h"
 #include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
@@ -28,7 +29,7 @@ static int check_access(const struct connection *c, const Heapwire__Hello *hello
     if (hub->token && token_matches(hello->token, hub->token)) return 0;
     if (hello->role == HEAPWIRE__ROLE__ROLE_AGENT && token_matches(hello->token, hub->agent_token)) return 0;
     if (hub->admits_owner) {
-        if (endpoint_check_owner(&c->socket, err) == 0) return 0;
+        if (socket_check_owner(endpoint_socket(&c->socket), err) == 0) return 0;
         return error_set(
             err, HEAPWIRE_EUNAUTHORIZED,
             "without a token a collector lets in only its owner, but %s; start the collector with 'heapwire serve "

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/base/numbers.h"
+#include "proto/base/text.h"
 
 static uint64_t length_of(sqlite3_value *value)
 {
@@ -49,9 +50,9 @@ static const struct {
 
 static int prepare_call(sqlite3 *db, const char *name, int argc, sqlite3_stmt **out)
 {
-    char text[32 + 2 * COSTLY_MAX_ARGUMENTS], *end = stpcpy(stpcpy(stpcpy(text, "SELECT "), name), "(");
-    for (int i = 0; i < argc; i++) end = stpcpy(end, i ? ",?" : "?");
-    stpcpy(end, ")");
+    char text[32 + 2 * COSTLY_MAX_ARGUMENTS], *end = text_append(text_append(text_append(text, "SELECT "), name), "(");
+    for (int i = 0; i < argc; i++) end = text_append(end, i ? ",?" : "?");
+    text_append(end, ")");
     return sqlite3_prepare_v2(db, text, -1, out, NULL);
 }
 

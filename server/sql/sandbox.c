@@ -1,8 +1,8 @@
 #include "server/sql/sandbox.h"
 
 #include <inttypes.h>
-#include <time.h>
 
+#include "proto/os/system.h"
 #include "server/sql/plain_tables.h"
 #include "server/sql/tables/module.h"
 
@@ -29,13 +29,6 @@ static int authorize(void *sandbox, int action, const char *first, const char *s
     return is_allowed ? SQLITE_OK : SQLITE_DENY;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static int check_spending(const struct sandbox *s, struct heapwire_error *err)
 {
     const char *advice =
@@ -43,7 +36,7 @@ static int check_spending(const struct sandbox *s, struct heapwire_error *err)
     if (s->step_count > s->max_step_count)
         return error_set(err, HEAPWIRE_ELIMIT, "the query ran past the limit of %" PRIu64 " steps: %s",
                          s->max_step_count, advice);
-    if (thread_cpu_ns() - s->start_cpu_ns <= s->max_cpu_ns) return 0;
+    if (system_thread_cpu_ns() - s->start_cpu_ns <= s->max_cpu_ns) return 0;
     return error_set(err, HEAPWIRE_ELIMIT, "the query ran past the limit of %.1f s of CPU time: %s",
                      (double)s->max_cpu_ns / 1e9, advice);
 }
@@ -131,7 +124,7 @@ int sandbox_open(struct sandbox *s, struct query *q, const char *sql, const stru
                                     .is_paused = &s->source.is_reading},
                           .costly = {.spend = spend, .context = s},
                           .max_step_count = limits->step_count + limits->steps_per_record * q->view->facts.record_count,
-                          .start_cpu_ns = thread_cpu_ns(),
+                          .start_cpu_ns = system_thread_cpu_ns(),
                           .max_cpu_ns = limits->cpu_ns + limits->cpu_ns_per_record * q->view->facts.record_count};
     if (strlen(sql) > SANDBOX_MAX_SQL_BYTES)
         return error_set(q->err, HEAPWIRE_ELIMIT, "the SQL has %zu bytes, and the limit is %d", strlen(sql),

@@ -1,14 +1,10 @@
 /* open.c: opens a session file, which may be foreign, forged, or on a disk that is full or read-only. */
-#include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "proto/base/error.h"
-#include "proto/os/folder.h"
+#include "proto/os/files.h"
+#include "proto/os/system.h"
 #include "server/store/format.h"
 #include "server/store/internal.h"
 #include "server/store/syncer.h"
@@ -22,7 +18,7 @@ static uint32_t big_endian(const uint8_t *p)
 
 static bool has_journal(const struct store *s)
 {
-    return access(sqlite3_filename_journal(sqlite3_db_filename(s->db, "main")), F_OK) == 0;
+    return files_exists(sqlite3_filename_journal(sqlite3_db_filename(s->db, "main")));
 }
 
 /* Looks at the header before SQLite can act on it. It reads through SQLite's descriptor, because closing one of our own
@@ -126,9 +122,10 @@ static int open_database(struct store *s, enum store_mode mode, const char *para
 
 static bool is_folder_writable(const char *path)
 {
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    return access(dirname(copy), W_OK) == 0;
+    char folder[FILES_PATH_BYTES];
+    const char *slash = strrchr(path, '/');
+    return files_path(folder, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path) == 0 &&
+           files_check_writable(folder) == 0;
 }
 
 /* To read a file that uses a log, SQLite makes the log and an index of it beside the file. This does without them where
@@ -156,11 +153,11 @@ static int reach_log(struct store *s, struct heapwire_error *err)
 /* SQLite would make it readable by all. It gives the files beside it this one's mode. */
 int store_create_file(const char *path, struct heapwire_error *err)
 {
-    int file = folder_create_file(path, FOLDER_DATA);
+    int file = disk_create_file(path, DISK_DATA);
     if (file < 0)
         return error_set(err, HEAPWIRE_EFAILED, "cannot write %s: %s", path,
-                         file == -ENOSPC ? "the disk is full" : strerror(-file));
-    close(file);
+                         file == UV_ENOSPC ? "the disk is full" : system_error_text(file));
+    files_close(file);
     return 0;
 }
 
@@ -168,11 +165,11 @@ int store_create_file(const char *path, struct heapwire_error *err)
  * collector died. */
 static void share_log(const struct store *s)
 {
-    struct stat status;
-    char index_path[PATH_MAX];
-    bool fits = snprintf(index_path, sizeof index_path, "%s-shm", s->path) < PATH_MAX;
-    if (fits && stat(s->path, &status) == 0 && lchown(index_path, (uid_t)-1, status.st_gid) == 0)
-        (void)!lchown(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), (uid_t)-1, status.st_gid);
+    uv_stat_t status;
+    char index_path[FILES_PATH_BYTES];
+    if (files_path(index_path, "%s-shm", s->path) == 0 && files_stat(s->path, &status) == 0 &&
+        files_set_group(index_path, status.st_gid) == 0)
+        files_set_group(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), status.st_gid);
 }
 
 static int start_recording(struct store *s, struct heapwire_error *err)
@@ -186,14 +183,15 @@ static int start_recording(struct store *s, struct heapwire_error *err)
 
 static int connect_file(struct store *s, enum store_mode mode, struct heapwire_error *err)
 {
-    struct stat status;
     if (mode == STORE_CREATE) {
         TRY(store_create_file(s->path, err));
     } else {
-        if (stat(s->path, &status) != 0)
-            return error_set(err, errno == ENOENT ? HEAPWIRE_ENOTFOUND : HEAPWIRE_EFAILED, "cannot open %s: %s",
-                             s->path, strerror(errno));
-        if (!S_ISREG(status.st_mode))
+        uv_stat_t status;
+        int code = files_stat(s->path, &status);
+        if (code < 0)
+            return error_set(err, code == UV_ENOENT ? HEAPWIRE_ENOTFOUND : HEAPWIRE_EFAILED, "cannot open %s: %s",
+                             s->path, system_error_text(code));
+        if ((status.st_mode & S_IFMT) != S_IFREG)
             return error_set(err, HEAPWIRE_EFAILED, "%s is not a heapwire session: it is not a regular file", s->path);
     }
 

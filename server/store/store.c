@@ -1,12 +1,10 @@
 #include "server/store/store.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "proto/base/error.h"
+#include "proto/os/files.h"
 #include "server/store/internal.h"
 #include "server/store/syncer.h"
 
@@ -30,15 +28,14 @@ void store_remove_side_files(const char *path)
 {
     static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
     for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
-        char side_path[PATH_MAX];
-        if (snprintf(side_path, sizeof side_path, "%s%s", path, suffixes[i]) < PATH_MAX) unlink(side_path);
+        char side_path[FILES_PATH_BYTES];
+        if (files_path(side_path, "%s%s", path, suffixes[i]) == 0) files_remove(side_path);
     }
 }
 
 bool store_has_log(const struct store *s)
 {
-    struct stat status;
-    return stat(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), &status) == 0;
+    return files_exists(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")));
 }
 
 struct store *store_retain(struct store *s)

@@ -1,9 +1,10 @@
 #include "server/store/syncer.h"
 
-#include <pthread.h>
+#include <uv.h>
 
 #include "proto/base/error.h"
 #include "proto/os/clock.h"
+#include "proto/os/system.h"
 
 enum {
     PASS_INTERVAL_MS = 900, /* Every second commit. */
@@ -17,13 +18,13 @@ struct syncer {
     int log_pages;
     bool has_unsynced_commit, has_thread;
     uint64_t pass_began_ms, log_began_ms;
-    pthread_t thread;
+    uv_thread_t thread;
 
-    pthread_mutex_t store_mutex;
+    uv_mutex_t store_mutex;
     struct store *store; /* NULL once stopped. */
 
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
+    uv_mutex_t mutex;
+    uv_cond_t changed;
     enum pass { PASS_NONE, PASS_SYNC, PASS_CHECKPOINT } pass; /* What the thread has been given to do. */
     bool stopping;
     bool has_checkpoint; /* The last pass left little for the writer to copy, */
@@ -45,10 +46,10 @@ static int note_commit(void *syncer, sqlite3 *db, const char *name, int log_page
 static int sync_file(struct syncer *y, int which, struct heapwire_error *err)
 {
     int rc = y->store ? store_sync_file(y->store, which, err) : 0;
-    pthread_mutex_lock(&y->mutex);
+    uv_mutex_lock(&y->mutex);
     if (rc < 0 && !y->failure.code) y->failure = *err;
     if (y->failure.code) rc = (*err = y->failure).code;
-    pthread_mutex_unlock(&y->mutex);
+    uv_mutex_unlock(&y->mutex);
     return rc;
 }
 
@@ -57,42 +58,42 @@ static bool make_pass(struct syncer *y, enum pass pass)
 {
     struct heapwire_error err;
     int log_pages = 0, copied_pages = -1;
-    pthread_mutex_lock(&y->store_mutex);
+    uv_mutex_lock(&y->store_mutex);
     bool has_checkpoint =
         sync_file(y, SQLITE_FCNTL_JOURNAL_POINTER, &err) == 0 && pass == PASS_CHECKPOINT &&
         sqlite3_wal_checkpoint_v2(y->store->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &log_pages, &copied_pages) == 0 &&
         sync_file(y, SQLITE_FCNTL_FILE_POINTER, &err) == 0 && copied_pages == log_pages;
-    pthread_mutex_unlock(&y->store_mutex);
+    uv_mutex_unlock(&y->store_mutex);
     return has_checkpoint;
 }
 
-static void *run(void *syncer)
+static void run(void *syncer)
 {
     struct syncer *y = syncer;
-    pthread_mutex_lock(&y->mutex);
+    uv_mutex_lock(&y->mutex);
     while (!y->stopping) {
         enum pass pass = y->pass;
         if (pass == PASS_NONE) {
-            pthread_cond_wait(&y->changed, &y->mutex);
+            uv_cond_wait(&y->changed, &y->mutex);
             continue;
         }
-        pthread_mutex_unlock(&y->mutex);
+        uv_mutex_unlock(&y->mutex);
         uint64_t since_ms = clock_now_ms();
         bool has_checkpoint = make_pass(y, pass);
-        pthread_mutex_lock(&y->mutex);
+        uv_mutex_lock(&y->mutex);
         y->has_checkpoint = has_checkpoint;
         y->pass_ms = clock_now_ms() - since_ms;
         y->pass = PASS_NONE;
     }
-    pthread_mutex_unlock(&y->mutex);
-    return NULL;
+    uv_mutex_unlock(&y->mutex);
 }
 
 static int start(struct syncer *y, struct heapwire_error *err)
 {
     TRY(store_open(y->writer->path, STORE_WRITE, &y->store, err));
-    int cause = pthread_create(&y->thread, NULL, run, y);
-    if (cause) return error_set(err, HEAPWIRE_EFAILED, "cannot start a thread for the disk: %s", strerror(cause));
+    int code = uv_thread_create(&y->thread, run, y);
+    if (code < 0)
+        return error_set(err, HEAPWIRE_EFAILED, "cannot start a thread for the disk: %s", system_error_text(code));
     y->has_thread = true;
     sqlite3_wal_hook(y->writer->db, note_commit, y);
     return 0;
@@ -102,11 +103,11 @@ int syncer_open(struct store *writer, struct syncer **out, struct heapwire_error
 {
     struct syncer *y = malloc(sizeof *y);
     if (!y) return error_no_memory(err);
-    *y = (struct syncer){.writer = writer,
-                         .log_began_ms = clock_now_ms(),
-                         .store_mutex = PTHREAD_MUTEX_INITIALIZER,
-                         .mutex = PTHREAD_MUTEX_INITIALIZER,
-                         .changed = PTHREAD_COND_INITIALIZER};
+    *y = (struct syncer){.writer = writer, .log_began_ms = clock_now_ms()};
+    if (uv_mutex_init(&y->store_mutex) < 0 || uv_mutex_init(&y->mutex) < 0 || uv_cond_init(&y->changed) < 0) {
+        free(y);
+        return error_no_memory(err);
+    }
     int rc = start(y, err);
     if (rc < 0) {
         syncer_close(y);
@@ -127,13 +128,13 @@ int syncer_commit(struct syncer *y, struct heapwire_error *err)
 {
     /* This comes before the commit, which is then known to have pages that no pass has seen. Older SQLites can lose
      * pages if a checkpoint begins while another connection starts the log over. */
-    pthread_mutex_lock(&y->mutex);
+    uv_mutex_lock(&y->mutex);
     uint64_t now_ms = clock_now_ms();
     int rc = y->failure.code ? (*err = y->failure).code : 0;
     bool is_idle = y->pass == PASS_NONE;
     bool restarts = is_idle && y->has_checkpoint && now_ms - y->log_began_ms >= WRITING_PER_WAIT * y->pass_ms;
     if (restarts) y->has_checkpoint = false;
-    pthread_mutex_unlock(&y->mutex);
+    uv_mutex_unlock(&y->mutex);
     TRY(rc);
 
     int old_log_pages = y->log_pages;
@@ -145,18 +146,18 @@ int syncer_commit(struct syncer *y, struct heapwire_error *err)
     if (!is_idle || !y->has_unsynced_commit || (!is_long && now_ms - y->pass_began_ms < PASS_INTERVAL_MS)) return 0;
     y->has_unsynced_commit = false;
     y->pass_began_ms = now_ms;
-    pthread_mutex_lock(&y->mutex);
+    uv_mutex_lock(&y->mutex);
     y->pass = is_long ? PASS_CHECKPOINT : PASS_SYNC;
-    pthread_cond_signal(&y->changed);
-    pthread_mutex_unlock(&y->mutex);
+    uv_cond_signal(&y->changed);
+    uv_mutex_unlock(&y->mutex);
     return 0;
 }
 
 int syncer_sync(struct syncer *y, struct heapwire_error *err)
 {
-    pthread_mutex_lock(&y->store_mutex);
+    uv_mutex_lock(&y->store_mutex);
     int rc = sync_file(y, SQLITE_FCNTL_JOURNAL_POINTER, err);
-    pthread_mutex_unlock(&y->store_mutex);
+    uv_mutex_unlock(&y->store_mutex);
     return rc;
 }
 
@@ -165,21 +166,21 @@ static void end_thread(struct syncer *y)
     if (!y->has_thread) return;
     y->has_thread = false;
     sqlite3_wal_hook(y->writer->db, NULL, NULL);
-    pthread_mutex_lock(&y->mutex);
+    uv_mutex_lock(&y->mutex);
     y->stopping = true;
-    pthread_cond_signal(&y->changed);
-    pthread_mutex_unlock(&y->mutex);
-    pthread_join(y->thread, NULL);
+    uv_cond_signal(&y->changed);
+    uv_mutex_unlock(&y->mutex);
+    uv_thread_join(&y->thread);
 }
 
 int syncer_stop(struct syncer *y, struct heapwire_error *err)
 {
     end_thread(y);
-    pthread_mutex_lock(&y->store_mutex);
+    uv_mutex_lock(&y->store_mutex);
     int rc = sync_file(y, SQLITE_FCNTL_JOURNAL_POINTER, err);
     store_release(y->store);
     y->store = NULL;
-    pthread_mutex_unlock(&y->store_mutex);
+    uv_mutex_unlock(&y->store_mutex);
     return rc;
 }
 
@@ -188,8 +189,8 @@ void syncer_close(struct syncer *y)
     if (!y) return;
     end_thread(y);
     store_release(y->store);
-    pthread_cond_destroy(&y->changed);
-    pthread_mutex_destroy(&y->mutex);
-    pthread_mutex_destroy(&y->store_mutex);
+    uv_cond_destroy(&y->changed);
+    uv_mutex_destroy(&y->mutex);
+    uv_mutex_destroy(&y->store_mutex);
     free(y);
 }

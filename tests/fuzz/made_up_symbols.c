@@ -1,8 +1,8 @@
 /* Stands in for server/symbols, so that a fuzzed module path opens no file. The names follow from the address. */
 #include <stdlib.h>
 
+#include "proto/os/title_files.h"
 #include "server/symbols/symbols.h"
-#include "server/symbols/title_files.h"
 
 struct symbols {
     bool found;

@@ -31,7 +31,7 @@ static void add_message(const ProtobufCMessage *message)
 {
     uint8_t *bytes;
     size_t size_bytes;
-    ck_assert_int_eq(message_frame(message, sizeof peer.bytes, &bytes, &size_bytes, &err), 0);
+    ck_assert_int_eq(message_pack(message, sizeof peer.bytes, &bytes, &size_bytes, &err), 0);
     add_bytes(bytes, size_bytes);
     free(bytes);
 }

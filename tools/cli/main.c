@@ -1,22 +1,13 @@
 /* main.c: finds the command, runs it, and turns its result into a message and an exit status. */
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "proto/os/console.h"
+#include "proto/os/signals.h"
 #include "tools/analysis/base/exit_status.h"
 #include "tools/cli/commands/table.h"
 #include "tools/cli/invocation/arguments.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/invocation/help.h"
-
-/* A socket or session file must not take the place of a closed stdout. The stand-ins fail when written to, and close
- * on exec, so a launched program finds the descriptors as they were. */
-static void hold_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0) return;
-}
 
 /* Moves the command's name in front of the options that every command takes. */
 static void bring_name_forward(int argc, const char **argv)
@@ -42,7 +33,7 @@ static int run(struct invocation *call, const struct command *command)
 {
     call->command = command;
     /* A launcher first has to note the dispositions that its program inherits. */
-    if (command->role != COMMAND_LAUNCHES) signal(SIGPIPE, SIG_IGN);
+    if (command->role != COMMAND_LAUNCHES) signals_ignore_broken_pipe();
     int rc = arguments_parse(call);
     if (rc < 0) return command->on_wrong_usage ? command->on_wrong_usage(call, rc) : rc;
     if (!call->help) return command->run(call);
@@ -78,7 +69,7 @@ static int dispatch(struct invocation *call)
 
 int main(int argc, const char **argv)
 {
-    hold_standard_descriptors();
+    console_prepare();
     struct heapwire_error err = {0};
     struct invocation call = {.argc = argc - 1, .argv = argv + 1, .err = &err};
     terminal_open(&call.out, &call.log);

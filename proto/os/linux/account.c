@@ -1,4 +1,4 @@
-#include "proto/os/account.h"
+#include "proto/os/linux/account.h"
 
 #include <errno.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
  *
  * A user namespace shows all ids that it does not map as the same one, usually 65534. That may be this process's own.
  * Threads: any. These read only /proc, so the loop may call them. */
-#ifndef HEAPWIRE_PROTO_OS_ACCOUNT_H
-#define HEAPWIRE_PROTO_OS_ACCOUNT_H
+#ifndef HEAPWIRE_PROTO_OS_LINUX_ACCOUNT_H
+#define HEAPWIRE_PROTO_OS_LINUX_ACCOUNT_H
 
 #include <stdbool.h>
 #include <sys/types.h>

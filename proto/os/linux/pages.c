@@ -1,9 +1,8 @@
 #include "proto/os/pages.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
-
-#ifdef __linux__
 #include <sys/mman.h>
 
 static size_t huge_bytes(size_t size_bytes)
@@ -32,17 +31,20 @@ void pages_free(void *pages, size_t size_bytes)
         munmap(pages, huge_bytes(size_bytes));
 }
 
-#else
-
-void *pages_alloc(size_t size_bytes)
+void *pages_alloc_sparse(size_t size_bytes)
 {
-    return calloc(1, size_bytes);
+    void *pages = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
 }
 
-void pages_free(void *pages, size_t size_bytes)
+void pages_free_sparse(void *pages, size_t size_bytes)
 {
-    (void)size_bytes;
-    free(pages);
+    munmap(pages, size_bytes);
 }
 
+void pages_trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
 #endif
+}

@@ -1,4 +1,4 @@
-#include "proto/os/peer.h"
+#include "proto/os/socket.h"
 
 #include <errno.h>
 #include <linux/inet_diag.h>
@@ -6,11 +6,24 @@
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/os/account.h"
+#include "proto/os/linux/account.h"
+
+int socket_listen(struct sockaddr *address, size_t address_bytes, uv_os_sock_t *out, struct heapwire_error *err)
+{
+    socklen_t size_bytes = (socklen_t)address_bytes;
+    int fd = *out = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(fd, address, size_bytes) == 0 && listen(fd, SOMAXCONN) == 0 && getsockname(fd, address, &size_bytes) == 0)
+        return 0;
+    int rc = error_set(err, HEAPWIRE_EFAILED, "%s", strerror(errno));
+    if (fd >= 0) close(fd);
+    return rc;
+}
 
 union socket_address {
     struct sockaddr any;
@@ -66,7 +79,7 @@ static int describe_other_end(int connection, struct inet_diag_msg *out)
     return 0;
 }
 
-int peer_check_owner(int connection, struct heapwire_error *err)
+int socket_check_owner(uv_os_sock_t connection, struct heapwire_error *err)
 {
     struct inet_diag_msg other = {0};
     int cause = describe_other_end(connection, &other);
@@ -84,4 +97,18 @@ int peer_check_owner(int connection, struct heapwire_error *err)
     if (other.idiag_uid == geteuid() || other.idiag_uid == 0) return 0;
     return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the owner is user %u and this connection comes from user %u",
                      geteuid(), other.idiag_uid);
+}
+
+bool socket_is_closed(uv_os_sock_t connection)
+{
+    return poll(&(struct pollfd){.fd = connection, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
+bool socket_watch_host(uv_os_sock_t connection, unsigned limit_ms)
+{
+    enum { PROBE_S = 1 };
+    return setsockopt(connection, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) == 0 &&
+           setsockopt(connection, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_S}, sizeof(int)) == 0 &&
+           setsockopt(connection, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_S}, sizeof(int)) == 0 &&
+           setsockopt(connection, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof limit_ms) == 0;
 }

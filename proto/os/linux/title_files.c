@@ -1,4 +1,4 @@
-#include "server/symbols/title_files.h"
+#include "proto/os/title_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,15 +1,14 @@
 #include "server/ingest/names/resolver.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <uv.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
+#include "proto/os/files.h"
+#include "proto/os/symbol_file.h"
+#include "proto/os/title_files.h"
 #include "proto/wire/wire.h"
-#include "server/symbols/common/regular_file.h"
-#include "server/symbols/title_files.h"
 
 enum {
     WAIT_STEP_NS = 50000000,
@@ -25,7 +24,7 @@ struct module_ref {
     uint8_t build_id[WIRE_MAX_BUILD_ID_BYTES];
     size_t build_id_bytes;
     uint64_t inode;
-    int held_fd;                     /* Or -1. */
+    int held_fd;                     /* Or negative. */
     struct symbols_table_copy table; /* Its parts follow the path, in the same block. */
 };
 
@@ -70,7 +69,7 @@ struct resolver {
 static void module_ref_free(const struct module_ref *ref)
 {
     free(ref->path);
-    if (ref->held_fd >= 0) close(ref->held_fd);
+    files_close(ref->held_fd);
 }
 
 static void work_free(struct work *w)
@@ -94,8 +93,8 @@ static int identify_file(struct resolver *r, const struct module_ref *ref, uint6
 
 static int open_module(struct resolver *r, const struct module_ref *ref, struct heapwire_error *err)
 {
-    char held_path[REGULAR_FILE_FD_PATH_BYTES];
-    regular_file_path_of(ref->held_fd, held_path);
+    char held_path[SYMBOL_FILE_PATH_BYTES];
+    symbol_file_path(ref->held_fd, held_path);
     struct symbols_request request = {.path = ref->path,
                                       .build_id = ref->build_id,
                                       .build_id_bytes = ref->build_id_bytes,
@@ -220,7 +219,7 @@ void resolver_follow_process(struct resolver *r, uint64_t process_id)
 
 static uint8_t *put_bytes(uint8_t *to, ProtobufCBinaryData bytes)
 {
-    return bytes.len ? mempcpy(to, bytes.data, bytes.len) : to;
+    return bytes.len ? (uint8_t *)memcpy(to, bytes.data, bytes.len) + bytes.len : to;
 }
 
 static bool copy_load(const Heapwire__ModuleLoad *load, bool with_table, struct module_ref *ref)
@@ -239,14 +238,14 @@ static bool copy_load(const Heapwire__ModuleLoad *load, bool with_table, struct 
     return true;
 }
 
-/* Returns a descriptor, or -1. */
+/* Returns a descriptor, or a negative number. */
 static int hold_sent_file(struct resolver *r, ProtobufCBinaryData file)
 {
     if (!file.len || r->sent_file_bytes + file.len > MAX_SENT_FILE_BYTES) return -1;
     r->sent_file_bytes += file.len;
-    int fd = memfd_create("module", MFD_CLOEXEC);
-    if (fd < 0 || write(fd, file.data, file.len) == (ssize_t)file.len) return fd;
-    close(fd);
+    int fd = symbol_file_create("module");
+    if (fd < 0 || files_write(fd, 0, file.data, file.len) == 0) return fd;
+    files_close(fd);
     return -1;
 }
 

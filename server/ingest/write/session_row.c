@@ -71,9 +71,7 @@ int session_row_create(const char *path, const char *draft_path, uint64_t sessio
     if (rc == 0) rc = fill_draft(draft, session_id, process, begin, err);
     store_release(draft);
 
-    uv_fs_t request;
-    int result = rc == 0 ? uv_fs_rename(NULL, &request, draft_path, path, NULL) : 0;
-    if (rc == 0) uv_fs_req_cleanup(&request);
+    int result = rc == 0 ? files_rename(draft_path, path) : 0;
     if (result < 0) rc = error_set(err, HEAPWIRE_EFAILED, "cannot make %s: %s", path, uv_strerror(result));
     if (rc < 0) files_remove(draft_path);
     return rc;

@@ -2,35 +2,25 @@
 
 #include <stdlib.h>
 
+#include "proto/os/files.h"
+
 /* An ending takes a few pages of SQLite's log, and at worst a new part of the log's index. */
 enum { SPARE_BYTES = 128 << 10 };
 
-static int finished(uv_fs_t *request, int rc)
-{
-    uv_fs_req_cleanup(request);
-    return rc;
-}
-
 static int fill(uv_file file)
 {
-    uv_fs_t request;
-    char *memory = calloc(SPARE_BYTES, 1);
-    if (!memory) return UV_ENOMEM;
-    uv_buf_t zeros = uv_buf_init(memory, SPARE_BYTES);
-    int count = finished(&request, uv_fs_write(NULL, &request, file, &zeros, 1, 0, NULL));
-    free(memory);
-    if (count < 0) return count;
-    return count == SPARE_BYTES ? 0 : UV_ENOSPC;
+    char *zeros = calloc(SPARE_BYTES, 1);
+    int rc = zeros ? files_write(file, 0, zeros, SPARE_BYTES) : UV_ENOMEM;
+    free(zeros);
+    return rc;
 }
 
 int spare_space_take(struct spare_space *r, const char *path, struct heapwire_error *err)
 {
-    uv_fs_t request;
-    finished(&request, uv_fs_unlink(NULL, &request, path, NULL));
-    int flags = UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_EXCL;
-    int rc = r->file = finished(&request, uv_fs_open(NULL, &request, path, flags, 0600, NULL));
+    files_remove(path);
+    int rc = r->file = files_open(path, UV_FS_O_WRONLY | UV_FS_O_CREAT | UV_FS_O_EXCL);
     r->held = rc >= 0;
-    if (rc >= 0) rc = finished(&request, uv_fs_unlink(NULL, &request, path, NULL));
+    if (rc >= 0) rc = files_remove(path);
     if (rc >= 0) rc = fill(r->file);
     if (rc >= 0) return 0;
     spare_space_release(r);
@@ -40,7 +30,6 @@ int spare_space_take(struct spare_space *r, const char *path, struct heapwire_er
 
 void spare_space_release(struct spare_space *r)
 {
-    uv_fs_t request;
-    if (r->held) finished(&request, uv_fs_close(NULL, &request, r->file, NULL));
+    if (r->held) files_close(r->file);
     r->held = false;
 }

@@ -1,5 +1,6 @@
 /* Live bytes per stack at recurring moments, with the stacks that keep growing first. */
-#include <strings.h>
+
+#include <string.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"

@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/wire server/query/view server/store)
+heapwire_library(USES proto/base proto/os proto/wire server/query/view server/store)

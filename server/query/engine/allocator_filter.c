@@ -1,7 +1,7 @@
 #include "server/query/engine/allocator_filter.h"
 
 #include <stdio.h>
-#include <strings.h>
+#include <string.h>
 
 #include "proto/base/units.h"
 

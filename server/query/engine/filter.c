@@ -1,13 +1,10 @@
 #include "server/query/engine/filter.h"
 
-#include <errno.h>
-#include <locale.h>
-#include <wchar.h>
-#include <wctype.h>
+#include "proto/base/text.h"
+#include "proto/os/unicode.h"
 
 struct matcher {
     struct query *q;
-    locale_t unicode; /* 0 where the system has no such locale. Only ASCII letters are then folded. */
     struct bytes needle, folded;
     struct map verdicts; /* By the address of a name: 1 plus whether it matches. */
 };
@@ -19,11 +16,11 @@ static int fold(const struct matcher *m, const char *text, struct bytes *out)
     TRY(array_reserve(out, 2 * length + 8, m->q->err));
     char *next = (char *)out->items;
     for (const char *end = text + length; text < end;) {
-        wchar_t wide;
-        mbstate_t state = {0};
-        size_t taken = *text & 0x80 && m->unicode ? mbrtowc(&wide, text, (size_t)(end - text), &state) : 1;
-        if (taken >= 2 && taken <= 4) {
-            next += wcrtomb(next, (wchar_t)towlower(towupper((wint_t)wide)), &state);
+        uint32_t character;
+        size_t taken = *text & 0x80 ? text_decode(text, (size_t)(end - text), &character) : 0;
+        if (taken) {
+            TRY(unicode_fold(&character, m->q->err));
+            next = text_encode(next, character);
             text += taken;
         } else {
             char c = *text++;
@@ -74,12 +71,8 @@ static int filter(struct matcher *m, const char *text)
 
 int query_filter_stacks(struct query *q, const char *text)
 {
-    struct matcher m = {.q = q, .unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
-    if (!m.unicode && errno == ENOMEM) return error_no_memory(q->err);
-    locale_t before = uselocale(m.unicode);
+    struct matcher m = {.q = q};
     int rc = filter(&m, text);
-    uselocale(before);
-    if (m.unicode) freelocale(m.unicode);
     free(m.needle.items);
     free(m.folded.items);
     map_free(&m.verdicts);

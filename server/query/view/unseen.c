@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
+#include <string.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 #include "server/query/view/names.h"
 
@@ -93,10 +94,10 @@ bool unseen_has_too_little_heap(const struct view *v)
  * game. */
 static bool is_allocator_name(const char *name, bool is_innermost)
 {
-    if (strcasestr(name, "malloc") || strstr(name, "operator new")) return true;
-    const char *arena = strcasestr(name, "arena");
+    if (text_find_any_case(name, "malloc") || strstr(name, "operator new")) return true;
+    const char *arena = text_find_any_case(name, "arena");
     if (arena && (is_innermost || arena == name || strncasecmp(arena, "arena::", strlen("arena::")) == 0)) return true;
-    for (const char *at = name; (at = strcasestr(at, "alloc"));) {
+    for (const char *at = name; (at = text_find_any_case(at, "alloc"));) {
         at += strlen("alloc");
         if (strncasecmp(at, "ate", 3) == 0) at += 3;
         if (!isalpha((unsigned char)*at) && *at != '_' && *at != ':') return true;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/os/file_lock.h"
+#include "proto/os/disk.h"
 #include "server/store/store.h"
 
 enum { MAX_ID_DIGITS = 18, LOCK_ATTEMPTS = 10000 };
@@ -64,10 +64,10 @@ int directory_list(const char *dir, enum directory_kind kind, struct id_list *ou
 
 static int lock_counter(uv_file file)
 {
-    int rc = file_lock_try(file, FILE_LOCK_EXCLUSIVE);
+    int rc = disk_try_lock(file, DISK_LOCK_EXCLUSIVE);
     for (int i = 0; rc == UV_EAGAIN && i < LOCK_ATTEMPTS; i++) {
         uv_sleep(1);
-        rc = file_lock_try(file, FILE_LOCK_EXCLUSIVE);
+        rc = disk_try_lock(file, DISK_LOCK_EXCLUSIVE);
     }
     return rc;
 }
@@ -83,7 +83,7 @@ static int advance(const char *dir, enum directory_kind kind, unsigned step, uin
 
     char path[FILES_PATH_BYTES], text[32];
     files_path(path, "%s/%s", dir, namings[kind].counter);
-    uv_file file = rc = files_open_or_create(path, FOLDER_DATA);
+    uv_file file = rc = files_open_or_create(path, DISK_DATA);
     if (file >= 0) {
         uint64_t counted;
         rc = lock_counter(file);
@@ -97,7 +97,7 @@ static int advance(const char *dir, enum directory_kind kind, unsigned step, uin
         /* The number never gets shorter, so it is written in place and a crash cannot leave the file empty. */
         snprintf(text, sizeof text, "%" PRIu64 "\n", *out);
         if (rc == 0) rc = files_write_text(file, text);
-        file_lock_release(file);
+        disk_unlock(file);
         /* A new id is kept by its file. Only once that is to be deleted must the counter outlast a power cut. */
         if (rc == 0 && !step) rc = files_sync(file);
         files_close(file);
@@ -125,7 +125,7 @@ int directory_remove_session(const char *path, struct heapwire_error *err)
         store_remove_side_files(path);
         char copy_path[FILES_PATH_BYTES];
         if (files_path(copy_path, "%s" DIRECTORY_COPY_SUFFIX, path) == 0) files_remove(copy_path);
-        rc = folder_sync_entry(path);
+        rc = disk_sync_entry(path);
     }
     return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot delete %s: %s", path, uv_strerror(rc)) : 0;
 }

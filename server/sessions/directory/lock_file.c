@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/os/file_lock.h"
+#include "proto/os/disk.h"
 
 enum { TAKE_ATTEMPTS = 5000, LINE_BYTES = ADDRESS_TEXT_BYTES + WIRE_TOKEN_BYTES + 32 };
 
@@ -13,9 +13,9 @@ int lock_file_try(const char *path, struct lock_file *out, struct heapwire_error
 {
     out->held = false;
     int rc = files_path(out->path, "%s.lock", path);
-    if (rc == 0) rc = out->file = files_open_or_create(out->path, FOLDER_SECRET);
+    if (rc == 0) rc = out->file = files_open_or_create(out->path, DISK_SECRET);
     if (rc >= 0) {
-        rc = file_lock_try(out->file, FILE_LOCK_EXCLUSIVE);
+        rc = disk_try_lock(out->file, DISK_LOCK_EXCLUSIVE);
         /* The last holder may have removed the file since it was opened, and then the lock keeps nobody out. */
         if (rc == 0 && !files_is_at(out->file, out->path)) rc = UV_EAGAIN;
         if (rc == 0) rc = files_truncate(out->file);
@@ -48,7 +48,7 @@ void lock_file_release(struct lock_file *lock)
 {
     if (!lock->held) return;
     files_remove(lock->path);
-    file_lock_release(lock->file);
+    disk_unlock(lock->file);
     files_close(lock->file);
     lock->held = false;
 }
@@ -81,10 +81,10 @@ enum lock_state lock_file_look(const char *path, struct contact *contact, uint64
     uv_file file = files_open(side_path, UV_FS_O_RDONLY);
     if (file < 0) return file == UV_ENOENT ? LOCK_FREE : LOCK_FOREIGN;
     enum lock_state state = LOCK_FOREIGN;
-    int rc = file_lock_try(file, FILE_LOCK_SHARED);
+    int rc = disk_try_lock(file, DISK_LOCK_SHARED);
     if (rc == 0) {
         state = files_is_at(file, side_path) ? LOCK_ABANDONED : LOCK_FREE; /* A holder removes it, then lets go. */
-        file_lock_release(file);
+        disk_unlock(file);
     } else if (rc == UV_EAGAIN) {
         state = read_contact(file, contact, id) ? LOCK_PUBLISHED : LOCK_BUSY;
     }

@@ -1,6 +1,7 @@
 /* Gives a session that has ended better symbols. They go into a copy of its file, which then takes its place. So a
  * reader has either the old file or the new one, and a failure at any point leaves the old one. */
 #include "proto/os/clock.h"
+#include "proto/os/pages.h"
 #include "server/finish/relookup.h"
 #include "server/finish/summary.h"
 #include "server/sessions/directory/directory.h"
@@ -93,7 +94,7 @@ static int replace_file(struct symbolizing *s, struct store *original, struct he
     s->copy = NULL;
     int rc = files_replace(s->copy_path, s->path);
     if (rc < 0) return cannot_write(s, rc, err);
-    rc = folder_sync_entry(s->path);
+    rc = disk_sync_entry(s->path);
     return rc < 0 ? error_set(err, HEAPWIRE_EFAILED, "cannot write %.500s: %s", s->path, uv_strerror(rc)) : 0;
 }
 
@@ -144,7 +145,7 @@ static int symbolize_file(struct session_request *r, struct view **view, struct 
     relookup_close(s.relookup);
     free(s.folders.items);
     arena_free(&s.arena);
-    registry_trim_memory();
+    pages_trim_heap();
     return rc;
 }
 

@@ -57,8 +57,8 @@ static void note_ambiguity(struct session_ref *ref, const char *text, const stru
 {
     struct heapwire_error ambiguity;
     error_format(&ambiguity, HEAPWIRE_EFAILED,
-                 NAMING_DOUBT_PREFIX "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
-                                     " cannot be read: %s",
+                 NAMING_AMBIGUITY_PREFIX "'%.200s' is taken to mean session %" PRIu64 ", but the newer session %" PRIu64
+                                         " cannot be read: %s",
                  text, ref->id, hints->unreadable_id, hints->problem);
     snprintf(ref->ambiguity, sizeof ref->ambiguity, "%s", message_make_error(&ambiguity).message);
 }

@@ -6,6 +6,7 @@
 
 #include "proto/base/path.h"
 #include "proto/base/text.h"
+#include "proto/os/pages.h"
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "server/finish/finish.h"
@@ -191,7 +192,7 @@ static void end_session(struct intake *in, enum end_cause cause, const char *det
     in->title.session_id = 0;
     in->title.kinds = 0;
     registry_unlock_changed(registry);
-    registry_trim_memory();
+    pages_trim_heap();
 }
 
 static int apply(struct intake *in, const Heapwire__AgentMessage *message, struct heapwire_error *err)

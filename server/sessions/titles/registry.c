@@ -2,10 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
+#include "proto/os/pages.h"
 #include "server/sessions/directory/directory.h"
 
 /* Sessions report their paths to clients, whose working directory is another. */
@@ -22,19 +20,12 @@ static int make_absolute(const char *dir, char path[FILES_PATH_BYTES], struct he
     return 0;
 }
 
-void registry_trim_memory(void)
-{
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
-}
-
 int registry_open(const char *given_store_dir, struct symbol_dirs symbol_dirs, struct registry **out,
                   struct heapwire_error *err)
 {
     /* Where another allocator serves malloc, the first trim is what sets glibc's up, and two at once crash it. So the
      * first is made here, before the collector has threads. */
-    registry_trim_memory();
+    pages_trim_heap();
     char store_dir[FILES_PATH_BYTES];
     int rc = make_absolute(given_store_dir, store_dir, err);
     if (rc < 0) return rc;

@@ -67,9 +67,6 @@ int registry_open(const char *given_store_dir, struct symbol_dirs symbol_dirs, s
                   struct heapwire_error *err);
 void registry_close(struct registry *r); /* Accepts NULL. */
 
-/* Gives freed memory back. Each of glibc's arenas would otherwise stay as large as the largest session that used it. */
-void registry_trim_memory(void);
-
 void registry_lock(struct registry *r);
 void registry_unlock(struct registry *r);
 void registry_unlock_changed(struct registry *r); /* Also wakes all who wait. */

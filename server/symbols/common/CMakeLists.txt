@@ -1,2 +1,2 @@
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-heapwire_library(USES proto/base LINKS ${IBERTY_LIBRARY})
+heapwire_library(USES proto/base proto/os LINKS ${IBERTY_LIBRARY})

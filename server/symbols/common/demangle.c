@@ -4,11 +4,11 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 enum {
     OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT,
@@ -73,9 +73,10 @@ size_t demangle_stem_length(const char *name)
 {
     size_t length = name[0] ? 1 + strcspn(name + 1, "@") : 0;
     for (;;) {
-        const char *dot = memrchr(name, '.', length);
-        if (!dot || dot == name || !is_clone_word(dot + 1, length - (size_t)(dot + 1 - name))) return length;
-        length = (size_t)(dot - name);
+        size_t word = length;
+        while (word && name[word - 1] != '.') word--;
+        if (word <= 1 || !is_clone_word(name + word, length - word)) return length;
+        length = word - 1;
     }
 }
 
@@ -214,25 +215,21 @@ static bool print(struct job *job)
            cplus_demangle_v3_callback(job->mangled, OPTIONS, append, job);
 }
 
-static void *run(void *context)
+static void run(void *context)
 {
     struct job *job = context;
     if (!print(job)) {
         free(job->text);
         job->text = NULL;
     }
-    return NULL;
 }
 
 static void run_on_large_stack(struct job *job)
 {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    if (pthread_attr_init(&attributes) != 0) return;
-    if (pthread_attr_setstacksize(&attributes, BASE_STACK_BYTES + job->mangled_bytes * STACK_BYTES_PER_BYTE) == 0 &&
-        pthread_create(&thread, &attributes, run, job) == 0)
-        pthread_join(thread, NULL);
-    pthread_attr_destroy(&attributes);
+    uv_thread_t thread;
+    uv_thread_options_t options = {.flags = UV_THREAD_HAS_STACK_SIZE,
+                                   .stack_size = BASE_STACK_BYTES + job->mangled_bytes * STACK_BYTES_PER_BYTE};
+    if (uv_thread_create_ex(&thread, &options, run, job) == 0) uv_thread_join(&thread);
 }
 
 const char *demangle(struct memo *memo, const char *name)
@@ -264,8 +261,9 @@ bool demangle_has_bare_name(const char *whole, const char *bare)
     size_t length = strcspn(bare, "<");
     /* A conversion spells its type in other ways. */
     if (text_starts_with(bare, "operator ")) return strstr(whole, "operator ") != NULL;
-    const char *end = strchr(whole, '\0');
-    for (const char *at = whole; length && (at = memmem(at, (size_t)(end - at), bare, length)); at++)
+    for (const char *at = whole; length && (at = strchr(at, bare[0])); at++) {
+        if (strncmp(at, bare, length) != 0) continue;
         if ((at == whole || !is_word_part(at[-1])) && !is_word_part(at[length]) && at[length] != ':') return true;
+    }
     return false;
 }

@@ -1,15 +1,11 @@
 #include "server/symbols/common/folder_walk.h"
 
+#include "proto/os/files.h"
 #include "server/symbols/common/memo.h"
 
 #include <ctype.h>
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct folder {
     char *path;
@@ -52,32 +48,21 @@ static bool within_limits(const struct walk *w)
     return w->entry_count < FOLDER_WALK_MAX_ENTRIES && w->file_count < FOLDER_WALK_MAX_FILES;
 }
 
-static bool is_folder(const struct dirent *entry, const char *path)
-{
-    struct stat status;
-    if (entry->d_type != DT_UNKNOWN) return entry->d_type == DT_DIR;
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 static void read_folder(struct walk *w, struct folder folder)
 {
-    DIR *dir = opendir(folder.path);
-    if (!dir) return;
-    for (const struct dirent *entry; !w->found && within_limits(w) && (entry = readdir(dir));) {
-        const char *name = entry->d_name;
-        char path[PATH_MAX];
+    struct files_listing entry = {.folder = folder.path};
+    while (!w->found && within_limits(w) && files_next_entry(&entry)) {
         w->entry_count++;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, ".git") == 0) continue;
-        if (snprintf(path, sizeof path, "%s/%s", folder.path, name) >= (int)sizeof path) continue;
-        if (!is_folder(entry, path)) {
-            if (!w->is_wanted(name)) continue;
+        if (strcmp(entry.name, ".git") == 0) continue;
+        if (!entry.is_folder) {
+            if (!w->is_wanted(entry.name)) continue;
             w->file_count++;
-            w->found = w->visit(path, w->context);
+            w->found = w->visit(entry.path, w->context);
         } else if (folder.depth < FOLDER_WALK_MAX_DEPTH) {
-            enqueue(w, path, folder.depth + 1);
+            enqueue(w, entry.path, folder.depth + 1);
         }
     }
-    closedir(dir);
+    files_end_listing(&entry);
 }
 
 bool folder_walk(const char *root, bool (*visit)(const char *path, void *context), void *context)
@@ -91,7 +76,7 @@ bool folder_walk_among(const char *root, bool (*is_wanted)(const char *name),
     struct walk w = {.is_wanted = is_wanted, .visit = visit, .context = context};
     enqueue(&w, root, 0);
     for (size_t i = 0; i < w.count; i++) {
-        if (!w.found && within_limits(&w)) read_folder(&w, w.queue[i]);
+        read_folder(&w, w.queue[i]);
         free(w.queue[i].path);
     }
     free(w.queue);

@@ -103,7 +103,7 @@ void *memo_room_for_one(void *items, size_t count, size_t *capacity, size_t item
     if (count < *capacity) return items;
     if (count >= UINT32_MAX / 2) return NULL;
     size_t grown = count ? count * 2 : 16;
-    items = reallocarray(items, grown, item_bytes);
+    items = grown <= SIZE_MAX / item_bytes ? realloc(items, grown * item_bytes) : NULL;
     if (items) *capacity = grown;
     return items;
 }

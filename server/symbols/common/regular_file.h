@@ -3,29 +3,25 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_COMMON_REGULAR_FILE_H
 #define HEAPWIRE_SERVER_SYMBOLS_COMMON_REGULAR_FILE_H
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/stat.h>
+
+#include "proto/os/files.h"
 
 struct regular_file {
     char *path;
-    int fd;
-    struct stat opened_as;
+    uv_file fd; /* Or negative. */
+    uv_stat_t opened_as;
     bool changed; /* It is no longer what was opened. */
 };
 
-/* A path by which this process can open the file behind a descriptor again. */
-enum { REGULAR_FILE_FD_PATH_BYTES = 32 };
-void regular_file_path_of(int fd, char out[REGULAR_FILE_FD_PATH_BYTES]);
-
 /* The folder of the real file at path, not that of a symbolic link to it. It has no slash at its end. */
-void regular_file_folder_of(const char *path, char out[PATH_MAX]);
+void regular_file_folder_of(const char *path, char out[FILES_PATH_BYTES]);
 
 /* Opens path for reading only if it is a regular file and no session's, without ever waiting. Otherwise sets *why to a
  * static phrase, such as "is missing". Close f whether it succeeds or not.
- * Every file that may hold symbols is opened here, never by a library: see lock_guard.h. */
+ * Every file that may hold symbols is opened here, never by a library: see proto/os/symbol_file.h. */
 bool regular_file_open(struct regular_file *f, const char *path, const char **why);
 void regular_file_close(struct regular_file *f);
 

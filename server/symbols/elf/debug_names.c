@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/array.h"
 #include "proto/base/text.h"
 
 /* Damaged entries may refer to each other in a ring. */
@@ -14,7 +15,8 @@ enum { MAX_DEPTH = 64, MAX_STEPS = 20000 };
 
 struct speller {
     const struct debug_tree *tree;
-    FILE *out;
+    struct bytes out;
+    bool lacked_memory;
     int depth, steps;
 };
 
@@ -27,9 +29,15 @@ const char *debug_names_linkage(const struct debug_tree *t, Dwarf_Die *die)
     return name ? name : debug_tree_text(t, die, DW_AT_MIPS_linkage_name);
 }
 
+static void put(struct speller *s, const char *text)
+{
+    struct heapwire_error err;
+    s->lacked_memory |= bytes_append(&s->out, text, strlen(text), &err) < 0;
+}
+
 static bool enter(struct speller *s)
 {
-    if (s->depth >= MAX_DEPTH || s->steps >= MAX_STEPS || ftell(s->out) > DEMANGLE_MAX_BYTES) return false;
+    if (s->depth >= MAX_DEPTH || s->steps >= MAX_STEPS || s->out.count > DEMANGLE_MAX_BYTES) return false;
     s->depth++;
     s->steps++;
     return true;
@@ -84,13 +92,13 @@ static void put_each_parameter(struct speller *s, Dwarf_Die *list, int *count, b
         if (tag == DW_TAG_GNU_formal_parameter_pack) {
             put_each_parameter(s, &child, count, is_const);
         } else if (tag == DW_TAG_unspecified_parameters) {
-            fputs((*count)++ ? ", ..." : "...", s->out);
+            put(s, (*count)++ ? ", ..." : "...");
         } else if (tag != DW_TAG_formal_parameter || !type_of(s, &child, true, &type)) {
             continue;
         } else if (dwarf_hasattr(&child, DW_AT_artificial)) {
             *is_const |= type_of(s, &type, false, &object) && dwarf_tag(&object) == DW_TAG_const_type;
         } else {
-            if ((*count)++) fputs(", ", s->out);
+            if ((*count)++) put(s, ", ");
             put_known_type(s, &type);
         }
     }
@@ -102,9 +110,9 @@ static bool put_parameters(struct speller *s, Dwarf_Die *function)
 {
     int count = 0;
     bool is_const = false;
-    fputc('(', s->out);
+    put(s, "(");
     put_each_parameter(s, function, &count, &is_const);
-    fputc(')', s->out);
+    put(s, ")");
     return is_const;
 }
 
@@ -113,16 +121,16 @@ static void put_pointer(struct speller *s, Dwarf_Die *pointer, const char *sign)
     Dwarf_Die target, owner;
     bool to_function = type_of(s, pointer, false, &target) && dwarf_tag(&target) == DW_TAG_subroutine_type;
     put_type(s, to_function ? &target : pointer);
-    if (to_function) fputs(" (", s->out);
+    if (to_function) put(s, " (");
     if (debug_units_follow(s->tree->units, pointer, DW_AT_containing_type, &owner)) {
-        if (!to_function) fputc(' ', s->out);
+        if (!to_function) put(s, " ");
         put_entity(s, &owner);
-        fputs("::", s->out);
+        put(s, "::");
     }
-    fputs(sign, s->out);
+    put(s, sign);
     if (!to_function) return;
-    fputc(')', s->out);
-    if (put_parameters(s, &target)) fputs(" const", s->out);
+    put(s, ")");
+    if (put_parameters(s, &target)) put(s, " const");
 }
 
 static void put_known_type(struct speller *s, Dwarf_Die *type)
@@ -138,7 +146,7 @@ static void put_known_type(struct speller *s, Dwarf_Die *type)
     case DW_TAG_volatile_type:
     case DW_TAG_array_type:
         put_type(s, type);
-        fputs(tag == DW_TAG_const_type ? " const" : tag == DW_TAG_volatile_type ? " volatile" : " []", s->out);
+        put(s, tag == DW_TAG_const_type ? " const" : tag == DW_TAG_volatile_type ? " volatile" : " []");
         break;
     default: put_entity(s, type);
     }
@@ -151,7 +159,7 @@ static void put_type(struct speller *s, Dwarf_Die *owner)
     if (type_of(s, owner, false, &type))
         put_known_type(s, &type);
     else
-        fputs("void", s->out);
+        put(s, "void");
 }
 
 /* A lambda's type is an unnamed class with an operator(). */
@@ -193,13 +201,15 @@ static void put_unnamed(struct speller *s, Dwarf_Die *die, Dwarf_Die *parent)
 {
     Dwarf_Die call;
     if (dwarf_tag(die) == DW_TAG_namespace) {
-        fputs("(anonymous namespace)", s->out);
+        put(s, "(anonymous namespace)");
     } else if (is_lambda(s, die, &call)) {
-        fputs("{lambda", s->out);
+        put(s, "{lambda");
         put_parameters(s, &call);
-        fprintf(s->out, "#%u}", 1 + count_lambdas_before(s, parent, source_position(die)));
+        char number[16];
+        snprintf(number, sizeof number, "#%u}", 1 + count_lambdas_before(s, parent, source_position(die)));
+        put(s, number);
     } else {
-        fputs("{unnamed type}", s->out);
+        put(s, "{unnamed type}");
     }
 }
 
@@ -220,16 +230,16 @@ static void put_qualified(struct speller *s, Dwarf_Die *declaration)
     Dwarf_Die parent;
     if (debug_tree_parent(s->tree, declaration, &parent)) {
         put_entity(s, &parent);
-        fputs("::", s->out);
+        put(s, "::");
     } else if (!dwarf_diecu(declaration, &parent, NULL, NULL)) {
         return;
     }
     const char *name = debug_text(declaration, DW_AT_name);
     if (name)
-        fputs(usual_spelling(name), s->out);
+        put(s, usual_spelling(name));
     else
         put_unnamed(s, declaration, &parent);
-    if (dwarf_tag(declaration) == DW_TAG_subprogram && put_parameters(s, declaration)) fputs(" const", s->out);
+    if (dwarf_tag(declaration) == DW_TAG_subprogram && put_parameters(s, declaration)) put(s, " const");
 }
 
 /* A namespace, a type or a function. */
@@ -241,9 +251,9 @@ static void put_entity(struct speller *s, Dwarf_Die *die)
     bool is_function = dwarf_tag(&declaration) == DW_TAG_subprogram;
     const char *linkage = is_function ? debug_names_linkage(s->tree, die) : NULL;
     if (linkage)
-        fputs(demangle(s->tree->memo, linkage), s->out);
+        put(s, demangle(s->tree->memo, linkage));
     else if (is_function && has_plain_name(s->tree, &declaration))
-        fputs(debug_text(&declaration, DW_AT_name), s->out);
+        put(s, debug_text(&declaration, DW_AT_name));
     else
         put_qualified(s, &declaration);
     s->depth--;
@@ -275,12 +285,10 @@ const char *debug_names_spell(const struct debug_tree *t, Dwarf_Die *function)
     if (!debug_text(&declaration, DW_AT_name) || !is_in_full_cxx_unit(t, &declaration) ||
         has_plain_name(t, &declaration))
         return NULL;
-    char *text = NULL;
-    size_t length = 0;
-    struct speller s = {.tree = t, .out = open_memstream(&text, &length)};
-    if (!s.out) return NULL;
+    struct speller s = {.tree = t};
     put_qualified(&s, &declaration);
-    const char *name = fclose(s.out) == 0 && text ? memo_copy_text(t->memo, text, length) : NULL;
-    free(text);
+    const char *text = s.out.items ? (const char *)s.out.items : "";
+    const char *name = s.lacked_memory ? NULL : memo_copy_text(t->memo, text, s.out.count);
+    free(s.out.items);
     return memo_put(t->memo, MEMO_NAME, declaration.addr, name);
 }

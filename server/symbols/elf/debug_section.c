@@ -1,12 +1,12 @@
 #include "server/symbols/elf/debug_section.h"
 
-#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <zlib.h>
 #include <zstd.h>
+
+#include "proto/os/pages.h"
 
 enum {
     BLOCK_BYTES = 4096,
@@ -112,7 +112,8 @@ uint64_t debug_section_record_size(struct debug_section *s, uint64_t offset)
 uint64_t debug_read_number(const uint8_t *bytes, size_t size_bytes)
 {
     uint64_t number = 0;
-    memcpy((char *)&number + (BYTE_ORDER == BIG_ENDIAN ? sizeof number - size_bytes : 0), bytes, size_bytes);
+    memcpy((char *)&number + (ELF_FILE_NATIVE_BYTE_ORDER == ELFDATA2MSB ? sizeof number - size_bytes : 0), bytes,
+           size_bytes);
     return number;
 }
 
@@ -145,8 +146,10 @@ static bool prepare_compressed(struct debug_section *s)
 static bool prepare_gnu_compressed(struct debug_section *s)
 {
     uint8_t header[12];
-    return take_header(s, header, sizeof header) && memcmp(header, "ZLIB", 4) == 0 &&
-           begin_inflating(s, ELFCOMPRESS_ZLIB, be64toh(debug_read_number(header + 4, 8)));
+    if (!take_header(s, header, sizeof header) || memcmp(header, "ZLIB", 4) != 0) return false;
+    uint64_t whole_bytes = 0;
+    for (size_t i = 4; i < sizeof header; i++) whole_bytes = whole_bytes << 8 | header[i];
+    return begin_inflating(s, ELFCOMPRESS_ZLIB, whole_bytes);
 }
 
 static bool prepare(struct debug_section *s, const GElf_Shdr *header, bool is_gnu_compressed)
@@ -180,11 +183,8 @@ bool debug_section_open(struct elf_file *f, const char *name, struct debug_secti
     struct debug_section *s = calloc(1, sizeof *s);
     if (!s) return false;
     s->file = f;
-    uint8_t *memory = MAP_FAILED;
-    if (prepare(s, &header, is_gnu_compressed))
-        memory =
-            mmap(NULL, padded_bytes(s), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
+    uint8_t *memory = prepare(s, &header, is_gnu_compressed) ? pages_alloc_sparse(padded_bytes(s)) : NULL;
+    if (!memory) {
         debug_section_close(s);
         return false;
     }
@@ -196,7 +196,7 @@ bool debug_section_open(struct elf_file *f, const char *name, struct debug_secti
 void debug_section_close(struct debug_section *s)
 {
     if (!s) return;
-    if (s->bytes) munmap(s->bytes - DEBUG_SECTION_PADDING_BYTES, padded_bytes(s));
+    if (s->bytes) pages_free_sparse(s->bytes - DEBUG_SECTION_PADDING_BYTES, padded_bytes(s));
     inflateEnd(&s->zlib);
     ZSTD_freeDStream(s->zstd);
     free(s->input);

@@ -2,18 +2,19 @@
 
 #include "proto/base/path.h"
 #include "proto/base/units.h"
+#include "proto/os/files.h"
+#include "proto/os/symbol_file.h"
 #include "server/symbols/elf/download_log.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-/* Linked in, the library and its dozens of others for HTTP and TLS would slow the start of every command. */
-#define CALL(library, function, ...) ((__typeof__(function) *)dlsym(library, #function))(__VA_ARGS__)
+/* Linked in, the library and its dozens of others for HTTP and TLS would slow the start of every command. Once loaded
+ * it stays, since not all of those can be unloaded. */
+static _Thread_local uv_lib_t library;
+#define CALL(function, ...) ((__typeof__(function) *)find_function(#function))(__VA_ARGS__)
 
 struct transfer {
     const struct symbols_request *request;
@@ -27,9 +28,18 @@ bool download_is_possible(const struct symbols_request *request)
     return request->downloads && request->build_id_bytes && urls && urls[strspn(urls, " ")];
 }
 
-static void *open_library(void)
+static bool load_library(void)
 {
-    return dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
+    if (library.handle || uv_dlopen(DEBUGINFOD_SONAME, &library) == 0) return true;
+    uv_dlclose(&library);
+    return false;
+}
+
+static void *find_function(const char *name)
+{
+    void *function = NULL;
+    uv_dlsym(&library, name, &function);
+    return function;
 }
 
 static bool report(struct transfer *t, long done_bytes, long total_bytes)
@@ -50,28 +60,26 @@ static bool report(struct transfer *t, long done_bytes, long total_bytes)
 
 static int on_progress(debuginfod_client *client, long done_bytes, long total_bytes)
 {
-    void *library = open_library();
-    struct transfer *t = CALL(library, debuginfod_get_user_data, client);
+    struct transfer *t = CALL(debuginfod_get_user_data, client);
     /* With no URL yet, the client is tidying its cache and counts files. */
-    if (!CALL(library, debuginfod_get_url, client)) total_bytes = 0;
-    dlclose(library);
+    if (!CALL(debuginfod_get_url, client)) total_bytes = 0;
     return !report(t, done_bytes, total_bytes);
 }
 
 /* Returns a descriptor or a negative errno. */
-static int fetch(void *library, struct transfer *t, enum download_kind kind, char **path)
+static int fetch(struct transfer *t, enum download_kind kind, char **path)
 {
-    debuginfod_client *client = report(t, 0, 0) ? CALL(library, debuginfod_begin, ) : NULL;
+    debuginfod_client *client = report(t, 0, 0) ? CALL(debuginfod_begin, ) : NULL;
     if (!client) return -ENOMEM;
-    CALL(library, debuginfod_set_user_data, client, t);
-    CALL(library, debuginfod_set_progressfn, client, on_progress);
-    int log_fd = download_log_open();
-    if (log_fd >= 0) CALL(library, debuginfod_set_verbose_fd, client, log_fd);
+    CALL(debuginfod_set_user_data, client, t);
+    CALL(debuginfod_set_progressfn, client, on_progress);
+    int log_fd = symbol_file_create("debuginfod log");
+    if (log_fd >= 0) CALL(debuginfod_set_verbose_fd, client, log_fd);
     const uint8_t *id = t->request->build_id;
     int id_bytes = (int)t->request->build_id_bytes;
-    int fd = kind == DOWNLOAD_DEBUG_INFO ? CALL(library, debuginfod_find_debuginfo, client, id, id_bytes, path)
-                                         : CALL(library, debuginfod_find_executable, client, id, id_bytes, path);
-    CALL(library, debuginfod_end, client);
+    int fd = kind == DOWNLOAD_DEBUG_INFO ? CALL(debuginfod_find_debuginfo, client, id, id_bytes, path)
+                                         : CALL(debuginfod_find_executable, client, id, id_bytes, path);
+    CALL(debuginfod_end, client);
     download_log_finish(log_fd, &t->log);
     return fd;
 }
@@ -79,14 +87,15 @@ static int fetch(void *library, struct transfer *t, enum download_kind kind, cha
 /* The client notes a miss as an empty file, and then asks no server for minutes. It takes most failures for misses. */
 static bool forget_miss(const struct transfer *t, enum download_kind kind)
 {
-    char path[2 * PATH_MAX];
+    char path[2 * FILES_PATH_BYTES];
     if (!t->log.cache_folder[0]) return false;
     size_t length = (size_t)snprintf(path, sizeof path, "%s/", t->log.cache_folder);
-    for (size_t i = 0; i < t->request->build_id_bytes && length < PATH_MAX; i++)
+    for (size_t i = 0; i < t->request->build_id_bytes && length < FILES_PATH_BYTES; i++)
         length += (size_t)snprintf(path + length, sizeof path - length, "%02x", t->request->build_id[i]);
     snprintf(path + length, sizeof path - length, "/%s", kind == DOWNLOAD_DEBUG_INFO ? "debuginfo" : "executable");
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0 && unlink(path) == 0;
+    uv_stat_t status;
+    return files_stat_link(path, &status) == 0 && (status.st_mode & S_IFMT) == S_IFREG && status.st_size == 0 &&
+           files_remove(path) == 0;
 }
 
 static void note_error(const struct transfer *t, int error, struct download *d)
@@ -104,20 +113,20 @@ static void note_error(const struct transfer *t, int error, struct download *d)
 }
 
 /* Returns whether it has removed what the cache had answered with, so that the servers are worth asking. */
-static bool attempt(void *library, const struct symbols_request *request, bool is_last, struct download *d)
+static bool attempt(const struct symbols_request *request, bool is_last, struct download *d)
 {
     struct transfer t = {.request = request};
     char *path = NULL;
-    int fd = fetch(library, &t, d->kind, &path);
+    int fd = fetch(&t, d->kind, &path);
     bool may_repeat = !is_last && !t.log.asked_a_server && !t.cancelled;
     if (fd < 0) {
         note_error(&t, -fd, d);
         if (t.cancelled || t.log.failure[0]) forget_miss(&t, d->kind);
         return may_repeat && fd == -ENOENT && request->downloads->asks_again && forget_miss(&t, d->kind);
     }
-    close(fd);
+    files_close(fd);
     const char *refusal = path ? d->take(path, d->context) : NULL;
-    bool repeats = refusal && unlink(path) == 0 && may_repeat;
+    bool repeats = refusal && files_remove(path) == 0 && may_repeat;
     if (refusal && !repeats) snprintf(d->failure, sizeof d->failure, "what the server sent %s", refusal);
     free(path);
     return repeats;
@@ -126,10 +135,8 @@ static bool attempt(void *library, const struct symbols_request *request, bool i
 void download(const struct symbols_request *request, struct download *d)
 {
     struct symbols_downloads *downloads = request->downloads;
-    void *library = downloads->failure[0] ? NULL : open_library();
-    if (library) {
-        if (attempt(library, request, false, d)) attempt(library, request, true, d);
-        dlclose(library);
+    if (!downloads->failure[0] && load_library()) {
+        if (attempt(request, false, d)) attempt(request, true, d);
         downloads->progress(downloads->context, NULL);
     } else if (!downloads->failure[0]) {
         snprintf(downloads->failure, sizeof downloads->failure, "%s is not installed", DEBUGINFOD_SONAME);

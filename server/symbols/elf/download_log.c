@@ -6,18 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 struct reader {
     struct download_log *log;
     char response[DOWNLOAD_LOG_TEXT_BYTES]; /* From the line before, or empty. */
 };
-
-int download_log_open(void)
-{
-    return memfd_create("debuginfod log", MFD_CLOEXEC);
-}
 
 static const char *after(const char *line, const char *start)
 {
@@ -52,19 +45,14 @@ static void read_line(struct reader *r, const char *line)
 void download_log_finish(int fd, struct download_log *out)
 {
     *out = (struct download_log){0};
-    FILE *file = fd >= 0 && lseek(fd, 0, SEEK_SET) == 0 ? fdopen(fd, "r") : NULL;
-    if (!file) {
-        if (fd >= 0) close(fd);
-        return;
-    }
+    uv_stat_t status;
+    char *text = fd >= 0 && files_stat_open(fd, &status) == 0 ? malloc(status.st_size + 1) : NULL;
+    if (text) files_read_text(fd, text, status.st_size + 1);
+    files_close(fd);
+    if (!text) return;
+    if (getenv(DEBUGINFOD_VERBOSE_ENV_VAR)) fputs(text, stderr);
     struct reader r = {.log = out};
-    char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        if (getenv(DEBUGINFOD_VERBOSE_ENV_VAR)) fputs(line, stderr);
-        line[strcspn(line, "\n")] = '\0';
-        read_line(&r, line);
-    }
+    for (char *rest = text; rest;) read_line(&r, text_split(&rest, '\n'));
     read_line(&r, "");
-    free(line);
-    fclose(file);
+    free(text);
 }

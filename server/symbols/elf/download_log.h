@@ -3,22 +3,21 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_LOG_H
 #define HEAPWIRE_SERVER_SYMBOLS_ELF_DOWNLOAD_LOG_H
 
-#include <limits.h>
 #include <stdbool.h>
+
+#include "proto/os/files.h"
 
 enum { DOWNLOAD_LOG_TEXT_BYTES = 160 };
 
 /* What the log does not tell is empty. */
 struct download_log {
-    char cache_folder[PATH_MAX];
+    char cache_folder[FILES_PATH_BYTES];
     bool asked_a_server;
     char failure[DOWNLOAD_LOG_TEXT_BYTES]; /* Of the first server that did anything but send the file or say that it has
                                               none. */
 };
 
-int download_log_open(void); /* A descriptor for the client to write to, or -1. */
-
-/* Reads the log and closes it. With DEBUGINFOD_VERBOSE set, it also copies it to stderr. Accepts -1. */
+/* Reads the log and closes it. With DEBUGINFOD_VERBOSE set, it also copies it to stderr. fd may be negative. */
 void download_log_finish(int fd, struct download_log *out);
 
 #endif

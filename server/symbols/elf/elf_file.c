@@ -39,7 +39,7 @@ void elf_file_close(struct elf_file *f)
 
 static bool has_contents(const struct elf_file *f, Elf_Scn *section, GElf_Shdr *header)
 {
-    uint64_t file_bytes = (uint64_t)f->disk.opened_as.st_size;
+    uint64_t file_bytes = f->disk.opened_as.st_size;
     return gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS && header->sh_size > 0 &&
            header->sh_offset <= file_bytes && header->sh_size <= file_bytes - header->sh_offset;
 }

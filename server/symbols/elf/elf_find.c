@@ -1,11 +1,12 @@
 #include "server/symbols/elf/elf_find.h"
 
+#include "proto/base/path.h"
 #include "proto/base/text.h"
+#include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
 #include "server/symbols/elf/download.h"
 
 #include <elfutils/libdwelf.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ struct search {
     struct elf_files *files;
     char id[ID_TEXT_BYTES];
     char refusal[900]; /* Of the first file that was there and would not do. */
-    char link_name[NAME_MAX + 1], link_dir[PATH_MAX];
+    char link_name[FILES_NAME_BYTES], link_dir[FILES_PATH_BYTES];
     uint32_t link_crc;
     bool following_link;
     bool gave_up;
@@ -43,7 +44,7 @@ static bool has_crc(struct elf_file *f, uint32_t expected)
 {
     uint8_t block[32768];
     uLong crc = 0;
-    for (uint64_t at = 0, end = (uint64_t)f->disk.opened_as.st_size; at < end; at += sizeof block) {
+    for (uint64_t at = 0, end = f->disk.opened_as.st_size; at < end; at += sizeof block) {
         size_t size_bytes = end - at < sizeof block ? end - at : sizeof block;
         if (!elf_file_read(f, at, block, size_bytes)) return false;
         crc = crc32(crc, block, (uInt)size_bytes);
@@ -108,7 +109,7 @@ static const char *try_path(struct search *s, const char *path)
     if (!f) return why;
     /* Without a build id, the link's checksum is all that ties a debug file to its module. */
     bool check_crc =
-        !f->build_id_bytes && s->link_name[0] && (s->following_link || strcmp(basename(path), s->link_name) == 0);
+        !f->build_id_bytes && s->link_name[0] && (s->following_link || strcmp(path_file_name(path), s->link_name) == 0);
     if (!has_right_id(s, f)) {
         char id[ID_TEXT_BYTES];
         format_id(f->build_id, f->build_id_bytes, id);
@@ -128,7 +129,7 @@ static const char *try_path(struct search *s, const char *path)
 __attribute__((format(printf, 2, 3))) static void try_place(struct search *s, const char *format, ...)
 {
     if (s->files->debug) return;
-    char path[PATH_MAX];
+    char path[FILES_PATH_BYTES];
     va_list arguments;
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
@@ -145,7 +146,7 @@ static void try_build_id_layout(struct search *s, const char *dir, const char *b
 
 static void try_dir(struct search *s, const char *dir)
 {
-    const char *path = s->request->path, *name = basename(path);
+    const char *path = s->request->path, *name = path_file_name(path);
     try_place(s, "%s/%s", dir, name);
     try_place(s, "%s/%s.debug", dir, name);
     path += strspn(path, "/");
@@ -258,7 +259,7 @@ static void search_servers(const struct symbols_request *request, struct elf_fil
     if (out->debug || !d.failure[0]) return;
     size_t length = strlen(out->problem);
     snprintf(out->problem + length, sizeof out->problem - length, "%sdebuginfod gave nothing for %.255s: %s",
-             length ? "; " : "", basename(request->path), d.failure);
+             length ? "; " : "", path_file_name(request->path), d.failure);
 }
 
 typedef void searcher(const struct symbols_request *request, struct elf_files *out);
@@ -266,7 +267,7 @@ typedef void searcher(const struct symbols_request *request, struct elf_files *o
 static void find_shared(const struct symbols_request *request, searcher *look, struct elf_files *out)
 {
     GElf_Shdr header;
-    char link[PATH_MAX], dir[PATH_MAX] = "", path[2 * PATH_MAX];
+    char link[FILES_PATH_BYTES], dir[FILES_PATH_BYTES] = "", path[2 * FILES_PATH_BYTES];
     if (!elf_file_section(out->debug, ".gnu_debugaltlink", &header) || header.sh_size > sizeof link) return;
     if (!elf_file_read(out->debug, header.sh_offset, link, header.sh_size)) return;
     size_t name_bytes = strnlen(link, header.sh_size) + 1;

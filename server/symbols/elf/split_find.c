@@ -1,5 +1,7 @@
 #include "server/symbols/elf/split_find.h"
 
+#include "proto/base/path.h"
+#include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
 #include "server/symbols/common/memo.h"
 
@@ -17,7 +19,7 @@ struct list {
 struct split_finder {
     const struct symbols_request *request;
     const char *debug_path;
-    char debug_folder[PATH_MAX], module_folder[PATH_MAX];
+    char debug_folder[FILES_PATH_BYTES], module_folder[FILES_PATH_BYTES];
     struct list packages, files; /* Of struct split_file. The first may have more units to give. */
     struct list walked;          /* The paths that the walk found. */
     bool packages_opened, has_walked;
@@ -48,7 +50,7 @@ static bool has_ending(const char *name, const char *ending)
 
 static void open_package(struct split_finder *f, const char *folder, const char *name)
 {
-    char path[PATH_MAX];
+    char path[FILES_PATH_BYTES];
     const char *why;
     int stem_length = (int)(strlen(name) - (has_ending(name, ".debug") ? strlen(".debug") : 0));
     if (snprintf(path, sizeof path, "%s/%.*s.dwp", folder, stem_length, name) >= (int)sizeof path) return;
@@ -59,9 +61,9 @@ static void open_package(struct split_finder *f, const char *folder, const char 
 static void open_packages(struct split_finder *f)
 {
     f->packages_opened = true;
-    char real_path[PATH_MAX];
-    const char *name = basename(f->request->path);
-    const char *debug_name = basename(realpath(f->debug_path, real_path) ? real_path : f->debug_path);
+    char real_path[FILES_PATH_BYTES];
+    const char *name = path_file_name(f->request->path);
+    const char *debug_name = path_file_name(files_real_path(f->debug_path, real_path) == 0 ? real_path : f->debug_path);
     open_package(f, f->debug_folder, debug_name);
     if (strcmp(f->module_folder, f->debug_folder) != 0 || strcmp(name, debug_name) != 0)
         open_package(f, f->module_folder, name);
@@ -70,7 +72,7 @@ static void open_packages(struct split_finder *f)
 
 __attribute__((format(printf, 2, 3))) static void try_file(struct search *s, const char *format, ...)
 {
-    char path[PATH_MAX];
+    char path[FILES_PATH_BYTES];
     va_list arguments;
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
@@ -99,8 +101,8 @@ static void try_tails(struct search *s, const char *folder, size_t folder_length
 
 static void try_upwards(struct search *s, const char *folder, const char *path)
 {
-    for (const char *end = strchr(folder, '\0'); end && !s->unit; end = memrchr(folder, '/', (size_t)(end - folder)))
-        try_tails(s, folder, (size_t)(end - folder), path);
+    for (size_t length = strlen(folder) + 1; length-- && !s->unit;)
+        if (!folder[length] || folder[length] == '/') try_tails(s, folder, length, path);
 }
 
 static bool is_split_file(const char *name)
@@ -124,7 +126,7 @@ static void try_walked(struct search *s, const char *name)
     for (size_t i = 0; i < f->walked.count && !s->unit; i++) {
         char *path = f->walked.items[i];
         bool is_package = has_ending(path, ".dwp");
-        if (is_package || strcmp(basename(path), name) == 0) try_file(s, "%s", path);
+        if (is_package || strcmp(path_file_name(path), name) == 0) try_file(s, "%s", path);
         /* It is now among the packages, or else another module's. */
         if (is_package) path[0] = '\0';
     }
@@ -136,7 +138,7 @@ struct split_unit *split_finder_unit(struct split_finder *f, struct split_skelet
     if (!f->packages_opened) open_packages(f);
     for (size_t i = 0; i < f->packages.count && !s.unit; i++) s.unit = split_file_unit(f->packages.items[i], skeleton);
 
-    char path[PATH_MAX];
+    char path[FILES_PATH_BYTES];
     const char *dir = dwo_name[0] == '/' ? NULL : debug_text(&skeleton->root, DW_AT_comp_dir);
     snprintf(path, sizeof path, "%s%s%s", dir ? dir : "", dir ? "/" : "", dwo_name);
     if (path[0] == '/') try_file(&s, "%s", path);
@@ -144,7 +146,7 @@ struct split_unit *split_finder_unit(struct split_finder *f, struct split_skelet
         try_tails(&s, f->request->dirs[i], strlen(f->request->dirs[i]), path);
     try_upwards(&s, f->debug_folder, path);
     if (strcmp(f->module_folder, f->debug_folder) != 0) try_upwards(&s, f->module_folder, path);
-    if (!s.unit) try_walked(&s, basename(path));
+    if (!s.unit) try_walked(&s, path_file_name(path));
 
     /* clang can leave the inlined functions in the skeleton as well. */
     if (s.unit || f->problem[0] || dwarf_haschildren(&skeleton->root) > 0) return s.unit;
@@ -152,7 +154,7 @@ struct split_unit *split_finder_unit(struct split_finder *f, struct split_skelet
     snprintf(f->problem, sizeof f->problem,
              "%s, so frames of %.150s lack their inlined functions, and a line may be that of an inlined function: put "
              "its .dwo files or its .dwp in a --symbols folder",
-             s.refusal, basename(f->request->path));
+             s.refusal, path_file_name(f->request->path));
     return NULL;
 }
 

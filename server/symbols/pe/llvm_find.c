@@ -5,9 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "proto/base/path.h"
 #include "proto/base/text.h"
+#include "proto/os/files.h"
 
 #define SYMBOLIZER "llvm-symbolizer"
 
@@ -34,14 +35,15 @@ static unsigned long read_version(struct coprocess *p)
 static bool try_program(struct search *s, const char *path)
 {
     struct coprocess p = {0};
-    int error = coprocess_start(&p, (const char *const[]){path, "--version", NULL});
-    unsigned long version = !error && coprocess_ask(&p, "", s->timeout_ms) ? read_version(&p) : 0;
+    struct heapwire_error err;
+    int rc = coprocess_start(&p, (const char *const[]){path, "--version", NULL}, &err);
+    unsigned long version = rc == 0 && coprocess_ask(&p, "", s->timeout_ms) ? read_version(&p) : 0;
     bool first = !s->refusal[0];
     s->hang_count += p.timed_out;
     if (version >= LLVM_MIN_VERSION)
         snprintf(s->out->symbolizer, sizeof s->out->symbolizer, "%s", path);
-    else if (first && error)
-        snprintf(s->refusal, sizeof s->refusal, "%.300s cannot be run: %s", path, strerror(error));
+    else if (first && rc < 0)
+        snprintf(s->refusal, sizeof s->refusal, "%.399s", err.message);
     else if (first && version)
         snprintf(s->refusal, sizeof s->refusal, "%.300s is version %lu", path, version);
     else if (first)
@@ -55,11 +57,11 @@ static bool try_on_path(struct search *s, const char *name)
     const char *dirs = getenv("PATH");
     if (!dirs) dirs = "/usr/local/bin:/usr/bin:/bin";
     for (size_t length; *dirs && s->hang_count < 2; dirs += length + (dirs[length] == ':')) {
-        char path[PATH_MAX];
+        char path[FILES_PATH_BYTES];
         length = strcspn(dirs, ":");
         /* A relative folder would run what lies in the folder of the moment, such as a download of symbols. */
-        if (dirs[0] == '/' && snprintf(path, sizeof path, "%.*s/%s", (int)length, dirs, name) < (int)sizeof path &&
-            access(path, X_OK) == 0 && try_program(s, path))
+        if (dirs[0] == '/' && files_path(path, "%.*s/%s", (int)length, dirs, name) == 0 && files_is_program(path) &&
+            try_program(s, path))
             return true;
     }
     return false;
@@ -76,12 +78,12 @@ static bool try_usual_names(struct search *s)
     return false;
 }
 
-static bool find_undname_beside(const char *symbolizer, char out[PATH_MAX])
+static bool find_undname_beside(const char *symbolizer, char out[FILES_PATH_BYTES])
 {
-    const char *name = basename(symbolizer);
+    const char *name = path_file_name(symbolizer);
     const char *suffix = text_starts_with(name, SYMBOLIZER) ? name + strlen(SYMBOLIZER) : "";
-    if (snprintf(out, PATH_MAX, "%.*sllvm-undname%s", (int)(name - symbolizer), symbolizer, suffix) < PATH_MAX &&
-        access(out, X_OK) == 0)
+    if (files_path(out, "%.*sllvm-undname%s", (int)(name - symbolizer), symbolizer, suffix) == 0 &&
+        files_is_program(out))
         return true;
     out[0] = '\0';
     return false;
@@ -94,8 +96,8 @@ void llvm_find(uint64_t timeout_ms, struct llvm_programs *out)
     const char *chosen = getenv("HEAPWIRE_SYMBOLIZER");
     bool is_chosen = chosen && *chosen;
     if (!is_chosen ? try_usual_names(&s) : strchr(chosen, '/') ? try_program(&s, chosen) : try_on_path(&s, chosen)) {
-        char real[PATH_MAX];
-        if (!find_undname_beside(out->symbolizer, out->undname) && realpath(out->symbolizer, real))
+        char real[FILES_PATH_BYTES];
+        if (!find_undname_beside(out->symbolizer, out->undname) && files_real_path(out->symbolizer, real) == 0)
             find_undname_beside(real, out->undname);
         return;
     }

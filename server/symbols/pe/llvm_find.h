@@ -2,14 +2,15 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_PE_LLVM_FIND_H
 #define HEAPWIRE_SERVER_SYMBOLS_PE_LLVM_FIND_H
 
-#include <limits.h>
 #include <stdint.h>
+
+#include "proto/os/files.h"
 
 enum { LLVM_MIN_VERSION = 15 }; /* Older ones give wrong lines for inlined code in a PDB. */
 
 /* Each may be empty. */
 struct llvm_programs {
-    char symbolizer[PATH_MAX], undname[PATH_MAX];
+    char symbolizer[FILES_PATH_BYTES], undname[FILES_PATH_BYTES];
     char problem[512]; /* Why there is no symbolizer. */
 };
 

@@ -28,7 +28,7 @@ static bool read_blocks(const struct pdb_streams *s, const uint8_t *list, uint64
 
 static bool read_directory(struct pdb_streams *s, uint64_t size_bytes, uint64_t map_block)
 {
-    if (size_bytes < WORD_BYTES || size_bytes > (uint64_t)s->file->opened_as.st_size) return false;
+    if (size_bytes < WORD_BYTES || size_bytes > s->file->opened_as.st_size) return false;
     uint8_t *list = regular_file_load(s->file, map_block * s->block_bytes, list_bytes(s, size_bytes));
     s->directory = malloc(size_bytes);
     bool whole = list && s->directory && read_blocks(s, list, 0, s->directory, size_bytes);
@@ -53,7 +53,7 @@ const char *pdb_streams_open(const struct regular_file *file, struct pdb_streams
         return "is not a PDB of native code";
     out->block_bytes = pe_u32(header + 32);
     if (out->block_bytes < MIN_BLOCK_BYTES || out->block_bytes > MAX_BLOCK_BYTES) return "is damaged";
-    if (pe_u32(header + 40) * out->block_bytes > (uint64_t)file->opened_as.st_size) return "is cut short";
+    if (pe_u32(header + 40) * out->block_bytes > file->opened_as.st_size) return "is cut short";
     return read_directory(out, pe_u32(header + 44), pe_u32(header + 52)) ? NULL : "is damaged";
 }
 
@@ -72,7 +72,7 @@ uint32_t pdb_streams_size(const struct pdb_streams *s, uint32_t stream)
 static bool has_part(const struct pdb_streams *s, uint32_t stream, uint64_t offset, uint64_t size_bytes)
 {
     return stream < s->count && offset + size_bytes <= pdb_streams_size(s, stream) &&
-           size_bytes <= (uint64_t)s->file->opened_as.st_size;
+           size_bytes <= s->file->opened_as.st_size;
 }
 
 bool pdb_streams_read(const struct pdb_streams *s, uint32_t stream, uint64_t offset, void *out, uint64_t size_bytes)

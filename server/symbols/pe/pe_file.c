@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
+#include "proto/os/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,7 +90,7 @@ static bool read_headers(struct pe_file *f)
 
 static void read_rsds(struct pe_file *f, struct pe_span span)
 {
-    uint8_t record[RSDS_NAME_OFFSET + PATH_MAX + 1] = {0};
+    uint8_t record[RSDS_NAME_OFFSET + FILES_PATH_BYTES + 1] = {0};
     if (span.size_bytes < RSDS_NAME_OFFSET ||
         !pe_file_read(f, span.rva, record, min_u64(span.size_bytes, sizeof record - 1)) ||
         memcmp(record, "RSDS", 4) != 0)
@@ -97,7 +98,7 @@ static void read_rsds(struct pe_file *f, struct pe_span span)
     memcpy(f->guid_id, record + 4, sizeof f->guid_id);
     f->guid_offset = pe_file_offset(f, span.rva, RSDS_NAME_OFFSET) + 4;
     const char *path = (const char *)record + RSDS_NAME_OFFSET;
-    snprintf(f->pdb_name, sizeof f->pdb_name, "%.*s", NAME_MAX, path_file_name(path));
+    snprintf(f->pdb_name, sizeof f->pdb_name, "%.*s", FILES_NAME_BYTES - 1, path_file_name(path));
 }
 
 static void read_debug_directory(struct pe_file *f)

@@ -2,9 +2,8 @@
 #ifndef HEAPWIRE_SERVER_SYMBOLS_PE_PE_FILE_H
 #define HEAPWIRE_SERVER_SYMBOLS_PE_PE_FILE_H
 
+#include "proto/os/files.h"
 #include "server/symbols/common/regular_file.h"
-
-#include <limits.h>
 
 enum {
     PE_GUID_BYTES = 16,
@@ -31,7 +30,7 @@ struct pe_file {
     uint16_t machine;
     uint8_t stamp_id[PE_STAMP_ID_BYTES], guid_id[PE_GUID_ID_BYTES];
     uint64_t stamp_offset, guid_offset; /* In the file. The second is 0 without a GUID. */
-    char pdb_name[NAME_MAX + 1];        /* Without its folder. Empty if it names none. */
+    char pdb_name[FILES_NAME_BYTES];    /* Without its folder. Empty if it names none. */
     bool has_dwarf;
     uint64_t directories_offset;
     struct pe_span directories[PE_DIRECTORY_COUNT];

@@ -1,20 +1,19 @@
 #include "server/symbols/pe/pe_find.h"
 
 #include "proto/base/path.h"
+#include "proto/base/text.h"
+#include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 struct search {
     const struct symbols_request *request;
     struct pe_files *files;
     const char *image_name;
-    char pdb_name[NAME_MAX + 1], id[PE_ID_TEXT_BYTES];
+    char pdb_name[FILES_NAME_BYTES], id[PE_ID_TEXT_BYTES];
     char image_refusal[900], pdb_refusal[900]; /* Of the first file of each kind that was there and would not do. */
     bool is_system, gave_up;
 };
@@ -100,23 +99,13 @@ static void try_pdb(struct search *s, const char *path, char *refusal)
 /* Visits the entries of dir that have the name in any letter case, or for NULL the first of all its entries. */
 static void visit_named(struct search *s, const char *dir, const char *name, visitor *visit)
 {
-    DIR *entries = opendir(dir);
-    if (!entries) return;
-    size_t count = 0;
-    for (const struct dirent *entry; count < FOLDER_WALK_MAX_FILES && (entry = readdir(entries));) {
-        char path[PATH_MAX];
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-        if (name && strcasecmp(entry->d_name, name) != 0) continue;
+    struct files_listing entry = {.folder = dir};
+    for (size_t count = 0; count < FOLDER_WALK_MAX_FILES && files_next_entry(&entry);) {
+        if (name && strcasecmp(entry.name, name) != 0) continue;
         count++;
-        if (snprintf(path, sizeof path, "%s/%s", dir, entry->d_name) < (int)sizeof path) visit(s, path);
+        visit(s, entry.path);
     }
-    closedir(entries);
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    files_end_listing(&entry);
 }
 
 static void visit_stored_image(struct search *s, const char *path)
@@ -132,7 +121,7 @@ static void visit_image_build(struct search *s, const char *path)
 /* A store files an image by its time stamp, which a module with a GUID does not tell. */
 static void visit_image(struct search *s, const char *path)
 {
-    if (is_folder(path))
+    if (files_is_folder(path))
         visit_named(s, path, s->request->build_id_bytes == PE_STAMP_ID_BYTES ? s->id : NULL, visit_image_build);
     else
         try_image(s, path, s->image_refusal);
@@ -158,7 +147,7 @@ static void visit_pdb_build(struct search *s, const char *path)
 
 static void visit_pdb(struct search *s, const char *path)
 {
-    if (is_folder(path))
+    if (files_is_folder(path))
         visit_named(s, path, s->id, visit_pdb_build);
     else
         try_pdb(s, path, s->pdb_refusal);
@@ -172,9 +161,8 @@ static void visit_pdb_tier(struct search *s, const char *path)
 /* Without the image, the PDB's name is only a guess. */
 static void visit_any_pdb_folder(struct search *s, const char *path)
 {
-    char build[PATH_MAX];
-    if (!s->files->pdb && has_ending(path, ".pdb") &&
-        snprintf(build, sizeof build, "%s/%s", path, s->id) < (int)sizeof build)
+    char build[FILES_PATH_BYTES];
+    if (!s->files->pdb && has_ending(path, ".pdb") && files_path(build, "%s/%s", path, s->id) == 0)
         visit_pdb_build(s, build);
 }
 
@@ -190,14 +178,15 @@ static void search_dir(struct search *s, const char *dir, const char *name, visi
 static bool is_in_store(const char *path, const char *name)
 {
     size_t length = strlen(name);
-    const char *key_start = name > path ? memrchr(path, '/', (size_t)(name - path) - 1) : NULL;
-    return key_start && (size_t)(key_start - path) >= length && strncasecmp(key_start - length, name, length) == 0;
+    size_t key = name > path ? (size_t)(name - path) - 1 : 0;
+    while (key && path[key - 1] != '/') key--;
+    return key > length && strncasecmp(path + key - 1 - length, name, length) == 0;
 }
 
 static bool try_any_file(const char *path, void *context)
 {
     struct search *s = context;
-    const char *name = basename(path);
+    const char *name = path_file_name(path);
     bool aloud = !is_in_store(path, name);
     /* Other images may share a time stamp and size, and few people have the files of Windows under another name. */
     bool any_name = s->request->build_id_bytes == PE_GUID_ID_BYTES && !s->is_system;
@@ -245,11 +234,8 @@ static void explain(const struct search *s, char *out, size_t size_bytes)
 
 static bool is_part_of_windows(const char *path)
 {
-    static const char *const patterns[] = {"*:\\windows\\system32\\*", "*:\\windows\\syswow64\\*",
-                                           "*:\\windows\\winsxs\\*"};
-    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
-        if (fnmatch(patterns[i], path, FNM_CASEFOLD | FNM_NOESCAPE) == 0) return true;
-    return false;
+    return text_find_any_case(path, ":\\windows\\system32\\") || text_find_any_case(path, ":\\windows\\syswow64\\") ||
+           text_find_any_case(path, ":\\windows\\winsxs\\");
 }
 
 void pe_find(const struct symbols_request *request, struct pe_files *out)
@@ -264,7 +250,8 @@ void pe_find(const struct symbols_request *request, struct pe_files *out)
     s.is_system = is_part_of_windows(request->path);
     pe_format_id(request->build_id, request->build_id_bytes, s.id);
     const char *dot = strrchr(s.image_name, '.');
-    snprintf(s.pdb_name, sizeof s.pdb_name, "%.*s.pdb", dot ? (int)(dot - s.image_name) : NAME_MAX - 4, s.image_name);
+    snprintf(s.pdb_name, sizeof s.pdb_name, "%.*s.pdb", dot ? (int)(dot - s.image_name) : FILES_NAME_BYTES - 5,
+             s.image_name);
     search(&s);
     explain(&s, out->problem, sizeof out->problem);
 }

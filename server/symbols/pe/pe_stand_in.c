@@ -1,9 +1,9 @@
 #include "server/symbols/pe/pe_stand_in.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
+
+#include "proto/base/numbers.h"
+#include "proto/os/symbol_file.h"
 
 /* File offsets. The one section has the same RVA. */
 enum {
@@ -50,9 +50,9 @@ int pe_stand_in_for_pdb(const char *pdb_path)
     uint8_t image[IMAGE_BYTES] = {0};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) put_word(image + words[i].offset, words[i].value);
     snprintf((char *)image + PDB_PATH, IMAGE_BYTES - PDB_PATH, "%s", pdb_path);
-    int fd = memfd_create("heapwire-pdb", MFD_CLOEXEC);
-    if (fd < 0 || write(fd, image, sizeof image) == sizeof image) return fd;
-    close(fd);
+    int fd = symbol_file_create("heapwire-pdb");
+    if (fd < 0 || files_write(fd, 0, image, sizeof image) == 0) return fd;
+    files_close(fd);
     return -1;
 }
 
@@ -61,7 +61,7 @@ static bool put_words(int fd, uint64_t offset, uint32_t first, uint32_t second)
     uint8_t bytes[8];
     put_word(bytes, first);
     put_word(bytes + 4, second);
-    return pwrite(fd, bytes, sizeof bytes, (off_t)offset) == sizeof bytes;
+    return files_write(fd, (int64_t)offset, bytes, sizeof bytes) == 0;
 }
 
 static bool remove_leads(int fd, const struct pe_file *f)
@@ -73,13 +73,21 @@ static bool remove_leads(int fd, const struct pe_file *f)
            put_words(fd, f->directories_offset + (uint64_t)PE_DEBUG * 8, 0, 0);
 }
 
+static bool copy_whole(int fd, const struct regular_file *from)
+{
+    uint8_t block[1 << 16];
+    for (uint64_t at = 0, end = from->opened_as.st_size; at < end; at += sizeof block) {
+        size_t size_bytes = min_u64(end - at, sizeof block);
+        if (!regular_file_read(from, at, block, size_bytes) || files_write(fd, (int64_t)at, block, size_bytes) < 0)
+            return false;
+    }
+    return true;
+}
+
 int pe_stand_in_for_dwarf(const struct pe_file *f)
 {
-    int fd = memfd_create("heapwire-dwarf", MFD_CLOEXEC);
-    if (fd < 0) return -1;
-    off_t done = 0, size_bytes = f->disk.opened_as.st_size;
-    while (done < size_bytes && sendfile(fd, f->disk.fd, &done, (size_t)(size_bytes - done)) > 0) continue;
-    if (done == size_bytes && remove_leads(fd, f)) return fd;
-    close(fd);
+    int fd = symbol_file_create("heapwire-dwarf");
+    if (fd < 0 || (copy_whole(fd, &f->disk) && remove_leads(fd, f))) return fd;
+    files_close(fd);
     return -1;
 }

@@ -8,7 +8,7 @@
 
 #include "server/symbols/pe/pe_file.h"
 
-/* Both return a descriptor that the caller closes, or -1. */
+/* Both return a descriptor that the caller closes, or a negative number. */
 
 /* An image that has nothing but the path of a PDB. */
 int pe_stand_in_for_pdb(const char *pdb_path);

@@ -1,6 +1,7 @@
 /* Names the addresses of a Windows module: from its PDB, or else its DWARF, or else its own tables. */
 #include "server/symbols/pe/pe_symbols.h"
 
+#include "proto/os/symbol_file.h"
 #include "server/symbols/common/demangle.h"
 #include "server/symbols/common/source_path.h"
 #include "server/symbols/pe/pdb_folds.h"
@@ -8,8 +9,6 @@
 #include "server/symbols/pe/pe_stand_in.h"
 #include "server/symbols/pe/pe_table.h"
 #include "server/symbols/pe/symbolizer.h"
-
-#include <unistd.h>
 
 struct pe_module {
     struct pe_files files;
@@ -95,8 +94,8 @@ static size_t lookup_in_pdb(struct symbols *s, uint32_t rva, struct symbol out[S
     struct pe_module *m = s->state;
     if (m->pdb.given_up) return 0;
     if (m->pdb.fd < 0) {
-        char path[SYMBOLIZER_PATH_BYTES];
-        symbolizer_path_of(m->files.pdb->disk.fd, path);
+        char path[SYMBOL_FILE_PATH_BYTES];
+        symbol_file_path_for_child(m->files.pdb->disk.fd, path);
         m->pdb.fd = pe_stand_in_for_pdb(path);
     }
     size_t count = ask(s, &m->pdb, &m->files.pdb->disk, rva, out);
@@ -158,8 +157,8 @@ static size_t lookup(struct symbols *s, uint64_t address, struct symbol out[SYMB
 static void close_module(struct symbols *s)
 {
     struct pe_module *m = s->state;
-    if (m->pdb.fd >= 0) close(m->pdb.fd);
-    if (m->dwarf.fd >= 0) close(m->dwarf.fd);
+    files_close(m->pdb.fd);
+    files_close(m->dwarf.fd);
     pdb_folds_close(m->folds);
     pe_table_close(m->table);
     pe_files_close(&m->files);

@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "proto/base/units.h"
+#include "proto/os/symbol_file.h"
 #include "server/symbols/common/demangle.h"
 #include "server/symbols/pe/coprocess.h"
 #include "server/symbols/pe/llvm_find.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
@@ -57,14 +57,6 @@ static void find_programs(struct symbolizer *s)
     llvm_find(s->timeout_ms, &s->programs);
 }
 
-void symbolizer_path_of(int fd, char out[SYMBOLIZER_PATH_BYTES])
-{
-    /* Not getpid(): /proc may be that of another PID namespace. */
-    char self[16] = "";
-    if (readlink("/proc/self", self, sizeof self - 1) < 0) self[0] = '\0';
-    snprintf(out, SYMBOLIZER_PATH_BYTES, "/proc/%s/fd/%d", self, fd);
-}
-
 __attribute__((format(printf, 3, 4))) static void fail(struct symbolizer_input *input, bool give_up, const char *format,
                                                        ...)
 {
@@ -79,7 +71,7 @@ __attribute__((format(printf, 3, 4))) static void fail(struct symbolizer_input *
 static bool start_reader(struct symbolizer *s, struct symbolizer_input *input)
 {
     find_programs(s);
-    if (s->reader.pid) return true;
+    if (s->reader.stream.is_open) return true;
     if (s->programs.problem[0]) {
         fail(input, true, "%s", s->programs.problem);
         return false;
@@ -92,9 +84,10 @@ static bool start_reader(struct symbolizer *s, struct symbolizer_input *input)
                                 "--functions=linkage",
                                 s->programs.undname[0] ? "--no-demangle" : "--demangle",
                                 NULL};
-    int error = coprocess_start(&s->reader, argv);
-    if (error) fail(input, true, "%.300s cannot be run: %s", argv[0], strerror(error));
-    return !error;
+    struct heapwire_error err;
+    if (coprocess_start(&s->reader, argv, &err) == 0) return true;
+    fail(input, true, "%s", err.message);
+    return false;
 }
 
 static void note_no_answer(struct symbolizer *s, struct symbolizer_input *input)
@@ -142,8 +135,8 @@ size_t symbolizer_lookup(struct symbolizer *s, struct symbolizer_input *input, u
                          struct symbol out[SYMBOLS_MAX_INLINE_DEPTH])
 {
     if (input->given_up || !start_reader(s, input)) return 0;
-    char path[SYMBOLIZER_PATH_BYTES], question[SYMBOLIZER_PATH_BYTES + 32];
-    symbolizer_path_of(input->fd, path);
+    char path[SYMBOL_FILE_PATH_BYTES], question[SYMBOL_FILE_PATH_BYTES + 32];
+    symbol_file_path_for_child(input->fd, path);
     snprintf(question, sizeof question, "CODE %s 0x%" PRIx32 "\n", path, rva);
     const char *line = coprocess_ask(&s->reader, question, s->timeout_ms) ? coprocess_line(&s->reader) : NULL;
     if (!line) {
@@ -171,8 +164,9 @@ static const char *ask_undname(struct symbolizer *s, struct memo *memo, const ch
     const char *const argv[] = {s->programs.undname, "--no-access-specifier", "--no-calling-convention",
                                 "--no-member-type",  "--no-return-type",      NULL};
     struct coprocess *p = &s->undname;
+    struct heapwire_error err;
     const char *text = name, *line = NULL;
-    if ((p->pid || coprocess_start(p, argv) == 0) && coprocess_ask(p, name, s->timeout_ms) &&
+    if ((p->stream.is_open || coprocess_start(p, argv, &err) == 0) && coprocess_ask(p, name, s->timeout_ms) &&
         coprocess_ask(p, "\nend\n", s->timeout_ms))
         while ((line = coprocess_line(p)) && strcmp(line, "end") != 0)
             if (*line && *line != '?' && text == name && strlen(line) <= DEMANGLE_MAX_BYTES)

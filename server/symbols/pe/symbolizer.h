@@ -13,8 +13,6 @@
 struct symbolizer *symbolizer_open(void);
 void symbolizer_close(struct symbolizer *s); /* Accepts NULL. */
 
-enum { SYMBOLIZER_PATH_BYTES = 48 };
-
 /* One image to ask about. Zero it and set fd, which must stay open as long as the symbolizer is in use. */
 struct symbolizer_input {
     int fd;
@@ -22,9 +20,6 @@ struct symbolizer_input {
     bool given_up;
     char problem[600]; /* The first thing that went wrong, or empty. */
 };
-
-/* The path by which the symbolizer can open one of this process's descriptors. */
-void symbolizer_path_of(int fd, char out[SYMBOLIZER_PATH_BYTES]);
 
 /* As symbols_lookup(), but with names as the file has them, and perhaps only the nearest name where a PDB has no line.
  * The strings are from memo_share_text(). */

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "proto/client/client.h"
-#include "proto/client/stream.h"
+#include "proto/os/clock.h"
+#include "proto/os/stream.h"
+#include "proto/wire/address.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
 #include "tests/suite.h"
@@ -49,9 +51,9 @@ static struct collector *start(struct collector_options options)
 static struct stream dial(const struct collector *collector)
 {
     struct address address;
-    struct stream peer = {.socket = -1};
+    struct stream peer = {0};
     MUST(address_parse(collector_address(collector), &address, &err));
-    MUST(stream_connect(&peer, &address, &err));
+    MUST(stream_connect(&peer, address.host, address.port, &err));
     return peer;
 }
 
@@ -59,7 +61,7 @@ static void say(struct stream *peer, const ProtobufCMessage *message)
 {
     uint8_t *bytes;
     size_t size_bytes;
-    MUST(message_frame(message, WIRE_MAX_MESSAGE_BYTES, &bytes, &size_bytes, &err));
+    MUST(message_pack(message, WIRE_MAX_MESSAGE_BYTES, &bytes, &size_bytes, &err));
     MUST(stream_write(peer, bytes, size_bytes, &err));
     free(bytes);
 }
@@ -193,11 +195,11 @@ START_TEST(client_may_be_idle_but_not_in_the_middle_of_a_request)
     struct collector *collector = start((struct collector_options){.silence_limit_ms = 50});
     struct stream peer = dial(collector);
     MUST(greet(&peer, HEAPWIRE__ROLE__ROLE_CLIENT));
-    stream_set_timeout(&peer, 200);
+    peer.deadline_ms = clock_now_ms() + 200;
     uint8_t byte = 1;
     ck_assert_int_lt(stream_read(&peer, &byte, 1, &err), 0);
     ASSERT_SAYS(err.message, "in time");
-    stream_set_timeout(&peer, 0);
+    peer.deadline_ms = 0;
     MUST(stream_write(&peer, &byte, 1, &err));
     Heapwire__Response *page = hear(&peer, &heapwire__response__descriptor);
     ASSERT_SAYS(page->error->message, "half a request");

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "heapwire.pb-c.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 #include "tools/analysis/base/memory.h"
 
@@ -112,7 +113,7 @@ char *format_shell_word(const char *word)
     *end++ = '\'';
     for (; *word; word++) {
         if (*word == '\'')
-            end = stpcpy(end, "'\\''");
+            end = text_append(end, "'\\''");
         else
             *end++ = *word;
     }

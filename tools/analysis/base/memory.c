@@ -1,17 +1,18 @@
 #include "tools/analysis/base/memory.h"
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "proto/base/text.h"
 #include "tools/analysis/base/exit_status.h"
 
 void *memory_check(void *allocated)
 {
     if (allocated) return allocated;
     fputs("heapwire: out of memory\n", stderr);
-    _exit(EXIT_FAILED);
+    _Exit(EXIT_FAILED);
 }
 
 void *memory_zeroed(size_t count, size_t item_bytes)
@@ -23,7 +24,7 @@ void *memory_reserve(void *items, size_t *capacity, size_t count, size_t item_by
 {
     if (items && count <= *capacity) return items;
     *capacity = count + count / 2 + 8;
-    return memory_check(reallocarray(items, *capacity, item_bytes));
+    return memory_check(*capacity <= SIZE_MAX / item_bytes ? realloc(items, *capacity * item_bytes) : NULL);
 }
 
 char *memory_copy(const char *text)
@@ -33,8 +34,18 @@ char *memory_copy(const char *text)
 
 char *memory_vformat(const char *format, va_list arguments)
 {
-    char *text = NULL;
-    return memory_check(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    char start[256];
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(start, sizeof start, format, arguments);
+    size_t size_bytes = (size_t)length + 1;
+    char *text = memory_check(length < 0 ? NULL : malloc(size_bytes));
+    if (size_bytes <= sizeof start)
+        memcpy(text, start, size_bytes);
+    else
+        vsnprintf(text, size_bytes, format, again);
+    va_end(again);
+    return text;
 }
 
 char *memory_format(const char *format, ...)
@@ -63,7 +74,7 @@ char *memory_join(char *const *items, size_t count, const char *separator)
     size_t size_bytes = 1;
     for (size_t i = 0; i < count; i++) size_bytes += strlen(items[i]) + strlen(separator);
     char *text = memory_zeroed(size_bytes, 1), *end = text;
-    for (size_t i = 0; i < count; i++) end = stpcpy(stpcpy(end, i ? separator : ""), items[i]);
+    for (size_t i = 0; i < count; i++) end = text_append(text_append(end, i ? separator : ""), items[i]);
     return text;
 }
 

@@ -5,6 +5,7 @@
 
 #include "proto/base/intern.h"
 #include "proto/base/numbers.h"
+#include "tools/analysis/base/sort.h"
 #include "tools/analysis/compare/allocators.h"
 #include "tools/analysis/compare/functions.h"
 #include "tools/analysis/compare/missing_names.h"
@@ -237,7 +238,7 @@ static void sort_stacks(struct comparison *c)
                      memcmp(s->totals.of[COMPARE_BEFORE], s->totals.of[COMPARE_AFTER], sizeof *s->totals.of) != 0;
         c->differing_count += s->differs;
     }
-    if (c->stacks.count) qsort_r(c->stacks.items, c->stacks.count, sizeof *c->stacks.items, largest_change_first, c);
+    sort_items(c->stacks.items, c->stacks.count, sizeof *c->stacks.items, largest_change_first, c);
 }
 
 static int merge_stacks(struct merger *m, enum compare_side first)

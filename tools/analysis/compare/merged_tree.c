@@ -5,6 +5,7 @@
 #include "proto/base/map.h"
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/memory.h"
+#include "tools/analysis/base/sort.h"
 #include "tools/analysis/compare/functions.h"
 
 struct builder {
@@ -88,7 +89,7 @@ static int lay_out(struct builder *b, struct merged_tree *out)
         places[i].size++;
         if (b->nodes.items[i].depth) places[b->nodes.items[i].parent].size += places[i].size;
     }
-    qsort_r(order, count, sizeof *order, by_depth_and_change, b);
+    sort_items(order, count, sizeof *order, by_depth_and_change, b);
     for (size_t i = 0; i < count; i++) {
         struct merged_node node = b->nodes.items[order[i]];
         struct place *own = &places[order[i]];

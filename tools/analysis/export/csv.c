@@ -25,21 +25,22 @@ static bool starts_formula(const char *text)
 static void put_text(FILE *file, const char *raw, const char *separator)
 {
     char *text = memory_check(text_printable(raw));
-    if (*text) putc_unlocked('"', file);
+    char cell[2 * MAX_CELL_BYTES + 32], *end = cell;
+    if (*text) *end++ = '"';
     size_t length = 0;
     for (const char *c = text; *c; c++, length++) {
         if (length >= MAX_CELL_BYTES && (*c & 0xc0) != 0x80) {
-            fputs_unlocked("...", file);
+            end = text_append(end, "...");
             break;
         }
         bool is_guarded = (c == text || c[-1] == ';') && starts_formula(c);
-        if (is_guarded) putc_unlocked('\'', file);
+        if (is_guarded) *end++ = '\'';
         length += is_guarded;
-        if (*c == '"') putc_unlocked('"', file);
-        putc_unlocked(*c, file);
+        if (*c == '"') *end++ = '"';
+        *end++ = *c;
     }
-    if (*text) putc_unlocked('"', file);
-    fputs_unlocked(separator, file);
+    if (*text) *end++ = '"';
+    fwrite(cell, 1, (size_t)(text_append(end, separator) - cell), file);
     free(text);
 }
 
@@ -51,7 +52,7 @@ static void put_stack(FILE *file, const struct stack_frames *stack_frames, struc
     put_text(file, innermost->module, ",");
     put_text(file, innermost->file, ",");
     if (innermost->line) fprintf(file, "%" PRIu32, innermost->line);
-    putc_unlocked(',', file);
+    putc(',', file);
 
     char text[MAX_CELL_BYTES + 16];
     size_t length = 0;

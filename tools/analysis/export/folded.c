@@ -6,6 +6,7 @@
 
 #include "proto/base/text.h"
 #include "tools/analysis/base/memory.h"
+#include "tools/analysis/base/sort.h"
 
 struct folder {
     const struct profile *profile;
@@ -45,8 +46,8 @@ static void write_line(FILE *file, const struct folder *f, const Heapwire__Stack
         free(allocator);
     }
     for (size_t i = 0; i < stack->n_stack; i++) {
-        if (i) putc_unlocked(';', file);
-        fputs_unlocked(name_at(f, stack, i), file);
+        if (i) putc(';', file);
+        fputs(name_at(f, stack, i), file);
     }
     fprintf(file, " %" PRIu64 "\n", value);
 }
@@ -60,7 +61,7 @@ void folded_write(FILE *file, const struct profile *p)
     size_t count = 0;
     for (size_t i = 0; i < p->answer->n_stacks; i++)
         if (profile_value(p->answer->stacks[i]->totals, p->value)) stacks[count++] = p->answer->stacks[i];
-    qsort_r(stacks, count, sizeof(void *), compare_stacks, &f);
+    sort_items(stacks, count, sizeof(void *), compare_stacks, &f);
 
     /* Stacks that differ only in their lines are one here. */
     uint64_t sum = 0;

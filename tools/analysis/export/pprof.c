@@ -28,7 +28,7 @@ static void compress_input(struct writer *w, int flush)
         w->gzip.next_out = out;
         w->gzip.avail_out = sizeof out;
         deflate(&w->gzip, flush);
-        fwrite_unlocked(out, 1, sizeof out - w->gzip.avail_out, w->file);
+        fwrite(out, 1, sizeof out - w->gzip.avail_out, w->file);
     } while (!w->gzip.avail_out);
 }
 

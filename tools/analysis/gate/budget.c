@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "proto/base/units.h"
 #include "tools/analysis/input/text_file.h"

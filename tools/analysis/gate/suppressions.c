@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/memory.h"
@@ -58,8 +57,8 @@ static bool matches(const char *pattern, const char *text)
         const char *star = memchr(pattern, '*', (size_t)(end - pattern));
         size_t length = (size_t)((star ? star : end) - pattern);
         if (length > (size_t)(text_end - text)) return false;
-        const char *from = !star && tied_to_end ? text_end - length : text;
-        const char *found = memmem(from, (size_t)(text_end - from), pattern, length);
+        const char *found = !star && tied_to_end ? text_end - length : text;
+        while (found && strncmp(found, pattern, length) != 0) found = *found ? strchr(found + 1, *pattern) : NULL;
         if (!found || (tied_to_start && found != text)) return false;
         if (!star) return true;
         text = found + length;

@@ -1,10 +1,10 @@
 #include "tools/analysis/gate/unmeasured.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/path.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 #include "proto/wire/caveats.h"
 #include "proto/wire/message.h"
@@ -198,7 +198,7 @@ static int reason_of_filter(const struct subjects *subjects, const struct limit 
         bool is_truncated = i == session->n_modules;
         if (!is_truncated && (names_module || !hides_functions(session, session->modules[i]))) continue;
         const char *text = is_truncated ? TRUNCATED_STACK : path_file_name(session->modules[i]->path);
-        if (!is_truncated && strcasestr(text, filter)) continue; /* The filter has all of that module. */
+        if (!is_truncated && text_find_any_case(text, filter)) continue; /* The filter has all of that module. */
         uint64_t hidden;
         TRY(measure_behind(subjects, limit, f, text, &hidden, err));
         if (hidden > room) {

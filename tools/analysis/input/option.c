@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
 
+#include "proto/base/text.h"
 #include "proto/base/units.h"
+#include "proto/os/files.h"
+#include "proto/os/system.h"
 #include "proto/wire/message.h"
 
 void word_list_add(struct memory_owner *owner, struct word_list *list, char *word)
@@ -26,7 +27,7 @@ struct word_list option_split(struct memory_owner *owner, const char *text)
     struct word_list list = {0};
     char *rest = memory_keep(owner, strdup(text));
     while (rest) {
-        char *word = strsep(&rest, ",");
+        char *word = text_split(&rest, ',');
         word_list_add(owner, &list, word + strspn(word, " "));
     }
     return list;
@@ -70,9 +71,11 @@ int option_choose(const char *what, const char *text, const struct option_choice
 int option_check_directories(const char *what, const struct word_list *paths, struct heapwire_error *err)
 {
     for (size_t i = 0; i < paths->count; i++) {
-        struct stat info;
-        int cause = stat(paths->items[i], &info) < 0 ? errno : S_ISDIR(info.st_mode) ? 0 : ENOTDIR;
-        if (cause) return error_set(err, HEAPWIRE_EINVALID, "%s %s: %s", what, paths->items[i], strerror(cause));
+        uv_stat_t status;
+        int code = files_stat(paths->items[i], &status);
+        if (code == 0 && (status.st_mode & S_IFMT) != S_IFDIR) code = UV_ENOTDIR;
+        if (code < 0)
+            return error_set(err, HEAPWIRE_EINVALID, "%s %s: %s", what, paths->items[i], system_error_text(code));
     }
     return 0;
 }

@@ -47,6 +47,7 @@ struct option_spec {
     const char
         *value_name; /* Shells complete FILE and F as files, DIR as folders, S as sessions, PROGRAM as programs. */
     const char *help;
+    bool refuses_repeat; /* As the options of a selection do. For others that are no list, the last value counts. */
 
     /* What else shells offer as a value: the names in a table, or words with spaces between them. */
     const struct option_choice *choices;

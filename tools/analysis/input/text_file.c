@@ -1,37 +1,47 @@
 #include "tools/analysis/input/text_file.h"
 
-#include <errno.h>
-#include <iconv.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
+#include "proto/os/files.h"
+#include "proto/os/system.h"
 #include "tools/analysis/base/memory.h"
 
 #define BLANKS " \t\f\v"
 
-static const char *wide_encoding(const unsigned char *bytes, size_t size_bytes)
+enum encoding { UTF8, UTF16_LITTLE_ENDIAN, UTF16_BIG_ENDIAN };
+
+static enum encoding guess_encoding(const uint8_t *bytes, size_t size_bytes)
 {
-    if (size_bytes < 2) return NULL;
-    if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])) return "UTF-16LE";
-    return (bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]) ? "UTF-16BE" : NULL;
+    if (size_bytes < 2) return UTF8;
+    if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])) return UTF16_LITTLE_ENDIAN;
+    return (bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]) ? UTF16_BIG_ENDIAN : UTF8;
 }
 
-static bool convert(const char *encoding, char **text, size_t *size_bytes)
+static uint32_t unit_at(const char *text, size_t offset, enum encoding encoding)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if (converter == (iconv_t)-1) return false;
-    size_t room = 2 * *size_bytes;
-    char *from = *text, *converted = memory_zeroed(room + 1, 1), *to = converted;
-    bool whole = iconv(converter, &from, size_bytes, &to, &room) != (size_t)-1;
-    iconv_close(converter);
+    const uint8_t *bytes = (const uint8_t *)text + offset;
+    return (uint32_t)(encoding == UTF16_BIG_ENDIAN ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0]);
+}
+
+/* From UTF-16 to UTF-8. A surrogate without its partner comes out as what is not UTF-8. */
+static bool convert(enum encoding encoding, char **text, size_t *size_bytes)
+{
+    if (*size_bytes % 2) return false;
+    char *converted = memory_zeroed(2 * *size_bytes + 1, 1), *end = converted;
+    for (size_t at = 0; at < *size_bytes; at += 2) {
+        uint32_t unit = unit_at(*text, at, encoding), next = unit_at(*text, at + 2, encoding);
+        bool is_pair = (unit & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00;
+        end = text_encode(end, is_pair ? 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff)) : unit);
+        if (is_pair) at += 2;
+    }
     free(*text);
     *text = converted;
-    *size_bytes = (size_t)(to - converted);
-    return whole;
+    *size_bytes = (size_t)(end - converted);
+    return text_is_utf8(converted, *size_bytes);
 }
 
 /* What comes along with text that is pasted from a web page, or from several files into one. */
@@ -56,15 +66,13 @@ static void replace_invisibles(char *text)
 int text_file_read(const char *path, struct text_file *file, struct heapwire_error *err)
 {
     *file = (struct text_file){.path = path, .text = memory_zeroed(TEXT_FILE_MAX_BYTES + 2, 1)};
-    FILE *stream = fopen(path, "rbe");
-    size_t size_bytes = stream ? fread(file->text, 1, TEXT_FILE_MAX_BYTES + 1, stream) : 0;
-    int cause = !stream || ferror(stream) ? errno : 0;
-    if (stream) fclose(stream);
-    if (cause) return error_set(err, HEAPWIRE_EINVALID, "cannot read %.500s: %s", path, strerror(cause));
+    int count = files_read_start(path, file->text, TEXT_FILE_MAX_BYTES + 1);
+    if (count < 0) return error_set(err, HEAPWIRE_EINVALID, "cannot read %.500s: %s", path, system_error_text(count));
+    size_t size_bytes = (size_t)count;
     if (size_bytes > TEXT_FILE_MAX_BYTES) return error_set(err, HEAPWIRE_EINVALID, "%.500s is larger than 1 MiB", path);
 
-    const char *encoding = wide_encoding((unsigned char *)file->text, size_bytes);
-    if ((encoding && !convert(encoding, &file->text, &size_bytes)) || strlen(file->text) != size_bytes)
+    enum encoding encoding = guess_encoding((uint8_t *)file->text, size_bytes);
+    if ((encoding != UTF8 && !convert(encoding, &file->text, &size_bytes)) || strlen(file->text) != size_bytes)
         return error_set(err, HEAPWIRE_EINVALID, "%.500s is not text in UTF-8 or UTF-16", path);
     replace_invisibles(file->text);
     file->rest = file->text;
@@ -91,7 +99,7 @@ static void remove_comment(char *line)
 char *text_file_next(struct text_file *file)
 {
     while (file->rest) {
-        char *line = text_file_trim(strsep(&file->rest, "\n"));
+        char *line = text_file_trim(text_split(&file->rest, '\n'));
         file->line++;
         remove_comment(line);
         if (*line) return text_file_trim(line);

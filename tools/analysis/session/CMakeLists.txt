@@ -1,2 +1,2 @@
 # Asking about one session, and reading the answers.
-heapwire_library(USES proto/base tools/analysis/base)
+heapwire_library(USES proto/base proto/os tools/analysis/base)

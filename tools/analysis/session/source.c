@@ -5,17 +5,17 @@
 #include <string.h>
 
 #include "proto/base/text.h"
+#include "proto/os/files.h"
 #include "tools/analysis/base/memory.h"
 #include "tools/analysis/session/query.h"
 
 /* A file's id is that of the store which recorded it, so only its path finds it again. */
 static bool names_the_file(const char *word, const Heapwire__Session *session)
 {
-    char *path = realpath(word, NULL);
-    char *valid = path ? memory_check(text_to_utf8(path, strlen(path))) : NULL;
+    char path[FILES_PATH_BYTES];
+    char *valid = files_real_path(word, path) == 0 ? memory_check(text_to_utf8(path, strlen(path))) : NULL;
     bool same = valid && strcmp(valid, session->path) == 0;
     free(valid);
-    free(path);
     return same;
 }
 

@@ -2,10 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "proto/os/files.h"
+#include "proto/os/system.h"
 #include "tools/analysis/base/exit_status.h"
 #include "tools/analysis/gate/budget_file.h"
 #include "tools/cli/invocation/connection.h"
@@ -14,8 +13,8 @@
 enum { FIRST_STACKS = 3 };
 
 static struct {
-    struct word_list limits[7], budgets, baselines, suppressions, statuses;
-    char *junit_path;
+    struct word_list limits[7], budgets, suppressions, statuses;
+    char *baseline, *junit_path;
     struct option_number limit, depth;
     bool all, allows_wrapper, allows_unseen_calls;
 } given;
@@ -32,7 +31,7 @@ static const struct option_spec options[] = {
     {"max-frame-allocations", OPTION_LIST, &given.limits[5], "A=N", .help = "The most allocations in any one frame"},
     {"max-frame-bytes", OPTION_LIST, &given.limits[6], "A=SIZE", .help = "The most bytes allocated in any one frame"},
     {"budget", OPTION_LIST, &given.budgets, "FILE", .help = "An INI file of limits, whose keys are these options"},
-    {"baseline", OPTION_LIST, &given.baselines, "S",
+    {"baseline", OPTION_TEXT, &given.baseline, "S", .refuses_repeat = true,
      .help = "The session that growth is measured from. Without a limit on growth, none is allowed"},
     {"suppressions", OPTION_LIST, &given.suppressions, "FILE", .help = "Known leaks, as lines of leak:PATTERN"},
     {"allow-exit-status", OPTION_LIST, &given.statuses, "N",
@@ -83,9 +82,9 @@ static int gather_limits(struct check *c)
     const struct limit *growth = NULL;
     for (size_t i = 0; i < c->budget.limits.count && !growth; i++)
         if (c->budget.limits.items[i].of_growth) growth = &c->budget.limits.items[i];
-    if (growth && !given.baselines.count)
+    if (growth && !given.baseline)
         return error_set(call->err, HEAPWIRE_EINVALID, "%s: a limit on growth needs --baseline", growth->origin);
-    if (!growth && given.baselines.count) return add_option(c, limit_find_key("max-growth"), "0", "--baseline");
+    if (!growth && given.baseline) return add_option(c, limit_find_key("max-growth"), "0", "--baseline");
     if (c->budget.limits.count) return 0;
     return error_set(call->err, HEAPWIRE_EINVALID,
                      "there is no limit to check: give --max-unfreed, --max-peak, --baseline or --budget");
@@ -100,12 +99,10 @@ static int reach_verdict(struct check *c)
         TRY(option_parse_number("--allow-exit-status", given.statuses.items[i], &statuses[i], call->err));
 
     TRY(source_open(&c->session, connection_ask_for_source, call, call->session, call->err));
-    int rc = given.baselines.count
-                 ? source_open(&c->baseline, connection_ask_for_source, call, given.baselines.items[0], call->err)
-                 : 0;
+    int rc = given.baseline ? source_open(&c->baseline, connection_ask_for_source, call, given.baseline, call->err) : 0;
     if (rc < 0) return error_set(call->err, rc, "--baseline: %s", call->err->message);
     return judge_run(
-        &c->session, given.baselines.count ? &c->baseline : NULL, &c->budget,
+        &c->session, given.baseline ? &c->baseline : NULL, &c->budget,
         (struct allowances){statuses, given.statuses.count, given.allows_wrapper, given.allows_unseen_calls},
         &c->verdict, call->err);
 }
@@ -124,13 +121,14 @@ static struct verdict_report make_report(const struct check *c, bool for_people)
 /* Writes the verdict, or else the error. */
 static int write_junit(const struct check *c, const char *error, struct heapwire_error *err)
 {
-    FILE *file = fopen(given.junit_path, "we");
+    FILE *file = NULL;
+    int rc = files_open_output(given.junit_path, &file);
     struct verdict_report report = make_report(c, true);
     if (file && error) junit_write_error(file, error);
     if (file && !error) junit_write(file, &report);
-    int cause = !file || fflush(file) != 0 || ferror(file) ? errno : 0;
-    if (file && fclose(file) != 0 && !cause) cause = errno;
-    return cause ? error_set(err, HEAPWIRE_EFAILED, "cannot write %.500s: %s", given.junit_path, strerror(cause)) : 0;
+    const char *cause = !file ? system_error_text(rc) : fflush(file) != 0 || ferror(file) ? strerror(errno) : NULL;
+    if (file && fclose(file) != 0 && !cause) cause = strerror(errno);
+    return cause ? error_set(err, HEAPWIRE_EFAILED, "cannot write %.500s: %s", given.junit_path, cause) : 0;
 }
 
 /* Where its file name was left out, --junit takes the next word, which may be a budget or a session. */
@@ -139,13 +137,9 @@ static int refuse_other_file(const char *path, struct heapwire_error *err)
     if (connection_is_session_file(path))
         return error_set(err, HEAPWIRE_EINVALID, "--junit %.500s is a session, not a report", path);
     const char *dot = path ? strrchr(path, '.') : NULL;
-    struct stat info, out;
-    if (!path || (dot && strcasecmp(dot, ".xml") == 0) || stat(path, &info) < 0 || !S_ISREG(info.st_mode)) return 0;
-    if (fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == info.st_dev && out.st_ino == info.st_ino) return 0;
-    FILE *file = fopen(path, "re");
-    int first = file ? getc(file) : EOF;
-    if (file) fclose(file);
-    if (first == EOF || first == '<') return 0;
+    if (!path || (dot && strcasecmp(dot, ".xml") == 0) || !files_is_regular(path)) return 0;
+    char first;
+    if (files_is_at(fileno(stdout), path) || files_read_start(path, &first, 1) < 1 || first == '<') return 0;
     return error_set(err, HEAPWIRE_EINVALID, "--junit %.500s would overwrite a file that is not a report", path);
 }
 
@@ -169,8 +163,7 @@ static int check_and_report(struct invocation *call, int rc)
     struct check c = {.call = call};
     TRY(refuse_other_file(given.junit_path, call->err));
     /* An earlier run's report must not stand for this one, however this one ends. A pipe is opened only once. */
-    struct stat info;
-    if (rc == 0 && given.junit_path && stat(given.junit_path, &info) == 0 && S_ISREG(info.st_mode))
+    if (rc == 0 && given.junit_path && files_is_regular(given.junit_path))
         rc = write_junit(&c, "the check did not finish", call->err);
     if (rc == 0) rc = reach_verdict(&c);
 
@@ -187,9 +180,7 @@ static int check_and_report(struct invocation *call, int rc)
 
 static int run(struct invocation *call)
 {
-    bool is_repeated = given.baselines.count > 1;
-    return check_and_report(
-        call, is_repeated ? error_set(call->err, HEAPWIRE_EINVALID, "--baseline can be given only once") : 0);
+    return check_and_report(call, 0);
 }
 
 const struct command command_check = {

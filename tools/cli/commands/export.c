@@ -1,9 +1,9 @@
 /* export.c: writes a session, or a selection of it, for another tool. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/base/path.h"
+#include "proto/os/files.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/export/csv.h"
 #include "tools/analysis/export/folded.h"
@@ -82,7 +82,7 @@ static int find_session(struct export *e)
     struct invocation *call = e->call;
     Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
     TRY(connection_ask_session(call, &query.base, &e->profile.session));
-    if (!call->session || access(call->session, F_OK) < 0)
+    if (!call->session || !files_exists(call->session))
         call->session = invocation_keep(call, memory_copy(format_id(e->profile.session->id).text));
     return 0;
 }
@@ -92,12 +92,11 @@ static int refuse_other_session(const struct export *e)
 {
     const char *name = path_file_name(given.output), *after_id = name + strspn(name, "0123456789");
     if (!connection_is_session_file(given.output)) return 0;
-    char *path = realpath(given.output, NULL), *own = realpath(e->profile.session->path, NULL);
-    size_t folder = path ? (size_t)(path_file_name(path) - path) : 0;
-    bool is_stored = after_id != name && strcmp(after_id, ".heapwire") == 0 && path && own &&
+    char path[FILES_PATH_BYTES], own[FILES_PATH_BYTES];
+    bool are_found = files_real_path(given.output, path) == 0 && files_real_path(e->profile.session->path, own) == 0;
+    size_t folder = are_found ? (size_t)(path_file_name(path) - path) : 0;
+    bool is_stored = after_id != name && strcmp(after_id, ".heapwire") == 0 && are_found &&
                      path_file_name(own) == own + folder && strncmp(path, own, folder) == 0;
-    free(path);
-    free(own);
     if (e->format == FORMAT_SESSION && !is_stored) return 0;
     return error_set(e->call->err, HEAPWIRE_EINVALID, "--output %.800s would overwrite a session: choose another",
                      given.output);
@@ -108,11 +107,12 @@ static int open_destination(struct export *e)
     struct heapwire_error *err = e->call->err;
     int rc =
         destination_open(&e->destination, given.output, e->format == FORMAT_SESSION, e->profile.session->path, err);
-    if (rc == 0 && e->destination.draft_path) rc = refuse_other_session(e);
+    if (rc == 0 && e->destination.is_draft) rc = refuse_other_session(e);
     if (rc < 0) return rc;
     if (e->destination.file == stdout && e->call->json)
         return error_set(err, HEAPWIRE_EINVALID, "--json and the export cannot both go to stdout");
-    if ((e->format == FORMAT_PPROF || e->format == FORMAT_SESSION) && isatty(fileno(e->destination.file)))
+    if ((e->format == FORMAT_PPROF || e->format == FORMAT_SESSION) &&
+        uv_guess_handle(fileno(e->destination.file)) == UV_TTY)
         return error_set(err, HEAPWIRE_EINVALID, "--format %s is not text: send it to a file or a pipe",
                          formats[e->format].name);
     return 0;

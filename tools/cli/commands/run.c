@@ -35,7 +35,7 @@ static const struct option_spec options[] = {
 struct recording {
     struct launch_settings settings;
     struct identity_labels labels;
-    char run_id[COLLECTOR_TOKEN_BYTES];
+    char run_id[WIRE_TOKEN_BYTES];
     struct executable program;
     struct program_obstacle obstacle;
     struct process_inheritance inheritance;

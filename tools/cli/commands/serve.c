@@ -1,13 +1,14 @@
 /* serve.c: the `serve` command. */
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "proto/os/files.h"
+#include "proto/os/signals.h"
+#include "proto/os/system.h"
 #include "server/collector.h"
 #include "tools/cli/invocation/connection.h"
-#include "tools/cli/invocation/stop_signals.h"
 
 enum { MAX_TOKEN_BYTES = 1024 };
 
@@ -33,13 +34,10 @@ static const struct option_spec options[] = {
 static int read_token(struct invocation *call, const char *path, const char **out)
 {
     char *text = invocation_keep(call, calloc(MAX_TOKEN_BYTES + 2, 1));
-    FILE *file = fopen(path, "rbe");
-    size_t length = file ? fread(text, 1, MAX_TOKEN_BYTES + 1, file) : 0;
-    bool failed = !file || ferror(file);
-    int cause = errno;
-    if (file) fclose(file);
-    if (failed)
-        return error_set(call->err, HEAPWIRE_EFAILED, "cannot read the token file %s: %s", path, strerror(cause));
+    int length = files_read_start(path, text, MAX_TOKEN_BYTES + 1);
+    if (length < 0)
+        return error_set(call->err, HEAPWIRE_EFAILED, "cannot read the token file %s: %s", path,
+                         system_error_text(length));
     if (length > MAX_TOKEN_BYTES)
         return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s has more than %d bytes", path,
                          MAX_TOKEN_BYTES);
@@ -84,12 +82,12 @@ static int run(struct invocation *call)
     TRY(connection_store_dir(call, &settings.store_dir));
     if (given.token_file) TRY(read_token(call, given.token_file, &settings.token));
 
-    stop_signals_hold();
+    signals_hold_stop();
     struct collector *collector = NULL;
     TRY(collector_start(&settings, &collector, call->err));
     terminal_line(&call->out, STYLE_PLAIN, "listening on %s", collector_address(collector));
     fflush(stdout);
-    int rc = stop_signals_await(call->err);
+    int rc = invocation_await_stop(call);
     collector_stop(collector);
     return rc;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
@@ -46,7 +47,7 @@ static struct formatted format_real(double value)
 /* As SQL spells it: x'00ff'. */
 static char *format_blob(ProtobufCBinaryData blob)
 {
-    char *text = memory_zeroed(2 * blob.len + sizeof "x''", 1), *end = stpcpy(text, "x'");
+    char *text = memory_zeroed(2 * blob.len + sizeof "x''", 1), *end = text_append(text, "x'");
     for (size_t i = 0; i < blob.len; i++) {
         *end++ = "0123456789abcdef"[blob.data[i] >> 4];
         *end++ = "0123456789abcdef"[blob.data[i] & 15];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proto/base/path.h"
+#include "proto/os/files.h"
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
@@ -93,8 +94,9 @@ static int run(struct invocation *call)
     Heapwire__SymbolizeQuery query = HEAPWIRE__SYMBOLIZE_QUERY__INIT;
     query.folders = invocation_keep(call, memory_zeroed(given.dirs.count + 1, sizeof(char *)));
     for (size_t i = 0; i < given.dirs.count; i++) {
-        char *whole = given.dirs.items[i][0] == '/' ? NULL : realpath(given.dirs.items[i], NULL);
-        query.folders[query.n_folders++] = whole ? invocation_keep(call, whole) : given.dirs.items[i];
+        char *dir = given.dirs.items[i], whole[FILES_PATH_BYTES];
+        if (dir[0] != '/' && files_real_path(dir, whole) == 0) dir = invocation_keep(call, memory_copy(whole));
+        query.folders[query.n_folders++] = dir;
     }
     const Heapwire__Session *s = NULL;
     TRY(connection_ask_session(call, &query.base, &s));

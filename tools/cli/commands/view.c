@@ -2,10 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/os/files.h"
+#include "proto/os/signals.h"
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/browser.h"
 #include "tools/cli/invocation/connection.h"
-#include "tools/cli/invocation/stop_signals.h"
 #include "tools/cli/output/answer.h"
 #include "tools/viewer/server/server.h"
 
@@ -44,10 +45,9 @@ static int find_first_session(struct invocation *call, const char **out)
     if (rc < 0 && !word) return rc == HEAPWIRE_ENOTFOUND ? 0 : do_without_latest(call);
     TRY(rc);
     if (connection_name_warning(session)) answer_print_warning(&call->log, connection_name_warning(session));
-    char *path = word ? realpath(word, NULL) : NULL;
-    bool is_file = path && strcmp(path, session->path) == 0;
+    char path[FILES_PATH_BYTES];
+    bool is_file = word && files_real_path(word, path) == 0 && strcmp(path, session->path) == 0;
     *out = invocation_keep(call, memory_copy(is_file ? path : format_id(session->id).text));
-    free(path);
     return 0;
 }
 
@@ -57,7 +57,7 @@ static int run(struct invocation *call)
     TRY(find_first_session(call, &upstream.first_session));
     connection_hand_over(call, &upstream.collector, &upstream.token);
 
-    stop_signals_hold();
+    signals_hold_stop();
     struct view_server *server = NULL;
     TRY(view_server_start(given.listen, upstream, &server, call->err));
     terminal_line(&call->out, STYLE_PLAIN, "viewing at %s", view_server_url(server));
@@ -66,7 +66,7 @@ static int run(struct invocation *call)
     if (!given.no_browser && browser_open(view_server_url(server), &problem) < 0)
         terminal_line(&call->log, STYLE_WARNING, "Open that URL in a browser (%s).", problem.message);
     if (call->log.interactive) terminal_line(&call->log, STYLE_DIM, "Ctrl-C ends the viewer.");
-    int rc = stop_signals_await(call->err);
+    int rc = invocation_await_stop(call);
     view_server_stop(server);
     return rc;
 }

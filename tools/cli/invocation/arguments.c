@@ -10,11 +10,14 @@
 enum { GROUP_STRIDE = 1000 };
 
 /* Whoever gives two filters expects both to apply, so the second must not just replace the first. */
-static int refuse_repeat(const struct invocation *call, const struct option_spec *spec, uint64_t *seen, int index)
+static int refuse_repeat(const struct invocation *call, int group, int index, uint64_t seen[GROUP_COUNT])
 {
-    bool is_repeat = *seen >> index & 1 && spec->kind != OPTION_LIST && spec->kind != OPTION_FLAG;
-    *seen |= (uint64_t)1 << index;
-    return is_repeat ? error_set(call->err, HEAPWIRE_EINVALID, "--%s can be given only once", spec->name) : 0;
+    const struct option_spec *spec = &call->options[group][index];
+    bool is_single =
+        spec->refuses_repeat || (group == GROUP_SELECTION && spec->kind != OPTION_LIST && spec->kind != OPTION_FLAG);
+    bool is_refused = is_single && seen[group] >> index & 1;
+    seen[group] |= (uint64_t)1 << index;
+    return is_refused ? error_set(call->err, HEAPWIRE_EINVALID, "--%s can be given only once", spec->name) : 0;
 }
 
 static int take_option(struct invocation *call, poptContext context, int group, const struct option_spec *spec)
@@ -34,7 +37,7 @@ static int take_option(struct invocation *call, poptContext context, int group, 
 static int take_options(struct invocation *call, poptContext context)
 {
     struct heapwire_error first = {0};
-    uint64_t seen = 0;
+    uint64_t seen[GROUP_COUNT] = {0};
     for (int found, left = call->argc; left && !call->help && (found = poptGetNextOpt(context)) != -1; left--) {
         int rc, group = (found - 1) / GROUP_STRIDE, index = (found - 1) % GROUP_STRIDE;
         if (found < 0)
@@ -42,7 +45,7 @@ static int take_options(struct invocation *call, poptContext context)
                            poptBadOption(context, 0), poptStrerror(found), call->command->name);
         else
             rc = take_option(call, context, group, &call->options[group][index]);
-        if (rc == 0 && group == GROUP_SELECTION) rc = refuse_repeat(call, &call->options[group][index], &seen, index);
+        if (rc == 0) rc = refuse_repeat(call, group, index, seen);
         if (rc < 0 && !first.code) first = *call->err;
     }
     if (first.code) *call->err = first;

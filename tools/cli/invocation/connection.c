@@ -1,11 +1,9 @@
 #include "tools/cli/invocation/connection.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "proto/os/files.h"
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "server/collector.h"
@@ -20,7 +18,7 @@ struct name_warning {
 
 struct connection {
     struct collector *collector; /* NULL if it is another process's. */
-    char own_token[COLLECTOR_TOKEN_BYTES];
+    char own_token[WIRE_TOKEN_BYTES];
     struct client_options peer;
     struct client *client;
     struct progress progress; /* Of the current request. */
@@ -57,8 +55,11 @@ int connection_store_dir(struct invocation *call, const char **out)
         return 0;
     }
     const char *home = variable("HOME");
-    const struct passwd *user = home ? NULL : getpwuid(getuid());
-    if (user) home = user->pw_dir;
+    uv_passwd_t user;
+    if (!home && uv_os_get_passwd(&user) == 0) {
+        home = invocation_keep(call, memory_copy(user.homedir));
+        uv_os_free_passwd(&user);
+    }
     if (!home) return error_set(call->err, HEAPWIRE_EINVALID, "HOME is not set, so name a store with --store DIR");
     *out = invocation_keep(call, memory_format("%s/.local/share/heapwire", home));
     return 0;
@@ -68,13 +69,8 @@ bool connection_is_session_file(const char *session)
 {
     static const char magic[] = "SQLite format 3";
     char start[sizeof magic];
-    struct stat info;
-    if (!session || stat(session, &info) < 0 || !S_ISREG(info.st_mode)) return false;
-    FILE *file = fopen(session, "rbe");
-    if (!file) return false;
-    bool matches = fread(start, sizeof start, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0;
-    fclose(file);
-    return matches;
+    return session && files_is_regular(session) && files_read_start(session, start, sizeof start) == sizeof start &&
+           memcmp(start, magic, sizeof magic) == 0;
 }
 
 static int on_idle(void *context, struct heapwire_error *err)
@@ -171,8 +167,8 @@ void connection_watch(struct invocation *call, connection_watch_fn *watch, void 
 
 const char *connection_name_warning(const Heapwire__Session *session)
 {
-    return session->n_warnings && text_starts_with(session->warnings[0], NAMING_DOUBT_PREFIX) ? session->warnings[0]
-                                                                                              : NULL;
+    return session->n_warnings && text_starts_with(session->warnings[0], NAMING_AMBIGUITY_PREFIX) ? session->warnings[0]
+                                                                                                  : NULL;
 }
 
 static void note_name_warning(struct connection *c, const Heapwire__Response *answer)
@@ -186,7 +182,7 @@ static void note_name_warning(struct connection *c, const Heapwire__Response *an
 
 static void repeat_name_warning(const struct connection *c, Heapwire__Status *status)
 {
-    if (!status || (status->n_warnings && text_starts_with(status->warnings[0], NAMING_DOUBT_PREFIX))) return;
+    if (!status || (status->n_warnings && text_starts_with(status->warnings[0], NAMING_AMBIGUITY_PREFIX))) return;
     for (size_t i = 0; i < c->name_warning_count; i++) {
         if (c->name_warnings[i].session_id != status->session_id) continue;
         status->warnings = memory_check(realloc(status->warnings, (status->n_warnings + 1) * sizeof(char *)));

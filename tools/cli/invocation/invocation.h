@@ -39,4 +39,8 @@ void *invocation_keep(struct invocation *call, void *allocated) __attribute__((r
 
 void invocation_release(struct invocation *call);
 
+/* For a command that serves, after signals_hold_stop(). It fails at once if stdout has failed, since nobody can then
+ * know where the command listens. */
+int invocation_await_stop(struct invocation *call);
+
 #endif

@@ -6,10 +6,10 @@
 #include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
 
-/* The text is printable already, but for line ends. That leaves two characters which XML 1.0 has no way to write. */
-static void put_printable(FILE *file, const char *text)
+/* The text is printable already. That leaves two characters which XML 1.0 has no way to write. */
+static void put_printable(FILE *file, const char *text, size_t length)
 {
-    for (; *text; text++) {
+    for (const char *end = text + length; text < end; text++) {
         if (strncmp(text, "\xef\xbf\xbe", 3) == 0 || strncmp(text, "\xef\xbf\xbf", 3) == 0) {
             fputs("\xef\xbf\xbd", file);
             text += 2;
@@ -24,7 +24,7 @@ static void put_printable(FILE *file, const char *text)
 static void put_text(FILE *file, const char *text)
 {
     char *printable = memory_check(text_printable(text));
-    put_printable(file, printable);
+    put_printable(file, printable, strlen(printable));
     free(printable);
 }
 
@@ -68,14 +68,8 @@ static void put_error_case(FILE *file, const char *name, const char *message)
 
 static void put_causes(FILE *file, const struct verdict_report *r, const struct finding *f)
 {
-    char *text = NULL;
-    size_t length = 0;
-    struct terminal t = {.width = TERMINAL_UNLIMITED, .height = TERMINAL_UNLIMITED};
-    t.file = memory_check(open_memstream(&text, &length));
+    struct terminal t = {.file = file, .put = put_printable, .width = TERMINAL_UNLIMITED, .height = TERMINAL_UNLIMITED};
     verdict_print_causes(&t, r, f);
-    fclose(t.file);
-    put_printable(file, memory_check(text));
-    free(text);
 }
 
 static void put_finding(FILE *file, const struct verdict_report *r, const struct finding *f)

@@ -35,12 +35,13 @@ static char *collapse(const char *name, char open, char close, const char *ellip
     while (*name) {
         size_t length = opaque_length(name);
         if (length) {
-            end = mempcpy(end, name, length);
+            memcpy(end, name, length);
+            end += length;
             name += length;
             continue;
         }
         if (*name == close && depth && --depth == 0 && (size_t)(end - inside) > strlen(ellipsis))
-            end = stpcpy(inside, ellipsis);
+            end = text_append(inside, ellipsis);
         if (*name == open && depth++ == 0) inside = end + 1;
         *end++ = *name++;
     }

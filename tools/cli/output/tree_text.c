@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
 #include "tools/cli/output/names.h"
 #include "tools/cli/output/stack.h"
@@ -89,9 +90,9 @@ static void print_guides(struct drawing *d, size_t depth, bool last, bool first_
     char text[4 * MAX_INDENT_LEVELS + 1] = "", *end = text;
     for (size_t level = 1; level <= drawn; level++) {
         if (level == depth && first_line)
-            end = stpcpy(end, last ? (unicode ? "└ " : "` ") : (unicode ? "├ " : "+ "));
+            end = text_append(end, last ? (unicode ? "└ " : "` ") : (unicode ? "├ " : "+ "));
         else
-            end = stpcpy(end, d->open[level] ? (unicode ? "│ " : "| ") : "  ");
+            end = text_append(end, d->open[level] ? (unicode ? "│ " : "| ") : "  ");
     }
     terminal_write(d->t, STYLE_DIM, text);
     if (depth > drawn) terminal_print(d->t, STYLE_DIM, "[%zu] ", depth);

@@ -1,7 +1,5 @@
 #include "tools/cli/recording/run_end.h"
 
-#include <unistd.h>
-
 #include "proto/os/clock.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/program.h"
@@ -81,7 +79,7 @@ static int await_orphans(struct ending *e)
                                    FIRST_TITLE_MS / 1000);
                 told = true;
             }
-            usleep(POLL_MS * 1000);
+            uv_sleep(POLL_MS);
         }
         TRY(ask(e));
     }

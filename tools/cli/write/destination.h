@@ -7,12 +7,13 @@
 #include <stdio.h>
 
 #include "proto/base/error.h"
+#include "proto/os/files.h"
 
 struct destination {
     FILE *file;
     const char *name;
-    bool is_session;
-    char *path, *draft_path; /* NULL for stdout, a pipe or a device, which are written directly. */
+    bool is_draft;               /* Not for stdout, a pipe or a device, which are written directly. */
+    char path[FILES_PATH_BYTES]; /* Where a draft goes. */
 };
 
 /* `name` is a path or "-", and is borrowed. It refuses the file at session_path, and any database that is in use.

@@ -6,37 +6,32 @@
 #include <string.h>
 
 #include "proto/base/text.h"
+#include "proto/os/console.h"
 #include "tools/analysis/base/memory.h"
-
-/* Only one thread writes an answer, and the locks would cost more than the writing. */
-static void put(struct json_writer *w, const char *text)
-{
-    for (; *text; text++) putc_unlocked(*text, w->file);
-}
 
 static void begin_value(struct json_writer *w, const char *key)
 {
-    if (w->after_value) put(w, ",");
+    if (w->after_value) console_put(w->file, ",");
     w->after_value = true;
     if (!key) return;
-    put(w, "\"");
-    put(w, key);
-    put(w, "\":");
+    console_put(w->file, "\"");
+    console_put(w->file, key);
+    console_put(w->file, "\":");
 }
 
 static void open_bracket(struct json_writer *w, const char *key, const char *bracket)
 {
     begin_value(w, key);
-    put(w, bracket);
+    console_put(w->file, bracket);
     w->after_value = false;
     w->depth++;
 }
 
 static void close_bracket(struct json_writer *w, const char *bracket)
 {
-    put(w, bracket);
+    console_put(w->file, bracket);
     w->after_value = true;
-    if (--w->depth == 0) put(w, "\n");
+    if (--w->depth == 0) console_put(w->file, "\n");
 }
 
 void emit_object(struct json_writer *w, const char *key)
@@ -62,13 +57,13 @@ void emit_array_end(struct json_writer *w)
 void emit_null(struct json_writer *w, const char *key)
 {
     begin_value(w, key);
-    put(w, "null");
+    console_put(w->file, "null");
 }
 
 void emit_bool(struct json_writer *w, const char *key, bool value)
 {
     begin_value(w, key);
-    put(w, value ? "true" : "false");
+    console_put(w->file, value ? "true" : "false");
 }
 
 /* printf would take most of the time of a long list. */
@@ -78,7 +73,7 @@ static inline void put_digits(struct json_writer *w, uint64_t value, unsigned ba
     *start = '\0';
     do *--start = "0123456789abcdef"[value % base];
     while (value /= base);
-    put(w, start);
+    console_put(w->file, start);
 }
 
 void emit_number(struct json_writer *w, const char *key, uint64_t value)
@@ -96,15 +91,15 @@ void emit_signed(struct json_writer *w, const char *key, int64_t value)
 void emit_hex(struct json_writer *w, const char *key, uint64_t value)
 {
     begin_value(w, key);
-    put(w, "\"0x");
+    console_put(w->file, "\"0x");
     put_digits(w, value, 16);
-    put(w, "\"");
+    console_put(w->file, "\"");
 }
 
 void emit_literal(struct json_writer *w, const char *key, const char *json)
 {
     begin_value(w, key);
-    put(w, json);
+    console_put(w->file, json);
 }
 
 static bool needs_escapes(const char *text)
@@ -118,16 +113,16 @@ void emit_string(struct json_writer *w, const char *key, const char *text)
 {
     begin_value(w, key);
     if (!needs_escapes(text)) {
-        put(w, "\"");
-        fputs_unlocked(text, w->file);
-        put(w, "\"");
+        console_put(w->file, "\"");
+        fputs(text, w->file);
+        console_put(w->file, "\"");
         return;
     }
     /* JSON is read on terminals too, so it stays within printable ASCII. jansson would let DEL through. */
     char *valid = memory_check(text_to_utf8(text, strlen(text)));
     json_t *value = memory_check(json_string(valid));
     char *encoded = memory_check(json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
-    for (const char *c = encoded; *c; c++) put(w, *c == 0x7f ? "\\u007F" : (const char[]){*c, '\0'});
+    for (const char *c = encoded; *c; c++) console_put(w->file, *c == 0x7f ? "\\u007F" : (const char[]){*c, '\0'});
     free(encoded);
     json_decref(value);
     free(valid);

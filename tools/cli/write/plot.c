@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/text.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/base/memory.h"
 
@@ -72,7 +73,7 @@ void plot_print_series(const struct plot *p, struct plot_series series, size_t l
             uint64_t value = bar_value(p, &series, bar);
             size_t height = value ? 1 + (size_t)((double)value / (double)top * (double)(lines * EIGHTHS - 1)) : 0;
             size_t part = height <= below ? 0 : height - below > EIGHTHS ? EIGHTHS : height - below;
-            for (size_t i = 0; i < p->bar_columns; i++) end = stpcpy(end, glyphs[t->unicode][part]);
+            for (size_t i = 0; i < p->bar_columns; i++) end = text_append(end, glyphs[t->unicode][part]);
             if (part) drawn_end = end;
         }
         *drawn_end = '\0';
@@ -112,12 +113,12 @@ void plot_print_axis(const struct plot *p)
         struct formatted label = format_exact_time(n * step_ns);
         if ((used && column <= used) || column + strlen(label.text) > columns) continue;
         memset(labels + used, ' ', column - used);
-        used = (size_t)(stpcpy(labels + column, label.text) - labels);
+        used = (size_t)(text_append(labels + column, label.text) - labels);
     }
 
-    char *rule = memory_zeroed(columns + 2, strlen("─")), *end = stpcpy(rule, t->unicode ? "└" : "+");
+    char *rule = memory_zeroed(columns + 2, strlen("─")), *end = text_append(rule, t->unicode ? "└" : "+");
     for (size_t i = 0; i < columns; i++)
-        end = stpcpy(end, t->unicode ? (ticks[i] ? "┬" : "─") : (ticks[i] ? "+" : "-"));
+        end = text_append(end, t->unicode ? (ticks[i] ? "┬" : "─") : (ticks[i] ? "+" : "-"));
     terminal_spaces(t, MARGIN - 1);
     terminal_line(t, STYLE_DIM, "%s", rule);
     terminal_spaces(t, MARGIN);

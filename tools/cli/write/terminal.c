@@ -1,15 +1,13 @@
 #include "tools/cli/write/terminal.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-#include <wchar.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
+#include "proto/os/console.h"
+#include "proto/os/unicode.h"
 #include "tools/analysis/base/memory.h"
 
 static bool is_set(const char *value)
@@ -23,7 +21,7 @@ static bool locale_is_unicode(void)
     const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *value = getenv(names[i]);
-        if (is_set(value)) return strcasestr(value, "utf") != NULL;
+        if (is_set(value)) return text_find_any_case(value, "utf") != NULL;
     }
     return true;
 }
@@ -32,15 +30,13 @@ static struct terminal describe(FILE *file)
 {
     struct terminal t = {.file = file, .unicode = locale_is_unicode()};
     t.width = t.height = TERMINAL_UNLIMITED;
-    if (!isatty(fileno(file))) return t;
+    if (!console_measure(file, &t.width, &t.height)) return t;
 
     const char *type = getenv("TERM");
     t.interactive = !type || strcmp(type, "dumb") != 0;
     t.colour = t.interactive && !is_set(getenv("NO_COLOR"));
-    struct winsize size = {0};
-    ioctl(fileno(file), TIOCGWINSZ, &size);
-    t.width = size.ws_col ? size.ws_col : 80;
-    t.height = size.ws_row ? size.ws_row : 24;
+    if (!t.width) t.width = 80;
+    if (!t.height) t.height = 24;
     return t;
 }
 
@@ -63,20 +59,9 @@ static bool is_plain_ascii(const char *text)
 /* Steps over one character of printable text and returns its columns. */
 static size_t step(const char **text)
 {
-    if ((unsigned char)**text < 0x80) {
-        ++*text;
-        return 1;
-    }
-    /* The text is UTF-8 whatever the user's locale is. */
-    static locale_t utf8;
-    if (!utf8) utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    locale_t before = uselocale(utf8);
-    wchar_t character = 0;
-    int width = mbtowc(&character, *text, strnlen(*text, 4)) > 0 ? wcwidth(character) : 1;
-    uselocale(before);
-    do ++*text;
-    while (((unsigned char)**text & 0xc0) == 0x80);
-    return width < 0 ? 1 : (size_t)width;
+    uint32_t character = (unsigned char)**text;
+    *text += character < 0x80 ? 1 : max_u64(1, text_decode(*text, strnlen(*text, 4), &character));
+    return character < 0x80 ? 1 : unicode_columns(character);
 }
 
 static size_t span_width(const char *text, const char *end)
@@ -137,7 +122,10 @@ static void write_span(const struct terminal *t, enum style style, const char *p
     };
     bool coloured = t->colour && style != STYLE_PLAIN && length;
     if (coloured) fprintf(t->file, "\033[%sm", codes[style]);
-    fwrite(printable, 1, length, t->file);
+    if (t->put)
+        t->put(t->file, printable, length);
+    else
+        fwrite(printable, 1, length, t->file);
     if (coloured) fputs("\033[0m", t->file);
 }
 

@@ -15,6 +15,7 @@ enum { TERMINAL_UNLIMITED = 1 << 30 };
 
 struct terminal {
     FILE *file;
+    void (*put)(FILE *file, const char *printable, size_t length); /* For a file that needs escapes. Or NULL. */
     bool interactive, colour;
     bool unicode; /* Lines and bars may be drawn with more than ASCII. */
     size_t width, height;

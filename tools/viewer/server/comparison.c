@@ -1,8 +1,8 @@
 #include "tools/viewer/server/comparison.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 #include "proto/wire/message.h"
 #include "proto/wire/unfolding.h"
@@ -15,7 +15,7 @@
 
 struct comparer {
     const struct upstream *upstream;
-    pthread_mutex_t turn;
+    uv_mutex_t turn;
     uint8_t *subject; /* The packed question, less its unfolding, that the result answers. NULL if there is none. */
     size_t subject_bytes;
     struct comparison result;
@@ -70,7 +70,7 @@ struct sides {
 };
 
 /* Release the sides with close_sides(), also after a failure. */
-static int open_sides(struct sides *s, const struct upstream *upstream, int *browser_socket,
+static int open_sides(struct sides *s, const struct upstream *upstream, uv_os_sock_t *browser_socket,
                       const Heapwire__ComparisonQuestion *q, struct heapwire_error *err)
 {
     *s = (struct sides){0};
@@ -86,7 +86,7 @@ static void close_sides(struct sides *s)
     client_close(s->client);
 }
 
-static int compare(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+static int compare(struct comparer *c, uv_os_sock_t browser_socket, const Heapwire__ComparisonQuestion *q,
                    struct heapwire_error *err)
 {
     const Heapwire__TreeQuery *shape = q->after->tree;
@@ -107,7 +107,7 @@ static bool can_change(const struct comparison *result)
     return result->status[COMPARE_BEFORE]->live || result->status[COMPARE_AFTER]->live;
 }
 
-static int bring_up_to_date(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+static int bring_up_to_date(struct comparer *c, uv_os_sock_t browser_socket, const Heapwire__ComparisonQuestion *q,
                             struct heapwire_error *err)
 {
     if (q->after->query_case != HEAPWIRE__REQUEST__QUERY_TREE)
@@ -116,7 +116,7 @@ static int bring_up_to_date(struct comparer *c, int browser_socket, const Heapwi
     whole.unfolding = NULL;
     uint8_t *subject;
     size_t subject_bytes;
-    TRY(message_frame(&whole.base, WIRE_MAX_MESSAGE_BYTES, &subject, &subject_bytes, err));
+    TRY(message_pack(&whole.base, WIRE_MAX_MESSAGE_BYTES, &subject, &subject_bytes, err));
     if (c->subject && c->subject_bytes == subject_bytes && memcmp(c->subject, subject, subject_bytes) == 0 &&
         !can_change(&c->result)) {
         free(subject);
@@ -203,12 +203,12 @@ static uint8_t *pack(int rc, struct heapwire_error *err, Heapwire__ComparisonAns
         answer.after = &failure;
     }
     uint8_t *bytes = NULL;
-    message_frame(&answer.base, UINT32_MAX, &bytes, size_bytes, &(struct heapwire_error){0});
+    message_pack(&answer.base, UINT32_MAX, &bytes, size_bytes, &(struct heapwire_error){0});
     return memory_check(bytes);
 }
 
-static uint8_t *answer_pairs(const struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
-                             size_t *answer_bytes)
+static uint8_t *answer_pairs(const struct comparer *c, uv_os_sock_t browser_socket,
+                             const Heapwire__ComparisonQuestion *q, size_t *answer_bytes)
 {
     struct heapwire_error err = {0};
     struct arena arena = {0};
@@ -222,12 +222,12 @@ static uint8_t *answer_pairs(const struct comparer *c, int browser_socket, const
     return bytes;
 }
 
-static uint8_t *answer_tree(struct comparer *c, int browser_socket, const Heapwire__ComparisonQuestion *q,
+static uint8_t *answer_tree(struct comparer *c, uv_os_sock_t browser_socket, const Heapwire__ComparisonQuestion *q,
                             size_t *answer_bytes)
 {
     struct heapwire_error err = {0};
     struct reply r = {.c = c, .err = &err};
-    pthread_mutex_lock(&c->turn);
+    uv_mutex_lock(&c->turn);
     int rc = bring_up_to_date(c, browser_socket, q, &err);
     if (rc == 0) rc = unfolding_init(&r.unfolding, q->unfolding, &err);
     for (uint32_t index = 0; rc == 0 && index < c->tree.count;) rc = add_node(&r, index, &index);
@@ -243,7 +243,7 @@ static uint8_t *answer_tree(struct comparer *c, int browser_socket, const Heapwi
     answer.warnings = c->result.warnings.items;
     answer.n_warnings = c->result.warnings.count;
     uint8_t *bytes = pack(rc, &err, answer, answer_bytes);
-    pthread_mutex_unlock(&c->turn);
+    uv_mutex_unlock(&c->turn);
 
     unfolding_free(&r.unfolding);
     map_free(&r.stack_frame_numbers);
@@ -262,8 +262,8 @@ static int check(const struct comparer *c, const Heapwire__ComparisonQuestion *q
     return upstream_check(c->upstream, q->after, err);
 }
 
-uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *question, size_t question_bytes,
-                         size_t *answer_bytes)
+uint8_t *comparer_answer(struct comparer *c, uv_os_sock_t browser_socket, const uint8_t *question,
+                         size_t question_bytes, size_t *answer_bytes)
 {
     struct heapwire_error err = {0};
     Heapwire__ComparisonQuestion *q = heapwire__comparison_question__unpack(NULL, question_bytes, question);
@@ -280,13 +280,13 @@ struct comparer *comparer_open(const struct upstream *upstream)
 {
     struct comparer *c = memory_zeroed(1, sizeof *c);
     c->upstream = upstream;
-    pthread_mutex_init(&c->turn, NULL);
+    memory_check(uv_mutex_init(&c->turn) == 0 ? c : NULL);
     return c;
 }
 
 void comparer_close(struct comparer *c)
 {
     forget(c);
-    pthread_mutex_destroy(&c->turn);
+    uv_mutex_destroy(&c->turn);
     free(c);
 }

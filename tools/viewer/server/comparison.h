@@ -16,7 +16,7 @@ struct comparer *comparer_open(const struct upstream *upstream); /* Borrows it. 
 void comparer_close(struct comparer *c);
 
 /* Returns a ComparisonAnswer behind its length, also for a failure. The caller frees it. */
-uint8_t *comparer_answer(struct comparer *c, int browser_socket, const uint8_t *question, size_t question_bytes,
-                         size_t *answer_bytes);
+uint8_t *comparer_answer(struct comparer *c, uv_os_sock_t browser_socket, const uint8_t *question,
+                         size_t question_bytes, size_t *answer_bytes);
 
 #endif

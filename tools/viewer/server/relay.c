@@ -8,7 +8,7 @@
 #include "tools/analysis/base/memory.h"
 
 struct relay {
-    int browser_socket;
+    uv_os_sock_t browser_socket;
     struct client *client;
     struct heapwire_error err; /* Has a code once something has failed. */
     uint8_t *page;
@@ -16,7 +16,7 @@ struct relay {
     bool has_last_page;
 };
 
-struct relay *relay_open(const struct upstream *upstream, int browser_socket, const uint8_t *question,
+struct relay *relay_open(const struct upstream *upstream, uv_os_sock_t browser_socket, const uint8_t *question,
                          size_t question_bytes)
 {
     struct relay *r = memory_zeroed(1, sizeof *r);
@@ -32,7 +32,7 @@ struct relay *relay_open(const struct upstream *upstream, int browser_socket, co
 static int keep_page(struct relay *r, const Heapwire__Response *page, struct heapwire_error *err)
 {
     r->has_last_page = page->last;
-    return message_frame(&page->base, WIRE_MAX_MESSAGE_BYTES, &r->page, &r->page_bytes, err);
+    return message_pack(&page->base, WIRE_MAX_MESSAGE_BYTES, &r->page, &r->page_bytes, err);
 }
 
 static void take_next_page(struct relay *r)

@@ -12,7 +12,7 @@
 
 struct relay;
 
-struct relay *relay_open(const struct upstream *upstream, int browser_socket, const uint8_t *question,
+struct relay *relay_open(const struct upstream *upstream, uv_os_sock_t browser_socket, const uint8_t *question,
                          size_t question_bytes);
 
 /* Waits for the next bytes of the answer. Returns 0 at its end. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proto/base/numbers.h"
-#include "proto/os/peer.h"
+#include "proto/os/socket.h"
 #include "proto/wire/wire.h"
 #include "tools/analysis/base/memory.h"
 #include "tools/viewer/server/comparison.h"
@@ -88,10 +88,10 @@ static void close_answer(void *relay)
     relay_close(relay);
 }
 
-static int socket_of(struct MHD_Connection *c)
+static uv_os_sock_t socket_of(struct MHD_Connection *c)
 {
     const union MHD_ConnectionInfo *info = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD);
-    return info ? info->connect_fd : -1;
+    return info ? info->connect_fd : MHD_INVALID_SOCKET;
 }
 
 static enum MHD_Result refuse_account(struct MHD_Connection *c, const struct heapwire_error *why)
@@ -104,7 +104,7 @@ static enum MHD_Result refuse_account(struct MHD_Connection *c, const struct hea
 static enum MHD_Result answer(const struct view_server *s, struct MHD_Connection *c, const char *path,
                               const struct upload *question)
 {
-    int socket = socket_of(c);
+    uv_os_sock_t socket = socket_of(c);
     if (strcmp(path, COMPARE_PATH) == 0) {
         size_t size_bytes;
         uint8_t *bytes = comparer_answer(s->comparer, socket, question->bytes, question->size_bytes, &size_bytes);
@@ -142,7 +142,7 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *c, const char
     struct upload *upload = *state;
     if (!upload) {
         struct heapwire_error why;
-        if (peer_check_owner(socket_of(c), &why) < 0) return refuse_account(c, &why);
+        if (socket_check_owner(socket_of(c), &why) < 0) return refuse_account(c, &why);
         if (!loopback_admits(header(c, MHD_HTTP_HEADER_HOST), header(c, "Origin")))
             return respond_text(c, MHD_HTTP_FORBIDDEN, "The viewer answers only its own page, on localhost.\n");
         if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0) return get(server, c, path);
@@ -168,7 +168,7 @@ static void end_request(void *server, struct MHD_Connection *c, void **state, en
 }
 
 /* A port that stays the same keeps the URLs in bug reports working. */
-static int listen_at(const char *listen, struct address *address, int *listener, struct heapwire_error *err)
+static int listen_at(const char *listen, struct address *address, uv_os_sock_t *listener, struct heapwire_error *err)
 {
     *address = (struct address){.host = "127.0.0.1", .port = USUAL_PORT};
     if (listen) TRY(address_parse(listen, address, err));
@@ -185,7 +185,7 @@ int view_server_start(const char *listen, struct upstream upstream, struct view_
 {
     struct address address;
     char text[ADDRESS_TEXT_BYTES];
-    int listener = -1;
+    uv_os_sock_t listener;
     if (page_absence) return error_set(err, HEAPWIRE_EFAILED, VIEW_SERVER_ABSENT "%s", page_absence);
     TRY(listen_at(listen, &address, &listener, err));
     struct view_server *s = memory_zeroed(1, sizeof *s);

@@ -1,9 +1,9 @@
 #include "tools/viewer/server/upstream.h"
 
-#include <poll.h>
 #include <string.h>
 
 #include "proto/base/numbers.h"
+#include "proto/os/socket.h"
 
 #define QUERY(name) HEAPWIRE__REQUEST__QUERY_##name
 
@@ -33,11 +33,11 @@ int upstream_check(const struct upstream *u, const Heapwire__Request *request, s
 
 static int check_browser(void *socket, struct heapwire_error *err)
 {
-    struct pollfd watched = {.fd = *(int *)socket, .events = POLLRDHUP};
-    return poll(&watched, 1, 0) > 0 ? error_set(err, HEAPWIRE_EFAILED, "the browser has gone") : 0;
+    return socket_is_closed(*(uv_os_sock_t *)socket) ? error_set(err, HEAPWIRE_EFAILED, "the browser has gone") : 0;
 }
 
-int upstream_connect(const struct upstream *u, int *browser_socket, struct client **out, struct heapwire_error *err)
+int upstream_connect(const struct upstream *u, uv_os_sock_t *browser_socket, struct client **out,
+                     struct heapwire_error *err)
 {
     struct client_options peer = {.address = u->collector, .token = u->token, .on_idle = check_browser};
     peer.idle_context = browser_socket;

@@ -2,6 +2,8 @@
 #ifndef HEAPWIRE_TOOLS_VIEWER_SERVER_UPSTREAM_H
 #define HEAPWIRE_TOOLS_VIEWER_SERVER_UPSTREAM_H
 
+#include <uv.h>
+
 #include "proto/client/client.h"
 
 struct upstream {
@@ -14,6 +16,7 @@ int upstream_check(const struct upstream *u, const Heapwire__Request *request, s
 
 /* The client gives up when the browser closes its socket, which ends the query in the collector too. It borrows
  * *browser_socket. */
-int upstream_connect(const struct upstream *u, int *browser_socket, struct client **out, struct heapwire_error *err);
+int upstream_connect(const struct upstream *u, uv_os_sock_t *browser_socket, struct client **out,
+                     struct heapwire_error *err);
 
 #endif
