@@ -3,8 +3,8 @@
  * Zero is success and a negative code is failure. The code that sees a failure writes one line with the facts, and only
  * the top level prints it.
  *
- * The thin file calls in proto/os (files.h, disk.h and symbol_file.h) return libuv's codes instead, because their
- * callers test the cause or word the message. Such a code must not be passed on as one of these. */
+ * The thin file calls in proto/os (files.h, disk.h, symbol_file.h and title_files.h) return libuv's codes instead,
+ * because their callers test the cause or word the message. Such a code must not be passed on as one of these. */
 #ifndef HEAPWIRE_PROTO_BASE_ERROR_H
 #define HEAPWIRE_PROTO_BASE_ERROR_H
 

@@ -1,11 +1,16 @@
-/* system.h: two facts that only the OS has. Threads: any. */
+/* system.h: what only the OS knows of errors and of time. Threads: any. */
 #ifndef HEAPWIRE_PROTO_OS_SYSTEM_H
 #define HEAPWIRE_PROTO_OS_SYSTEM_H
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* A libuv error code in the words that the system's own programs use, such as "No such file or directory". */
 const char *system_error_text(int code);
+
+/* In the user's time zone. False if it is out of range. */
+bool system_local_time(time_t seconds, struct tm *out);
 
 /* The processor time that the calling thread has used. */
 uint64_t system_thread_cpu_ns(void);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <uv.h>
 
 enum { TITLE_FILES_MAX_NAMESAKES = 64 };
 
@@ -19,8 +20,8 @@ struct title_files {
     bool namesakes_listed;
 };
 
-/* Returns a descriptor of the file with that inode, or -1, which a port may always do. It is good only for
- * symbol_file_path(), and the caller closes it. path is the title's. */
-int title_files_hold(struct title_files *t, const char *path, uint64_t inode);
+/* Returns the file with that inode, or UV_ENOENT, which a port may always do. It is good only for symbol_file_path(),
+ * and the caller closes it. path is the title's. */
+uv_file title_files_hold(struct title_files *t, const char *path, uint64_t inode);
 
 #endif

@@ -53,6 +53,19 @@ def test_budget_reads_like_a_clean_one(builds, write, content):
     assert figures(builds.json("check", "new", "--budget", write(content), status=1)) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_keeps_characters_of_every_length(builds, write, encoding):
+    name = "a\u00e9\u65e5\U0001f600"
+    path = write(f"[{name}]\nmax-unfreed = heap=0".encode(encoding))
+    assert f"OVER [{name}] heap" in builds("check", "new", "--budget", path, status=1).stdout
+
+
+@pytest.mark.parametrize("ending", [b"x", b"\x00\xd8", b"\x00\xd8x\x00", b"\x00\xdcx\x00"])
+def test_broken_utf16_is_refused(builds, write, ending):
+    path = write("; ".encode("utf-16") + ending)
+    assert "is not text in UTF-8 or UTF-16" in builds("check", "new", "--budget", path, status=2).stderr
+
+
 def test_broken_limit_is_named_by_section_and_line(builds, write):
     path = write(UNTIDY)
     assert f"OVER [level 2, with a name of more than fifty characters, kept whole] heap unfreed  {path}:7\n" in \

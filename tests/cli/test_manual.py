@@ -80,6 +80,20 @@ def test_man_page_says_all_that_the_help_does(help_pages):
             assert option in section and flat(option + text) in flat(page)
 
 
+def test_an_option_is_called_repeatable_only_if_it_may_be_given_twice(heapwire, help_pages):
+    """The unknown option at the end keeps the command from running. Only the first mistake is reported."""
+    zsh, page = built("zsh").read_text(), flat(render(built("roff")))
+    tried = set()
+    for name, help_page in help_pages.items():
+        for option, text in re.findall(r"^  (--[\w-]+)(.*(?:\n {27}.*)?)", help_page, re.M):
+            if "(repeatable)" in text:
+                assert "--unknown" in heapwire(name, option, "1", option, "2", "--unknown", status=2).stderr
+                tried.add(option)
+    assert {"--tag", "--budget", "--symbols"} <= tried
+    assert set(re.findall(r"\*(--[\w-]+)=", zsh)) == tried
+    assert {re.findall(r" (--[\w-]+) [A-Z[]", text)[-1] for text in page.split("(repeatable)")[:-1]} == tried
+
+
 def test_awkward_text_stays_text_in_the_man_page(awkward):
     lines = [line.strip() for line in render(awkward("roff")).splitlines()]
     assert lines.count(f"{AWKWARD}.") == 2

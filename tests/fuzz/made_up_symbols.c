@@ -18,10 +18,10 @@ void symbolizer_close(struct symbolizer *s)
     free(s);
 }
 
-int title_files_hold(struct title_files *t, const char *path, uint64_t inode)
+uv_file title_files_hold(struct title_files *t, const char *path, uint64_t inode)
 {
     (void)t, (void)path, (void)inode;
-    return -1;
+    return UV_ENOENT;
 }
 
 struct symbols *symbols_open(const struct symbols_request *request)

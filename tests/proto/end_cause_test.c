@@ -1,5 +1,7 @@
 #include "proto/wire/end_cause.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 #include "proto/base/error.h"
@@ -77,6 +79,17 @@ START_TEST(an_ending_is_described_with_its_status)
 }
 END_TEST
 
+START_TEST(a_signal_is_described_as_glibc_does)
+{
+    char text[END_CAUSE_TEXT_BYTES], expected[END_CAUSE_TEXT_BYTES];
+    for (uint32_t number = 0; number < 70; number++) {
+        Heapwire__Session session = {.end_cause = "killed", .exit_status = &(Heapwire__ExitStatus)SIGNAL(number)};
+        snprintf(expected, sizeof expected, "killed by signal %u (%s)", number, strsignal((int)number));
+        ck_assert_str_eq(end_cause_describe(text, &session), expected);
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("end causes");
@@ -86,6 +99,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, a_cause_of_a_later_version_is_borne);
     tcase_add_test(cases, a_failure_ends_a_capture_by_its_kind);
     tcase_add_loop_test(cases, an_ending_is_described_with_its_status, 0, COUNT_OF(endings));
+    tcase_add_test(cases, a_signal_is_described_as_glibc_does);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -11,7 +11,7 @@ import sys
 from urllib.parse import urlsplit
 
 import pytest
-from harness import paths
+from harness import paths, wait_until
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
@@ -150,6 +150,18 @@ def test_wrong_session_address_or_port_is_an_error(heapwire, server):
     assert "only on loopback" in complaint("--listen", "0.0.0.0:0", status=2)
     refusal = complaint("--listen", server.address, status=3)
     assert f"cannot listen on {server.address}: Address already in use" in refusal
+
+
+def test_browser_has_a_session_of_its_own_and_takes_signals(view, tmp_path):
+    browser = tmp_path / "browser"
+    browser.write_text('#!/bin/bash\nexec cp /proc/self/status "${0%/*}/status"\n')
+    browser.chmod(0o755)
+    view(flags=(), BROWSER=browser)
+    status = tmp_path / "status"
+    wait_until(lambda: status.exists() and "SigCgt" in status.read_text(), "the browser to start")
+    facts = dict(line.split(":", 1) for line in status.read_text().splitlines())
+    assert facts["NSsid"] == facts["NSpid"]
+    assert (int(facts["SigBlk"], 16) | int(facts["SigIgn"], 16)) & (1 << 31) - 1 == 0
 
 
 def test_browser_is_given_the_url_and_a_missing_one_is_no_failure(view, tmp_path):

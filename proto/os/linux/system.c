@@ -1,11 +1,15 @@
 #include "proto/os/system.h"
 
 #include <string.h>
-#include <time.h>
 
 const char *system_error_text(int code)
 {
     return strerror(-code);
+}
+
+bool system_local_time(time_t seconds, struct tm *out)
+{
+    return localtime_r(&seconds, out);
 }
 
 uint64_t system_thread_cpu_ns(void)

@@ -80,12 +80,12 @@ static void list_namesakes(struct title_files *t)
     closedir(processes);
 }
 
-int title_files_hold(struct title_files *t, const char *path, uint64_t inode)
+uv_file title_files_hold(struct title_files *t, const char *path, uint64_t inode)
 {
-    if (!t->process_id || !inode) return -1;
+    if (!t->process_id || !inode) return UV_ENOENT;
     struct wanted w = {path, inode};
     int fd = hold_in_process(t->process_id, w);
     if (fd < 0 && !t->namesakes_listed) list_namesakes(t);
     for (size_t i = 0; fd < 0 && i < t->namesake_count; i++) fd = hold_in_process(t->namesakes[i], w);
-    return fd;
+    return fd < 0 ? UV_ENOENT : fd;
 }

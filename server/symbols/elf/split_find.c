@@ -53,7 +53,7 @@ static void open_package(struct split_finder *f, const char *folder, const char 
     char path[FILES_PATH_BYTES];
     const char *why;
     int stem_length = (int)(strlen(name) - (has_ending(name, ".debug") ? strlen(".debug") : 0));
-    if (snprintf(path, sizeof path, "%s/%.*s.dwp", folder, stem_length, name) >= (int)sizeof path) return;
+    if (files_path(path, "%s/%.*s.dwp", folder, stem_length, name) < 0) return;
     struct split_file *package = split_file_open(path, &why);
     if (!add(&f->packages, package)) split_file_close(package);
 }

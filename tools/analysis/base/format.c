@@ -8,6 +8,7 @@
 #include "heapwire.pb-c.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
+#include "proto/os/system.h"
 #include "tools/analysis/base/memory.h"
 
 #define NS_PER_SECOND UINT64_C(1000000000)
@@ -93,7 +94,7 @@ struct formatted format_date(uint64_t unix_ns)
     struct formatted f = {0};
     time_t seconds = (time_t)(unix_ns / NS_PER_SECOND);
     struct tm local;
-    if (localtime_r(&seconds, &local)) strftime(f.text, sizeof f.text, "%Y-%m-%d %H:%M", &local);
+    if (system_local_time(seconds, &local)) strftime(f.text, sizeof f.text, "%Y-%m-%d %H:%M", &local);
     return f;
 }
 

@@ -59,9 +59,8 @@ static void log_line(void *context, const char *line)
 {
     (void)context;
     char stamp[32] = "";
-    time_t now = time(NULL);
     struct tm local;
-    if (localtime_r(&now, &local)) strftime(stamp, sizeof stamp, "%Y-%m-%d %H:%M:%S", &local);
+    if (system_local_time(time(NULL), &local)) strftime(stamp, sizeof stamp, "%Y-%m-%d %H:%M:%S", &local);
     fprintf(stderr, "%s %s\n", stamp, line);
 }
 

@@ -24,6 +24,10 @@ lint_layers() {
     "$python" tools/dev/check/layers.py .
 }
 
+lint_os_calls() {
+    "$python" tools/dev/check/os_calls.py . "$1"
+}
+
 lint_shellcheck() {
     sources -name '*.sh' -o ! -name '*.*' -exec grep -qE '^#!.*\b(ba)?sh$' {} \; | xargs -0 shellcheck -x
 }
