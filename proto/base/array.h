@@ -35,6 +35,10 @@ int array_make_room(void *items_field, size_t *capacity, size_t needed, size_t i
     (array_reserve((a), (a)->count + 1, (err)) < 0 ? HEAPWIRE_EFAILED                                                  \
                                                    : ((a)->items[(a)->count] = (__VA_ARGS__), (a)->count++, 0))
 
+/* For code that does without an item when memory runs out. Yields whether it was added. Counts then fit 32 bits. */
+#define array_try_push(a, ...)                                                                                         \
+    ((a)->count < INT32_MAX && array_push((a), &(struct heapwire_error){0}, __VA_ARGS__) == 0)
+
 /* Appends zeroed items until there are n, which is no less than the count. */
 #define array_extend(a, n, err)                                                                                        \
     (array_reserve((a), (n), (err)) < 0                                                                                \

@@ -1,10 +1,19 @@
 #include "proto/base/text.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+void text_note_first(char *note, size_t size_bytes, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!note[0]) vsnprintf(note, size_bytes, format, arguments);
+    va_end(arguments);
+}
 
 char *text_split(char **rest, char separator)
 {

@@ -19,6 +19,9 @@ static inline char *text_append(char *end, const char *text)
     return (char *)memcpy(end, text, length + 1) + length;
 }
 
+/* As snprintf(), unless there is a note already: of several problems, the first is the one to tell. */
+void text_note_first(char *note, size_t size_bytes, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
 /* Ends *rest at its first separator and returns it. *rest is then what follows, or NULL if there was no separator. */
 char *text_split(char **rest, char separator);
 

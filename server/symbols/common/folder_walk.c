@@ -1,7 +1,7 @@
 #include "server/symbols/common/folder_walk.h"
 
+#include "proto/base/array.h"
 #include "proto/os/files.h"
-#include "server/symbols/common/memo.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -13,8 +13,7 @@ struct folder {
 };
 
 struct walk {
-    struct folder *queue;
-    size_t count, capacity;
+    ARRAY(struct folder) queue;
     size_t entry_count, file_count;
     bool (*is_wanted)(const char *name);
     bool (*visit)(const char *path, void *context);
@@ -36,11 +35,8 @@ static bool may_be_module(const char *name)
 
 static void enqueue(struct walk *w, const char *path, int depth)
 {
-    struct folder *queue = memo_room_for_one(w->queue, w->count, &w->capacity, sizeof *queue);
-    if (!queue) return;
-    w->queue = queue;
     char *copy = strdup(path);
-    if (copy) queue[w->count++] = (struct folder){copy, depth};
+    if (!copy || !array_try_push(&w->queue, (struct folder){copy, depth})) free(copy);
 }
 
 static bool within_limits(const struct walk *w)
@@ -75,10 +71,10 @@ bool folder_walk_among(const char *root, bool (*is_wanted)(const char *name),
 {
     struct walk w = {.is_wanted = is_wanted, .visit = visit, .context = context};
     enqueue(&w, root, 0);
-    for (size_t i = 0; i < w.count; i++) {
-        read_folder(&w, w.queue[i]);
-        free(w.queue[i].path);
+    for (size_t i = 0; i < w.queue.count; i++) {
+        read_folder(&w, w.queue.items[i]);
+        free(w.queue.items[i].path);
     }
-    free(w.queue);
+    free(w.queue.items);
     return w.found || within_limits(&w);
 }

@@ -2,7 +2,6 @@
 
 #include <libiberty/hashtab.h>
 #include <libiberty/objalloc.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,14 +95,4 @@ const void *memo_put(struct memo *m, enum memo_kind kind, const void *key, const
     void **slot = htab_find_slot(m->tables[kind], entry, INSERT);
     if (slot) *slot = entry;
     return value;
-}
-
-void *memo_room_for_one(void *items, size_t count, size_t *capacity, size_t item_bytes)
-{
-    if (count < *capacity) return items;
-    if (count >= UINT32_MAX / 2) return NULL;
-    size_t grown = count ? count * 2 : 16;
-    items = grown <= SIZE_MAX / item_bytes ? realloc(items, grown * item_bytes) : NULL;
-    if (items) *capacity = grown;
-    return items;
 }

@@ -35,7 +35,4 @@ const char *memo_share_text(struct memo *m, const char *text);
 const void *memo_get(struct memo *m, enum memo_kind kind, const void *key);
 const void *memo_put(struct memo *m, enum memo_kind kind, const void *key, const void *value);
 
-/* Grows an array from malloc() if it is full, and returns it. On failure items stays valid. Counts fit 32 bits. */
-void *memo_room_for_one(void *items, size_t count, size_t *capacity, size_t item_bytes);
-
 #endif

@@ -2,18 +2,13 @@
 
 #include "proto/base/search.h"
 
-#include "server/symbols/common/memo.h"
+#include "proto/base/array.h"
 
 #include <stdlib.h>
 
 bool ranges_add(struct ranges *r, uint64_t start, uint64_t end, uint32_t value)
 {
-    if (start >= end) return true;
-    struct range *items = memo_room_for_one(r->items, r->count, &r->capacity, sizeof *items);
-    if (!items) return false;
-    r->items = items;
-    items[r->count++] = (struct range){.start = start, .end = end, .value = value};
-    return true;
+    return start >= end || array_try_push(r, (struct range){.start = start, .end = end, .value = value});
 }
 
 static int compare_ranges(const void *left, const void *right)

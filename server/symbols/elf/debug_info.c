@@ -1,5 +1,6 @@
 #include "server/symbols/elf/debug_info.h"
 
+#include "proto/base/array.h"
 #include "server/symbols/common/demangle.h"
 #include "server/symbols/elf/debug_names.h"
 
@@ -30,9 +31,8 @@ struct scope {
 
 struct unit {
     struct unit *next;
-    struct scope *scopes; /* A caller comes before what is inlined into it. */
-    size_t scope_count, scope_capacity;
-    struct ranges code; /* Values index scopes. */
+    ARRAY(struct scope) scopes; /* A caller comes before what is inlined into it. */
+    struct ranges code;         /* Values index scopes. */
     bool is_c_or_cxx;
 };
 
@@ -44,12 +44,8 @@ struct debug_info {
 
 static bool add_scope(struct debug_info *d, struct unit *unit, Dwarf_Die *die, uint32_t caller)
 {
-    struct scope *scopes = memo_room_for_one(unit->scopes, unit->scope_count, &unit->scope_capacity, sizeof *scopes);
-    if (!scopes) return false;
-    unit->scopes = scopes;
-    if (!debug_units_add_code(d->tree.units, die, &unit->code, (uint32_t)unit->scope_count)) return false;
-    scopes[unit->scope_count++] = (struct scope){.die = *die, .caller = caller};
-    return true;
+    return array_try_push(&unit->scopes, (struct scope){.die = *die, .caller = caller}) &&
+           debug_units_add_code(d->tree.units, die, &unit->code, (uint32_t)unit->scopes.count - 1);
 }
 
 static void index_children(struct debug_info *d, struct unit *unit, Dwarf_Die *parent, uint32_t caller,
@@ -58,7 +54,7 @@ static void index_children(struct debug_info *d, struct unit *unit, Dwarf_Die *p
     Dwarf_Die die;
     if (depth > MAX_NESTING) return;
     for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die)) {
-        uint32_t next = (uint32_t)unit->scope_count;
+        uint32_t next = (uint32_t)unit->scopes.count;
         switch (dwarf_tag(&die)) {
         case DW_TAG_subprogram:
             /* Even a function with no code of its own may hold a lambda that has some. */
@@ -153,7 +149,7 @@ static const struct function *function_of(struct debug_info *d, Dwarf_Die *copy)
 
 static struct scope *filled_scope(struct debug_info *d, struct unit *unit, uint32_t index)
 {
-    struct scope *scope = &unit->scopes[index];
+    struct scope *scope = &unit->scopes.items[index];
     if (scope->function) return scope;
     scope->function = function_of(d, &scope->die);
     scope->call_file = debug_units_file(d->tree.units, &scope->die, DW_AT_call_file);
@@ -204,8 +200,8 @@ size_t debug_info_lookup(struct debug_info *d, uint64_t address, struct symbol o
     struct unit *unit = debug_units_find(d->tree.units, address, &root) ? indexed_unit(d, &root) : NULL;
     if (!unit) return 0;
     uint32_t index = innermost_scope(unit, address), outermost = index;
-    while (outermost != NO_CALLER && unit->scopes[outermost].caller != NO_CALLER)
-        outermost = unit->scopes[outermost].caller;
+    while (outermost != NO_CALLER && unit->scopes.items[outermost].caller != NO_CALLER)
+        outermost = unit->scopes.items[outermost].caller;
     const struct function *owner = outermost == NO_CALLER ? NULL : filled_scope(d, unit, outermost)->function;
     struct debug_place place = debug_units_place(d->tree.units, &root, address,
                                                  owner ? &(struct debug_place){owner->file, owner->line} : NULL);
@@ -250,7 +246,7 @@ void debug_info_close(struct debug_info *d)
 {
     if (!d) return;
     for (struct unit *unit = d->units; unit; unit = unit->next) {
-        free(unit->scopes);
+        free(unit->scopes.items);
         ranges_free(&unit->code);
     }
     debug_units_close(d->tree.units);

@@ -2,6 +2,7 @@
 
 #include "proto/base/search.h"
 
+#include "proto/base/array.h"
 #include "server/symbols/common/ranges.h"
 
 #include <dwarf.h>
@@ -30,8 +31,10 @@ struct program {
     uint64_t code_start;
     struct debug_row state;
 
-    struct debug_lines out;
-    size_t row_count, row_capacity, sequence_count, sequence_capacity, first_row;
+    ARRAY(struct debug_row) rows;
+    ARRAY(struct sequence) sequences;
+    struct ranges extents;
+    size_t first_row;
     bool failed;
 };
 
@@ -90,27 +93,21 @@ static bool read_header(struct program *p, struct debug_bytes table)
 
 static void add_row(struct program *p)
 {
-    struct debug_row *rows = memo_room_for_one(p->out.rows, p->row_count, &p->row_capacity, sizeof *rows);
-    p->failed |= !rows;
-    if (!rows) return;
-    p->out.rows = rows;
-    rows[p->row_count++] = p->state;
+    p->failed |= !array_try_push(&p->rows, p->state);
 }
 
 static void end_sequence(struct program *p)
 {
-    uint64_t end = p->state.address, start = p->first_row < p->row_count ? p->out.rows[p->first_row].address : end;
+    uint64_t end = p->state.address, start = p->first_row < p->rows.count ? p->rows.items[p->first_row].address : end;
     p->state = FIRST_STATE;
     if (start < p->code_start || start >= end) {
-        p->row_count = p->first_row;
+        p->rows.count = p->first_row;
         return;
     }
-    struct sequence *all = memo_room_for_one(p->out.sequences, p->sequence_count, &p->sequence_capacity, sizeof *all);
-    if (all) p->out.sequences = all;
-    p->failed |= !all || !ranges_add(&p->out.extents, start, end, (uint32_t)p->sequence_count);
+    p->failed |= !array_try_push(&p->sequences, (struct sequence){p->first_row, p->rows.count}) ||
+                 !ranges_add(&p->extents, start, end, (uint32_t)p->sequences.count - 1);
     if (p->failed) return;
-    all[p->sequence_count++] = (struct sequence){p->first_row, p->row_count};
-    p->first_row = p->row_count;
+    p->first_row = p->rows.count;
 }
 
 static void run_extended(struct program *p)
@@ -161,12 +158,12 @@ const struct debug_lines *debug_lines_read(struct debug_bytes table, uint64_t co
     struct debug_lines *lines = memo_alloc(memo, sizeof *lines);
     if (!lines || !read_header(&p, table)) return NULL;
     while (p.in.at < p.in.end && !p.failed) run_opcode(&p, *p.in.at++);
-    struct ranges *extents = &p.out.extents;
+    struct ranges *extents = &p.extents;
     ranges_sort(extents);
     extents->items = keep(&p, memo, extents->items, extents->count * sizeof *extents->items);
-    *lines =
-        (struct debug_lines){keep(&p, memo, p.out.rows, p.first_row * sizeof *p.out.rows),
-                             keep(&p, memo, p.out.sequences, p.sequence_count * sizeof *p.out.sequences), *extents};
+    *lines = (struct debug_lines){keep(&p, memo, p.rows.items, p.first_row * sizeof *p.rows.items),
+                                  keep(&p, memo, p.sequences.items, p.sequences.count * sizeof *p.sequences.items),
+                                  *extents};
     return p.failed ? NULL : lines;
 }
 

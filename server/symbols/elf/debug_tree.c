@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/array.h"
 #include "proto/base/search.h"
 
 /* Real chains have two or three steps. Damaged ones may loop. */
@@ -14,20 +15,17 @@ const struct debug_children *debug_tree_children(const struct debug_tree *t, Dwa
     static const struct debug_children none;
     const struct debug_children *known = memo_get(t->memo, MEMO_CHILDREN, die->addr);
     if (known) return known;
-    Dwarf_Die child, *items = NULL;
-    size_t count = 0, capacity = 0;
-    for (int end = dwarf_child(die, &child); !end; end = dwarf_siblingof(&child, &child)) {
-        Dwarf_Die *grown = memo_room_for_one(items, count, &capacity, sizeof *items);
-        if (!grown) break;
-        items = grown;
-        items[count++] = child;
-    }
-    struct debug_children *children = count ? memo_alloc(t->memo, sizeof *children + count * sizeof *items) : NULL;
+    Dwarf_Die child;
+    ARRAY(Dwarf_Die) found = {0};
+    for (int end = dwarf_child(die, &child); !end && array_try_push(&found, child);)
+        end = dwarf_siblingof(&child, &child);
+    size_t size_bytes = found.count * sizeof child;
+    struct debug_children *children = found.count ? memo_alloc(t->memo, sizeof *children + size_bytes) : NULL;
     if (children) {
-        children->count = count;
-        memcpy(children->items, items, count * sizeof *items);
+        children->count = found.count;
+        memcpy(children->items, found.items, size_bytes);
     }
-    free(items);
+    free(found.items);
     return children ? memo_put(t->memo, MEMO_CHILDREN, die->addr, children) : &none;
 }
 

@@ -1,5 +1,6 @@
 #include "server/symbols/elf/debug_units.h"
 
+#include "proto/base/array.h"
 #include "server/symbols/common/source_path.h"
 #include "server/symbols/elf/debug_lines.h"
 #include "server/symbols/elf/split_find.h"
@@ -24,9 +25,8 @@ struct debug_units {
     uint64_t code_start;
     struct ranges extents; /* In .debug_info, of the units seen so far. A value is 1 once its unit is loaded. */
     uint64_t seen_bytes;
-    struct ranges code;   /* Values index code_units. */
-    uint64_t *code_units; /* Offsets in .debug_info. */
-    size_t code_unit_count, code_unit_capacity;
+    struct ranges code;         /* Values index code_units. */
+    ARRAY(uint64_t) code_units; /* Offsets in .debug_info. */
     bool all_code_listed;
 };
 
@@ -60,11 +60,7 @@ static bool root_at(struct debug_units *u, uint64_t unit_offset, Dwarf_Die *root
 
 static bool add_code_unit(struct debug_units *u, uint64_t unit_offset)
 {
-    uint64_t *units = memo_room_for_one(u->code_units, u->code_unit_count, &u->code_unit_capacity, sizeof *units);
-    if (!units) return false;
-    u->code_units = units;
-    units[u->code_unit_count++] = unit_offset;
-    return true;
+    return array_try_push(&u->code_units, unit_offset);
 }
 
 /* dwarf_getaranges() would do this, but it visits every unit, and so needs all of .debug_info inflated. */
@@ -86,7 +82,7 @@ static void list_code_from_aranges(struct debug_units *u)
              pair += pair_bytes) {
             uint64_t start = debug_read_number(set + pair, address_bytes);
             uint64_t end = start + debug_read_number(set + pair + address_bytes, address_bytes);
-            if (start >= u->code_start) ranges_add(&u->code, start, end, (uint32_t)u->code_unit_count - 1);
+            if (start >= u->code_start) ranges_add(&u->code, start, end, (uint32_t)u->code_units.count - 1);
         }
     }
     ranges_sort(&u->code);
@@ -99,15 +95,15 @@ static void list_code_of_other_units(struct debug_units *u)
     while (see_next_unit(u)) continue;
     bool *listed = calloc(u->extents.count + 1, sizeof *listed);
     if (!listed) return;
-    for (size_t i = 0; i < u->code_unit_count; i++) {
-        const struct range *unit = ranges_find(&u->extents, u->code_units[i]);
+    for (size_t i = 0; i < u->code_units.count; i++) {
+        const struct range *unit = ranges_find(&u->extents, u->code_units.items[i]);
         if (unit) listed[unit - u->extents.items] = true;
     }
     for (size_t i = 0; i < u->extents.count; i++) {
         Dwarf_Die root;
         uint64_t offset = u->extents.items[i].start;
         if (!listed[i] && root_at(u, offset, &root) && add_code_unit(u, offset))
-            debug_units_add_code(u, &root, &u->code, (uint32_t)u->code_unit_count - 1);
+            debug_units_add_code(u, &root, &u->code, (uint32_t)u->code_units.count - 1);
     }
     free(listed);
     ranges_sort(&u->code);
@@ -139,7 +135,7 @@ bool debug_units_find(struct debug_units *u, uint64_t address, Dwarf_Die *root)
     /* Each unit that had a copy of an inline function may claim it. The linker kept the first one's. */
     uint64_t offset = UINT64_MAX;
     for (const struct range *r = ranges_find(&u->code, address); r; r = ranges_find_next(&u->code, r, address))
-        if (u->code_units[r->value] < offset) offset = u->code_units[r->value];
+        if (u->code_units.items[r->value] < offset) offset = u->code_units.items[r->value];
     return offset != UINT64_MAX && load_unit_around(u, offset) && root_at(u, offset, root);
 }
 
@@ -302,6 +298,6 @@ void debug_units_close(struct debug_units *u)
     close_file(&u->shared);
     ranges_free(&u->extents);
     ranges_free(&u->code);
-    free(u->code_units);
+    free(u->code_units.items);
     free(u);
 }

@@ -80,15 +80,6 @@ static void keep_if_better(struct search *s, struct elf_file *f)
     if (f != files->debug && f != files->table) elf_file_close(f);
 }
 
-__attribute__((format(printf, 2, 3))) static void refuse(struct search *s, const char *format, ...)
-{
-    if (s->refusal[0]) return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(s->refusal, sizeof s->refusal, format, arguments);
-    va_end(arguments);
-}
-
 /* Without a build id, this is all that shows a module to have been replaced since it was loaded. */
 static bool differs_from_copy(struct elf_file *f, const struct symbols_table_copy *copy)
 {
@@ -113,11 +104,14 @@ static const char *try_path(struct search *s, const char *path)
     if (!has_right_id(s, f)) {
         char id[ID_TEXT_BYTES];
         format_id(f->build_id, f->build_id_bytes, id);
-        refuse(s, "%.500s is of another build: its build id is %s, and the module's is %s", path, id, s->id);
+        text_note_first(s->refusal, sizeof s->refusal,
+                        "%.500s is of another build: its build id is %s, and the module's is %s", path, id, s->id);
     } else if (check_crc && !has_crc(f, s->link_crc)) {
-        refuse(s, "%.500s is of another build: its checksum is not the one in the module's debug link", path);
+        text_note_first(s->refusal, sizeof s->refusal,
+                        "%.500s is of another build: its checksum is not the one in the module's debug link", path);
     } else if (!f->build_id_bytes && path == s->request->path && differs_from_copy(f, &s->request->table)) {
-        refuse(s, "%.500s is of another build: its symbol table is not the module's", path);
+        text_note_first(s->refusal, sizeof s->refusal,
+                        "%.500s is of another build: its symbol table is not the module's", path);
     } else {
         keep_if_better(s, f);
         return "has no symbols";

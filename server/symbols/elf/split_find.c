@@ -1,9 +1,9 @@
 #include "server/symbols/elf/split_find.h"
 
+#include "proto/base/array.h"
 #include "proto/base/path.h"
 #include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
-#include "server/symbols/common/memo.h"
 
 #include <dwarf.h>
 #include <stdarg.h>
@@ -35,11 +35,7 @@ struct search {
 
 static bool add(struct list *list, void *item)
 {
-    void **items = item ? memo_room_for_one(list->items, list->count, &list->capacity, sizeof *items) : NULL;
-    if (!items) return false;
-    list->items = items;
-    items[list->count++] = item;
-    return true;
+    return item && array_try_push(list, item);
 }
 
 static bool has_ending(const char *name, const char *ending)

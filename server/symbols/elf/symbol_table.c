@@ -1,5 +1,6 @@
 #include "server/symbols/elf/symbol_table.h"
 
+#include "proto/base/array.h"
 #include "server/symbols/common/demangle.h"
 #include "server/symbols/common/ranges.h"
 #include "server/symbols/elf/mini_debug.h"
@@ -19,11 +20,9 @@ struct alias {
 struct symbol_table {
     struct mini_debug mini;
     bool has_mini;
-    struct function *functions;
-    size_t function_count, function_capacity;
-    struct ranges extents; /* Values index functions. Of equal extents, the last is the most public. */
-    struct alias *aliases; /* Sorted by name. */
-    size_t alias_count, alias_capacity;
+    ARRAY(struct function) functions;
+    struct ranges extents;       /* Values index functions. Of equal extents, the last is the most public. */
+    ARRAY(struct alias) aliases; /* Sorted by name. */
 };
 
 static bool add_symbol(struct symbol_table *t, const Elf64_Sym *symbol, const char *names, size_t names_bytes)
@@ -32,14 +31,11 @@ static bool add_symbol(struct symbol_table *t, const Elf64_Sym *symbol, const ch
     int type = GELF_ST_TYPE(symbol->st_info);
     if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF) return true;
     if (symbol->st_name >= names_bytes || !names[symbol->st_name]) return true;
-    struct function *functions =
-        memo_room_for_one(t->functions, t->function_count, &t->function_capacity, sizeof *functions);
-    if (!functions) return false;
-    t->functions = functions;
     const char *name = names + symbol->st_name;
     size_t privacy = strspn(name, "_") + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL ? LOCAL_PRIVACY : 0);
-    functions[t->function_count] = (struct function){name, privacy};
-    return ranges_add(&t->extents, symbol->st_value, symbol->st_value + symbol->st_size, (uint32_t)t->function_count++);
+    return array_try_push(&t->functions, (struct function){name, privacy}) &&
+           ranges_add(&t->extents, symbol->st_value, symbol->st_value + symbol->st_size,
+                      (uint32_t)t->functions.count - 1);
 }
 
 static bool are_terminated(const char *names, size_t names_bytes)
@@ -82,18 +78,15 @@ static void choose_among(struct symbol_table *t, struct range *same, size_t coun
     uint32_t *last = &same[count - 1].value;
     for (size_t i = 0; i + 1 < count; i++) {
         uint32_t other = same[i].value;
-        if (!is_better(t->functions[other], t->functions[*last])) continue;
+        if (!is_better(t->functions.items[other], t->functions.items[*last])) continue;
         same[i].value = *last;
         *last = other;
     }
-    struct function best = t->functions[*last];
+    struct function best = t->functions.items[*last];
     for (size_t i = 0; i + 1 < count && !demangle_is_mangled(best.name); i++) {
-        struct function other = t->functions[same[i].value];
+        struct function other = t->functions.items[same[i].value];
         if (other.privacy == best.privacy) continue;
-        struct alias *aliases = memo_room_for_one(t->aliases, t->alias_count, &t->alias_capacity, sizeof *aliases);
-        if (!aliases) break;
-        t->aliases = aliases;
-        aliases[t->alias_count++] = (struct alias){other.name, best.name};
+        if (!array_try_push(&t->aliases, (struct alias){other.name, best.name})) break;
     }
 }
 
@@ -119,7 +112,7 @@ static struct symbol_table *finish(struct symbol_table *t, bool filled)
         while (end < t->extents.count && is_same_extent(&items[end], &items[first])) end++;
         if (end - first > 1) choose_among(t, items + first, end - first);
     }
-    if (t->alias_count) qsort(t->aliases, t->alias_count, sizeof *t->aliases, compare_aliases);
+    if (t->aliases.count) qsort(t->aliases.items, t->aliases.count, sizeof *t->aliases.items, compare_aliases);
     return t;
 }
 
@@ -152,8 +145,8 @@ void symbol_table_close(struct symbol_table *t)
     if (!t) return;
     mini_debug_close(&t->mini);
     ranges_free(&t->extents);
-    free(t->functions);
-    free(t->aliases);
+    free(t->functions.items);
+    free(t->aliases.items);
     free(t);
 }
 
@@ -166,7 +159,7 @@ const char *symbol_table_name_at(const struct symbol_table *t, uint64_t address,
 {
     const struct range *last = t ? ranges_find(&t->extents, address) : NULL;
     if (!last || index > (size_t)(last - t->extents.items) || !is_same_extent(last - index, last)) return NULL;
-    return t->functions[(last - index)->value].name;
+    return t->functions.items[(last - index)->value].name;
 }
 
 const char *symbol_table_find(const struct symbol_table *t, uint64_t address)
@@ -176,8 +169,8 @@ const char *symbol_table_find(const struct symbol_table *t, uint64_t address)
 
 const char *symbol_table_public_name(const struct symbol_table *t, const char *name)
 {
-    if (!t || !t->alias_count) return NULL;
-    const struct alias *found =
-        bsearch(&(struct alias){.name = name}, t->aliases, t->alias_count, sizeof *t->aliases, compare_aliases);
+    if (!t || !t->aliases.count) return NULL;
+    const struct alias *found = bsearch(&(struct alias){.name = name}, t->aliases.items, t->aliases.count,
+                                        sizeof *t->aliases.items, compare_aliases);
     return found ? found->public_name : NULL;
 }

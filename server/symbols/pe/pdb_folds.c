@@ -2,6 +2,7 @@
 
 #include "proto/base/search.h"
 
+#include "proto/base/array.h"
 #include "proto/base/numbers.h"
 #include "server/symbols/common/ranges.h"
 #include "server/symbols/pe/pdb_lines.h"
@@ -33,8 +34,7 @@ struct object {
     uint32_t symbols_bytes;
     struct pdb_part lines;
     bool loaded;
-    struct procedure *procedures;
-    size_t procedure_count, procedure_capacity;
+    ARRAY(struct procedure) procedures;
     struct ranges code; /* Of places. Values index procedures. */
 };
 
@@ -43,8 +43,7 @@ struct pdb_folds {
     struct pdb_streams streams;
     uint8_t *sections;
     size_t section_count;
-    struct object *objects;
-    size_t object_count, object_capacity;
+    ARRAY(struct object) objects;
     struct ranges contributions; /* Of places. Values index objects. */
     uint16_t records_stream;
     uint8_t *publics; /* Offsets in that stream, in the order of their places. */
@@ -55,14 +54,13 @@ static void read_objects(struct pdb_folds *p, uint64_t offset, uint32_t size_byt
 {
     uint8_t *list = pdb_streams_load(&p->streams, PDB_STREAM_DBI, offset, size_bytes);
     for (size_t at = 0; list && at + OBJECT_HEADER_BYTES <= size_bytes; at = (at + 3) / 4 * 4) {
-        struct object *objects = memo_room_for_one(p->objects, p->object_count, &p->object_capacity, sizeof *objects);
-        if (!objects) break;
-        p->objects = objects;
         const uint8_t *header = list + at;
         uint16_t stream = pe_u16(header + 34);
         uint32_t symbols_bytes = pe_u32(header + 36);
         struct pdb_part lines = {stream, (uint64_t)symbols_bytes + pe_u32(header + 40), pe_u32(header + 44)};
-        objects[p->object_count++] = (struct object){.stream = stream, .symbols_bytes = symbols_bytes, .lines = lines};
+        if (!array_try_push(&p->objects,
+                            (struct object){.stream = stream, .symbols_bytes = symbols_bytes, .lines = lines}))
+            break;
         at += OBJECT_HEADER_BYTES;
         for (int name = 0; name < 2 && at < size_bytes; name++) at += strlen((char *)list + at) + 1;
     }
@@ -76,7 +74,7 @@ static void read_contributions(struct pdb_folds *p, uint64_t offset, uint32_t si
     for (size_t at = 4; list && at + entry_bytes <= size_bytes; at += entry_bytes) {
         const uint8_t *entry = list + at;
         uint64_t place = pdb_place(pe_u16(entry), pe_u32(entry + 4));
-        if (pe_u16(entry + 16) < p->object_count)
+        if (pe_u16(entry + 16) < p->objects.count)
             ranges_add(&p->contributions, place, place + pe_u32(entry + 8), pe_u16(entry + 16));
     }
     free(list);
@@ -122,13 +120,13 @@ struct pdb_folds *pdb_folds_open(const struct pdb_file *f, struct memo *memo)
 void pdb_folds_close(struct pdb_folds *p)
 {
     if (!p) return;
-    for (size_t i = 0; i < p->object_count; i++) {
-        free(p->objects[i].procedures);
-        ranges_free(&p->objects[i].code);
+    for (size_t i = 0; i < p->objects.count; i++) {
+        free(p->objects.items[i].procedures.items);
+        ranges_free(&p->objects.items[i].code);
     }
     ranges_free(&p->contributions);
     pdb_streams_close(&p->streams);
-    free(p->objects);
+    free(p->objects.items);
     free(p->sections);
     free(p->publics);
     free(p);
@@ -143,15 +141,11 @@ static void load_procedures(struct pdb_folds *p, struct object *o)
         size_bytes = 2U + pe_u16(record);
         uint16_t kind = pe_u16(record + 2);
         if ((kind != S_LPROC32 && kind != S_GPROC32) || at + PROCEDURE_NAME_OFFSET >= o->symbols_bytes) continue;
-        struct procedure *all =
-            memo_room_for_one(o->procedures, o->procedure_count, &o->procedure_capacity, sizeof *all);
-        if (!all) break;
-        o->procedures = all;
         const char *name = (const char *)record + PROCEDURE_NAME_OFFSET;
         uint64_t place = pdb_place(pe_u16(record + 36), pe_u32(record + 32));
-        all[o->procedure_count] =
-            (struct procedure){memo_copy_text(p->memo, name, strlen(name)), place, kind == S_GPROC32};
-        ranges_add(&o->code, place, place + pe_u32(record + 16), (uint32_t)o->procedure_count++);
+        name = memo_copy_text(p->memo, name, strlen(name));
+        if (!array_try_push(&o->procedures, (struct procedure){name, place, kind == S_GPROC32})) break;
+        ranges_add(&o->code, place, place + pe_u32(record + 16), (uint32_t)o->procedures.count - 1);
     }
     free(records);
     ranges_sort(&o->code);
@@ -200,10 +194,10 @@ void pdb_folds_correct(struct pdb_folds *p, uint32_t rva, struct symbol *frame)
     uint64_t place = place_of_rva(p, rva);
     uint32_t index = first_at(&p->contributions, place, &count);
     if (!count) return;
-    struct object *o = &p->objects[index];
+    struct object *o = &p->objects.items[index];
     if (!o->loaded) load_procedures(p, o);
     index = first_at(&o->code, place, &count);
-    const struct procedure *procedure = count ? &o->procedures[index] : NULL;
+    const struct procedure *procedure = count ? &o->procedures.items[index] : NULL;
     if (!procedure || !procedure->name || (count == 1 && !has_public_of_another(p, procedure))) return;
     frame->name = procedure->name;
     if (count > 1) pdb_lines_find(&p->streams, o->lines, place, p->memo, frame);

@@ -5,16 +5,18 @@
 #include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+enum { REFUSAL_BYTES = 900 };
 
 struct search {
     const struct symbols_request *request;
     struct pe_files *files;
     const char *image_name;
     char pdb_name[FILES_NAME_BYTES], id[PE_ID_TEXT_BYTES];
-    char image_refusal[900], pdb_refusal[900]; /* Of the first file of each kind that was there and would not do. */
+    char image_refusal[REFUSAL_BYTES],
+        pdb_refusal[REFUSAL_BYTES]; /* Of the first file of each kind that was there and would not do. */
     bool is_system, gave_up;
 };
 
@@ -45,15 +47,6 @@ static bool wants_image(const struct search *s)
     return !image || (!image->pdb_name[0] && !image->has_dwarf);
 }
 
-__attribute__((format(printf, 2, 3))) static void refuse(char refusal[static 900], const char *format, ...)
-{
-    if (refusal[0]) return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(refusal, 900, format, arguments);
-    va_end(arguments);
-}
-
 /* Only a file that was meant for the module, by its name and place, is refused aloud. */
 static bool is_right_build(const struct search *s, const char *path, const uint8_t *id, char *refusal)
 {
@@ -61,7 +54,9 @@ static bool is_right_build(const struct search *s, const char *path, const uint8
     if (id && memcmp(id, s->request->build_id, id_bytes) == 0) return true;
     char text[PE_ID_TEXT_BYTES];
     pe_format_id(id, id ? id_bytes : 0, text);
-    if (refusal) refuse(refusal, "%.500s is of another build: its id is %s, and the module's is %s", path, text, s->id);
+    if (refusal)
+        text_note_first(refusal, REFUSAL_BYTES, "%.500s is of another build: its id is %s, and the module's is %s",
+                        path, text, s->id);
     return false;
 }
 
@@ -70,7 +65,7 @@ static void try_image(struct search *s, const char *path, char *refusal)
     const char *why;
     struct pe_file *f = pe_file_open(path, &why);
     if (!f) {
-        if (refusal) refuse(refusal, "%.500s %s", path, why);
+        if (refusal) text_note_first(refusal, REFUSAL_BYTES, "%.500s %s", path, why);
         return;
     }
     const uint8_t *id = f->guid_offset ? f->guid_id : NULL;
@@ -89,7 +84,7 @@ static void try_pdb(struct search *s, const char *path, char *refusal)
     if (s->files->pdb) return;
     const char *why;
     struct pdb_file *f = pdb_file_open(path, &why);
-    if (!f && refusal) refuse(refusal, "%.500s %s", path, why);
+    if (!f && refusal) text_note_first(refusal, REFUSAL_BYTES, "%.500s %s", path, why);
     if (f && is_right_build(s, path, f->id, refusal))
         s->files->pdb = f;
     else
@@ -135,7 +130,7 @@ static void visit_image_tier(struct search *s, const char *path)
 static void visit_stored_pdb(struct search *s, const char *path)
 {
     if (has_ending(path, ".pd_"))
-        refuse(s->pdb_refusal, "%.500s is compressed: unpack it with cabextract", path);
+        text_note_first(s->pdb_refusal, REFUSAL_BYTES, "%.500s is compressed: unpack it with cabextract", path);
     else if (has_ending(path, ".pdb"))
         try_pdb(s, path, s->pdb_refusal);
 }

@@ -1,6 +1,6 @@
 #include "server/symbols/pe/pe_table.h"
 
-#include "server/symbols/common/memo.h"
+#include "proto/base/array.h"
 #include "server/symbols/common/ranges.h"
 
 #include <stdlib.h>
@@ -19,8 +19,7 @@ struct pe_table {
     const struct pe_file *file;
     struct ranges functions; /* The value is the RVA of the unwind information. */
     struct ranges entries;   /* One byte each. The value is an index into names. */
-    const char **names;
-    size_t name_count, name_capacity;
+    ARRAY(const char *) names;
     uint8_t *exports, *symbols, *strings; /* The names point into these. */
 };
 
@@ -35,11 +34,8 @@ static void read_functions(struct pe_table *t)
 
 static void add_name(struct pe_table *t, uint32_t rva, const uint8_t *name)
 {
-    const char **names = memo_room_for_one(t->names, t->name_count, &t->name_capacity, sizeof *names);
-    if (!names) return;
-    t->names = names;
-    if (*name && ranges_add(&t->entries, rva, (uint64_t)rva + 1, (uint32_t)t->name_count))
-        names[t->name_count++] = (const char *)name;
+    if (*name && array_try_push(&t->names, (const char *)name))
+        ranges_add(&t->entries, rva, (uint64_t)rva + 1, (uint32_t)t->names.count - 1);
 }
 
 static void read_exports(struct pe_table *t)
@@ -103,7 +99,7 @@ void pe_table_close(struct pe_table *t)
     if (!t) return;
     ranges_free(&t->functions);
     ranges_free(&t->entries);
-    free(t->names);
+    free(t->names.items);
     free(t->exports);
     free(t->symbols);
     free(t->strings);
@@ -135,5 +131,5 @@ const char *pe_table_name(const struct pe_table *t, uint32_t rva)
 {
     uint32_t start = pe_table_function(t, rva);
     const struct range *entry = start ? ranges_find(&t->entries, start) : NULL;
-    return entry ? t->names[entry->value] : NULL;
+    return entry ? t->names.items[entry->value] : NULL;
 }

@@ -1,6 +1,7 @@
 #include "server/symbols/pe/symbolizer.h"
 
 #include "proto/base/numbers.h"
+#include "proto/base/text.h"
 #include "proto/base/units.h"
 #include "proto/os/symbol_file.h"
 #include "server/symbols/common/demangle.h"
@@ -9,7 +10,6 @@
 
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,16 +57,8 @@ static void find_programs(struct symbolizer *s)
     llvm_find(s->timeout_ms, &s->programs);
 }
 
-__attribute__((format(printf, 3, 4))) static void fail(struct symbolizer_input *input, bool give_up, const char *format,
-                                                       ...)
-{
-    input->given_up |= give_up;
-    if (input->problem[0]) return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(input->problem, sizeof input->problem, format, arguments);
-    va_end(arguments);
-}
+#define fail(input, give_up, ...)                                                                                      \
+    ((input)->given_up |= (give_up), text_note_first((input)->problem, sizeof(input)->problem, __VA_ARGS__))
 
 static bool start_reader(struct symbolizer *s, struct symbolizer_input *input)
 {
