@@ -4,9 +4,9 @@
 
 #include "proto/base/units.h"
 #include "server/query/engine/allocator_filter.h"
-#include "server/query/engine/filter.h"
 #include "server/query/engine/moments.h"
 #include "server/query/engine/tag_filter.h"
+#include "server/query/engine/text_filter.h"
 
 static int select_thread(struct query *q, const char *text)
 {

@@ -1,4 +1,4 @@
-#include "server/query/engine/filter.h"
+#include "server/query/engine/text_filter.h"
 
 #include "proto/base/text.h"
 #include "proto/os/unicode.h"

@@ -20,7 +20,8 @@ enum {
     MAGIC_PE32_PLUS = 0x20b,
 };
 
-uint64_t pe_file_offset(const struct pe_file *f, uint32_t rva, uint64_t size_bytes)
+/* Where in the file the bytes at an RVA lie. 0 unless one section holds them all. */
+static uint64_t pe_file_offset(const struct pe_file *f, uint32_t rva, uint64_t size_bytes)
 {
     for (const struct pe_section *s = f->sections; s < f->sections + f->section_count; s++)
         if (rva >= s->span.rva && rva - s->span.rva + size_bytes <= s->span.size_bytes)

@@ -53,9 +53,6 @@ static inline uint32_t pe_u32(const uint8_t *at)
 struct pe_file *pe_file_open(const char *path, const char **why);
 void pe_file_close(struct pe_file *f); /* Accepts NULL. */
 
-/* Where in the file the bytes at an RVA lie. 0 unless one section holds them all. */
-uint64_t pe_file_offset(const struct pe_file *f, uint32_t rva, uint64_t size_bytes);
-
 /* As regular_file_read() and regular_file_load(), by RVA. */
 bool pe_file_read(const struct pe_file *f, uint32_t rva, void *out, size_t size_bytes);
 uint8_t *pe_file_load(const struct pe_file *f, uint32_t rva, uint64_t size_bytes);

@@ -60,10 +60,10 @@ static const struct option_spec options[] = {
 struct receiver {
     struct invocation *call;
     struct tree tree;
-    struct tree_view view;
+    struct tree_layout layout;
 };
 
-static int choose_columns(struct invocation *call, const char *list, bool frees, struct tree_view *view)
+static int choose_columns(struct invocation *call, const char *list, bool frees, struct tree_layout *layout)
 {
     if (!list) list = frees ? "freed_bytes,free_count" : "unfreed_bytes,allocated_bytes,allocation_count";
     struct word_list names = option_split(&call->owner, list);
@@ -71,13 +71,14 @@ static int choose_columns(struct invocation *call, const char *list, bool frees,
     for (size_t i = 0; i < names.count; i++) {
         int value = 0;
         TRY(option_choose("--columns", names.items[i], frees ? free_columns : allocation_columns, &value, call->err));
-        if (!taken[value]) view->columns[view->column_count++] = (enum tree_value)value;
+        if (!taken[value]) layout->columns[layout->column_count++] = (enum tree_value)value;
         taken[value] = true;
     }
     return 0;
 }
 
-static int choose_sort(struct invocation *call, const char *name, Heapwire__TreeQuery *query, struct tree_view *view)
+static int choose_sort(struct invocation *call, const char *name, Heapwire__TreeQuery *query,
+                       struct tree_layout *layout)
 {
     static const Heapwire__TreeQuery__Sort sorts[] = {
         [TREE_UNFREED_BYTES] = HEAPWIRE__TREE_QUERY__SORT__SORT_UNFREED_BYTES,
@@ -93,9 +94,9 @@ static int choose_sort(struct invocation *call, const char *name, Heapwire__Tree
     query->sort = sorts[value];
 
     /* The counts decide only where the column is all zeros. By default, heavy churn that leaks nothing shows too. */
-    view->weights[TREE_ALLOCATION_COUNT] = view->weights[TREE_FREE_COUNT] = 1e-9;
-    if (!name && !query->unfreed_only) view->weights[TREE_ALLOCATED_BYTES] = 0.25;
-    view->weights[value == SORT_BY_NAME ? usual : value] = 1;
+    layout->weights[TREE_ALLOCATION_COUNT] = layout->weights[TREE_FREE_COUNT] = 1e-9;
+    if (!name && !query->unfreed_only) layout->weights[TREE_ALLOCATED_BYTES] = 0.25;
+    layout->weights[value == SORT_BY_NAME ? usual : value] = 1;
     return 0;
 }
 
@@ -108,7 +109,7 @@ static void print_text(struct receiver *r, const Heapwire__Status *status)
                            given.frees     ? "frees"
                            : given.unfreed ? "unfreed allocations"
                                            : "allocations");
-    } else if (tree_text_print(t, &r->tree, &r->view)) {
+    } else if (tree_text_print(t, &r->tree, &r->layout)) {
         terminal_newline(t);
         terminal_paragraph(t, STYLE_DIM, 0,
                            "Folded to fit. Add --all to see every function, or --filter TEXT to narrow.");
@@ -154,9 +155,9 @@ static int run(struct invocation *call)
     struct json_writer writer = {.file = stdout};
     struct receiver r = {.call = call,
                          .tree = {.json = call->json ? &writer : NULL, .frees = given.frees},
-                         .view = {.inverted = given.inverted, .lines = given.lines, .whole = given.whole}};
-    TRY(choose_columns(call, given.columns, given.frees, &r.view));
-    TRY(choose_sort(call, given.sort, &query, &r.view));
+                         .layout = {.inverted = given.inverted, .lines = given.lines, .whole = given.whole}};
+    TRY(choose_columns(call, given.columns, given.frees, &r.layout));
+    TRY(choose_sort(call, given.sort, &query, &r.layout));
     int rc = connection_stream(call, &query.base, take_page, &r);
     tree_release(&r.tree);
     return rc;

@@ -58,16 +58,16 @@ static int run(struct invocation *call)
     connection_hand_over(call, &upstream.collector, &upstream.token);
 
     signals_hold_stop();
-    struct view_server *server = NULL;
-    TRY(view_server_start(given.listen, upstream, &server, call->err));
-    terminal_line(&call->out, STYLE_PLAIN, "viewing at %s", view_server_url(server));
+    struct viewer_server *server = NULL;
+    TRY(viewer_server_start(given.listen, upstream, &server, call->err));
+    terminal_line(&call->out, STYLE_PLAIN, "viewing at %s", viewer_server_url(server));
     fflush(stdout);
     struct heapwire_error problem;
-    if (!given.no_browser && browser_open(view_server_url(server), &problem) < 0)
+    if (!given.no_browser && browser_open(viewer_server_url(server), &problem) < 0)
         terminal_line(&call->log, STYLE_WARNING, "Open that URL in a browser (%s).", problem.message);
     if (call->log.interactive) terminal_line(&call->log, STYLE_DIM, "Ctrl-C ends the viewer.");
     int rc = invocation_await_stop(call);
-    view_server_stop(server);
+    viewer_server_stop(server);
     return rc;
 }
 

@@ -11,7 +11,8 @@
 
 static const char *const side_keys[COMPARE_SIDES] = {"before", "after"};
 
-void change_emit_totals(struct json_writer *w, const struct compare_totals *totals)
+/* The fields "before" and "after", into an object that is open. */
+static void change_emit_totals(struct json_writer *w, const struct compare_totals *totals)
 {
     for (int side = 0; side < COMPARE_SIDES; side++) {
         const uint64_t *values = totals->of[side];
@@ -193,13 +194,13 @@ bool change_print_tree(const struct terminal *t, const struct comparison *c, con
         to->values[TREE_ALLOCATED_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATED_BYTES);
         to->values[TREE_COUNT_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATION_COUNT);
     }
-    struct tree_view view = {.columns = {TREE_UNFREED_CHANGE, TREE_ALLOCATED_CHANGE, TREE_COUNT_CHANGE},
-                             .column_count = 3,
-                             .weights = {[TREE_ALLOCATED_BYTES] = 0.25, [TREE_ALLOCATION_COUNT] = 1e-9},
-                             .inverted = inverted,
-                             .whole = whole};
-    view.weights[weighed[c->sort]] = 1;
-    bool left_out = tree_text_print(t, &drawn, &view);
+    struct tree_layout layout = {.columns = {TREE_UNFREED_CHANGE, TREE_ALLOCATED_CHANGE, TREE_COUNT_CHANGE},
+                                 .column_count = 3,
+                                 .weights = {[TREE_ALLOCATED_BYTES] = 0.25, [TREE_ALLOCATION_COUNT] = 1e-9},
+                                 .inverted = inverted,
+                                 .whole = whole};
+    layout.weights[weighed[c->sort]] = 1;
+    bool left_out = tree_text_print(t, &drawn, &layout);
     for (size_t i = 0; i < tree->count; i++) free(drawn.nodes[i].label);
     free(drawn.nodes);
     return left_out;

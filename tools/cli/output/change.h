@@ -5,9 +5,6 @@
 #include "tools/analysis/compare/merged_tree.h"
 #include "tools/cli/output/stack.h"
 
-/* The fields "before" and "after", into an object that is open. */
-void change_emit_totals(struct json_writer *w, const struct compare_totals *totals);
-
 /* One object, with at most max_depth frames (0 for all). */
 void change_emit_stack(struct json_writer *w, const struct comparison *c, const struct compare_stack *s,
                        size_t max_depth);

@@ -29,7 +29,7 @@ static const char *const headings[TREE_VALUE_COUNT] = {"UNFREED", "UNFREED #", "
 struct drawing {
     const struct terminal *t;
     const struct tree *tree;
-    const struct tree_view *view;
+    const struct tree_layout *layout;
     size_t widths[TREE_VALUE_COUNT], numbers_width, max_indent, run_length;
     bool open[MAX_INDENT_LEVELS + 1]; /* Per depth: more siblings follow. */
     bool left_out;
@@ -49,8 +49,8 @@ static bool is_change(enum tree_value value)
 static void measure(struct drawing *d)
 {
     const struct tree *tree = d->tree;
-    for (size_t c = 0; c < d->view->column_count; c++) {
-        enum tree_value value = d->view->columns[c];
+    for (size_t c = 0; c < d->layout->column_count; c++) {
+        enum tree_value value = d->layout->columns[c];
         d->widths[c] = is_size(value) ? (size_t)SIZE_COLUMNS + is_change(value) : strlen(headings[value]);
         /* No change is larger than the root's count, which is then the sum of all changes without their signs. */
         enum tree_value bound = is_change(value) ? TREE_ALLOCATION_COUNT : value;
@@ -66,8 +66,8 @@ static void measure(struct drawing *d)
 
 static void print_numbers(const struct drawing *d, const uint64_t *values, enum style style)
 {
-    for (size_t c = 0; c < d->view->column_count; c++) {
-        enum tree_value value = d->view->columns[c];
+    for (size_t c = 0; c < d->layout->column_count; c++) {
+        enum tree_value value = d->layout->columns[c];
         bool leaks = value == TREE_UNFREED_BYTES || (value == TREE_UNFREED_CHANGE && (int64_t)values[value] > 0);
         enum style own = !values[value] ? STYLE_DIM : leaks ? STYLE_UNFREED : STYLE_PLAIN;
         format_fn *format = is_size(value) ? format_size : format_count;
@@ -107,7 +107,7 @@ static char *node_text(const struct drawing *d, uint32_t node, size_t wanted, si
 {
     if (d->tree->nodes[node].label) return terminal_fit(d->t, d->tree->nodes[node].label, room);
     const Heapwire__Frame *stack_frame = stack_frame_of(d, node);
-    if (!d->view->lines || !*stack_frame->file)
+    if (!d->layout->lines || !*stack_frame->file)
         return names_shorten(d->t, stack_frame->name, wanted < room ? wanted : room, room);
 
     char *location = stack_frame_location(stack_frame, false), *fitted = terminal_fit(d->t, location, room / 2);
@@ -122,7 +122,7 @@ static char *node_text(const struct drawing *d, uint32_t node, size_t wanted, si
 /* The place in the source is a bonus, for when the line has room. Of a function's lines, it is the heaviest. */
 static void end_row(const struct drawing *d, uint32_t node, size_t room)
 {
-    if (!d->tree->nodes[node].label && !d->view->lines && *stack_frame_of(d, node)->file) {
+    if (!d->tree->nodes[node].label && !d->layout->lines && *stack_frame_of(d, node)->file) {
         char *location = stack_frame_location(stack_frame_of(d, node), false);
         if (terminal_text_width(location) + 2 <= room) terminal_print(d->t, STYLE_DIM, "  %s", location);
         free(location);
@@ -171,14 +171,14 @@ static size_t choose_shown(const struct drawing *d, const struct fold_row *row, 
     }
 
     /* The end that is nearer to the allocation tells more. */
-    size_t leading = d->run_length / 2 - !d->view->inverted, trailing = d->run_length - 1 - leading, count = 0,
+    size_t leading = d->run_length / 2 - !d->layout->inverted, trailing = d->run_length - 1 - leading, count = 0,
            rank = 0;
     for (size_t i = 0; i < length; i++) {
         bool is_end = i == length - 1 || (i == 0 && !steps[i].runtime);
         bool keep = steps[i].own ? own_count <= d->run_length || rank < leading || rank >= own_count - trailing
                                  : is_end && (!steps[i].runtime || !own_count);
         /* The call into the library tells apart the runs that begin inside it. */
-        keep |= d->view->inverted && !rank && i + 1 < length && steps[i].runtime && steps[i + 1].own;
+        keep |= d->layout->inverted && !rank && i + 1 < length && steps[i].runtime && steps[i + 1].own;
         rank += steps[i].own;
         if (keep)
             shown[count++] = steps[i].node;
@@ -205,7 +205,7 @@ static size_t lay_out_row(struct drawing *d, const struct fold_row *row, bool pr
     size_t margin = d->numbers_width + guides_width(d, row->depth);
     size_t room = terminal_room(t, margin, LEAST_NAME_COLUMNS);
     size_t wrap = t->width == TERMINAL_UNLIMITED && margin < PIPE_COLUMNS ? PIPE_COLUMNS - margin : room;
-    const char *arrow = d->view->inverted ? "< " : "> ";
+    const char *arrow = d->layout->inverted ? "< " : "> ";
     size_t ellipsis_room = 3 + terminal_text_width(terminal_ellipsis(t));
     int64_t shown[MAX_SHOWN], last_named = ELIDED;
     size_t count = choose_shown(d, row, shown), lines = 1, used = 0;
@@ -292,19 +292,19 @@ static void share_out_lines(struct drawing *d, struct fold *fold, struct root_pl
     }
 }
 
-bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_view *view)
+bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_layout *layout)
 {
-    struct drawing d = {.t = t, .tree = tree, .view = view, .run_length = SHORT_RUN};
+    struct drawing d = {.t = t, .tree = tree, .layout = layout, .run_length = SHORT_RUN};
     measure(&d);
-    for (size_t c = 0; c < view->column_count; c++)
-        terminal_print(t, STYLE_DIM, "%*s  ", (int)d.widths[c], headings[view->columns[c]]);
-    terminal_line(t, STYLE_DIM, "%s", view->inverted ? "FUNCTION < CALLER" : "CALLER > FUNCTION");
+    for (size_t c = 0; c < layout->column_count; c++)
+        terminal_print(t, STYLE_DIM, "%*s  ", (int)d.widths[c], headings[layout->columns[c]]);
+    terminal_line(t, STYLE_DIM, "%s", layout->inverted ? "FUNCTION < CALLER" : "CALLER > FUNCTION");
 
     struct fold *fold = memory_zeroed(1, sizeof *fold);
-    bool *closed = fold_find_closed(tree, view->inverted);
+    bool *closed = fold_find_closed(tree, layout->inverted);
     fold->tree = tree;
     fold->closed = closed;
-    memcpy(fold->weights, view->weights, sizeof fold->weights);
+    memcpy(fold->weights, layout->weights, sizeof fold->weights);
     struct root_plan *plans = NULL;
     size_t count = 0, capacity = 0;
     for (int custom = 0; custom <= 1; custom++) {
@@ -315,14 +315,14 @@ bool tree_text_print(const struct terminal *t, const struct tree *tree, const st
         }
     }
 
-    if (!view->whole) share_out_lines(&d, fold, plans, count);
+    if (!layout->whole) share_out_lines(&d, fold, plans, count);
     for (size_t i = 0; i < count; i++) {
         if (tree->nodes[plans[i].root].custom && (i == 0 || !tree->nodes[plans[i - 1].root].custom)) {
             if (i) terminal_newline(t);
             terminal_spaces(t, d.numbers_width);
             terminal_line(t, STYLE_BOLD, "Title allocators by id");
         }
-        if (view->whole) {
+        if (layout->whole) {
             print_whole(&d, plans[i].root);
             continue;
         }

@@ -5,7 +5,7 @@
 #include "tools/cli/output/tree.h"
 #include "tools/cli/write/terminal.h"
 
-struct tree_view {
+struct tree_layout {
     enum tree_value columns[TREE_VALUE_COUNT];
     size_t column_count;
     double weights[TREE_VALUE_COUNT]; /* What makes a branch matter when the tree is folded. */
@@ -15,6 +15,6 @@ struct tree_view {
 };
 
 /* Returns whether folding left anything out. */
-bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_view *view);
+bool tree_text_print(const struct terminal *t, const struct tree *tree, const struct tree_layout *layout);
 
 #endif

@@ -3,7 +3,7 @@ add_custom_command(
   OUTPUT comparison.pb-c.c comparison.pb-c.h
   COMMAND ${PROTOC_C} -I ${PROJECT_SOURCE_DIR}/proto -I ${CMAKE_CURRENT_SOURCE_DIR} comparison.proto --c_out=.
   DEPENDS ${protos})
-set_source_files_properties(stand_in.c PROPERTIES HEADER_FILE_ONLY ON)
+set_source_files_properties(absent.c PROPERTIES HEADER_FILE_ONLY ON)
 heapwire_library(
   USES proto/base proto/client proto/os proto/wire tools/analysis/base tools/analysis/compare tools/analysis/session
   LINKS heapwire_viewer_page PkgConfig::MICROHTTPD

@@ -32,7 +32,7 @@ static const char *const common_headers[][2] = {
     {"Cache-Control", "no-store"},
 };
 
-struct view_server {
+struct viewer_server {
     struct MHD_Daemon *daemon;
     struct upstream upstream;
     struct comparer *comparer;
@@ -67,7 +67,7 @@ static enum MHD_Result respond_text(struct MHD_Connection *c, unsigned status, c
     return respond(c, status, TEXT_TYPE, of_bytes(text, strlen(text)));
 }
 
-static enum MHD_Result get(const struct view_server *s, struct MHD_Connection *c, const char *path)
+static enum MHD_Result get(const struct viewer_server *s, struct MHD_Connection *c, const char *path)
 {
     if (strcmp(path, "/api/first-session") == 0) return respond_text(c, MHD_HTTP_OK, s->upstream.first_session);
     for (const struct page_file *file = page_files; file->path; file++)
@@ -101,7 +101,7 @@ static enum MHD_Result refuse_account(struct MHD_Connection *c, const struct hea
                    MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE));
 }
 
-static enum MHD_Result answer(const struct view_server *s, struct MHD_Connection *c, const char *path,
+static enum MHD_Result answer(const struct viewer_server *s, struct MHD_Connection *c, const char *path,
                               const struct upload *question)
 {
     uv_os_sock_t socket = socket_of(c);
@@ -180,15 +180,15 @@ static int listen_at(const char *listen, struct address *address, uv_os_sock_t *
     return loopback_listen(address, listener, err);
 }
 
-int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
-                      struct heapwire_error *err)
+int viewer_server_start(const char *listen, struct upstream upstream, struct viewer_server **out,
+                        struct heapwire_error *err)
 {
     struct address address;
     char text[ADDRESS_TEXT_BYTES];
     uv_os_sock_t listener;
-    if (page_absence) return error_set(err, HEAPWIRE_EFAILED, VIEW_SERVER_ABSENT "%s", page_absence);
+    if (page_absence) return error_set(err, HEAPWIRE_EFAILED, VIEWER_SERVER_ABSENT "%s", page_absence);
     TRY(listen_at(listen, &address, &listener, err));
-    struct view_server *s = memory_zeroed(1, sizeof *s);
+    struct viewer_server *s = memory_zeroed(1, sizeof *s);
     s->upstream = upstream;
     s->comparer = comparer_open(&s->upstream);
     s->url = memory_format("http://%s/", address_format(text, &address));
@@ -197,19 +197,19 @@ int view_server_start(const char *listen, struct upstream upstream, struct view_
                                  end_request, NULL, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
                                  MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_LIMIT_S, MHD_OPTION_END);
     if (!s->daemon) {
-        view_server_stop(s);
+        viewer_server_stop(s);
         return error_set(err, HEAPWIRE_EFAILED, "cannot start the viewer's server on %s", text);
     }
     *out = s;
     return 0;
 }
 
-const char *view_server_url(const struct view_server *s)
+const char *viewer_server_url(const struct viewer_server *s)
 {
     return s->url;
 }
 
-void view_server_stop(struct view_server *s)
+void viewer_server_stop(struct viewer_server *s)
 {
     if (s->daemon) MHD_stop_daemon(s->daemon);
     comparer_close(s->comparer);

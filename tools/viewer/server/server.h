@@ -6,17 +6,17 @@
 #include "tools/viewer/server/upstream.h"
 
 /* Begins the error of a build that has no viewer. */
-#define VIEW_SERVER_ABSENT "this heapwire was built without the viewer: "
+#define VIEWER_SERVER_ABSENT "this heapwire was built without the viewer: "
 
-struct view_server;
+struct viewer_server;
 
 /* listen is HOST:PORT. NULL means the usual port, or a free one if that is taken. On success the caller owns *out,
  * which borrows upstream's strings. */
-int view_server_start(const char *listen, struct upstream upstream, struct view_server **out,
-                      struct heapwire_error *err);
+int viewer_server_start(const char *listen, struct upstream upstream, struct viewer_server **out,
+                        struct heapwire_error *err);
 
-const char *view_server_url(const struct view_server *s);
+const char *viewer_server_url(const struct viewer_server *s);
 
-void view_server_stop(struct view_server *s); /* Cuts off the requests that are running. */
+void viewer_server_stop(struct viewer_server *s); /* Cuts off the requests that are running. */
 
 #endif
