@@ -105,5 +105,5 @@ def test_each_step_of_the_architecture_names_and_quotes_its_file_rightly():
         assert functions, file
         for function in functions:
             assert re.search(rf"^(\S.*[ *])?{function}\([^;]*?\)\n{{", source, re.MULTILINE), function
-        for line in quoted.strip().splitlines():
-            assert line.strip() in source, file
+        for passage in quoted.split("...\n"):
+            assert " ".join(passage.split()) in " ".join(source.split()), file
