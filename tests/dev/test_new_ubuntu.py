@@ -122,6 +122,7 @@ def test_ci_run_tells_check_that_it_is_in_ci(tmp_path):
 def test_quick_check_fails_on_an_include_against_the_layers(tmp_path):
     ubuntu = Ubuntu(tmp_path, "24.04")
     ubuntu.install(find="", xargs="", protoc="", renice="")
+    ubuntu.write("tools/dev/check/os_calls.py", "")  # It reads a build, which is a stand-in here.
     ubuntu.write("server/net/net.h", "")
     ubuntu.write("server/store/store.c", '#include "server/net/net.h"')
     output, _ = ubuntu.run("tools/check", "--quick", status=1)

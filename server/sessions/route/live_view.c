@@ -7,7 +7,7 @@ static int read_paused(struct capture *c, bool is_live, enum view_extent extent,
     bool needs_contents = extent == VIEW_CONTENTS || extent == VIEW_WITH_PLAIN_TABLES;
     struct survivors survivors = {0};
     int rc = is_live && needs_contents ? capture_copy_survivors(c, &survivors, err) : 0;
-    if (rc == 0) rc = view_of_store(capture_store(c), is_live && needs_contents ? &survivors : NULL, out, err);
+    if (rc >= 0) rc = view_of_store(capture_store(c), is_live && needs_contents ? &survivors : NULL, out, err);
     survivors_free(&survivors);
     TRY(rc);
 
