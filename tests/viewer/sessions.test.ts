@@ -59,10 +59,11 @@ test("a waiting title is started, followed while it runs, and stopped, through a
   await page.getByRole("button", { name: "Start" }).waitFor();
 
   collector.process.kill();
-  await page
-    .getByRole("alert")
-    .getByText(/the collector at/)
-    .waitFor();
+  await page.getByRole("alert").first().waitFor();
+  // The titles and the sessions are each asked for again and again, and both fail.
+  for (let count = 0; count < 6; count++) await page.waitForResponse(/api\/query/);
+  assert.equal(await page.getByRole("alert").count(), 1);
+  assert.match(await page.getByRole("alert").innerText(), /the collector at/);
 });
 
 test("a title that is killed leaves a banner and a shaded gap", async () => {

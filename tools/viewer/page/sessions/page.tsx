@@ -7,6 +7,7 @@ import { Overdue, State } from "../session/summary";
 import { linkTo } from "../view";
 import { SearchField } from "../widgets/controls";
 import { Answer, LastAnswer, Empty, Pending } from "../widgets/states";
+import { ShownWarnings } from "../widgets/warnings";
 import { Titles } from "./titles";
 
 const SHOWN_AT_FIRST = 200;
@@ -110,7 +111,10 @@ export function SessionsPage({ list }: { list: Loaded<Response> }) {
       <LastAnswer loaded={list} />
       <section>
         <h2>Connected titles</h2>
-        <Answer loaded={titles}>{(answer) => <Titles titles={answer.titles} onChange={titles.reload} />}</Answer>
+        {/* The banner at the top stands for the whole page, even if this question failed in other words. */}
+        <ShownWarnings.Provider value={list.error && titles.error ? [titles.error] : []}>
+          <Answer loaded={titles}>{(answer) => <Titles titles={answer.titles} onChange={titles.reload} />}</Answer>
+        </ShownWarnings.Provider>
       </section>
       <section>
         <h2>
