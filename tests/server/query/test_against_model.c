@@ -1,110 +1,19 @@
 /* Random sessions, in blocks of several lengths and in each state, answer as a naive model of lists does.
  *
- * Marks and game frames never share their time with another event, so the model can go by time alone. An answer and the
- * model are each written out as lines of text, which must be the same. */
+ * An answer and the model are each written out as lines of text, which must be the same. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "server/sessions/route/live_view.h"
-#include "tests/server/random.h"
+#include "tests/server/query/random_session.h"
 #include "tests/server/support/ask.h"
 #include "tests/server/support/fixture.h"
 
 #define U "%" PRIu64
 
-enum { SEEDS = 2, EVENTS = 400, QUESTIONS = 20, HEAPS = 3, ALLOCATORS = 5, ANY = -1 };
+enum { SEEDS = 2, QUESTIONS = 20, ANY = -1 };
 
 static const uint32_t block_lengths[] = {1, 2, 7, 64, 0};
-
-/* In the order of answers. The first also counts what the next two hold. */
-static const char *const allocator_names[ALLOCATORS] = {"heap", "heap:0x10", "heap:0x20", "custom:1", "custom:7"};
-static const uint64_t allocator_keys[ALLOCATORS] = {0, 0x10, 0x20, 1, 7};
-
-/* An allocation, a free, or a range that is still live. */
-struct call {
-    struct scripted event;
-    size_t id;
-    int allocator;
-};
-
-static struct model {
-    uint64_t random, end_ns;
-    bool has_few_sites; /* The more sites, the fewer checkpoints. */
-    struct script script;
-    struct call allocations[EVENTS], frees[EVENTS], live[EVENTS];
-    uint64_t marks_ns[EVENTS], game_frames_ns[EVENTS];
-    size_t allocation_count, free_count, live_count, mark_count, game_frame_count;
-} m;
-
-#define EACH_ALLOCATION(a) for (const struct call *a = m.allocations; a < m.allocations + m.allocation_count; a++)
-#define EACH_FREE(f) for (const struct call *f = m.frees; f < m.frees + m.free_count; f++)
-
-static unsigned pick(uint64_t count)
-{
-    return (unsigned)(random_next(&m.random) % count);
-}
-
-static void make_allocation(struct scripted *e)
-{
-    int allocator = m.allocation_count < ALLOCATORS ? (int)m.allocation_count : (int)pick(ALLOCATORS);
-    e->kind = allocator < HEAPS ? EVENT(HEAP_ALLOC) : EVENT(CUSTOM_ALLOC);
-    e->extras[0] = allocator_keys[allocator];
-    e->size = 1 + pick(pick(4) ? 64 : 4000);
-    /* A heap often hands out the block that was freed last. */
-    const struct call *last = m.free_count ? &m.frees[m.free_count - 1] : NULL;
-    bool reuses = allocator < HEAPS && last && last->allocator < HEAPS;
-    for (size_t i = 0; reuses && i < m.live_count; i++) reuses = m.live[i].event.address != last->event.address;
-    e->address = reuses ? last->event.address : (m.allocation_count + 1) << 12;
-    m.live[m.live_count++] = m.allocations[m.allocation_count] = (struct call){*e, m.allocation_count + 1, allocator};
-    m.allocation_count++;
-}
-
-static void make_free(struct scripted *e)
-{
-    size_t index = pick(2) ? m.live_count - 1 : pick(m.live_count);
-    struct call range = m.live[index], before = range, after = range;
-    m.live[index] = m.live[--m.live_count];
-    bool is_heap = range.allocator < HEAPS;
-    before.event.size = is_heap || pick(2) ? 0 : pick(range.event.size);
-    after.event.size = is_heap || pick(2) ? 0 : pick(range.event.size - before.event.size);
-    e->kind = is_heap ? EVENT(HEAP_FREE) : EVENT(CUSTOM_FREE);
-    e->extras[0] = is_heap ? 0 : allocator_keys[range.allocator];
-    e->address = range.event.address + before.event.size;
-    e->size = range.event.size - before.event.size - after.event.size;
-    after.event.address = e->address + e->size;
-    if (before.event.size) m.live[m.live_count++] = before;
-    if (after.event.size) m.live[m.live_count++] = after;
-    m.frees[m.free_count++] = (struct call){*e, range.id, range.allocator};
-}
-
-static void make_session(uint64_t seed)
-{
-    memset(&m, 0, sizeof m);
-    m.random = seed << 32;
-    m.has_few_sites = seed % 2;
-    struct scripted last = {.kind = EVENT(MARK)};
-    for (size_t i = 0; i < EVENTS; i++) {
-        struct scripted e = {.stack = pick(SCRIPT_STACKS), .tag = pick(SCRIPT_TAGS)};
-        if (m.has_few_sites) e.stack = e.tag = pick(2);
-        unsigned choice = i < ALLOCATORS ? 99 : i % 100 == 50 ? 0 : i % 100 == 60 ? 2 : pick(100);
-        bool ties = choice >= 5 && last.kind != EVENT(MARK) && last.kind != EVENT(FRAME) && !pick(4);
-        e.thread = ties ? last.thread : 1 + pick(SCRIPT_THREADS);
-        e.time_ns = last.time_ns + (ties ? 0 : 1 + pick(pick(20) ? 4 : 400));
-        if (choice < 2) {
-            e.kind = EVENT(MARK);
-            e.mark = "m";
-            m.marks_ns[m.mark_count++] = e.time_ns;
-        } else if (choice < 5) {
-            e.kind = EVENT(FRAME);
-            e.size = m.game_frame_count;
-            m.game_frames_ns[m.game_frame_count++] = e.time_ns;
-        } else {
-            (choice < 52 && m.live_count ? make_free : make_allocation)(&e);
-        }
-        script_add(&m.script, last = e);
-    }
-    m.end_ns = last.time_ns + 1;
-}
 
 enum filter { NO_FILTER, BY_TEXT, BY_TAG, BY_SIZE, BY_THREAD, BY_LIFETIME, BY_FREED_TIME, FILTERS };
 
@@ -157,20 +66,6 @@ static void pick_selection(void)
 static bool counts_under(int allocator, int whole)
 {
     return whole == ANY || allocator == whole || (whole == 0 && allocator < HEAPS);
-}
-
-static uint64_t left_bytes(const struct call *a, uint64_t time_ns)
-{
-    uint64_t bytes = a->event.time_ns < time_ns ? a->event.size : 0;
-    EACH_FREE(f) bytes -= f->id == a->id && f->event.time_ns < time_ns ? f->event.size : 0;
-    return bytes;
-}
-
-static uint64_t last_free_ns(const struct call *a)
-{
-    uint64_t time_ns = 0;
-    EACH_FREE(f) time_ns = f->id == a->id ? f->event.time_ns : time_ns;
-    return time_ns;
 }
 
 static bool passes(const struct call *c)
