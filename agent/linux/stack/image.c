@@ -31,14 +31,16 @@ static void find_build_id(const ElfW(Phdr) * segment, struct image *image)
     }
 }
 
-static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t load_bias, struct image *image)
+static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t load_bias, bool is_listed,
+                          struct image *image)
 {
-    *image = (struct image){.start = UINTPTR_MAX, .load_bias = load_bias};
+    *image = (struct image){.start = UINTPTR_MAX, .load_bias = load_bias, .is_listed = is_listed};
     for (const ElfW(Phdr) *segment = segments; segment < segments + count; segment++) {
         uintptr_t address = load_bias + segment->p_vaddr;
         if (segment->p_type == PT_GNU_EH_FRAME && platform_is_readable(address))
             image->unwind_table = (const uint8_t *)address;
-        if (segment->p_type == PT_DYNAMIC && platform_is_readable(address)) image->dynamic = (const void *)address;
+        if (segment->p_type == PT_DYNAMIC && (is_listed || platform_is_readable(address)))
+            image->dynamic = (const void *)address;
         if (segment->p_type == PT_NOTE) find_build_id(segment, image);
         if (segment->p_type != PT_LOAD) continue;
         if (address < image->start) image->start = address;
@@ -49,10 +51,7 @@ static void read_segments(const ElfW(Phdr) * segments, size_t count, uintptr_t l
 
 void image_read_listed(const struct dl_phdr_info *module, struct image *image)
 {
-    read_segments(module->dlpi_phdr, module->dlpi_phnum, module->dlpi_addr, image);
-    image->is_listed = true;
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
-        if (segment->p_type == PT_DYNAMIC) image->dynamic = (const void *)(module->dlpi_addr + segment->p_vaddr);
+    read_segments(module->dlpi_phdr, module->dlpi_phnum, module->dlpi_addr, true, image);
 }
 
 /* NULL if no ELF header is at that address. */
@@ -74,7 +73,7 @@ bool image_read(uintptr_t header_address, struct image *image)
     const ElfW(Phdr) *segments = find_segments(header_address, &count);
     for (size_t i = 0; i < count; i++) {
         if (segments[i].p_type != PT_LOAD) continue;
-        read_segments(segments, count, header_address - (segments[i].p_vaddr - segments[i].p_offset), image);
+        read_segments(segments, count, header_address - (segments[i].p_vaddr - segments[i].p_offset), false, image);
         return true;
     }
     return false;
@@ -87,7 +86,7 @@ bool image_read_by_code(uintptr_t header_address, uintptr_t address, uint64_t of
     for (size_t i = 0; i < count; i++) {
         uint64_t within_bytes = offset_bytes - segments[i].p_offset;
         if (segments[i].p_type != PT_LOAD || within_bytes >= segments[i].p_filesz) continue;
-        read_segments(segments, count, address - within_bytes - segments[i].p_vaddr, image);
+        read_segments(segments, count, address - within_bytes - segments[i].p_vaddr, false, image);
         return true;
     }
     return false;
@@ -95,5 +94,5 @@ bool image_read_by_code(uintptr_t header_address, uintptr_t address, uint64_t of
 
 void image_read_executable(uintptr_t load_bias, struct image *image)
 {
-    read_segments((const ElfW(Phdr) *)getauxval(AT_PHDR), getauxval(AT_PHNUM), load_bias, image);
+    read_segments((const ElfW(Phdr) *)getauxval(AT_PHDR), getauxval(AT_PHNUM), load_bias, false, image);
 }
