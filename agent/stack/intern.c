@@ -15,7 +15,7 @@ static struct table node_by_hash = TABLE_EMPTY(node_by_hash);
 /* Copies a path or a build id to memory that is never freed. */
 static void *keep(const void *bytes, size_t size_bytes)
 {
-    static struct lane_chunk {
+    static struct {
         size_t used_bytes;
         char bytes[TEXT_CHUNK_BYTES - sizeof(size_t)];
     } * chunk;
