@@ -17,7 +17,6 @@ struct lister {
     struct answer *a;
     const Heapwire__AllocationsQuery *options;
     uint64_t skip_count, send_count; /* Still to go. */
-    uint32_t *allocator_ranks;
     ARRAY(struct sorted_row) rows;
     size_t keep_count;
     struct sorted_row after, before; /* A pass keeps only the rows between these. Id 0 stands for no bound. */
@@ -88,7 +87,7 @@ static uint64_t key_of(const struct lister *l, const struct row *row)
     case SORT(UNFREED_RESERVED_BYTES): return row->unfreed_reserved_bytes;
     case SORT(ADDRESS): return r->address;
     case SORT(THREAD): return r->thread;
-    case SORT(ALLOCATOR): return l->allocator_ranks[allocator];
+    case SORT(ALLOCATOR): return l->a->q->view->allocators.ranks[allocator];
     case SORT(USER_DATA): return is_custom ? r->detail : 0;
     default: return is_custom ? 0 : r->detail >> 8; /* The protection and flags of a packed vm_call. */
     }
@@ -120,9 +119,6 @@ static int collect_first(void *list, const struct scanned *s)
 
 static int send_sorted(struct lister *l, struct scan *scan, struct block_span all)
 {
-    struct query *q = l->a->q;
-    TRY(arena_new(&q->arena, l->allocator_ranks, q->view->allocators.count, q->err));
-    for (uint32_t i = 0; i < q->view->allocators.count; i++) l->allocator_ranks[q->view->allocators.order[i]] = i;
     do {
         l->keep_count = min_u64(add_capped(l->skip_count, l->send_count), MAX_SORTED_ROWS) + 1;
         l->before = (struct sorted_row){0};

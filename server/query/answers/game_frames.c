@@ -28,7 +28,6 @@ struct game_frames {
     ARRAY(struct game_frame) list;
     struct moment end; /* Of the last one in the list. */
     ARRAY(struct cell) cells;
-    uint32_t *ranks;      /* By allocator. */
     uint32_t *cell_by_id; /* By allocator: its newest cell plus 1. */
     size_t current;       /* The frame that is being added up. */
 };
@@ -112,7 +111,7 @@ static int add_to_cell(struct game_frames *f, uint32_t allocator, struct totals 
         if (f->cells.count == MAX_CELLS)
             return error_set(f->q->err, HEAPWIRE_ELIMIT, "frames times allocators is over %d: choose fewer of either",
                              MAX_CELLS);
-        TRY(array_push(&f->cells, f->q->err, (struct cell){.rank = f->ranks[allocator]}));
+        TRY(array_push(&f->cells, f->q->err, (struct cell){.rank = f->q->view->allocators.ranks[allocator]}));
         *number = (uint32_t)f->cells.count;
         frame->cell_count++;
     }
@@ -160,8 +159,8 @@ static void add_part_to(const struct game_frames *f, const struct game_frame *fr
                         const struct live_part *part)
 {
     struct cell *cell = frame->cell_count
-                            ? bsearch(&(struct cell){.rank = f->ranks[allocator]}, f->cells.items + frame->first_cell,
-                                      frame->cell_count, sizeof *cell, by_rank)
+                            ? bsearch(&(struct cell){.rank = f->q->view->allocators.ranks[allocator]},
+                                      f->cells.items + frame->first_cell, frame->cell_count, sizeof *cell, by_rank)
                             : NULL;
     if (cell) totals_add(&cell->totals, totals_of_unfreed(part->bytes, part->counts));
 }
@@ -183,9 +182,7 @@ static int add_allocations(struct game_frames *f)
 {
     struct query *q = f->q;
     const struct view *v = q->view;
-    TRY(arena_new(&q->arena, f->ranks, v->allocators.count, q->err));
     TRY(arena_new(&q->arena, f->cell_by_id, v->allocators.count, q->err));
-    for (uint32_t rank = 0; rank < v->allocators.count; rank++) f->ranks[v->allocators.order[rank]] = rank;
 
     TRY(q->selection.needs_scan ? scan_all(q, (struct scan_options){0}, add_scanned, f) : add_blocks(f));
     for (const struct game_frame *frame = f->list.items; frame < f->list.items + f->list.count; frame++)

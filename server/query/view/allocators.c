@@ -50,7 +50,11 @@ int view_need_allocators(struct view *v, struct heapwire_error *err)
         ranks[id] = (struct allocator_rank){a->kind == ALLOCATOR_HEAP_HANDLE ? 1 : 2 * a->kind, a->key, id};
     }
     qsort(ranks, v->allocators.count, sizeof *ranks, compare_ranks);
-    TRY(arena_new(&v->arena, v->allocators.order, v->allocators.count, err));
-    for (size_t i = 0; i < v->allocators.count; i++) v->allocators.order[i] = ranks[i].id;
+    TRY(arena_new(&v->arena, v->allocators.ranks, v->allocators.count, err));
+    TRY(arena_new(&v->arena, v->allocators.order, v->allocators.count, err)); /* Last: it says that all is read. */
+    for (uint32_t i = 0; i < v->allocators.count; i++) {
+        v->allocators.order[i] = ranks[i].id;
+        v->allocators.ranks[ranks[i].id] = i;
+    }
     return 0;
 }

@@ -10,6 +10,7 @@ struct view;
 struct allocators {
     ARRAY_FIELDS(struct allocator);
     uint32_t *order; /* Their ids, as answers list them. */
+    uint32_t *ranks; /* By id: its index in `order`. */
 };
 
 int view_need_allocators(struct view *v, struct heapwire_error *err);
