@@ -52,8 +52,11 @@ struct selection_draft *selection_begin(struct memory_owner *owner, enum selecti
                                                  [SELECTION_RANGE] = "filter",
                                                  [SELECTION_STACKS] = "freed-from",
                                                  [SELECTION_WHOLE] = ""};
-    for (struct option_spec *spec = specs; spec->name; spec++)
+    for (struct option_spec *spec = specs; spec->name; spec++) {
+        /* Whoever gives two filters expects both to apply, so the second must not just replace the first. */
+        spec->refuses_repeat = spec->kind != OPTION_LIST;
         if (strcmp(spec->name, first_left_out[scope]) == 0) *spec = (struct option_spec){0};
+    }
     d->specs = memcpy(memory_keep(owner, malloc(sizeof specs)), specs, sizeof specs);
     return d;
 }

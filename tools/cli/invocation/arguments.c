@@ -9,13 +9,10 @@
 
 enum { GROUP_STRIDE = 1000 };
 
-/* Whoever gives two filters expects both to apply, so the second must not just replace the first. */
 static int refuse_repeat(const struct invocation *call, int group, int index, uint64_t seen[GROUP_COUNT])
 {
     const struct option_spec *spec = &call->options[group][index];
-    bool is_single =
-        spec->refuses_repeat || (group == GROUP_SELECTION && spec->kind != OPTION_LIST && spec->kind != OPTION_FLAG);
-    bool is_refused = is_single && seen[group] >> index & 1;
+    bool is_refused = spec->refuses_repeat && seen[group] >> index & 1;
     seen[group] |= (uint64_t)1 << index;
     return is_refused ? error_set(call->err, HEAPWIRE_EINVALID, "--%s can be given only once", spec->name) : 0;
 }
