@@ -57,7 +57,7 @@ const struct api api_own = {sizeof api_own, own_custom, names_set, own_mark,    
 #define RECORD_CUSTOM(kind, allocator, address, size, user_data)                                                       \
     do {                                                                                                               \
         if (!record_wants(KIND_CUSTOM)) break;                                                                         \
-        struct caller caller = {PLATFORM_CALLER()};                                                                    \
+        struct caller caller = CALLER;                                                                                 \
         api()->custom(kind, allocator, (uintptr_t)(address), size, user_data, &caller);                                \
     } while (0)
 
@@ -79,7 +79,7 @@ void heapwire_free_all(uint16_t allocator)
 void heapwire_alloc_failed(uint16_t allocator, size_t size)
 {
     if (!record_wants(KIND_CUSTOM)) return;
-    struct caller caller = {PLATFORM_CALLER()};
+    struct caller caller = CALLER;
     api()->alloc_failed(allocator, size, &caller);
 }
 

@@ -305,7 +305,7 @@ int relookup_send_gains(struct relookup *r, const struct query_sink *sink, struc
         Heapwire__Response page = HEAPWIRE__RESPONSE__INIT;
         page.n_symbol_gains = 1;
         page.symbol_gains = &gain;
-        if (gain->address_count) TRY(sink->send(sink->context, &page, err));
+        if (gain->address_count) TRY(sink_send(sink, &page, err));
     }
     return 0;
 }

@@ -46,9 +46,7 @@ static bool restore_path(char *path)
 /* They read as "rwxs" does, with a dash for an access that is not given. */
 static bool has_permission(const char *permissions, const char *end, char letter)
 {
-    for (; permissions < end; permissions++)
-        if (*permissions == letter) return true;
-    return false;
+    return memchr(permissions, letter, (size_t)(end - permissions)) != NULL;
 }
 
 /* A line reads "start-end permissions offset device inode path". */

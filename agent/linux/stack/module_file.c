@@ -73,7 +73,5 @@ bool module_file_has_debug_info(long file)
         return false;
     size_t size_bytes = names.sh_size < sizeof block ? names.sh_size : sizeof block;
     if (!module_file_read(file, names.sh_offset, block, size_bytes)) return false;
-    for (size_t at = 0; at + sizeof name <= size_bytes; at++)
-        if (block[at] == name[0] && memcmp(block + at, name, sizeof name) == 0) return true;
-    return false;
+    return memmem(block, size_bytes, name, sizeof name) != NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "proto/base/array.h"
 #include "proto/base/path.h"
+#include "proto/base/text.h"
 #include "proto/os/files.h"
 #include "server/symbols/common/folder_walk.h"
 
@@ -82,8 +83,8 @@ __attribute__((format(printf, 2, 3))) static void try_file(struct search *s, con
         s->unit = unit;
         return;
     }
-    if (!s->refusal[0] && !is_package && (file || strcmp(why, "is missing") != 0))
-        snprintf(s->refusal, sizeof s->refusal, "%.600s %s", path, file ? "is of another build" : why);
+    if (!is_package && (file || strcmp(why, "is missing") != 0))
+        text_note_first(s->refusal, sizeof s->refusal, "%.600s %s", path, file ? "is of another build" : why);
     split_file_close(file);
 }
 
@@ -146,7 +147,7 @@ struct split_unit *split_finder_unit(struct split_finder *f, struct split_skelet
 
     /* clang can leave the inlined functions in the skeleton as well. */
     if (s.unit || f->problem[0] || dwarf_haschildren(&skeleton->root) > 0) return s.unit;
-    if (!s.refusal[0]) snprintf(s.refusal, sizeof s.refusal, "%.600s is missing", path);
+    text_note_first(s.refusal, sizeof s.refusal, "%.600s is missing", path);
     snprintf(f->problem, sizeof f->problem,
              "%s, so frames of %.150s lack their inlined functions, and a line may be that of an inlined function: put "
              "its .dwo files or its .dwp in a --symbols folder",
