@@ -93,6 +93,7 @@ static int open_registry(struct hub *hub, const struct collector_options *option
                       &hub->registry, err));
     struct registry *r = hub->registry;
     r->max_session_bytes = options->max_session_bytes;
+    r->keep = options->keep;
     r->max_session_memory_bytes = options->max_session_memory_bytes;
     r->opens_paths = options->opens_paths;
     r->is_shared = hub->token && !options->opens_paths;

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "proto/base/error.h"
+#include "proto/base/keep.h"
 #include "proto/wire/wire.h"
 
 struct collector;
@@ -21,6 +22,7 @@ struct collector_options {
     size_t symbol_dir_count;
     uint64_t max_session_bytes;        /* 0 for no limit. */
     uint64_t max_session_memory_bytes; /* 0 for the default, 8 GiB. */
+    struct keep keep;                  /* For the sessions whose titles ask for no window. */
 
     /* How long a peer may take to say hello, a link may be dead, a title may stand still, and a query may work. 0 for
      * the usual limit. */

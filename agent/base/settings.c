@@ -84,7 +84,7 @@ static bool parse_capture(struct settings *s, const char *text)
 }
 
 /* The C library's own parsers follow the title's locale. */
-static bool parse_buffer(struct settings *s, const char *text)
+static bool parse_size(const char *text, double min_bytes, double max_bytes, uint64_t *out)
 {
     static const struct {
         const char *name;
@@ -103,11 +103,21 @@ static bool parse_buffer(struct settings *s, const char *text)
         if (*c >= 'A' && *c <= 'Z') *c = (char)(*c - 'A' + 'a');
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         double bytes = number * units[i].bytes;
-        if (strcmp(unit, units[i].name) != 0 || bytes < (64 << 10) || bytes > 64.0 * (1 << 30)) continue;
-        s->buffer_bytes = (uint64_t)bytes;
+        if (strcmp(unit, units[i].name) != 0 || bytes < min_bytes || bytes > max_bytes) continue;
+        *out = (uint64_t)bytes;
         return true;
     }
     return false;
+}
+
+static bool parse_buffer(struct settings *s, const char *text)
+{
+    return parse_size(text, 64 << 10, 64.0 * (1 << 30), &s->buffer_bytes);
+}
+
+static bool parse_sample(struct settings *s, const char *text)
+{
+    return parse_size(text, 1, WIRE_MAX_SAMPLE_BYTES, &s->sample_bytes);
 }
 
 static bool parse_stack_depth(struct settings *s, const char *text)
@@ -182,6 +192,8 @@ static const struct setting {
     {"HEAPWIRE_HOOKS", "at most 64 hooks such as 7:alloc:PoolAlloc:2, with ; between them", parse_hooks, 0, 0},
     {"HEAPWIRE_SNAPSHOT", "0 or 1", parse_snapshot, 0, 0},
     {"HEAPWIRE_SCAN_POOL", "a list of custom allocators such as custom:7,Particles", parse_scan_pools, 0, 0},
+    {"HEAPWIRE_SAMPLE", "a size from 1 to 1GiB", parse_sample, 0, 0},
+    {"HEAPWIRE_KEEP", "a time such as 10m or a size such as 2GiB", TEXT_FIELD(keep)},
     {"HEAPWIRE_BUFFER", "a size from 64KiB to 64GiB", parse_buffer, 0, 0},
     {"HEAPWIRE_ON_FULL", "wait or drop", parse_on_full, 0, 0},
     {"HEAPWIRE_FREE_STACKS", "0 or 1", parse_free_stacks, 0, 0},
@@ -211,8 +223,8 @@ static bool names_are_known(const char *const *given)
 bool settings_read(struct settings *out, const char *const *given, const char *const *environment)
 {
     out->collector[0] = out->token[0] = out->name[0] = out->labels[0] = out->run_id[0] = out->only[0] = '\0';
-    out->hooks[0] = out->scan_pools[0] = '\0';
-    out->root_pid = 0;
+    out->hooks[0] = out->scan_pools[0] = out->keep[0] = '\0';
+    out->root_pid = out->sample_bytes = 0;
     out->buffer_bytes = DEFAULT_BUFFER_BYTES;
     out->kinds = KIND_ALL;
     out->stack_depth = DEFAULT_STACK_DEPTH;

@@ -22,7 +22,9 @@ struct settings {
     char scan_pools[WIRE_MAX_NAME_BYTES + 1]; /* Allocators, a line each. */
     char run_id[256];
     char only[256];
-    uint64_t root_pid; /* 0 if not given. */
+    char keep[64];         /* The collector reads it. */
+    uint64_t sample_bytes; /* 0 records all of the heap. */
+    uint64_t root_pid;     /* 0 if not given. */
     uint64_t buffer_bytes;
     unsigned kinds; /* 0 waits for a start command. */
     unsigned stack_depth;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/base/clock.h"
+#include "agent/send/channel.h"
 
 enum { CONNECT_MS = 2000, WELCOME_MS = 10000, HURRY_MS = 2000, POLL_MS = 100 };
 enum { INBOX_BYTES = 32 << 10, MIN_OUTBOX_BYTES = 1 << 20 };
@@ -86,7 +87,7 @@ static void notice_slow_progress(void)
 
 static void fill_inbox(unsigned timeout_ms)
 {
-    ptrdiff_t count = platform_receive(state.inbox + state.inbox_bytes, INBOX_BYTES - state.inbox_bytes, timeout_ms);
+    ptrdiff_t count = channel_receive(state.inbox + state.inbox_bytes, INBOX_BYTES - state.inbox_bytes, timeout_ms);
     if (count < 0) link_close();
     if (count > 0) state.inbox_bytes += (size_t)count;
     if (count == 0 && timeout_ms) notice_slow_progress();
@@ -121,7 +122,7 @@ void link_send_packed(void)
     if (!state.open) return;
     size_t total_bytes = WIRE_HEADER_BYTES + wire_get_length(state.outbox);
     for (size_t done = 0; state.open && done < total_bytes;) {
-        ptrdiff_t count = platform_send(state.outbox + done, total_bytes - done, POLL_MS);
+        ptrdiff_t count = channel_send(state.outbox + done, total_bytes - done, POLL_MS);
         if (count < 0) {
             if (state.inbox_bytes < INBOX_BYTES) fill_inbox(0); /* The collector may have said why. */
             link_close();
@@ -230,7 +231,7 @@ static void send_hello(const struct settings *settings)
     Heapwire__Hello hello = HEAPWIRE__HELLO__INIT;
     hello.version = WIRE_VERSION;
     hello.role = HEAPWIRE__ROLE__ROLE_AGENT;
-    hello.token = (char *)settings->token;
+    hello.token = (char *)channel_hello_token();
     hello.process = &process;
     pack(&hello.base);
     link_send_packed();
@@ -242,10 +243,20 @@ enum link_result link_open(const struct settings *settings, const char **why)
     if (*why) return LINK_UNREACHABLE;
     state.open = true;
     state.inbox_bytes = 0;
+    uint64_t deadline_ns = platform_now_ns() + WELCOME_MS * NS_PER_MS;
+    enum channel_state channel;
+    channel_begin(settings);
+    do {
+        channel = channel_negotiate(POLL_MS, why);
+    } while (channel == CHANNEL_PENDING && platform_now_ns() < deadline_ns);
+    if (channel != CHANNEL_OPEN) {
+        link_close();
+        if (channel == CHANNEL_PENDING) *why = "it did not answer as a collector does";
+        return channel == CHANNEL_REFUSED ? LINK_REFUSED : LINK_UNREACHABLE;
+    }
     send_hello(settings);
 
     const Heapwire__Welcome *welcome;
-    uint64_t deadline_ns = platform_now_ns() + WELCOME_MS * NS_PER_MS;
     do {
         welcome = receive_message(&heapwire__welcome__descriptor, POLL_MS);
     } while (!welcome && state.open && platform_now_ns() < deadline_ns);

@@ -27,6 +27,8 @@ static struct {
     char name[WIRE_MAX_NAME_BYTES + 1];
     char hooks[HOOK_SPEC_LIST_BYTES];
     char scan_pools[WIRE_MAX_NAME_BYTES + 1];
+    char keep[sizeof((struct settings *)0)->keep];
+    uint64_t sample_bytes;
     bool are_hooks_commanded, takes_exit_snapshot;
     uint32_t snapshot_command; /* The newest that is yet to be obeyed, or 0. */
     uint64_t session_id;
@@ -75,6 +77,8 @@ static void choose_capture(unsigned kinds, const Heapwire__StartCapture *start)
     choose_text(sender.name, sizeof sender.name, start->name, settings->name);
     choose_text(sender.hooks, sizeof sender.hooks, start->hooks, settings->hooks);
     choose_text(sender.scan_pools, sizeof sender.scan_pools, start->scan_pools, settings->scan_pools);
+    choose_text(sender.keep, sizeof sender.keep, start->keep, settings->keep);
+    sender.sample_bytes = start->sample_bytes ? start->sample_bytes : settings->sample_bytes;
     sender.are_hooks_commanded = start->hooks.len != 0;
     sender.takes_exit_snapshot = settings->exit_snapshot && !start->no_snapshot;
     sender.session_id = 0;
@@ -115,6 +119,8 @@ static void announce_capture(void)
     begin.reports_hooks = sender.are_hooks_commanded;
     begin.takes_snapshots = true;
     begin.scan_pools = link_text(sender.scan_pools);
+    begin.keep = link_text(sender.keep);
+    begin.sample_bytes = sender.sample_bytes;
     begin.labels = labels;
     struct naming_labels given = naming_labels_of(sender.setup.settings->labels);
     while (begin.n_labels < NAMING_MAX_LABELS && naming_labels_next(&given))

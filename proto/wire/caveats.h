@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define CAVEAT_BEGAN_LATE "began_late"
+#define CAVEAT_SAMPLED "sampled"
+#define CAVEAT_FOLDED "folded"
 #define CAVEAT_CONTINUED "continued"
 #define CAVEAT_EVENTS_LOST "events_lost"
 #define CAVEAT_CUT_SHORT "cut_short"

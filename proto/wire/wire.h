@@ -17,6 +17,7 @@ enum {
     WIRE_MAX_EVENTS = 1 << 20, /* In one Events message. */
     WIRE_MAX_NAME_BYTES = 4096,
     WIRE_MAX_BUILD_ID_BYTES = 64,
+    WIRE_MAX_SAMPLE_BYTES = 1 << 30,
     WIRE_MAX_STACK_DEPTH = 4096,
     WIRE_MAX_TAGS = 1 << 20,
     WIRE_MAX_TAG_NAME_BYTES = 1024,

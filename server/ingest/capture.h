@@ -7,6 +7,7 @@
 #define HEAPWIRE_SERVER_INGEST_CAPTURE_H
 
 #include "heapwire.pb-c.h"
+#include "proto/base/keep.h"
 #include "proto/wire/end_cause.h"
 #include "server/ingest/names/resolver.h"
 #include "server/ingest/snapshot/taker.h"
@@ -22,6 +23,7 @@ struct capture_options {
     struct symbol_dirs symbol_dirs; /* Borrowed until capture_close(). The rest is copied. */
     uint64_t max_file_bytes;        /* 0 for no limit. */
     uint64_t max_memory_bytes;      /* For the live blocks and the stacks. 0 for the default. */
+    struct keep keep;               /* Unless `begin` has its own. */
     taker_command_fn *command;      /* Sends one to the agent, from any thread. NULL if none listens. */
     void *command_context;
     uint32_t block_records; /* Up to BLOCK_RECORDS, and 0 for that. Tests get many blocks from few events. */

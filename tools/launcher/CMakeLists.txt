@@ -14,7 +14,7 @@ else()
 endif()
 
 # It runs on a dev kit, so it needs no shared library but the C library. proto/ has libraries only on the workstation.
-set(shared_sources base/error.c base/text.c base/units.c wire/address.c)
+set(shared_sources base/error.c base/keep.c base/text.c base/units.c wire/address.c)
 list(TRANSFORM shared_sources PREPEND ${PROJECT_SOURCE_DIR}/proto/)
 add_executable(heapwire-run ${objects} ${shared_sources})
 target_link_libraries(heapwire-run PRIVATE heapwire_options heapwire_messages heapwire_protobuf_c ${system_libraries})

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/base/keep.h"
 #include "proto/base/text.h"
 #include "proto/wire/hook_spec.h"
 #include "proto/wire/message.h"
@@ -106,6 +107,8 @@ static int start_here(struct job *job, uint64_t id, const Heapwire__Request *req
     start.name = (ProtobufCBinaryData){strlen(request->start->name), (uint8_t *)request->start->name};
     start.hooks = (ProtobufCBinaryData){strlen(lists->hooks), (uint8_t *)lists->hooks};
     start.scan_pools = (ProtobufCBinaryData){strlen(lists->scan_pools), (uint8_t *)lists->scan_pools};
+    start.sample_bytes = request->start->sample_bytes;
+    start.keep = (ProtobufCBinaryData){strlen(request->start->keep), (uint8_t *)request->start->keep};
     start.no_snapshot = request->start->no_snapshot;
     start.kinds = request->start->kinds ? request->start->kinds : MESSAGE_ALL_KINDS;
     command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_START;
@@ -139,6 +142,9 @@ int request_start(struct job *job, const Heapwire__Request *request, struct heap
     if (request->start->kinds & ~(uint32_t)MESSAGE_ALL_KINDS)
         return error_set(err, HEAPWIRE_EUNSUPPORTED, "this collector does not know the capture kinds 0x%x; update it",
                          request->start->kinds & ~(uint32_t)MESSAGE_ALL_KINDS);
+    if (request->start->sample_bytes > WIRE_MAX_SAMPLE_BYTES)
+        return error_set(err, HEAPWIRE_EINVALID, "the interval of a sample may be at most 1 GiB");
+    if (*request->start->keep) TRY(keep_parse("keep", request->start->keep, &(struct keep){0}, err));
     struct lists lists;
     TRY(list_hooks(request->start, lists.hooks, err));
     TRY(list_pools(request->start, lists.scan_pools, err));

@@ -139,6 +139,7 @@ static int begin_session(struct intake *in, const Heapwire__CaptureBegin *begin,
         .symbol_dirs = registry->symbol_dirs,
         .max_file_bytes = registry->max_session_bytes,
         .max_memory_bytes = registry->max_session_memory_bytes,
+        .keep = registry->keep,
         .command = in->title.link.command,
         .command_context = in->title.link.context,
     };

@@ -44,6 +44,7 @@ struct registry {
     char *store_dir; /* Absolute. */
     struct symbol_dirs symbol_dirs;
     uint64_t max_session_bytes, max_session_memory_bytes;
+    struct keep keep;
     bool opens_paths;
     bool is_shared; /* It has a token for others, who may be on other machines. */
     struct contact contact;

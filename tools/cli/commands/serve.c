@@ -13,7 +13,7 @@
 enum { MAX_TOKEN_BYTES = 1024 };
 
 static struct {
-    char *listen, *token_file;
+    char *listen, *token_file, *keep;
     struct word_list symbol_dirs;
     struct option_number max_size, max_memory;
 } given;
@@ -23,6 +23,8 @@ static const struct option_spec options[] = {
     {"token-file", OPTION_TEXT, &given.token_file, "F",
      .help = "The token that peers must give (default: HEAPWIRE_TOKEN)"},
     {"symbols", OPTION_LIST, &given.symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},
+    {"keep", OPTION_TEXT, &given.keep, "TIME|SIZE",
+     .help = "Keep the detail of only each session's newest part, such as 10m or 2GiB"},
     {"max-session-size", OPTION_SIZE, &given.max_size, "SIZE",
      .help = "End a session when its file reaches SIZE, such as 10GiB"},
     {"max-session-memory", OPTION_SIZE, &given.max_memory, "SIZE",
@@ -78,6 +80,7 @@ static int run(struct invocation *call)
         .log = log_line,
     };
     TRY(option_check_directories("--symbols", &given.symbol_dirs, call->err));
+    if (given.keep) TRY(keep_parse("--keep", given.keep, &settings.keep, call->err));
     TRY(connection_store_dir(call, &settings.store_dir));
     if (given.token_file) TRY(read_token(call, given.token_file, &settings.token));
 

@@ -1,4 +1,5 @@
 /* start.c: the `start` command. */
+#include "proto/base/keep.h"
 #include "tools/analysis/base/exit_status.h"
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
@@ -6,9 +7,10 @@
 #include "tools/cli/output/session.h"
 #include "tools/cli/recording/failed_hooks.h"
 #include "tools/cli/recording/recording_options.h"
+#include "tools/launcher/identity/extent.h"
 
 static struct {
-    char *name;
+    char *name, *sample, *keep;
     struct option_number kinds;
     struct word_list hooks, scan_pools;
     bool no_snapshot;
@@ -21,6 +23,8 @@ static const struct option_spec options[] = {
     RECORDING_HOOK_ROW(given.hooks),
     RECORDING_SCAN_POOL_ROW(given.scan_pools),
     RECORDING_NO_SNAPSHOT_ROW(given.no_snapshot),
+    RECORDING_SAMPLE_ROW(given.sample),
+    RECORDING_KEEP_ROW(given.keep),
     {0},
 };
 
@@ -44,6 +48,9 @@ static int run(struct invocation *call)
     query.scan_pools = given.scan_pools.items;
     query.n_scan_pools = given.scan_pools.count;
     query.no_snapshot = given.no_snapshot;
+    if (given.sample) TRY(extent_parse_sample("--sample", given.sample, &query.sample_bytes, call->err));
+    if (given.keep) TRY(keep_parse("--keep", given.keep, &(struct keep){0}, call->err));
+    query.keep = given.keep ? given.keep : "";
     const Heapwire__Session *s = NULL;
     TRY(connection_ask_session(call, &query.base, &s));
     session_report(call, s, "Started");

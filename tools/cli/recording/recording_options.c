@@ -4,6 +4,7 @@
 
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
+#include "tools/launcher/identity/extent.h"
 
 int recording_options_read_pools(struct invocation *call, const struct word_list *given, const char *variable,
                                  const char *capture, struct scan_pools *out)
@@ -36,6 +37,10 @@ int recording_options_read(struct invocation *call, const struct recording_optio
     TRY(recording_options_read_pools(call, &given->scan_pools, getenv("HEAPWIRE_SCAN_POOL"), capture,
                                      &out->scan_pools));
     if (*out->scan_pools.text) launch->scan_pools = out->scan_pools.text;
+
+    launch->sample = given->sample;
+    launch->keep = given->keep;
+    TRY(extent_check(launch, call->err));
 
     launch->no_snapshot = given->no_snapshot;
     launch->no_free_stacks = given->no_free_stacks;

@@ -10,7 +10,7 @@
 #include "tools/launcher/identity/settings.h"
 
 struct recording_options {
-    char *name;
+    char *name, *sample, *keep;
     struct option_number kinds;
     struct word_list labels, hooks, scan_pools, symbol_dirs;
     bool no_free_stacks, no_snapshot;
@@ -29,12 +29,21 @@ struct recording_options {
 #define RECORDING_NO_SNAPSHOT_ROW(flag)                                                                                \
     {"no-snapshot", OPTION_FLAG, &(flag), .help = "Take no snapshot as the title exits"}
 
+#define RECORDING_SAMPLE_ROW(text)                                                                                     \
+    {"sample", OPTION_TEXT, &(text), "SIZE", .suggestions = "512KiB",                                                  \
+     .help = "Record the heap only once in SIZE bytes on average. Its figures are then estimates"}
+
+#define RECORDING_KEEP_ROW(text)                                                                                       \
+    {"keep", OPTION_TEXT, &(text), "TIME|SIZE", .help = "Keep the detail of only the newest part, such as 10m or 2GiB"}
+
 #define RECORDING_OPTION_ROWS(given)                                                                                   \
     {"name", OPTION_TEXT, &(given).name, "N", .help = "The session's name (default: the program's)"},                  \
     {"label", OPTION_LIST, &(given).labels, "KEY=VALUE", .help = "Label the session, to find it as label:KEY=VALUE"},  \
     RECORDING_HOOK_ROW((given).hooks),                                                                                 \
     RECORDING_SCAN_POOL_ROW((given).scan_pools),                                                                       \
     RECORDING_NO_SNAPSHOT_ROW((given).no_snapshot),                                                                    \
+    RECORDING_SAMPLE_ROW((given).sample),                                                                              \
+    RECORDING_KEEP_ROW((given).keep),                                                                                  \
     {"symbols", OPTION_LIST, &(given).symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},      \
     {"no-free-stacks", OPTION_FLAG, &(given).no_free_stacks,                                                           \
      .help = "Record frees without their stacks, which is faster"}

@@ -19,6 +19,8 @@ int attach_variables_write(const struct launch_settings *settings, struct attach
         {"HEAPWIRE_RUN_ID", settings->run_id, false},
         {"HEAPWIRE_CAPTURE", settings->capture, true},
         {"HEAPWIRE_FREE_STACKS", settings->no_free_stacks ? "0" : NULL, true},
+        {"HEAPWIRE_SAMPLE", settings->sample, true},
+        {"HEAPWIRE_KEEP", settings->keep, true},
         {"HEAPWIRE_SNAPSHOT", settings->no_snapshot ? "0" : NULL, true},
         {"HEAPWIRE_BUFFER", NULL, true},
         {"HEAPWIRE_ON_FULL", NULL, true},

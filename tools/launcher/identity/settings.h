@@ -10,6 +10,7 @@ struct launch_settings {
     const char *token, *only;       /* NULL for none. */
     const char *capture, *labels;   /* NULL to leave the variable as it is. Labels have a line each. */
     const char *hooks, *scan_pools; /* A line each, or NULL for none. */
+    const char *sample, *keep;      /* As typed, or NULL to leave the variable as it is. */
     bool children, no_free_stacks, no_snapshot;
 };
 

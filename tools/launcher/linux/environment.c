@@ -159,6 +159,8 @@ int launch_environment_make(const struct launch_settings *settings, const struct
         {"HEAPWIRE_HOOKS", settings->hooks, false},
         {"HEAPWIRE_SCAN_POOL", settings->scan_pools, false},
         {"HEAPWIRE_FREE_STACKS", settings->no_free_stacks ? "0" : NULL, true},
+        {"HEAPWIRE_SAMPLE", settings->sample, true},
+        {"HEAPWIRE_KEEP", settings->keep, true},
         {"HEAPWIRE_SNAPSHOT", settings->no_snapshot ? "0" : NULL, true},
         {"HEAPWIRE_CHILDREN", settings->children ? "1" : NULL, false},
         {"HEAPWIRE_ONLY", settings->only, false},

@@ -6,6 +6,7 @@
 
 #include "proto/base/units.h"
 #include "tools/launcher/attach/attach.h"
+#include "tools/launcher/identity/extent.h"
 
 #ifdef _WIN32
 enum { CAN_LOAD_LATE = true };
@@ -30,6 +31,10 @@ static void print_help(void)
          "  --scan-pool A          Also look for leaks in this custom allocator, given\n"
          "                         as custom:ID, as custom or by its name\n"
          "  --no-snapshot          Take no snapshot as the program exits\n"
+         "  --sample SIZE          Record the heap only once in SIZE bytes on average,\n"
+         "                         such as 512KiB. Its figures are then estimates\n"
+         "  --keep TIME|SIZE       Keep the detail of only the newest part, such as\n"
+         "                         10m or 2GiB\n"
          "  --attach PID           Record a running process until Ctrl-C, and leave it\n"
          "                         running\n"
          "  --for TIME             With --attach: stop after this long, such as 30s");
@@ -60,6 +65,7 @@ static int check(struct launcher_options *options, struct heapwire_error *err)
     if (settings->capture && !is_capture(settings->capture))
         return error_set(err, HEAPWIRE_EINVALID,
                          "--capture: '%.200s' is not a list out of heap,virtual,custom, or none", settings->capture);
+    TRY(extent_check(settings, err));
     TRY(identity_inherit_labels(&options->labels, options->labels_variable, err));
     if (options->labels.count) settings->labels = options->labels.text;
     const char *capture = settings->capture ? settings->capture : getenv("HEAPWIRE_CAPTURE");
@@ -99,6 +105,8 @@ static bool find_value(const char *word, struct launch_settings *settings, struc
     } options[] = {{"--collector", &settings->collector},
                    {"--name", &settings->name},
                    {"--capture", &settings->capture},
+                   {"--sample", &settings->sample},
+                   {"--keep", &settings->keep},
                    {"--label", &typed->label},
                    {"--hook", &typed->hook},
                    {"--scan-pool", &typed->scan_pool},

@@ -145,6 +145,8 @@ int main(void)
     set_variable(L"HEAPWIRE_CAPTURE", options.settings.capture);
     set_variable(L"HEAPWIRE_HOOKS", options.settings.hooks);
     set_variable(L"HEAPWIRE_SCAN_POOL", options.settings.scan_pools);
+    set_variable(L"HEAPWIRE_SAMPLE", options.settings.sample);
+    set_variable(L"HEAPWIRE_KEEP", options.settings.keep);
     set_variable(L"HEAPWIRE_SNAPSHOT", options.settings.no_snapshot ? "0" : NULL);
     SetConsoleCtrlHandler(outlive_program, TRUE);
     PROCESS_INFORMATION process;
