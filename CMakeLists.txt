@@ -16,6 +16,7 @@ option(HEAPWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(HEAPWIRE_SANITIZE "" CACHE STRING "Sanitizers for the collector, the CLI and the agent, such as address,undefined")
 set(HEAPWIRE_PROTOBUF_C_SOURCE "" CACHE PATH "With HEAPWIRE_AGENT_ONLY: protobuf-c's source, to compile for the target")
 set(HEAPWIRE_CAPSTONE_SOURCE "" CACHE PATH "Capstone's source, to compile for the target")
+set(HEAPWIRE_ZSTD_SOURCE "" CACHE PATH "zstd's source, to compile for the target")
 
 if(WIN32 AND NOT HEAPWIRE_AGENT_ONLY)
   message(FATAL_ERROR "The collector runs on Linux: for Windows, turn on HEAPWIRE_AGENT_ONLY")

@@ -1,3 +1,5 @@
+include(zstd.cmake)
+
 # The core, which knows the OS only through platform.h.
 foreach(folder base stack record snapshot send patch detour)
   add_subdirectory(${folder})
