@@ -16,7 +16,7 @@ target_include_directories(heapwire_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINAR
                            $<TARGET_PROPERTY:heapwire_protobuf_c,INTERFACE_INCLUDE_DIRECTORIES>)
 
 if(NOT HEAPWIRE_AGENT_ONLY)
-  foreach(folder base os wire client)
+  foreach(folder base estimate os wire client)
     add_subdirectory(${folder})
   endforeach()
 endif()

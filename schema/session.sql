@@ -116,6 +116,27 @@ CREATE TABLE allocators (
     peak_next_id     INTEGER NOT NULL -- the first allocation after the peak
 );
 
+-- One row if the heap was sampled. Heap figures in all tables are then estimates. A file may lack this table.
+CREATE TABLE sampling (
+    interval_bytes INTEGER NOT NULL, -- one allocation was recorded in so many bytes, on average
+    seed           INTEGER NOT NULL  -- for rounding weights
+);
+
+-- Each allocator that was sampled. An error is half the width of a 95% interval. A file may lack this table.
+CREATE TABLE allocator_errors (
+    id                        INTEGER PRIMARY KEY, -- as in `allocators`
+    allocation_count_error    INTEGER NOT NULL,
+    allocated_bytes_error     INTEGER NOT NULL,
+    unfreed_count_error       INTEGER NOT NULL,
+    unfreed_bytes_error       INTEGER NOT NULL,
+    peak_bytes_error          INTEGER NOT NULL,
+    allocation_count_variance INTEGER NOT NULL,
+    allocated_bytes_variance  INTEGER NOT NULL, -- those of bytes are in 65,536ths of the interval squared
+    unfreed_count_variance    INTEGER NOT NULL,
+    unfreed_bytes_variance    INTEGER NOT NULL,
+    peak_bytes_variance       INTEGER NOT NULL
+);
+
 CREATE TABLE marks (
     name     TEXT NOT NULL,
     time_ns  INTEGER NOT NULL,
@@ -257,6 +278,17 @@ CREATE TABLE unfreed_stacks (
     frames           TEXT NOT NULL -- a JSON list of named_frames.id, innermost first
 );
 
+-- Each row of unfreed_stacks that is an estimate. A file may lack this table.
+CREATE TABLE unfreed_stack_errors (
+    allocator              TEXT NOT NULL,
+    stack_id               INTEGER NOT NULL,
+    allocation_count_error INTEGER NOT NULL,
+    allocated_bytes_error  INTEGER NOT NULL,
+    unfreed_count_error    INTEGER NOT NULL,
+    unfreed_bytes_error    INTEGER NOT NULL,
+    PRIMARY KEY (allocator, stack_id)
+) WITHOUT ROWID;
+
 -- The frames that unfreed_stacks uses.
 CREATE TABLE named_frames (
     id     INTEGER PRIMARY KEY,
@@ -268,15 +300,19 @@ CREATE TABLE named_frames (
 
 -- A row per frame of each stack with unfreed bytes. Depth 0 is the innermost.
 CREATE VIEW leak_frames AS
-SELECT s.allocator, s.stack_id, s.unfreed_bytes, j.key AS depth, f.name, f.module, f.file, f.line
-FROM unfreed_stacks s, json_each(s.frames) j JOIN named_frames f ON f.id = j.value;
+SELECT s.allocator, s.stack_id, s.unfreed_bytes, j.key AS depth, f.name, f.module, f.file, f.line,
+       coalesce(e.unfreed_bytes_error, 0) AS unfreed_bytes_error
+FROM unfreed_stacks s LEFT JOIN unfreed_stack_errors e USING (allocator, stack_id),
+     json_each(s.frames) j JOIN named_frames f ON f.id = j.value;
 
 -- Each stack with unfreed bytes, largest first, with its functions on one line.
 CREATE VIEW leaks AS
 SELECT allocator, unfreed_bytes, unfreed_count, allocated_bytes, allocation_count, stack_id,
        (SELECT group_concat((SELECT name FROM named_frames WHERE id = j.value), ' < ')
-        FROM json_each(s.frames) j) AS stack
-FROM unfreed_stacks s
+        FROM json_each(s.frames) j) AS stack,
+       coalesce(unfreed_bytes_error, 0) AS unfreed_bytes_error,
+       coalesce(allocated_bytes_error, 0) AS allocated_bytes_error
+FROM unfreed_stacks s LEFT JOIN unfreed_stack_errors USING (allocator, stack_id)
 ORDER BY unfreed_bytes DESC;
 
 -- ---------------------------------------------------------------------------------------------------------------------

@@ -180,6 +180,26 @@ SELECT id, name, kind, key, allocation_count, allocated_bytes, unfreed_count, un
        peak_position, peak_next_id
 FROM allocators ORDER BY id;
 
+-- name: INSERT_SAMPLING
+INSERT INTO sampling VALUES (?, ?);
+
+-- name: COUNT_SAMPLED_NOTES
+SELECT count(*) FROM notes WHERE kind = 'requires' AND text = 'sampled';
+
+-- name: SELECT_SAMPLING
+SELECT interval_bytes, seed FROM sampling LIMIT 1;
+
+-- name: PUT_ALLOCATOR_ERRORS
+INSERT OR REPLACE INTO allocator_errors VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: SELECT_ALLOCATOR_VARIANCES
+SELECT id, allocation_count_variance, allocated_bytes_variance, unfreed_count_variance, unfreed_bytes_variance,
+       peak_bytes_variance
+FROM allocator_errors;
+
+-- name: PUT_UNFREED_STACK_ERRORS
+INSERT OR REPLACE INTO unfreed_stack_errors VALUES (?, ?, ?, ?, ?, ?);
+
 -- name: INSERT_MARK
 INSERT INTO marks VALUES (?, ?, ?, ?);
 

@@ -35,6 +35,12 @@ static int save_stack(struct leak_writer *w, struct site site, const struct tota
     struct stack_walk walk = stack_walk_at(v->names, site.stack);
     for (uint32_t frame; stack_walk_next(&walk, &frame);) TRY(save_frame(w, frame));
     TRY(bytes_append(&w->list, "]", 2, err));
+    struct per_total e = sampling_errors(view_interval(v, site.allocator), t);
+    if (e.bytes)
+        TRY(store_run(v->store, STMT_PUT_UNFREED_STACK_ERRORS, err,
+                      VALUES(value_text(v->allocators.items[site.allocator].text), value_number(site.stack),
+                             value_number(e.count), value_number(e.bytes), value_number(e.unfreed_count),
+                             value_number(e.unfreed_bytes))));
     return store_run(v->store, STMT_INSERT_UNFREED_STACK, err,
                      VALUES(value_text(v->allocators.items[site.allocator].text), value_number(site.stack),
                             value_number(t->count), value_number(t->bytes), value_number(t->unfreed_count),

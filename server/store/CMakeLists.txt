@@ -8,5 +8,5 @@ list(TRANSFORM sqlite_callers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(store_sqlite_callers ${sqlite_callers} PARENT_SCOPE)
 
 heapwire_library(
-  USES proto/base proto/os proto/wire
+  USES proto/base proto/estimate proto/os proto/wire
   LINKS heapwire_schema PkgConfig::SQLITE PkgConfig::ZSTD PkgConfig::ZLIB)

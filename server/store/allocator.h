@@ -23,7 +23,7 @@ struct allocator {
     struct totals totals;
     enum allocator_kind kind;
     uint64_t key;
-    uint64_t peak_bytes;
+    uint64_t peak_bytes, peak_variance;
     struct moment peak;
     char *name;                      /* From the title, or NULL. */
     char text[ALLOCATOR_TEXT_BYTES]; /* Such as "custom:7". */

@@ -37,7 +37,7 @@ int chunk_writer_save(struct chunk_writer *w, enum list list, struct store *s, s
     for (unsigned i = 0; i < list_format(list).column_count; i++)
         TRY(codec_pack(codec, w->columns[i].items, w->columns[i].count, list == LIST_FAR_FREES ? &w->habits[i] : NULL,
                        err));
-    return chunk_put(&w->chunk, list, s, codec, err);
+    return chunk_put(&w->chunk, list == LIST_SAMPLED_CHECKPOINTS ? LIST_CHECKPOINTS : list, s, codec, err);
 }
 
 int chunk_writer_finish(struct chunk_writer *w, enum list list, struct store *s, struct codec *codec,

@@ -34,7 +34,7 @@ __attribute__((always_inline)) static inline int chunk_writer_add(struct chunk_w
 {
     if (!w->room) TRY(chunk_writer_make_room(w, list, err));
     struct list_format format = list_format(list);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (unsigned i = 0; i < format.column_count; i++) {
         uint64_t value = format.differences >> i & 1 ? zigzag_encode(row[i] - w->previous[i]) : row[i];
         w->previous[i] = row[i];

@@ -13,15 +13,22 @@ int format_check_version(struct store *s, uint32_t version, struct heapwire_erro
                      s->path, version, SCHEMA_VERSION);
 }
 
-/* This version writes no such part, so it knows none. */
+static bool is_known_part(const char *part)
+{
+    return strcmp(part, "sampled") == 0;
+}
+
 int format_check_requirements(struct store *s, struct heapwire_error *err)
 {
     struct arena arena = {0};
     struct cursor c = store_query(s, STMT_SELECT_NOTES, err, VALUES(value_text("requires")));
-    const char *part = cursor_next(&c) ? cursor_text(&c, 0, &arena) : NULL;
-    if (part && c.rc == 0)
-        c.rc = error_set(err, HEAPWIRE_EUNSUPPORTED,
-                         "%s is from a newer heapwire: it requires '%s', which this one cannot read", s->path, part);
+    while (cursor_next(&c)) {
+        const char *part = cursor_text(&c, 0, &arena);
+        if (c.rc == 0 && !is_known_part(part))
+            c.rc =
+                error_set(err, HEAPWIRE_EUNSUPPORTED,
+                          "%s is from a newer heapwire: it requires '%s', which this one cannot read", s->path, part);
+    }
     arena_free(&arena);
     return cursor_close(&c);
 }
@@ -30,7 +37,8 @@ int format_has_table(struct store *s, const char *table, bool *out, struct heapw
 {
     uint64_t count = strcmp(table, "evidence") != 0 || s->version >= 2;
     /* These came without a new version. */
-    if (strcmp(table, "hooked_allocators") == 0 || strstr(table, "snapshot"))
+    if (strcmp(table, "hooked_allocators") == 0 || strstr(table, "snapshot") || strcmp(table, "sampling") == 0 ||
+        strstr(table, "_errors"))
         TRY(store_select_number(s, STMT_COUNT_TABLES_NAMED, &count, err, VALUES(value_text(table))));
     *out = count != 0;
     return 0;

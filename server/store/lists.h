@@ -17,7 +17,9 @@ enum list {
     LIST_VERDICTS = 12, /* The blocks that a snapshot has judged, by id. A chunk's position is the snapshot's number. */
     LIST_REALLOCS,      /* The allocations that took the place of another block, by id. */
     LIST_FUNCTION_STARTS = 14, /* Where the function of a code address without a symbol begins. In any order. */
-    LIST_END
+    LIST_END,
+    /* To write or read a chunk of LIST_CHECKPOINTS in a sampled session: the totals, and then the variance of each. */
+    LIST_SAMPLED_CHECKPOINTS
 };
 
 enum { CODE_MODULE, CODE_ADDRESS, CODE_COLUMNS };
@@ -53,6 +55,7 @@ __attribute__((always_inline)) static inline struct list_format list_format(enum
     case LIST_FAR_FREES:
         return (struct list_format){FAR_COLUMNS, 1 << FAR_ID | 1 << FAR_POSITION | 1 << FAR_TIME | 1 << FAR_SITE};
     case LIST_CHECKPOINTS: return (struct list_format){TOTAL_COLUMNS, 0};
+    case LIST_SAMPLED_CHECKPOINTS: return (struct list_format){2 * TOTAL_COLUMNS, 0};
     case LIST_SURVIVORS:
         return (struct list_format){SURVIVOR_COLUMNS, 1 << SURVIVOR_ID | 1 << SURVIVOR_SITE | 1 << SURVIVOR_ADDRESS};
     case LIST_OLDER_FREES: return (struct list_format){OLDER_COLUMNS, 1 << OLDER_TIME | 1 << OLDER_STACK};

@@ -25,12 +25,14 @@ static int add_site(struct recorder *r, struct site site, struct heapwire_error 
     TRY(chunk_writer_add(&r->new_sites, LIST_SITES, (uint64_t[SITE_COLUMNS]){site.allocator, site.stack, site.tag},
                          err));
     TRY(array_extend(&r->site_totals, count, err));
+    if (r->sampling.interval_bytes) TRY(array_extend(&r->site_variances, count, err));
     return array_push(&r->sites, err, site);
 }
 
 int recorder_init(struct recorder *r, struct store *store, uint32_t block_records, struct heapwire_error *err)
 {
     *r = (struct recorder){.store = store, .block_records = block_records};
+    TRY(sampling_read(store, &r->sampling, err));
     TRY(block_writer_init(&r->block, err));
     for (int kind = 0; kind < ALLOCATOR_FIXED_COUNT; kind++) TRY(add_allocator(r, kind, 0, err));
     /* Site 0 is the heap's without a stack. It also stands in after a failure. */
@@ -44,6 +46,7 @@ void recorder_free(struct recorder *r)
     for (size_t i = 0; i < r->allocators.count; i++) free(r->allocators.items[i].row.name);
     free(r->stack_sites.items);
     free(r->site_totals.items);
+    free(r->site_variances.items);
     free(r->sites.items);
     free(r->allocators.items);
     free(r->block_allocators.items);
@@ -108,6 +111,20 @@ void recorder_enter_block(struct recorder *r, uint32_t allocator)
     r->block_allocators.items[r->block_allocators.count++] = allocator;
 }
 
+void recorder_count_sample(struct recorder *r, uint32_t allocator, uint32_t site, unsigned kind, uint64_t id,
+                           uint64_t size_bytes, uint64_t time_ns)
+{
+    struct allocator *a = &r->allocators.items[allocator].row;
+    struct weight weight = sampling_interval(&r->sampling, a->kind) ? sampling_weigh(&r->sampling, id, size_bytes)
+                                                                    : weight_exact(size_bytes);
+    struct tally v = tally_variance(kind, weight);
+    struct per_total more = {v.allocation_count, v.allocated_bytes, v.live_count, v.live_bytes};
+    site_totals_add(&r->site_variances.items[site], v);
+    per_total_add(&a->totals.variance, more);
+    if (a->kind == ALLOCATOR_HEAP_HANDLE) per_total_add(&r->allocators.items[ALLOCATOR_HEAP].row.totals.variance, more);
+    recorder_count(r, allocator, site, tally_record(kind, weight), time_ns);
+}
+
 void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns, uint64_t id, uint32_t site,
                              uint64_t size_bytes)
 {
@@ -156,9 +173,18 @@ int recorder_checkpoint(struct recorder *r, struct heapwire_error *err)
     r->checkpoint_position = position;
     struct chunk_writer w = {.chunk.position = position};
     int rc = 0;
-    for (size_t site = 0; site < r->sites.count && rc == 0; site++)
-        rc = chunk_writer_add(&w, LIST_CHECKPOINTS, r->site_totals.items[site].values, err);
-    if (rc == 0) rc = chunk_writer_save(&w, LIST_CHECKPOINTS, r->store, &r->codec, err);
+    for (size_t site = 0; site < r->sites.count && rc == 0; site++) {
+        if (!r->sampling.interval_bytes) {
+            rc = chunk_writer_add(&w, LIST_CHECKPOINTS, r->site_totals.items[site].values, err);
+            continue;
+        }
+        uint64_t row[2 * TOTAL_COLUMNS];
+        memcpy(row, &r->site_totals.items[site], sizeof(struct site_totals));
+        memcpy(row + TOTAL_COLUMNS, &r->site_variances.items[site], sizeof(struct site_totals));
+        rc = chunk_writer_add(&w, LIST_SAMPLED_CHECKPOINTS, row, err);
+    }
+    enum list list = r->sampling.interval_bytes ? LIST_SAMPLED_CHECKPOINTS : LIST_CHECKPOINTS;
+    if (rc == 0) rc = chunk_writer_save(&w, list, r->store, &r->codec, err);
     chunk_writer_free(&w);
     return rc;
 }
@@ -181,6 +207,7 @@ static int save_allocator(struct recorder *r, size_t id, struct heapwire_error *
 {
     const struct allocator *a = &r->allocators.items[id].row;
     r->allocators.items[id].unsaved = false;
+    TRY(sampling_save_allocator(r->store, &r->sampling, id, a, err));
     return store_run(r->store, STMT_PUT_ALLOCATOR, err,
                      VALUES(value_number(id), value_text(a->text), value_text(a->name), value_number(a->kind),
                             value_number(a->key), value_number(a->totals.count), value_number(a->totals.bytes),

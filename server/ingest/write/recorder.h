@@ -11,6 +11,7 @@
 #include "server/store/allocator.h"
 #include "server/store/block_writer.h"
 #include "server/store/chunks.h"
+#include "server/store/sampling.h"
 
 struct allocator_state {
     struct allocator row;
@@ -38,10 +39,12 @@ struct recorder {
     uint64_t block_number, block_start;   /* The second is the position of its first record. */
     ARRAY(struct stack_site) stack_sites; /* By stack node. Its count is one more than the nodes defined. */
     ARRAY(struct site_totals) site_totals;
+    ARRAY(struct site_totals) site_variances; /* Empty unless the heap is sampled. */
     ARRAY(struct site) sites;
     ARRAY(struct allocator_state) allocators;
     ARRAY(uint32_t) block_allocators;
     bool has_heap_handles;
+    struct sampling sampling; /* As the store has it. */
 
     struct map site_by_pair; /* Only for stacks that have more than one. */
     struct map tag_nodes;    /* By node: its tag << 32 | its stack, plus 1. */
@@ -85,6 +88,8 @@ void recorder_enter_block(struct recorder *r, uint32_t allocator);
 void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns, uint64_t id, uint32_t site,
                              uint64_t size_bytes);
 void recorder_seal_block(struct recorder *r);
+void recorder_count_sample(struct recorder *r, uint32_t allocator, uint32_t site, unsigned kind, uint64_t id,
+                           uint64_t size_bytes, uint64_t time_ns);
 
 static inline uint32_t recorder_site(struct recorder *r, uint32_t allocator, uint32_t stack)
 {
@@ -99,7 +104,10 @@ __attribute__((always_inline)) static inline void recorder_count_under(struct re
     if (!a->in_block) recorder_enter_block(r, allocator);
     a->block_allocations += t.allocation_count;
     a->block_frees += t.free_count;
-    totals_add(&a->row.totals, (struct totals){t.allocation_count, t.allocated_bytes, t.live_count, t.live_bytes});
+    a->row.totals.count += t.allocation_count;
+    a->row.totals.bytes += t.allocated_bytes;
+    a->row.totals.unfreed_count += t.live_count;
+    a->row.totals.unfreed_bytes += t.live_bytes;
 
     uint64_t live_bytes = a->row.totals.unfreed_bytes;
     if (!t.allocation_count || live_bytes <= a->block_peak_bytes) return;
@@ -107,19 +115,23 @@ __attribute__((always_inline)) static inline void recorder_count_under(struct re
     a->block_peak_ns = time_ns;
     if (live_bytes <= a->row.peak_bytes) return;
     a->row.peak_bytes = live_bytes;
+    a->row.peak_variance = a->row.totals.variance.unfreed_bytes;
     a->row.peak = recorder_now(r, time_ns);
+}
+
+static inline void site_totals_add(struct site_totals *totals, struct tally t)
+{
+    totals->values[TOTAL_ALLOCATIONS] += t.allocation_count;
+    totals->values[TOTAL_ALLOCATED_BYTES] += t.allocated_bytes;
+    totals->values[TOTAL_FREES] += t.free_count;
+    totals->values[TOTAL_FREED_BYTES] += t.freed_bytes;
 }
 
 /* Counts the record that was just put into the block, and writes the block if that has filled it. */
 __attribute__((always_inline)) static inline void recorder_count(struct recorder *r, uint32_t allocator, uint32_t site,
                                                                  struct tally t, uint64_t time_ns)
 {
-    uint64_t *totals = r->site_totals.items[site].values;
-    totals[TOTAL_ALLOCATIONS] += t.allocation_count;
-    totals[TOTAL_ALLOCATED_BYTES] += t.allocated_bytes;
-    totals[TOTAL_FREES] += t.free_count;
-    totals[TOTAL_FREED_BYTES] += t.freed_bytes;
-
+    site_totals_add(&r->site_totals.items[site], t);
     recorder_count_under(r, allocator, t, time_ns);
     if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
         recorder_count_under(r, ALLOCATOR_HEAP, t, time_ns);
@@ -138,7 +150,10 @@ recorder_allocate(struct recorder *r, const struct origin *o, uint32_t allocator
 {
     uint32_t site = recorder_site(r, allocator, o->stack);
     uint64_t id = block_put_allocation(&r->block, o, site, address, size_bytes, detail);
-    recorder_count(r, allocator, site, tally_record(0, size_bytes), o->time_ns);
+    if (__builtin_expect(r->sampling.interval_bytes != 0, false))
+        recorder_count_sample(r, allocator, site, 0, id, size_bytes, o->time_ns);
+    else
+        recorder_count(r, allocator, site, tally_record(0, weight_exact(size_bytes)), o->time_ns);
     return (struct allocation_ref){id, site};
 }
 
@@ -151,7 +166,10 @@ __attribute__((always_inline)) static inline void recorder_release(struct record
     uint32_t site = recorder_site(r, allocator, o->stack);
     if (of.id < r->block.first_id) recorder_index_far_free(r, kind, o->time_ns, of.id, of.site, size_bytes);
     block_put_free(&r->block, kind, o, site, of.id, address, size_bytes, detail);
-    recorder_count(r, allocator, site, tally_record(kind | RECORD_FREE, size_bytes), o->time_ns);
+    if (__builtin_expect(r->sampling.interval_bytes != 0, false))
+        recorder_count_sample(r, allocator, site, kind | RECORD_FREE, of.id, size_bytes, o->time_ns);
+    else
+        recorder_count(r, allocator, site, tally_record(kind | RECORD_FREE, weight_exact(size_bytes)), o->time_ns);
 }
 
 #endif

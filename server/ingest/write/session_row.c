@@ -4,11 +4,14 @@
 #include <stdio.h>
 #include <uv.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/path.h"
 #include "proto/base/text.h"
 #include "proto/os/files.h"
 #include "proto/wire/naming.h"
+#include "proto/wire/wire.h"
 #include "server/ingest/write/title_text.h"
+#include "server/store/sampling.h"
 
 int session_row_add_note(struct store *s, const char *kind, ProtobufCBinaryData text, struct heapwire_error *err)
 {
@@ -62,6 +65,14 @@ static int add_what_is_known(struct store *s, const Heapwire__Process *process, 
     return process->page_bytes ? add_own_note(s, "page_bytes", digits, err) : 0;
 }
 
+/* The seed comes from the agent's messages alone, so that the same messages make the same session. */
+static struct sampling sampling_of(const Heapwire__Process *process, const Heapwire__CaptureBegin *begin)
+{
+    uint64_t seed = mix_u64(process->process_id);
+    for (size_t i = 0; i < begin->key.len; i++) seed = mix_u64(seed + begin->key.data[i]);
+    return (struct sampling){begin->kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP ? begin->sample_bytes : 0, seed};
+}
+
 static int fill_draft(struct store *s, uint64_t session_id, const Heapwire__Process *process,
                       const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
 {
@@ -72,6 +83,7 @@ static int fill_draft(struct store *s, uint64_t session_id, const Heapwire__Proc
         TRY(session_row_add_note(s, "argument", process->arguments[i], err));
     for (size_t i = 0; i < begin->n_labels; i++) TRY(session_row_add_note(s, "label", begin->labels[i], err));
     TRY(add_what_is_known(s, process, begin, err));
+    TRY(sampling_write(s, sampling_of(process, begin), err));
     TRY(store_commit(s, false, err));
     /* Only after that commit, so that the file's own header and first pages always say what it is. */
     TRY(store_run(s, STMT_JOURNAL_WAL, err, NO_VALUES));
@@ -84,6 +96,9 @@ int session_row_create(const char *path, const char *draft_path, uint64_t sessio
     if (begin->n_labels > NAMING_MAX_LABELS)
         return error_set(err, HEAPWIRE_ELIMIT, "a session has %zu labels, and the limit is %d", begin->n_labels,
                          NAMING_MAX_LABELS);
+    if (begin->sample_bytes > WIRE_MAX_SAMPLE_BYTES)
+        return error_set(err, HEAPWIRE_EPROTO, "a sampling interval of %" PRIu64 " bytes is above the limit of %d",
+                         begin->sample_bytes, WIRE_MAX_SAMPLE_BYTES);
     struct store *draft = NULL;
     int rc = store_open(draft_path, STORE_CREATE, &draft, err);
     if (rc == 0) rc = fill_draft(draft, session_id, process, begin, err);

@@ -1,2 +1,3 @@
 heapwire_library(
-  USES proto/base proto/wire server/query/engine server/query/growth server/query/layout server/query/view server/store)
+  USES proto/base proto/estimate proto/wire server/query/engine server/query/growth server/query/layout
+       server/query/view server/store)

@@ -3,13 +3,14 @@
  * block up to the range's end. */
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
+#include "proto/estimate/estimate.h"
 #include "server/query/answers/answers.h"
 #include "server/query/answers/process_counters.h"
 #include "server/query/engine/scan.h"
 #include "server/query/engine/unfreed.h"
 
 enum { DEFAULT_BUCKETS = 60, MAX_BUCKETS = 100000, MAX_CELLS = 1 << 22 };
-enum { ALLOCATIONS, FREES, USAGE, UNFREED_COUNT, UNFREED_BYTES, COUNTERS };
+enum { ALLOCATIONS, FREES, USAGE, UNFREED_COUNT, UNFREED_BYTES, UNFREED_VARIANCE, COUNTERS };
 
 struct series {
     uint64_t *values[COUNTERS]; /* NULL if the allocator is not shown. */
@@ -122,7 +123,8 @@ static bool passes_filters(struct counters *c, const struct record *r)
 
 /* Adds records for as long as they are of the first one's allocator, and returns the next. It sums in local variables,
  * which is several times as fast as in the series. */
-static const struct record *add_run(struct counters *c, struct series *s, struct record_span span, size_t bucket)
+__attribute__((always_inline)) static inline const struct record *
+add_run(struct counters *c, struct series *s, struct record_span span, size_t bucket, bool is_sampled)
 {
     const struct site *sites = c->q->view->sites.items;
     const struct record *r = span.next;
@@ -130,7 +132,8 @@ static const struct record *add_run(struct counters *c, struct series *s, struct
     uint64_t live_bytes = s->live_bytes, high_bytes = 0, high_ns = 0, allocation_count = 0, free_count = 0;
     for (; r < span.end && sites[r->site].allocator == allocator; r++) {
         if (c->chosen_ids && !passes_filters(c, r)) continue;
-        struct tally t = tally_record(r->kind, r->size_bytes);
+        struct tally t = tally_record(r->kind, is_sampled ? view_weigh(c->q->view, r->site, r->id, r->size_bytes)
+                                                          : weight_exact(r->size_bytes));
         live_bytes += t.live_bytes;
         allocation_count += t.allocation_count;
         free_count += t.free_count;
@@ -147,14 +150,20 @@ static const struct record *add_run(struct counters *c, struct series *s, struct
     return r;
 }
 
+static const struct record *add_weighed_run(struct counters *c, struct series *s, struct record_span span,
+                                            size_t bucket)
+{
+    return c->q->view->session.sample_bytes ? add_run(c, s, span, bucket, true) : add_run(c, s, span, bucket, false);
+}
+
 static void add_records(struct counters *c, struct record_span span, size_t bucket)
 {
     const struct view *v = c->q->view;
     while (span.next < span.end) {
         uint32_t allocator = v->sites.items[span.next->site].allocator;
         if (v->allocators.items[allocator].kind == ALLOCATOR_HEAP_HANDLE)
-            add_run(c, &c->series[ALLOCATOR_HEAP], span, bucket);
-        span.next = add_run(c, &c->series[allocator], span, bucket);
+            add_weighed_run(c, &c->series[ALLOCATOR_HEAP], span, bucket);
+        span.next = add_weighed_run(c, &c->series[allocator], span, bucket);
     }
 }
 
@@ -193,12 +202,12 @@ static int add_block(struct counters *c, size_t block)
     return 0;
 }
 
-static void add_part_to(struct series *s, size_t bucket, const struct live_part *part)
+static void add_part_to(struct series *s, size_t bucket, struct totals t)
 {
     if (!s->values[0]) return;
-    struct totals t = totals_of_unfreed(part->bytes, part->counts);
     s->values[UNFREED_COUNT][bucket] += t.unfreed_count;
     s->values[UNFREED_BYTES][bucket] += t.unfreed_bytes;
+    s->values[UNFREED_VARIANCE][bucket] += t.variance.unfreed_bytes;
 }
 
 static void add_part(void *counters, const struct live_part *part)
@@ -212,9 +221,10 @@ static void add_part(void *counters, const struct live_part *part)
         c->last_bucket = bucket;
     }
     uint32_t allocator = v->sites.items[part->site].allocator;
-    add_part_to(&c->series[allocator], bucket, part);
+    struct totals t = unfreed_totals(v, part);
+    add_part_to(&c->series[allocator], bucket, t);
     if (v->allocators.items[allocator].kind == ALLOCATOR_HEAP_HANDLE)
-        add_part_to(&c->series[ALLOCATOR_HEAP], bucket, part);
+        add_part_to(&c->series[ALLOCATOR_HEAP], bucket, t);
 }
 
 static int make_series(struct counters *c)
@@ -224,12 +234,37 @@ static int make_series(struct counters *c)
     TRY(arena_new(&q->arena, c->first_ids, c->bucket_count + 1, q->err));
     TRY(arena_new(&q->arena, c->series, v->allocators.count, q->err));
     for (size_t id = 0, cell_count = 0; id < v->allocators.count; id++) {
-        if (!q->selection.allocators[id] || !v->allocators.items[id].totals.count) continue;
+        if (!q->selection.allocators[id] || !answer_lists_allocator(v, (uint32_t)id)) continue;
         cell_count += c->bucket_count;
         if (cell_count > MAX_CELLS)
             return error_set(q->err, HEAPWIRE_ELIMIT, "allocators times buckets is over %d: choose fewer of either",
                              MAX_CELLS);
         for (int i = 0; i < COUNTERS; i++) TRY(arena_new(&q->arena, c->series[id].values[i], c->bucket_count, q->err));
+    }
+    return 0;
+}
+
+/* Only at the allocator's own peak is the variance of the live bytes known. */
+static uint64_t usage_error(const struct counters *c, const struct allocator *allocator, uint64_t live_bytes)
+{
+    const struct sampling *sampling = &c->q->view->facts.sampling;
+    return !c->chosen_ids && live_bytes == allocator->peak_bytes
+               ? sampling_peak_error(sampling, allocator, allocator->peak_variance)
+               : sampling_usage_error(sampling, allocator, live_bytes);
+}
+
+static int add_errors(const struct counters *c, uint32_t id, Heapwire__Counters *out)
+{
+    const struct view *v = c->q->view;
+    const struct allocator *allocator = &v->allocators.items[id];
+    out->peak_bytes_error = usage_error(c, allocator, out->peak_bytes);
+    out->n_memory_usage_error = out->n_unfreed_bytes_error = c->bucket_count;
+    TRY(arena_new(&c->q->arena, out->memory_usage_error, c->bucket_count, c->q->err));
+    TRY(arena_new(&c->q->arena, out->unfreed_bytes_error, c->bucket_count, c->q->err));
+    for (size_t i = 0; i < c->bucket_count; i++) {
+        out->memory_usage_error[i] = usage_error(c, allocator, out->memory_usage[i]);
+        out->unfreed_bytes_error[i] =
+            noise_error(noise_of_bytes(v->session.sample_bytes, c->series[id].values[UNFREED_VARIANCE][i]));
     }
     return 0;
 }
@@ -252,7 +287,7 @@ static int send_series(struct answer *a, struct counters *c, uint32_t id)
     out->unfreed_bytes = s->values[UNFREED_BYTES];
     out->n_allocation_count = out->n_free_count = out->n_memory_usage = out->n_unfreed_count = out->n_unfreed_bytes =
         c->bucket_count;
-    return 0;
+    return view_interval(c->q->view, id) ? add_errors(c, id, out) : 0;
 }
 
 int answer_counters(struct answer *a, const Heapwire__Request *request)

@@ -1,6 +1,7 @@
 /* The pages that live blocks pin, and the gaps between those blocks. docs/tuning.md has the rules. */
 #include "proto/base/numbers.h"
 #include "server/query/answers/answers.h"
+#include "server/query/engine/exactness.h"
 #include "server/query/layout/layout.h"
 
 struct pins {
@@ -261,6 +262,7 @@ static int send_answer(struct answer *a, struct fragmentation *f, uint64_t limit
 
 int answer_fragmentation(struct answer *a, const Heapwire__Request *request)
 {
+    TRY(query_need_exact_allocators(a->q, "how blocks lie among each other"));
     struct fragmentation f = {.q = a->q};
     int rc = read_layouts(&f);
     if (rc == 0) rc = send_answer(a, &f, request->fragmentation->limit);

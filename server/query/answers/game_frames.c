@@ -137,7 +137,8 @@ static inline int add_allocation(struct game_frames *f, const struct record *r, 
 
 static int add_scanned(void *frames, const struct scanned *s)
 {
-    return add_allocation(frames, s->record, scanned_totals(s));
+    struct game_frames *f = frames;
+    return add_allocation(f, s->record, scanned_totals(f->q->view, s));
 }
 
 static int add_blocks(struct game_frames *f)
@@ -150,7 +151,9 @@ static int add_blocks(struct game_frames *f)
         TRY(view_read_block(q->view, block, 0, q->err));
         for (struct record_span r = blocks_records(&q->view->blocks, block, from, to); r.next < r.end; r.next++)
             if (!(r.next->kind & RECORD_FREE) && query_selects_site(q, r.next->site))
-                TRY(add_allocation(f, r.next, totals_of_allocation(r.next->size_bytes)));
+                TRY(add_allocation(
+                    f, r.next,
+                    totals_of_allocation(view_weigh(q->view, r.next->site, r.next->id, r.next->size_bytes))));
     }
     return 0;
 }
@@ -162,7 +165,7 @@ static void add_part_to(const struct game_frames *f, const struct game_frame *fr
                             ? bsearch(&(struct cell){.rank = f->q->view->allocators.ranks[allocator]},
                                       f->cells.items + frame->first_cell, frame->cell_count, sizeof *cell, by_rank)
                             : NULL;
-    if (cell) totals_add(&cell->totals, totals_of_unfreed(part->bytes, part->counts));
+    if (cell) totals_add(&cell->totals, unfreed_totals(f->q->view, part));
 }
 
 static void add_part(void *frames, const struct live_part *part)
@@ -240,7 +243,7 @@ static int send_frame(struct answer *a, const struct game_frames *f, const struc
         entry->allocator = allocator->text;
         entry->name = answer_allocator_name(allocator);
         a->page_bytes += strlen(entry->name);
-        TRY(answer_make_totals(a, &cell->totals, false, &entry->totals));
+        TRY(answer_make_totals(a, v->allocators.order[cell->rank], &cell->totals, false, &entry->totals));
     }
     return 0;
 }

@@ -77,7 +77,7 @@ static int list_allocators(struct lister *l, Heapwire__Session *s)
     TRY(view_need_allocators(v, l->a->q->err));
     for (size_t i = 0; i < v->allocators.count; i++) {
         struct allocator *a = &v->allocators.items[v->allocators.order[i]];
-        if (!a->totals.count && !*a->name) continue;
+        if (!answer_lists_allocator(v, v->allocators.order[i]) && !*a->name) continue;
         Heapwire__AllocatorSummary summary = HEAPWIRE__ALLOCATOR_SUMMARY__INIT;
         summary.allocator = a->text;
         summary.name = answer_allocator_name(a);
@@ -87,6 +87,12 @@ static int list_allocators(struct lister *l, Heapwire__Session *s)
         summary.unfreed_bytes = a->totals.unfreed_bytes;
         summary.peak_bytes = a->peak_bytes;
         summary.peak_ns = a->peak.time_ns;
+        struct per_total errors = sampling_errors(sampling_interval(&v->facts.sampling, a->kind), &a->totals);
+        summary.allocation_count_error = errors.count;
+        summary.allocated_bytes_error = errors.bytes;
+        summary.unfreed_count_error = errors.unfreed_count;
+        summary.unfreed_bytes_error = errors.unfreed_bytes;
+        summary.peak_bytes_error = sampling_peak_error(&v->facts.sampling, a, a->peak_variance);
         TRY(add(l, &summary.base, 3 * LIST_BYTES));
     }
     return finish(l, "allocators", 3 * LIST_BYTES, &s->allocators, &s->n_allocators);

@@ -62,7 +62,8 @@ static inline int find_class(struct sizes *s, uint32_t site, uint64_t size_bytes
 
 static int add_record(struct sizes *s, const struct record *r)
 {
-    struct tally t = tally_record(r->kind, r->size_bytes);
+    struct weight weight = view_weigh(s->replay.q->view, r->site, r->id, r->size_bytes);
+    struct tally t = tally_record(r->kind, weight);
     uint64_t size_bytes = r->size_bytes;
     if (r->kind & RECORD_FREE && r->kind & RECORD_PART) {
         if (r->kind & RECORD_LATE) return 0;
@@ -73,7 +74,10 @@ static int add_record(struct sizes *s, const struct record *r)
     }
     struct size_class *c;
     TRY(find_class(s, r->site, size_bytes, &c));
-    totals_add(&c->totals, (struct totals){.count = t.allocation_count, .bytes = t.allocated_bytes});
+    c->totals.count += t.allocation_count;
+    c->totals.bytes += t.allocated_bytes;
+    if (weight.count_variance | weight.bytes_variance && t.allocation_count)
+        per_total_add(&c->totals.variance, totals_of_allocation(weight).variance);
     c->largest_bytes = max_u64(c->largest_bytes, size_bytes);
     c->live_count += t.live_count;
     c->peak_count = max_u64(c->peak_count, c->live_count);
@@ -90,9 +94,12 @@ static int add_records(void *sizes, struct record_span records)
 
 static int add_unfreed(void *sizes, const struct scanned *one)
 {
+    struct sizes *s = sizes;
+    const struct record *r = one->record;
     struct size_class *c;
-    TRY(find_class(sizes, one->record->site, one->record->size_bytes, &c));
-    totals_add(&c->totals, totals_of_unfreed(one->outcome.unfreed_bytes, true));
+    TRY(find_class(s, r->site, r->size_bytes, &c));
+    totals_add(&c->totals,
+               totals_of_unfreed(view_weigh(s->replay.q->view, r->site, r->id, one->outcome.unfreed_bytes), true));
     return 0;
 }
 
@@ -118,7 +125,7 @@ static int send_classes(struct answer *a, struct sizes *s)
         out->max_size = s->max_sizes[c->index];
         out->largest_size = c->largest_bytes;
         out->peak_count = c->peak_count;
-        TRY(answer_make_totals(a, &c->totals, false, &out->totals));
+        TRY(answer_make_totals(a, all->order[c->allocator_rank], &c->totals, false, &out->totals));
     }
     return 0;
 }

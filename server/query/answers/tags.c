@@ -117,7 +117,7 @@ static int send_entries(struct answer *a, const struct entry *root)
         TRY(answer_take_tag(a, e->tag, &out->tag));
         out->allocator = allocator->text;
         out->allocator_name = answer_allocator_name(allocator);
-        TRY(answer_make_totals(a, &e->totals, false, &out->totals));
+        TRY(answer_make_totals(a, e->allocator, &e->totals, false, &out->totals));
         const struct entry *next = e->first_child;
         for (; !next && e != root; e = e->parent) next = e->next_sibling;
         e = next;

@@ -4,6 +4,7 @@
  * pool would end the temporaries of the heap, and the figures would depend on what was captured. */
 #include "proto/base/numbers.h"
 #include "server/query/answers/answers.h"
+#include "server/query/engine/exactness.h"
 #include "server/query/engine/replay.h"
 #include "server/query/engine/unfreed.h"
 #include "server/query/view/reallocs.h"
@@ -108,7 +109,7 @@ static inline int add_allocation(struct temporaries *t, const struct record *r)
 
 static inline int add_free(struct temporaries *t, const struct record *r)
 {
-    struct tally tally = tally_record(r->kind, r->size_bytes);
+    struct tally tally = tally_record(r->kind, weight_exact(r->size_bytes));
     if (!tally.live_count) return 0;
     const struct user *user = take_candidate(t, r->id);
     if (user) t->by_site[user->candidate_site].temporary_count += tally.free_count;
@@ -272,6 +273,7 @@ static int send_stacks(struct answer *a, const struct figures *by_site, const st
 
 int answer_temporaries(struct answer *a, const Heapwire__Request *request)
 {
+    TRY(query_need_exact_allocators(a->q, "which blocks were temporary or reallocated"));
     const Heapwire__TemporariesQuery *options = request->temporaries;
     struct temporaries t = {0};
     int rc = replay_open(a->q, &t.replay);

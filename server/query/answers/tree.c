@@ -36,6 +36,7 @@ struct tree {
     ARRAY(struct branch) pending; /* A stack: the next to send is last. */
     uint32_t *branch_of;          /* By frame key, during a split: its index among the new branches plus 1. */
     uint32_t node_count;
+    uint32_t allocator; /* Of the nodes that are being sent. */
     struct unfolding unfolding;
 };
 
@@ -134,7 +135,7 @@ static int add_node(struct tree *t, Heapwire__TreeNode__Kind kind, uint32_t pare
     (*out)->kind = kind;
     (*out)->parent = parent;
     t->node_count++;
-    return answer_make_totals(t->a, totals, t->options->frees, &(*out)->totals);
+    return answer_make_totals(t->a, t->allocator, totals, t->options->frees, &(*out)->totals);
 }
 
 static uint64_t identity_of(const struct tree *t, const struct stack_frame *f)
@@ -306,7 +307,9 @@ static int send_tree(struct tree *t)
     struct ranked *order;
     TRY(order_allocators(t, roots, &order));
 
-    size_t root_count = 0, heap_count = 0;
+    /* A heap without a sample in the selection is not known to be empty, and its root has the error. */
+    bool has_sampled_root = v->session.sample_bytes && q->selection.allocators[ALLOCATOR_HEAP];
+    size_t root_count = has_sampled_root && !roots[ALLOCATOR_HEAP].totals.count, heap_count = 0;
     for (size_t id = 0; id < v->allocators.count; id++)
         *(v->allocators.items[id].kind == ALLOCATOR_HEAP_HANDLE ? &heap_count : &root_count) +=
             roots[id].totals.count > 0;
@@ -314,10 +317,11 @@ static int send_tree(struct tree *t)
     for (size_t i = 0; i < v->allocators.count; i++) {
         struct branch *root = &roots[order[i].allocator];
         struct allocator *allocator = &v->allocators.items[order[i].allocator];
-        if (!root->totals.count) continue;
+        if (!root->totals.count && !(has_sampled_root && order[i].allocator == ALLOCATOR_HEAP)) continue;
         /* The parent of a Windows heap is `heap`, which is then node 0. */
         bool is_heap = allocator->kind == ALLOCATOR_HEAP_HANDLE;
         if (is_heap && !heap.is_open) continue;
+        t->allocator = order[i].allocator;
         root->is_first = t->node_count == 1;
         root->is_only = (is_heap ? heap_count : root_count) == 1;
         Heapwire__TreeNode *node;

@@ -153,7 +153,7 @@ static int send_stacks(struct answer *a, struct leaks *leaks, const Heapwire__Un
         out->allocator = v->allocators.items[site.allocator].text;
         if (options->by_tag) TRY(answer_take_tag(a, site.tag, &out->tag));
         TRY(answer_take_stack(a, &out->stack, &out->n_stack));
-        TRY(answer_make_totals(a, &leak->totals, false, &out->totals));
+        TRY(answer_make_totals(a, site.allocator, &leak->totals, false, &out->totals));
     }
     return 0;
 }

@@ -98,7 +98,8 @@ int answer_take_tag(struct answer *a, uint32_t tag, char **path)
     return 0;
 }
 
-int answer_make_totals(struct answer *a, const struct totals *t, bool of_frees, Heapwire__Totals **out)
+int answer_make_totals(struct answer *a, uint32_t allocator, const struct totals *t, bool of_frees,
+                       Heapwire__Totals **out)
 {
     TRY(arena_new(&a->arena, *out, 1, a->q->err));
     Heapwire__Totals *totals = *out;
@@ -107,6 +108,14 @@ int answer_make_totals(struct answer *a, const struct totals *t, bool of_frees, 
     *(of_frees ? &totals->freed_bytes : &totals->allocated_bytes) = t->bytes;
     totals->unfreed_count = t->unfreed_count;
     totals->unfreed_bytes = t->unfreed_bytes;
+    uint64_t interval_bytes = view_interval(a->q->view, allocator);
+    if (!interval_bytes) return 0;
+    struct per_total errors = sampling_errors(interval_bytes, t);
+    *(of_frees ? &totals->free_count_error : &totals->allocation_count_error) = errors.count;
+    *(of_frees ? &totals->freed_bytes_error : &totals->allocated_bytes_error) = errors.bytes;
+    if (of_frees) return 0;
+    totals->unfreed_count_error = errors.unfreed_count;
+    totals->unfreed_bytes_error = errors.unfreed_bytes;
     return 0;
 }
 
@@ -124,12 +133,12 @@ int answer_allocator_totals(struct answer *a, const struct totals *by_site)
     for (size_t i = 0; i < v->allocators.count; i++) {
         uint32_t id = v->allocators.order[i];
         struct allocator *allocator = &v->allocators.items[id];
-        if (!q->selection.allocators[id] || !allocator->totals.count) continue;
+        if (!q->selection.allocators[id] || !answer_lists_allocator(v, id)) continue;
         Heapwire__AllocatorTotals *out;
         TRY(answer_add(a, allocators, out, strlen(allocator->name)));
         out->allocator = allocator->text;
         out->name = answer_allocator_name(allocator);
-        TRY(answer_make_totals(a, &sums[id], false, &out->totals));
+        TRY(answer_make_totals(a, id, &sums[id], false, &out->totals));
     }
     return 0;
 }

@@ -46,12 +46,20 @@ int answer_take_stack(struct answer *a, uint32_t **stack, size_t *count);
 /* The path of a tag, for the message that was added last. */
 int answer_take_tag(struct answer *a, uint32_t tag, char **path);
 
-int answer_make_totals(struct answer *a, const struct totals *t, bool of_frees, Heapwire__Totals **out);
+/* With their errors, if the allocator is sampled. */
+int answer_make_totals(struct answer *a, uint32_t allocator, const struct totals *t, bool of_frees,
+                       Heapwire__Totals **out);
 
 /* The name that answers give an allocator. */
 static inline char *answer_allocator_name(struct allocator *a)
 {
     return *a->name ? a->name : a->text;
+}
+
+/* Whether it has made any allocation. A heap of which nothing was sampled may have, and its error says how much. */
+static inline bool answer_lists_allocator(const struct view *v, uint32_t id)
+{
+    return v->allocators.items[id].totals.count || (id == ALLOCATOR_HEAP && v->session.sample_bytes);
 }
 
 /* Adds the totals of each selected allocator that has any. */

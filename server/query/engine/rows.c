@@ -51,6 +51,11 @@ int rows_send_allocation(struct answer *a, const struct row *row, bool with_stac
     out->size = r->size_bytes;
     out->unfreed_bytes = row->unfreed_bytes;
     out->unfreed_reserved_bytes = row->unfreed_reserved_bytes;
+    if (view_interval(v, site.allocator)) {
+        struct weight weight = view_weigh(v, r->site, r->id, r->size_bytes);
+        out->stands_for_count = weight.count;
+        out->stands_for_bytes = weight.bytes;
+    }
     if (allocator->kind == ALLOCATOR_CUSTOM) out->user_data = r->detail;
     if (is_pages(allocator)) TRY(describe_call(a, r->detail, &out->call, &out->flags, &out->n_flags));
     TRY(answer_take_tag(a, site.tag, &out->tag));

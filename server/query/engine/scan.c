@@ -208,7 +208,8 @@ static int count_block(struct scan *s, size_t block, uint64_t *count)
     uint64_t from = q->selection.from.position, to = q->selection.to.position,
              start = blocks_start(&q->view->blocks, block);
     bool is_whole = start >= from && start + q->view->blocks.items[block].info.record_count <= to;
-    if (s->options.unfreed_only || (is_whole && !s->selects_by_stack)) {
+    /* The summaries of a sample count what the rows stand for. */
+    if (s->options.unfreed_only || (is_whole && !s->selects_by_stack && !q->view->session.sample_bytes)) {
         *count += s->row_counts[block];
         return 0;
     }

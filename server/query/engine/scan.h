@@ -17,10 +17,12 @@ struct scanned {
     struct outcome reservation; /* Of the address space that the same call reserved. */
 };
 
-static inline struct totals scanned_totals(const struct scanned *s)
+static inline struct totals scanned_totals(const struct view *v, const struct scanned *s)
 {
-    struct totals t = totals_of_allocation(s->record->size_bytes);
-    totals_add(&t, totals_of_unfreed(s->outcome.unfreed_bytes, s->outcome.is_unfreed));
+    const struct record *r = s->record;
+    struct totals t = totals_of_allocation(view_weigh(v, r->site, r->id, r->size_bytes));
+    if (s->outcome.is_unfreed)
+        totals_add(&t, totals_of_unfreed(view_weigh(v, r->site, r->id, s->outcome.unfreed_bytes), true));
     return t;
 }
 

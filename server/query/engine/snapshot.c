@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "proto/base/units.h"
+#include "server/query/engine/exactness.h"
 #include "server/query/engine/moments.h"
 
 static int no_snapshot(struct query *q)
@@ -25,6 +26,7 @@ static int no_snapshot(struct query *q)
 int query_find_snapshot(struct query *q, uint64_t number, struct snapshot **out)
 {
     struct snapshots *all = &q->view->snapshots;
+    TRY(query_need_exact_session(q, "what a snapshot does, such as which blocks are lost and what holds the others"));
     if (!all->count) return no_snapshot(q);
     if (number - 1 >= all->count)
         return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no snapshot %" PRIu64 ": its last is %zu", number,

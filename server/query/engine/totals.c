@@ -13,10 +13,21 @@ struct sum {
 };
 
 /* sign is 1, or UINT64_MAX to subtract. */
+static void add_sample(const struct sum *s, const struct record *r, uint64_t sign)
+{
+    struct weight weight = view_weigh(s->q->view, r->site, r->id, r->size_bytes);
+    struct tally t = tally_record(r->kind, weight), v = tally_variance(r->kind, weight);
+    struct totals *totals = &s->totals[r->site];
+    totals->count += sign * (s->of_frees ? t.free_count : t.allocation_count);
+    totals->bytes += sign * (s->of_frees ? t.freed_bytes : t.allocated_bytes);
+    totals->variance.count += sign * (s->of_frees ? v.free_count : v.allocation_count);
+    totals->variance.bytes += sign * (s->of_frees ? v.freed_bytes : v.allocated_bytes);
+}
+
 static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
 {
     struct query *q = s->q;
-    bool is_filtered = q->selection.needs_scan;
+    bool is_filtered = q->selection.needs_scan, is_sampled = q->view->session.sample_bytes;
     struct block_span blocks = blocks_between(&q->view->blocks, from, to);
     for (size_t block = blocks.first; block < blocks.end; block++) {
         TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
@@ -27,7 +38,11 @@ static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
             if (is_filtered &&
                 (!query_selects_record(q, r) || (s->chosen_ids && !(s->chosen_ids[r->id / 8] >> r->id % 8 & 1))))
                 continue;
-            struct tally t = tally_record(r->kind, r->size_bytes);
+            if (is_sampled) {
+                add_sample(s, r, sign);
+                continue;
+            }
+            struct tally t = tally_record(r->kind, weight_exact(r->size_bytes));
             s->totals[r->site].count += sign * (s->of_frees ? t.free_count : t.allocation_count);
             s->totals[r->site].bytes += sign * (s->of_frees ? t.freed_bytes : t.allocated_bytes);
         }
@@ -54,12 +69,19 @@ static int add_up_to(struct sum *s, uint64_t position, const struct chunk *check
 {
     struct view *v = s->q->view;
     if (checkpoint->row_count) {
-        TRY(chunk_read(&v->indexes.reader, checkpoint, LIST_CHECKPOINTS, v->store, s->q->err));
-        const uint64_t *counts = v->indexes.reader.columns[s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS];
-        const uint64_t *bytes = v->indexes.reader.columns[s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES];
+        bool is_sampled = v->session.sample_bytes;
+        TRY(chunk_read(&v->indexes.reader, checkpoint, is_sampled ? LIST_SAMPLED_CHECKPOINTS : LIST_CHECKPOINTS,
+                       v->store, s->q->err));
+        const uint64_t *const *columns = v->indexes.reader.columns;
+        size_t count_column = s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS;
+        size_t bytes_column = s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES;
         for (size_t site = 0; site < checkpoint->row_count; site++) {
-            s->totals[site].count += sign * counts[site];
-            s->totals[site].bytes += sign * bytes[site];
+            s->totals[site].count += sign * columns[count_column][site];
+            s->totals[site].bytes += sign * columns[bytes_column][site];
+        }
+        for (size_t site = 0; is_sampled && site < checkpoint->row_count; site++) {
+            s->totals[site].variance.count += sign * columns[TOTAL_COLUMNS + count_column][site];
+            s->totals[site].variance.bytes += sign * columns[TOTAL_COLUMNS + bytes_column][site];
         }
     }
     if (checkpoint->position < position) return add_records(s, checkpoint->position, position, sign);
@@ -80,28 +102,30 @@ static void drop_unselected(const struct query *q, struct totals *totals)
         if (!query_selects_site(q, site)) totals[site] = (struct totals){0};
 }
 
-static void add_part(void *totals, const struct live_part *part)
+static void add_part(void *sum, const struct live_part *part)
 {
-    totals_add((struct totals *)totals + part->site, totals_of_unfreed(part->bytes, part->counts));
+    struct sum *s = sum;
+    totals_add(s->totals + part->site, unfreed_totals(s->q->view, part));
 }
 
-static int add_scanned(void *totals, const struct scanned *s)
+static int add_scanned(void *sum, const struct scanned *one)
 {
-    totals_add((struct totals *)totals + s->record->site, scanned_totals(s));
+    struct sum *s = sum;
+    totals_add(s->totals + one->record->site, scanned_totals(s->q->view, one));
     return 0;
 }
 
 static int add_judged(void *sum, const struct verdict *v)
 {
     struct sum *s = sum;
-    if (query_selects_id(s->q, v->id)) totals_add(s->totals + v->site, totals_of_allocation(v->bytes));
+    if (query_selects_id(s->q, v->id)) totals_add(s->totals + v->site, totals_of_allocation(weight_exact(v->bytes)));
     return 0;
 }
 
 static void add_judged_part(void *sum, const struct live_part *part)
 {
     struct sum *s = sum;
-    if (query_selects_id(s->q, part->id)) add_part(s->totals, part);
+    if (query_selects_id(s->q, part->id)) add_part(s, part);
 }
 
 /* A heap block is freed whole, so its verdict has its size. */
@@ -119,11 +143,11 @@ int totals_of_allocations(struct query *q, struct totals **out)
 {
     const struct selection *selection = &q->selection;
     TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
-    if (selection->reach.is_alone && !selection->reach.has_pools)
-        return add_by_verdicts(&(struct sum){.q = q, .totals = *out});
-    if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, *out);
-    TRY(add_range(&(struct sum){.q = q, .totals = *out}, selection->from.position, selection->to.position));
-    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, *out));
+    struct sum s = {.q = q, .totals = *out};
+    if (selection->reach.is_alone && !selection->reach.has_pools) return add_by_verdicts(&s);
+    if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, &s);
+    TRY(add_range(&s, selection->from.position, selection->to.position));
+    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, &s));
     drop_unselected(q, *out);
     return 0;
 }

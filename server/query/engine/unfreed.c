@@ -45,7 +45,7 @@ static int visit_stored_survivors(struct view *v, const struct visitor *to, stru
 /* What a free takes was live until then. */
 static bool part_taken(uint64_t id, uint32_t site, unsigned kind, uint64_t size_bytes, struct live_part *out)
 {
-    struct tally t = tally_record(kind | RECORD_FREE, size_bytes);
+    struct tally t = tally_record(kind | RECORD_FREE, weight_exact(size_bytes));
     *out = (struct live_part){id, size_bytes, site, t.live_count != 0};
     return t.live_count || t.live_bytes;
 }

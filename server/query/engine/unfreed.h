@@ -15,6 +15,11 @@ struct live_part {
     bool counts;
 };
 
+static inline struct totals unfreed_totals(const struct view *v, const struct live_part *part)
+{
+    return totals_of_unfreed(view_weigh(v, part->site, part->id, part->bytes), part->counts);
+}
+
 /* It must not read a block or a chunk. */
 typedef void live_part_fn(void *context, const struct live_part *part);
 

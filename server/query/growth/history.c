@@ -41,6 +41,8 @@ static int add_change(struct history *h, struct change change)
     uint64_t key = (uint64_t)change.site << 32 | change.moment, number = map_get(&h->change_by_key, key);
     if (number) {
         h->changes->items[number - 1].bytes += change.bytes;
+        h->changes->items[number - 1].variance += change.variance;
+        h->changes->items[number - 1].lasting_variance += change.lasting_variance;
         return 0;
     }
     if (h->changes->count == MAX_CHANGES)
@@ -64,9 +66,11 @@ static int add_life(struct history *h, struct live_part part, uint64_t free_posi
     uint32_t site = (uint32_t)(number - 1);
     if (gain) TRY(replacement_add_block(h->replacement, h->q->view, site, part.bytes, gain, h->q->err));
     if (!is_selected) return 0;
-    uint64_t live_bytes = totals_of_unfreed(part.bytes, part.counts).unfreed_bytes;
-    TRY(add_change(h, (struct change){site, (uint32_t)first, live_bytes}));
-    return end < h->moment_count ? add_change(h, (struct change){site, (uint32_t)end, 0 - live_bytes}) : 0;
+    struct weight w = view_weigh(h->q->view, part.site, part.id, part.bytes);
+    bool lasts = first == 0 && end == h->moment_count;
+    TRY(add_change(h, (struct change){site, (uint32_t)first, w.bytes, w.bytes_variance, lasts * w.bytes_variance}));
+    if (end == h->moment_count) return 0;
+    return add_change(h, (struct change){site, (uint32_t)end, 0 - w.bytes, 0 - w.bytes_variance, 0});
 }
 
 static void add_survivor(void *history, const struct live_part *part)
@@ -134,7 +138,7 @@ int history_of_stacks(struct query *q, const struct moment *moments, size_t mome
     map_free(&h.change_by_key);
     size_t kept_count = 0;
     for (size_t i = 0; i < out->count; i++)
-        if (out->items[i].bytes) out->items[kept_count++] = out->items[i];
+        if (out->items[i].bytes || out->items[i].variance) out->items[kept_count++] = out->items[i];
     out->count = kept_count;
     if (kept_count) qsort(out->items, kept_count, sizeof *out->items, by_site_and_moment);
     return rc;

@@ -9,6 +9,9 @@ struct change {
     uint32_t site; /* One of the sites that read as this stack. */
     uint32_t moment;
     uint64_t bytes;
+    uint64_t variance; /* Of a sample: by how much that of the live bytes differs. It wraps too. */
+    /* At the first moment: the part of it from blocks that last to the last, which is no part of their difference. */
+    uint64_t lasting_variance;
 };
 
 struct changes {

@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/wire server/store server/symbols/common)
+heapwire_library(USES proto/base proto/estimate proto/wire server/store server/symbols/common)

@@ -12,7 +12,7 @@ static int read_allocator(struct view *v, struct cursor *c)
         return store_damaged(v->store, c->err, "its allocators make no sense");
     struct allocator a = allocator_make((enum allocator_kind)kind, cursor_number(c, 3));
     a.name = cursor_text(c, 1, &v->arena);
-    a.totals = (struct totals){cursor_number(c, 4), cursor_number(c, 5), cursor_number(c, 6), cursor_number(c, 7)};
+    a.totals = (struct totals){cursor_number(c, 4), cursor_number(c, 5), cursor_number(c, 6), cursor_number(c, 7), {0}};
     a.peak_bytes = cursor_number(c, 8);
     a.peak = (struct moment){cursor_number(c, 10), cursor_number(c, 11), cursor_number(c, 9)};
     return c->rc < 0 ? c->rc : array_push(&v->allocators, c->err, a);
@@ -42,6 +42,8 @@ int view_need_allocators(struct view *v, struct heapwire_error *err)
         a.name = "";
         TRY(array_push(&v->allocators, err, a));
     }
+    if (v->facts.sampling.interval_bytes)
+        TRY(sampling_read_allocators(v->store, v->allocators.items, v->allocators.count, err));
 
     struct allocator_rank *ranks;
     TRY(arena_new(&v->arena, ranks, v->allocators.count, err));

@@ -65,13 +65,25 @@ static int assess_start(struct view *v, struct heapwire_error *err)
     }
     if (!v->facts.began_late) return 0;
     TRY(add_caveat(v, CAVEAT_BEGAN_LATE, err));
-    bool has_frees = v->facts.evidence.older_heap_bytes;
+    bool has_frees = v->facts.evidence.older_heap_bytes && !v->session.sample_bytes;
     return view_warn(v, err,
                      "the title ran before the capture began, so older blocks are missing, and peaks and live totals "
                      "are too low%s%s%s",
                      has_frees ? "; it has since freed " : "",
                      has_frees ? units_format_size(size, v->facts.evidence.older_heap_bytes) : "",
                      has_frees ? " of those on the heap" : "");
+}
+
+static int assess_sampling(struct view *v, struct heapwire_error *err)
+{
+    char size[UNITS_TEXT_BYTES];
+    if (!v->session.sample_bytes) return 0;
+    TRY(add_caveat(v, CAVEAT_SAMPLED, err));
+    return view_warn(v, err,
+                     "the heap was sampled once in %s on average, so its figures are estimates, each within its error "
+                     "95 times in 100; peaks and the first rows of a ranking tend to be too high, and small stacks may "
+                     "be missing",
+                     units_format_size(size, v->session.sample_bytes));
 }
 
 static int assess_end(struct view *v, struct heapwire_error *err)
@@ -191,7 +203,7 @@ static uint64_t largest_peak_bytes(const struct view *v)
     uint64_t largest_bytes = 0;
     for (size_t id = 0; id < v->allocators.count; id++)
         if (id != ALLOCATOR_RESERVED && id != ALLOCATOR_MAPPED)
-            largest_bytes = max_u64(largest_bytes, v->allocators.items[id].peak_bytes);
+            largest_bytes = max_u64(largest_bytes, unseen_highest_peak(v, &v->allocators.items[id]));
     return largest_bytes;
 }
 
@@ -270,6 +282,7 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
     if (v->facts.evidence.private_growth_bytes || v->facts.evidence.running_child_count)
         TRY(view_need_allocators(v, err));
     TRY(assess_start(v, err));
+    TRY(assess_sampling(v, err));
     TRY(assess_end(v, err));
     TRY(assess_gaps(v, err));
     TRY(assess_unseen_calls(v, err));
@@ -279,7 +292,7 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
     TRY(warn_of_failed_snapshots(v, err));
     s->caveats = v->coverage.caveats.items;
     s->n_caveats = v->coverage.caveats.count;
-    s->complete = !s->live && s->n_caveats == v->facts.began_late;
+    s->complete = !s->live && s->n_caveats == (size_t)v->facts.began_late + (s->sample_bytes != 0);
     s->unfreed_uncertain = is_uncertain(v, NULL, 0, UINT64_MAX);
     return s->unfreed_uncertain ? view_warn(v, err, "%s", UNCERTAIN) : 0;
 }
@@ -288,6 +301,7 @@ int coverage_describe_answer(struct view *v, const bool *allocators, uint64_t fr
                              Heapwire__Status *status, struct heapwire_error *err)
 {
     status->complete = v->session.complete;
+    status->sample_bytes = v->session.sample_bytes;
     status->caveats = v->session.caveats;
     status->n_caveats = v->session.n_caveats;
     status->unfreed_uncertain = is_uncertain(v, allocators, from_ns, to_ns);

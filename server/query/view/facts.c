@@ -171,6 +171,8 @@ int facts_read(struct view *v, struct heapwire_error *err)
     TRY(read_kinds(v, "unseen_frees", &v->facts.may_lack_heap_frees, &v->facts.may_lack_custom_frees, err));
     TRY(read_kinds(v, "reallocs", &v->facts.has_heap_reallocs, &v->facts.has_custom_reallocs, err));
     TRY(read_page_bytes(v, err));
+    TRY(sampling_read(v->store, &v->facts.sampling, err));
+    s->sample_bytes = v->facts.sampling.interval_bytes;
     TRY(read_hooked_mismatches(v, err));
     return read_evidence(v, err);
 }

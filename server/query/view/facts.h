@@ -6,6 +6,7 @@
 
 #include "heapwire.pb-c.h"
 #include "proto/base/array.h"
+#include "server/store/sampling.h"
 
 struct view;
 
@@ -26,6 +27,7 @@ struct facts {
     Heapwire__ExitStatus exit_status;
     ARRAY(Heapwire__Gap) gaps;
     struct evidence evidence;
+    struct sampling sampling;
     ARRAY(struct hooked_mismatches) hooked_mismatches;
     bool may_lack_heap_frees, may_lack_custom_frees; /* By a notice of unseen calls. */
     bool has_heap_reallocs, has_custom_reallocs;     /* LIST_REALLOCS has every one of theirs. */

@@ -17,7 +17,7 @@ struct window {
 
 static void apply_free(struct window *w, uint64_t id, unsigned kind, uint64_t size_bytes)
 {
-    struct tally t = tally_record(kind | RECORD_FREE, size_bytes);
+    struct tally t = tally_record(kind | RECORD_FREE, weight_exact(size_bytes));
     struct remainder *r = &w->remainders[id - w->first_id];
     r->bytes += t.live_bytes;
     if (t.live_count) r->is_live = false;

@@ -8,6 +8,7 @@
 #include "proto/base/path.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
+#include "proto/estimate/estimate.h"
 #include "server/query/view/names.h"
 
 enum {
@@ -102,18 +103,29 @@ int unseen_warn_of_hooked(struct view *v, const struct hooked_mismatches *h, str
                      is_one ? "it was" : "the first was", stack, h->key);
 }
 
+uint64_t unseen_highest_peak(const struct view *v, const struct allocator *a)
+{
+    struct noise noise = noise_of_bytes(sampling_interval(&v->facts.sampling, a->kind), a->peak_variance);
+    return add_capped(a->peak_bytes, noise_threshold(noise, (struct noise){0}, 1));
+}
+
 bool unseen_has_too_little_heap(const struct view *v)
 {
     uint64_t grown_bytes = v->facts.evidence.private_growth_bytes;
     if (v->facts.began_late || !(v->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP) ||
         grown_bytes < LEAST_MAPPED_BYTES)
         return false;
-    uint64_t explained_bytes = min_u64(v->session.event_count, UINT32_MAX) * EVENT_BYTES;
+    uint64_t event_count = v->session.event_count;
+    /* Blocks that were not sampled have their headers too. */
+    if (v->session.sample_bytes && v->allocators.count)
+        event_count = add_capped(event_count, v->allocators.items[ALLOCATOR_HEAP].totals.count);
+    uint64_t explained_bytes = min_u64(event_count, UINT32_MAX) * EVENT_BYTES;
     for (const struct allocator *a = v->allocators.items; a < array_end(&v->allocators); a++) {
         /* Another allocator may keep far more than its blocks need. If it has made none, it is not the one in use. */
-        if (a->kind == ALLOCATOR_HEAP && a->peak_bytes && v->facts.evidence.has_other_malloc) return false;
+        uint64_t peak_bytes = unseen_highest_peak(v, a);
+        if (a->kind == ALLOCATOR_HEAP && peak_bytes && v->facts.evidence.has_other_malloc) return false;
         if (a->kind == ALLOCATOR_HEAP || a->kind == ALLOCATOR_CUSTOM)
-            explained_bytes = add_capped(explained_bytes, a->peak_bytes);
+            explained_bytes = add_capped(explained_bytes, peak_bytes);
     }
     return grown_bytes / LEAST_FACTOR > explained_bytes;
 }
@@ -175,9 +187,10 @@ int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error
     char heap[UNITS_TEXT_BYTES], grown[UNITS_TEXT_BYTES];
     return view_warn(
         v, err,
-        "the recorded heap is not the title's: it peaks at %s while private memory grew by %s, so the title "
+        "the recorded heap is not the title's: it peaks at %s%s while private memory grew by %s, so the title "
         "seems to have an allocator of its own, whose blocks are not recorded (name its functions with "
         "--hook, or report its blocks with heapwire_alloc)%s%s",
-        units_format_size(heap, allocators[ALLOCATOR_HEAP].peak_bytes), units_format_size(grown, grown_bytes),
-        mapper ? "; its pages count under virtual, from " : "", mapper ? mapper : "");
+        v->session.sample_bytes ? "~" : "", units_format_size(heap, allocators[ALLOCATOR_HEAP].peak_bytes),
+        units_format_size(grown, grown_bytes), mapper ? "; its pages count under virtual, from " : "",
+        mapper ? mapper : "");
 }

@@ -17,4 +17,7 @@ bool unseen_has_too_little_heap(const struct view *v);
 /* Warns if that is so and the title has an allocator of its own, as far as can be told. */
 int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error *err);
 
+/* The most that an allocator's peak may have been. A sample can miss all of a small heap. */
+uint64_t unseen_highest_peak(const struct view *v, const struct allocator *a);
+
 #endif

@@ -63,6 +63,22 @@ static inline bool view_is_unfinished(const struct view *v)
     return !v->facts.summarized || store_has_log(v->store);
 }
 
+/* The interval at which an allocator is sampled, or 0 if its figures are exact. */
+static inline uint64_t view_interval(const struct view *v, uint32_t allocator)
+{
+    return v->facts.sampling.interval_bytes ? sampling_interval(&v->facts.sampling, v->allocators.items[allocator].kind)
+                                            : 0;
+}
+
+/* What so many bytes of an allocation stand for. The site may be that of its free. */
+__attribute__((always_inline)) static inline struct weight view_weigh(const struct view *v, uint32_t site, uint64_t id,
+                                                                      uint64_t size_bytes)
+{
+    if (__builtin_expect(!v->facts.sampling.interval_bytes, true) || !view_interval(v, v->sites.items[site].allocator))
+        return weight_exact(size_bytes);
+    return sampling_weigh(&v->facts.sampling, id, size_bytes);
+}
+
 void view_close(struct view *v); /* Accepts NULL. */
 
 #endif

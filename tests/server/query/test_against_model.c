@@ -120,8 +120,11 @@ static void say_totals(struct lines *to, const char *allocator, int stack, struc
 
 static struct totals totals_of(const Heapwire__Totals *t)
 {
-    return (struct totals){t->allocation_count + t->free_count, t->allocated_bytes + t->freed_bytes, t->unfreed_count,
-                           t->unfreed_bytes};
+    return (struct totals){t->allocation_count + t->free_count,
+                           t->allocated_bytes + t->freed_bytes,
+                           t->unfreed_count,
+                           t->unfreed_bytes,
+                           {0}};
 }
 
 static int stack_of(const Heapwire__Response *r, uint32_t innermost)

@@ -22,8 +22,8 @@ static const struct {
 
 START_TEST(a_record_counts_by_what_happened_and_not_by_how_it_is_stored)
 {
-    struct tally plain = tally_record(records[_i].kind, 10);
-    struct tally stored = tally_record(records[_i].kind | RECORD_FAR | RECORD_THREAD | RECORD_DETAIL, 10);
+    struct tally plain = tally_record(records[_i].kind, weight_exact(10));
+    struct tally stored = tally_record(records[_i].kind | RECORD_FAR | RECORD_THREAD | RECORD_DETAIL, weight_exact(10));
     ck_assert_mem_eq(&plain, &records[_i].tally, sizeof plain);
     ck_assert_mem_eq(&stored, &records[_i].tally, sizeof stored);
 }
@@ -31,9 +31,9 @@ END_TEST
 
 START_TEST(an_allocation_that_is_left_in_parts_counts_once)
 {
-    struct totals t = totals_of_allocation(100);
-    totals_add(&t, totals_of_unfreed(30, false));
-    totals_add(&t, totals_of_unfreed(20, true));
+    struct totals t = totals_of_allocation(weight_exact(100));
+    totals_add(&t, totals_of_unfreed(weight_exact(30), false));
+    totals_add(&t, totals_of_unfreed(weight_exact(20), true));
     ck_assert(t.count == 1 && t.bytes == 100 && t.unfreed_count == 1 && t.unfreed_bytes == 50);
 }
 END_TEST

@@ -1,0 +1,1 @@
+heapwire_library(LINKS m)
