@@ -19,6 +19,7 @@ struct unit {
 };
 
 static const struct unit time_units[] = {
+    {"d day days ", 24 * NS_PER_HOUR},
     {"h hr hour hours ", NS_PER_HOUR},
     {"m min mins minute minutes ", NS_PER_MINUTE},
     {"s sec secs second seconds ", NS_PER_SECOND},

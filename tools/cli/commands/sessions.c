@@ -1,7 +1,6 @@
 /* sessions.c: the `sessions` command. */
-#include <string.h>
-
 #include "tools/analysis/base/format.h"
+#include "tools/analysis/session/labels.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/session.h"
@@ -67,25 +66,11 @@ static int print_none(struct invocation *call)
     return 0;
 }
 
-/* A key alone matches any value. */
-static bool has_label(const Heapwire__Session *s, const char *wanted)
-{
-    size_t length = strlen(wanted);
-    for (size_t i = 0; i < s->n_labels; i++)
-        if (strncmp(s->labels[i], wanted, length) == 0 &&
-            (!s->labels[i][length] || (s->labels[i][length] == '=' && !strchr(wanted, '='))))
-            return true;
-    return false;
-}
-
 static size_t choose(const Heapwire__Response *answer, const struct word_list *labels, Heapwire__Session **out)
 {
     size_t count = 0;
-    for (size_t i = 0; i < answer->n_sessions; i++) {
-        bool has_all = true;
-        for (size_t k = 0; k < labels->count; k++) has_all &= has_label(answer->sessions[i], labels->items[k]);
-        if (has_all) out[count++] = answer->sessions[i];
-    }
+    for (size_t i = 0; i < answer->n_sessions; i++)
+        if (labels_match(answer->sessions[i], labels->items, labels->count)) out[count++] = answer->sessions[i];
     return count;
 }
 
