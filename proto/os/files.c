@@ -118,6 +118,17 @@ static int finished_stat(uv_fs_t *request, int rc, uv_stat_t *out)
     return finished(request, rc);
 }
 
+int files_disk_space(const char *path, uint64_t *free_bytes, uint64_t *total_bytes)
+{
+    uv_fs_t request;
+    int rc = uv_fs_statfs(NULL, &request, path, NULL);
+    const uv_statfs_t *disk = request.ptr;
+    *free_bytes = rc < 0 ? 0 : disk->f_bavail * disk->f_bsize;
+    *total_bytes = rc < 0 ? 0 : disk->f_blocks * disk->f_bsize;
+    uv_fs_req_cleanup(&request);
+    return rc;
+}
+
 int files_stat(const char *path, uv_stat_t *out)
 {
     uv_fs_t request;

@@ -40,6 +40,7 @@ bool files_exists(const char *path);
 bool files_is_regular(const char *path);
 bool files_is_folder(const char *path);
 bool files_is_program(const char *path);
+int files_disk_space(const char *path, uint64_t *free_bytes, uint64_t *total_bytes); /* Free for any account. */
 int files_check_writable(const char *path);
 bool files_is_at(uv_file file, const char *path); /* False once the open file has been removed or replaced. */
 int files_real_path(const char *path, char out[FILES_PATH_BYTES]);

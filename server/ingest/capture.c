@@ -10,6 +10,7 @@
 #include "server/hooks/inspector.h"
 #include "server/ingest/decode/batch.h"
 #include "server/ingest/decode/definitions.h"
+#include "server/ingest/write/disk_room.h"
 #include "server/ingest/write/reports.h"
 #include "server/ingest/write/session_row.h"
 #include "server/ingest/write/spare_space.h"
@@ -22,6 +23,7 @@ struct capture {
     uv_mutex_t turn, mutex;
     struct store *store;
     struct spare_space spare_space;
+    struct disk_room disk_room;
     uint64_t max_file_bytes, max_memory_bytes;
 
     uv_rwlock_t resolver_use; /* Held for writing to close it. */
@@ -136,6 +138,7 @@ int capture_open(const struct capture_options *options, struct capture **out, st
         free(c);
         return error_no_memory(err);
     }
+    disk_room_watch(&c->disk_room, options->path);
     c->max_file_bytes = options->max_file_bytes;
     c->max_memory_bytes = options->max_memory_bytes ? options->max_memory_bytes : DEFAULT_MAX_MEMORY_BYTES;
     int rc = start(c, options, err);
@@ -150,7 +153,9 @@ int capture_open(const struct capture_options *options, struct capture **out, st
 static int check_limits(struct capture *c, struct heapwire_error *err)
 {
     char text[UNITS_TEXT_BYTES];
-    if (model_memory_bytes(&c->model) + tag_table_memory_bytes(&c->definitions.tags) > c->max_memory_bytes)
+    uint64_t model_bytes = model_memory_bytes(&c->model);
+    TRY(disk_room_check(&c->disk_room, c->store, model_bytes, err));
+    if (model_bytes + tag_table_memory_bytes(&c->definitions.tags) > c->max_memory_bytes)
         return error_set(err, HEAPWIRE_ELIMIT,
                          "the session's live blocks and stacks passed the memory limit of %s (--max-session-memory)",
                          units_format_size(text, c->max_memory_bytes));

@@ -1,7 +1,10 @@
 """A session runs out of room. The disk is a small tmpfs in a mount namespace made for the test."""
+import contextlib
 import os
+import resource
 import shutil
 import socket
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,7 +41,7 @@ def disk(spawn, tmp_path):
     root = tmp_path / "disk"
     root.mkdir()
     holder = spawn("unshare", "--mount", *(() if os.geteuid() == 0 else ("--map-root-user",)), "sh", "-c",
-                   'mount -t tmpfs -o size=8m tmpfs "$0" && echo ready && exec cat', root, stdin=subprocess.PIPE,
+                   'mount -t tmpfs -o size=16m tmpfs "$0" && echo ready && exec cat', root, stdin=subprocess.PIPE,
                    stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     if holder.stdout.readline() != "ready\n":
         pytest.skip(f"cannot mount a small disk: {holder.stderr.read().strip()}")
@@ -85,8 +88,21 @@ def test_full_disk_ends_sessions_with_the_cause_and_everything_lives_on(spawn, s
     assert_exact(server.cli, title.session, title.report)
 
 
-def test_answer_that_is_being_read_when_the_disk_fills_ends_with_the_cause(spawn, serve, disk):
+def test_session_that_would_fill_the_disk_ends_in_order_and_leaves_room(spawn, serve, disk, heapwire, tmp_path):
     server = serve(store=disk.store, command=disk.command)
+    title = Title(spawn, server, per_second=0).go()
+    info = server.cli.json("wait", title.session)
+    assert info["end_cause"] == "storage_error" and info["event_count"] > 100000
+    assert "the disk is full but for" in title.finish()
+    assert shutil.disk_usage(disk.outside).free >= 1 << 20
+    assert [file.name for file in (disk.outside / "store").glob("*.heapwire*")] == [f"{title.session}.heapwire"]
+    copy = shutil.copy(disk.outside / "store" / f"{title.session}.heapwire", tmp_path / "copy.heapwire")
+    with contextlib.closing(sqlite3.connect(copy)) as file:
+        assert file.execute("SELECT summarized, event_count FROM session").fetchone() == (1, info["event_count"])
+    assert_breaks_off(heapwire, copy, "storage_error", "the disk is full but for")
+
+
+def test_answer_that_is_being_read_when_a_write_fails_ends_with_the_cause(spawn, server):
     title = Title(spawn, server, steps=300000, per_second=0).go()  # Its rows are more than any socket holds.
     title.await_report()
     await_events(server.cli, title.session, 300000)
@@ -94,8 +110,8 @@ def test_answer_that_is_being_read_when_the_disk_fills_ends_with_the_cause(spawn
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
         pages = client.pages(session=str(title.session), allocations={"stacks": True})
         next(page for page in pages if page.allocations)
-        disk.fill()
-        assert server.cli.json("wait", title.session)["end_cause"] == "storage_error"
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        assert not server.cli.json("wait", title.session)["complete"]
         assert "lost its last events while this answer was being read" in list(pages)[-1].error.message
         assert not client.ask(session=str(title.session), unfreed={}).status.live
 
