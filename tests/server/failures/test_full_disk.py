@@ -102,7 +102,7 @@ def test_session_that_would_fill_the_disk_ends_in_order_and_leaves_room(spawn, s
     assert_breaks_off(heapwire, copy, "storage_error", "the disk is full but for")
 
 
-def test_answer_that_is_being_read_when_a_write_fails_ends_with_the_cause(spawn, server):
+def test_answer_that_is_being_read_when_a_write_fails_ends_with_the_cause(spawn, server, store):
     title = Title(spawn, server, steps=300000, per_second=0).go()  # Its rows are more than any socket holds.
     title.await_report()
     await_events(server.cli, title.session, 300000)
@@ -111,7 +111,8 @@ def test_answer_that_is_being_read_when_a_write_fails_ends_with_the_cause(spawn,
         pages = client.pages(session=str(title.session), allocations={"stacks": True})
         next(page for page in pages if page.allocations)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
-        assert not server.cli.json("wait", title.session)["complete"]
+        wait_until(lambda: not (store / f"{title.session}.heapwire.lock").exists(), "the session to fail")
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert "lost its last events while this answer was being read" in list(pages)[-1].error.message
         assert not client.ask(session=str(title.session), unfreed={}).status.live
 
