@@ -46,6 +46,10 @@ struct platform_local {
     bool is_agent;               /* The agent's own thread. */
     bool is_failing;             /* It is recording a failed allocation. */
     volatile unsigned char heap_state;
+    struct {
+        unsigned mode; /* Of the capture that the rest is for. */
+        uint64_t gap_bytes, random;
+    } sampler;
     uint64_t arena; /* That it has made its allocator's default, or 0. */
     struct open_call open_calls[PLATFORM_OPEN_CALLS];
 };
@@ -58,6 +62,7 @@ struct platform_local {
  *   void platform_prefetch_for_write(uintptr_t address);   A hint. Any address will do.
  *   PLATFORM_CALLER()                    The fields of a struct caller. Use it in the exported hook itself, and finish
  *                                        the walk before that hook's stack frame is gone: no tail call.
+ *   PLATFORM_HIDDEN                      For the declaration of a variable, which is then reached without a table.
  *   PLATFORM_INLINE, PLATFORM_NOINLINE, PLATFORM_COLD, PLATFORM_LIKELY(condition) */
 #include <platform_inline.h>
 

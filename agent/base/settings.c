@@ -120,6 +120,11 @@ static bool parse_sample(struct settings *s, const char *text)
     return parse_size(text, 1, WIRE_MAX_SAMPLE_BYTES, &s->sample_bytes);
 }
 
+static bool parse_sample_seed(struct settings *s, const char *text)
+{
+    return parse_number(text, 1, UINT32_MAX, &s->sample_seed);
+}
+
 static bool parse_stack_depth(struct settings *s, const char *text)
 {
     uint64_t depth;
@@ -193,6 +198,7 @@ static const struct setting {
     {"HEAPWIRE_SNAPSHOT", "0 or 1", parse_snapshot, 0, 0},
     {"HEAPWIRE_SCAN_POOL", "a list of custom allocators such as custom:7,Particles", parse_scan_pools, 0, 0},
     {"HEAPWIRE_SAMPLE", "a size from 1 to 1GiB", parse_sample, 0, 0},
+    {"HEAPWIRE_SAMPLE_SEED", "a number from 1 to 4294967295", parse_sample_seed, 0, 0},
     {"HEAPWIRE_KEEP", "a time such as 10m or a size such as 2GiB", TEXT_FIELD(keep)},
     {"HEAPWIRE_BUFFER", "a size from 64KiB to 64GiB", parse_buffer, 0, 0},
     {"HEAPWIRE_ON_FULL", "wait or drop", parse_on_full, 0, 0},
@@ -224,7 +230,7 @@ bool settings_read(struct settings *out, const char *const *given, const char *c
 {
     out->collector[0] = out->token[0] = out->name[0] = out->labels[0] = out->run_id[0] = out->only[0] = '\0';
     out->hooks[0] = out->scan_pools[0] = out->keep[0] = '\0';
-    out->root_pid = out->sample_bytes = 0;
+    out->root_pid = out->sample_bytes = out->sample_seed = 0;
     out->buffer_bytes = DEFAULT_BUFFER_BYTES;
     out->kinds = KIND_ALL;
     out->stack_depth = DEFAULT_STACK_DEPTH;

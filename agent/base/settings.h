@@ -24,6 +24,7 @@ struct settings {
     char only[256];
     char keep[64];         /* The collector reads it. */
     uint64_t sample_bytes; /* 0 records all of the heap. */
+    uint64_t sample_seed;  /* 0 if not given. */
     uint64_t root_pid;     /* 0 if not given. */
     uint64_t buffer_bytes;
     unsigned kinds; /* 0 waits for a start command. */

@@ -1,6 +1,6 @@
 #include "agent/detour/layers.h"
 
-#include "agent/record/record.h"
+#include "agent/record/heap_events.h"
 
 /* An allocator does not take more stack than this before it calls itself. A signal handler's frames can, and another
  * fiber's stack lies further off. */
@@ -48,7 +48,7 @@ static struct thunk_frame *check(struct open_call *note, const void *here)
     if ((uintptr_t)frame - (uintptr_t)here - 1 < MAX_DEPTH_BYTES && frame->seal == layers_seal(frame)) return frame;
     struct lane *lane = note->lane;
     forget(note);
-    if (lane) record_release(lane);
+    if (lane) heap_events_end_resize(lane, false);
     return NULL;
 }
 

@@ -26,11 +26,27 @@ static uintptr_t allocate(uintptr_t size_bytes, uintptr_t second, uintptr_t thir
     layers_leave(&frame);
     uint64_t arena = frame.role->traits & TRAIT_THREAD_ARENA ? platform_local()->arena : STEPS_NO_ARENA;
     if (PLATFORM_LIKELY(!arena || !block))
-        record_heap_alloc((const void *)block, size_bytes, CALLER);
+        heap_events_result((const void *)block, size_bytes, CALLER);
     else
-        record_event(KIND_HEAP, CALLER, steps_alloc_event(frame.role, block, size_bytes, arena));
+        heap_events_alloc(CALLER, steps_alloc_event(frame.role, block, size_bytes, arena));
     if (!block && size_bytes) SYSTEM_DELIVER_FAILURE();
     return block;
+}
+
+PLATFORM_INLINE void record_free(const struct thunk_frame *frame, uintptr_t second, uintptr_t third,
+                                 struct caller caller)
+{
+    const struct role *role = frame->role;
+    uintptr_t block = frame->block;
+    if (PLATFORM_LIKELY(!record_free_sizes)) {
+        bool is_unseen = steps_may_be_unpaired(frame);
+        record_event(KIND_HEAP, caller,
+                     (struct event){EVENT(HEAP_FREE), 0, block, 0, is_unseen ? 2 : 0, {0, is_unseen}});
+    } else {
+        uint64_t given_bytes = role->size.word == detour_argument(2).word ? second : third;
+        uint64_t size_bytes = role->size.word ? given_bytes : role->measure ? role->measure((void *)block) : 0;
+        record_event(KIND_HEAP, caller, record_sized_heap_free(block, size_bytes));
+    }
 }
 
 static uintptr_t release(uintptr_t block, uintptr_t second, uintptr_t third, const struct detour *detour)
@@ -38,16 +54,7 @@ static uintptr_t release(uintptr_t block, uintptr_t second, uintptr_t third, con
     function *original = (function *)detour->original;
     struct thunk_frame frame;
     if (!block || !enter(&frame, detour, RETURN_ADDRESS(), block)) return original(block, second, third);
-    const struct role *role = frame.role;
-    if (PLATFORM_LIKELY(!record_free_sizes)) {
-        bool is_unseen = steps_may_be_unpaired(&frame);
-        record_event(KIND_HEAP, CALLER,
-                     (struct event){EVENT(HEAP_FREE), 0, block, 0, is_unseen ? 2 : 0, {0, is_unseen}});
-    } else {
-        uint64_t given_bytes = role->size.word == detour_argument(2).word ? second : third;
-        uint64_t size_bytes = role->size.word ? given_bytes : role->measure ? role->measure((void *)block) : 0;
-        record_event(KIND_HEAP, CALLER, record_sized_heap_free(block, size_bytes));
-    }
+    if (heap_events_admit_free(block)) record_free(&frame, second, third, CALLER);
     uintptr_t result = original(block, second, third);
     layers_leave(&frame);
     return result;

@@ -7,6 +7,8 @@
 #include "agent/record/reallocs.h"
 #include "proto/base/text.h"
 
+enum { HELD_SLOTS = 4 };
+
 PLATFORM_INLINE struct caller caller_of(const struct thunk_frame *frame)
 {
     return (struct caller){frame->return_address, (uintptr_t)frame->stack, frame->frame_pointer};
@@ -65,12 +67,20 @@ static uint64_t new_block(struct thunk_frame *frame)
     return frame->block;
 }
 
+static void record_block(struct thunk_frame *frame, uint64_t block, uint64_t arena)
+{
+    struct event made = steps_alloc_event(frame->role, block, frame->size_bytes, arena);
+    if (frame->role->kinds == KIND_HEAP)
+        heap_events_alloc(caller_of(frame), made);
+    else
+        record_event(KIND_CUSTOM, caller_of(frame), made);
+}
+
 static PLATFORM_NOINLINE void alloc_slowly(struct thunk_frame *frame)
 {
     uint64_t block = new_block(frame);
     if (block)
-        record_event(frame->role->kinds, caller_of(frame),
-                     steps_alloc_event(frame->role, block, frame->size_bytes, frame->arena));
+        record_block(frame, block, frame->arena);
     else
         record_refusal(frame);
 }
@@ -80,8 +90,8 @@ void steps_alloc(struct thunk_frame *frame)
     const struct role *role = frame->role;
     if (PLATFORM_LIKELY(role->kinds == KIND_HEAP && result_of(frame) && !frame->arena &&
                         !(role->traits & (TRAIT_BY_POINTER | TRAIT_TEXT))))
-        record_event(
-            KIND_HEAP, caller_of(frame),
+        heap_events_alloc(
+            caller_of(frame),
             (struct event){.kind = EVENT(HEAP_ALLOC), .address = result_of(frame), .size_bytes = frame->size_bytes});
     else
         alloc_slowly(frame);
@@ -94,15 +104,16 @@ static PLATFORM_NOINLINE void free_slowly(struct thunk_frame *frame)
 
 void steps_free(struct thunk_frame *frame)
 {
+    if (frame->role->kinds == KIND_HEAP && !heap_events_admit_free(frame->block)) return;
     if (PLATFORM_LIKELY(frame->role->kinds == KIND_HEAP && !record_free_sizes && !steps_may_be_unpaired(frame)))
         record_event(KIND_HEAP, caller_of(frame), (struct event){.kind = EVENT(HEAP_FREE), .address = frame->block});
     else
         free_slowly(frame);
 }
 
-static void hold(struct thunk_frame *frame)
+static void hold(struct thunk_frame *frame, struct lane *lane)
 {
-    frame->lane = record_open(frame->role->kinds, 4);
+    frame->lane = lane;
     if (!frame->lane) return;
     frame->stack_node = record_stack(frame->lane, caller_of(frame));
     frame->ticks = record_hold(frame->lane);
@@ -115,6 +126,26 @@ static void put_held(const struct thunk_frame *frame, struct event event)
     buffer_put(frame->lane, frame->ticks, event);
 }
 
+static void begin_realloc(struct thunk_frame *frame)
+{
+    bool is_heap = frame->role->kinds == KIND_HEAP;
+    bool may_be_recorded = !is_heap || !sampler_is_on() || sampled_blocks_may_have(frame->block);
+    frame->old_bytes = may_be_recorded ? measure_old_block(frame) : 0;
+    frame->ticks = 0;
+    hold(frame, is_heap ? heap_events_open_resize(frame->block, HELD_SLOTS) : record_open(KIND_CUSTOM, HELD_SLOTS));
+}
+
+/* A block that stays in place keeps its arena. If the sample did not have it, that is known only where the allocator
+ * can be asked, and is otherwise taken to be the call's. */
+static uint64_t arena_after_realloc(const struct thunk_frame *frame, uint64_t block)
+{
+    const struct role *role = frame->role;
+    bool has_arenas = role->traits & (TRAIT_THREAD_ARENA | TRAIT_ARENA_IN_FLAGS | TRAIT_ASKS_ARENA);
+    if (block != frame->block || !has_arenas) return frame->arena;
+    if (frame->lane) return frame->lane->resized_block ? frame->lane->resized_owner : STEPS_SAME_ARENA;
+    return role->find_arena && !(role->traits & TRAIT_ARENA_IN_FLAGS) ? STEPS_ARENA_TO_ASK : frame->arena;
+}
+
 static void end_realloc(struct thunk_frame *frame)
 {
     const struct role *role = frame->role;
@@ -122,22 +153,18 @@ static void end_realloc(struct thunk_frame *frame)
     bool is_freed =
         block || role->traits & TRAIT_ALWAYS_FREES || (!frame->size_bytes && !(role->traits & TRAIT_IN_PLACE));
     if (frame->lane) {
-        bool has_arenas = role->traits & (TRAIT_THREAD_ARENA | TRAIT_ARENA_IN_FLAGS | TRAIT_ASKS_ARENA);
-        uint64_t arena = block == frame->block && has_arenas ? STEPS_SAME_ARENA : frame->arena;
-        struct event made = steps_alloc_event(role, block, frame->size_bytes, arena);
+        struct event made = steps_alloc_event(role, block, frame->size_bytes, arena_after_realloc(frame, block));
         made.stack = frame->stack_node;
-        if (is_freed) put_held(frame, reallocs_tie(free_event(frame, frame->old_bytes), block));
-        if (block) buffer_put(frame->lane, clock_ticks(), made);
-        record_release(frame->lane);
+        bool is_made = block && (role->kinds != KIND_HEAP || heap_events_admit(made));
+        if (is_freed) put_held(frame, reallocs_tie(free_event(frame, frame->old_bytes), is_made ? block : 0));
+        if (is_made) buffer_put(frame->lane, clock_ticks(), made);
+        heap_events_end_resize(frame->lane, is_freed);
+    } else if (role->kinds == KIND_HEAP && sampler_is_on() && !frame->ticks) { /* It never had a lane. */
+        if (block) record_block(frame, block, arena_after_realloc(frame, block));
     } else if (is_freed) {
         record_lose(role->kinds, block ? 2 : 1);
     }
     if (!block) record_refusal(frame);
-}
-
-static struct event arena_event(unsigned kind, uint64_t arena)
-{
-    return (struct event){.kind = kind, .extra_count = 1, .extras = {arena}};
 }
 
 /* The arena that "arena.N.reset" or "arena.N.destroy" frees. */
@@ -159,25 +186,44 @@ static void free_arena(const struct thunk_frame *frame)
     if (role->kinds == KIND_CUSTOM)
         record_event(KIND_CUSTOM, caller_of(frame), all);
     else if (frame->arena)
-        record_event(KIND_HEAP, caller_of(frame), arena_event(EVENT(ARENA_FREE), frame->arena));
+        heap_events_end_owner(caller_of(frame), EVENT(ARENA_FREE), frame->arena);
+}
+
+/* Another thread may be given the address of one of the arena's blocks before the call returns. */
+static void begin_control(struct thunk_frame *frame)
+{
+    frame->arena = arena_of_command(frame->role, (const char *)frame->block);
+    if (!frame->arena) return;
+    sampled_blocks_change_owner(frame->arena, SAMPLED_BLOCKS_IN_DOUBT(frame->arena));
+    hold(frame, record_open(KIND_HEAP, HELD_SLOTS));
+}
+
+static void end_control(const struct thunk_frame *frame)
+{
+    if (!frame->arena) return;
+    if ((int32_t)result_of(frame)) {
+        sampled_blocks_change_owner(SAMPLED_BLOCKS_IN_DOUBT(frame->arena), frame->arena);
+    } else {
+        sampled_blocks_remove_owner(SAMPLED_BLOCKS_IN_DOUBT(frame->arena));
+        if (frame->lane)
+            put_held(frame, (struct event){.kind = EVENT(ARENA_FREE), .extra_count = 1, .extras = {frame->arena}});
+        else
+            record_lose(KIND_HEAP, 1);
+    }
+    if (frame->lane) record_release(frame->lane);
 }
 
 void steps_before(struct thunk_frame *frame)
 {
     switch (frame->role->action) {
     case ACTION_REALLOC:
-        if (!frame->block) return;
-        frame->old_bytes = measure_old_block(frame);
-        hold(frame);
+        if (frame->block) begin_realloc(frame);
         return;
     case ACTION_FREE_ARENA: free_arena(frame); return;
     case ACTION_FORGET_ARENA:
-        if (frame->arena) record_event(KIND_HEAP, caller_of(frame), arena_event(EVENT(ARENA_FORGET), frame->arena));
+        if (frame->arena) heap_events_end_owner(caller_of(frame), EVENT(ARENA_FORGET), frame->arena);
         return;
-    case ACTION_CONTROL:
-        frame->arena = arena_of_command(frame->role, (const char *)frame->block);
-        if (frame->arena) hold(frame);
-        return;
+    case ACTION_CONTROL: begin_control(frame); return;
     default: return;
     }
 }
@@ -192,23 +238,16 @@ void steps_after(struct thunk_frame *frame)
             alloc_slowly(frame);
         return;
     case ACTION_NEW_ARENA: /* One at that address may have ended with its thread. */
-        if (result_of(frame))
-            record_event(KIND_HEAP, caller_of(frame), arena_event(EVENT(ARENA_FORGET), result_of(frame)));
+        if (result_of(frame)) heap_events_end_owner(caller_of(frame), EVENT(ARENA_FORGET), result_of(frame));
         return;
-    case ACTION_CONTROL: {
-        bool has_freed = frame->arena && !(int32_t)result_of(frame);
-        if (has_freed && !frame->lane) record_lose(KIND_HEAP, 1);
-        if (has_freed && frame->lane) put_held(frame, arena_event(EVENT(ARENA_FREE), frame->arena));
-        if (frame->lane) record_release(frame->lane);
-        return;
-    }
+    case ACTION_CONTROL: end_control(frame); return;
     default: return;
     }
 }
 
 void steps_abandon(struct thunk_frame *frame, bool is_failure)
 {
-    if (frame->lane) record_release(frame->lane);
+    if (frame->lane) heap_events_end_resize(frame->lane, false);
     enum action action = frame->role->action;
     if (is_failure && (action == ACTION_ALLOC || action == ACTION_REALLOC)) record_refusal(frame);
 }

@@ -5,7 +5,7 @@
 
 #include "agent/detour/system.h"
 #include "agent/detour/thunk.h"
-#include "agent/record/record.h"
+#include "agent/record/heap_events.h"
 
 enum { STEPS_NO_ARENA, STEPS_SAME_ARENA, STEPS_FIRST_ARENA }; /* As in heapwire.proto. */
 #define STEPS_ARENA_TO_ASK UINT64_MAX

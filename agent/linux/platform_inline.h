@@ -5,6 +5,7 @@
 #define PLATFORM_INLINE static inline __attribute__((always_inline))
 #define PLATFORM_NOINLINE __attribute__((noinline))
 #define PLATFORM_COLD __attribute__((cold, noinline))
+#define PLATFORM_HIDDEN __attribute__((visibility("hidden")))
 #define PLATFORM_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 #define PLATFORM_CALLER()                                                                                              \

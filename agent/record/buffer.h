@@ -42,6 +42,7 @@ struct lane {
     _Atomic uint64_t hold_ticks; /* The stamp of an event that is yet to be published, or 0. */
     struct lane_chunk *chunk;
     _Atomic(struct lane *) nested;
+    uint64_t resized_block, resized_owner; /* The sampled block of a realloc that is under way, or 0. */
 
     /* The sender's. */
     _Alignas(64) struct lane_chunk *read_chunk;

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "agent/record/sampler.h"
+
 /* A signal handler that leaves a hook by longjmp leaves its lane busy for good, so there must be a limit. */
 enum { MAX_LANES = 16 };
 
-static atomic_uint first_kinds = KIND_ALL;
+static atomic_uint first_kinds = KIND_ALL | SAMPLER_UNPREPARED;
 atomic_uint *record_kinds = &first_kinds;
 bool record_free_stacks = true, record_free_sizes;
 
@@ -16,7 +18,7 @@ static _Atomic uint64_t game_frame_count;
 void record_switch(unsigned kinds)
 {
     if (kinds) atomic_store(&game_frame_count, 0);
-    atomic_store(record_kinds, kinds);
+    atomic_store(record_kinds, kinds ? kinds | sampler_number() : 0);
 }
 
 static struct lane *take_lane(unsigned kinds)

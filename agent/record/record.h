@@ -17,16 +17,21 @@
 
 #define CALLER ((struct caller){PLATFORM_CALLER()})
 
-/* The kinds being captured. All are on until platform_prepare() has run, so that the first call finds its way there.
- * A port may move the word to memory that a forked child sees as zeros. */
-extern atomic_uint *record_kinds;
-extern bool record_free_stacks;
+/* The kinds being captured, and above them what sampler.h puts there. All are on until platform_prepare() has run, so
+ * that the first call finds its way there. A port may move the word to memory that a forked child sees as zeros. */
+extern PLATFORM_HIDDEN atomic_uint *record_kinds;
+extern PLATFORM_HIDDEN bool record_free_stacks;
 /* The capture began late, so a heap free is to carry the block's size: the collector may not have seen it made. */
-extern bool record_free_sizes;
+extern PLATFORM_HIDDEN bool record_free_sizes;
+
+PLATFORM_INLINE unsigned record_mode(void)
+{
+    return atomic_load_explicit(record_kinds, memory_order_relaxed);
+}
 
 PLATFORM_INLINE bool record_wants(unsigned kinds)
 {
-    return atomic_load_explicit(record_kinds, memory_order_relaxed) & kinds;
+    return record_mode() & kinds;
 }
 
 PLATFORM_COLD struct lane *record_open_slowly(unsigned kinds, unsigned slot_count);
@@ -117,13 +122,13 @@ PLATFORM_INLINE void record_end_attempt(unsigned kinds, const struct attempt *at
     }
 }
 
-/* Records one event now, with the caller's stack. */
-PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct event event)
+/* Records one event now, with the caller's stack. False if it is lost. */
+PLATFORM_INLINE bool record_event(unsigned kinds, struct caller caller, struct event event)
 {
     struct lane *lane = record_open(kinds, event.extra_count ? 2 : 1);
     if (!PLATFORM_LIKELY(lane)) {
         record_lose(kinds, 1);
-        return;
+        return false;
     }
     /* Reading the counter waits for all earlier work. Done first, it lets the walk's cache misses overlap with what the
      * title does next. */
@@ -131,6 +136,7 @@ PLATFORM_INLINE void record_event(unsigned kinds, struct caller caller, struct e
     event.stack = wire_is_release(event.kind) ? record_free_stack(lane, caller) : record_stack(lane, caller);
     buffer_put(lane, ticks, event);
     record_close(lane);
+    return true;
 }
 
 #define FAILED_IN(name) HEAPWIRE__FAILED_ALLOCATOR__FAILED_##name
@@ -141,24 +147,6 @@ PLATFORM_COLD void record_failure(Heapwire__FailedAllocator allocator, uint64_t 
                                   const struct caller *caller);
 void record_mark(const char *name, size_t size_bytes);
 void record_game_frame(void);
-
-/* An allocator may answer a request for nothing with NULL. */
-PLATFORM_INLINE void record_heap_failure(size_t size_bytes, struct caller caller)
-{
-    if (size_bytes)
-        record_failure(FAILED_IN(HEAP), 0, size_bytes,
-                       &(struct caller){caller.return_address, caller.stack_pointer, caller.frame_pointer});
-}
-
-/* A block of NULL is a failure. */
-PLATFORM_INLINE void record_heap_alloc(const void *block, size_t size_bytes, struct caller caller)
-{
-    struct event event = {.kind = EVENT(HEAP_ALLOC), .address = (uintptr_t)block, .size_bytes = size_bytes};
-    if (PLATFORM_LIKELY(block))
-        record_event(KIND_HEAP, caller, event);
-    else
-        record_heap_failure(size_bytes, caller);
-}
 
 /* Begins to capture these kinds, or with 0 ends it. */
 void record_switch(unsigned kinds);

@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "agent/base/warning.h"
+#include "agent/record/lasting.h"
 #include "agent/record/record.h"
 #include "agent/stack/table.h"
 #include "proto/wire/wire.h"
 
-enum { ROOT_BITS = 12, BRANCH_BITS = 2, PAGE_BYTES = 64 << 10 };
+enum { ROOT_BITS = 12, BRANCH_BITS = 2 };
 
 struct tag {
     struct stack_tag base; /* Its hash is of the parent's hash and the name. */
@@ -18,29 +19,9 @@ struct tag {
     char name[];
 };
 
-struct page {
-    atomic_size_t used_bytes;
-    _Alignas(struct tag) char bytes[PAGE_BYTES - sizeof(size_t)];
-};
-
 static _Atomic(struct tag *) roots[1 << ROOT_BITS];
-static _Atomic(struct page *) newest_page;
+static struct lasting memory;
 static atomic_uint tag_count;
-
-static void *take_memory(size_t size_bytes)
-{
-    size_bytes = (size_bytes + _Alignof(struct tag) - 1) / _Alignof(struct tag) * _Alignof(struct tag);
-    for (struct page *page = atomic_load(&newest_page);;) {
-        size_t offset = page ? atomic_fetch_add(&page->used_bytes, size_bytes) : sizeof page->bytes;
-        if (offset + size_bytes <= sizeof page->bytes) return page->bytes + offset;
-        struct page *fresh = platform_map(sizeof *fresh);
-        if (!fresh) return NULL;
-        if (atomic_compare_exchange_strong(&newest_page, &page, fresh))
-            page = fresh;
-        else
-            platform_unmap(fresh, sizeof *fresh);
-    }
-}
 
 static PLATFORM_COLD struct tag *create(struct tag *parent, uint64_t hash, const char *name, size_t name_bytes)
 {
@@ -54,7 +35,8 @@ static PLATFORM_COLD struct tag *create(struct tag *parent, uint64_t hash, const
                                      "left out");
         return NULL;
     }
-    struct tag *tag = take_memory(sizeof *tag + name_bytes + 1);
+    size_t padded_name_bytes = (name_bytes / _Alignof(struct tag) + 1) * _Alignof(struct tag);
+    struct tag *tag = lasting_take(&memory, sizeof *tag + padded_name_bytes);
     if (!tag) {
         atomic_fetch_sub(&tag_count, 1);
         warning_add_notice(KIND_ALL, "the agent could not store a tag, so some allocations lack theirs");

@@ -69,7 +69,7 @@ static void send_notices(void)
 void capture_announce(Heapwire__CaptureBegin *begin)
 {
     begin->kinds = capture.kinds;
-    begin->realloc_kinds = reallocs_tied_kinds;
+    begin->realloc_kinds = reallocs_tied_kinds & ~(unsigned)(begin->sample_bytes ? KIND_HEAP : 0);
     LINK_SEND(BEGIN, begin, begin);
     memory_samples_send();
     let_report(CAPTURE_BEGINS);

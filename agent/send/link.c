@@ -262,6 +262,11 @@ enum link_result link_open(const struct settings *settings, const char **why)
     } while (!welcome && state.open && platform_now_ns() < deadline_ns);
     state.finds_functions = welcome && welcome->finds_functions;
     state.stores_snapshots = welcome && welcome->stores_snapshots;
+    if (welcome && !welcome->error && settings->sample_bytes && !welcome->weighs_samples) {
+        link_close();
+        *why = "it is too old for --sample, and would take the sample for the whole heap";
+        return LINK_REFUSED;
+    }
     if (welcome && !welcome->error) return LINK_OPENED;
 
     link_close();

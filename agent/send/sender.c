@@ -4,7 +4,7 @@
 
 #include "agent/base/emergency.h"
 #include "agent/base/warning.h"
-#include "agent/record/record.h"
+#include "agent/record/sampler.h"
 #include "agent/send/capture.h"
 #include "agent/send/encode.h"
 #include "agent/send/link.h"
@@ -42,7 +42,10 @@ static struct {
 static void begin_capture(void)
 {
     record_free_sizes = sender.setup.late;
-    atomic_store(&sender_shared.wants_exit_snapshot, sender.takes_exit_snapshot);
+    if (!(sender.kinds & KIND_HEAP)) sender.sample_bytes = 0;
+    sampler_begin(sender.sample_bytes, sender.setup.settings->sample_seed, sender.setup.forked);
+    /* What points to a sampled block mostly lies outside the sample, so a snapshot cannot tell lost from kept. */
+    atomic_store(&sender_shared.wants_exit_snapshot, sender.takes_exit_snapshot && !sender.sample_bytes);
     atomic_store(&sender_shared.capturing, true);
     if (sender.setup.late) { /* Libraries may have come and gone unseen. */
         stack_unload_begin();

@@ -105,6 +105,11 @@ void stack_unload_end(void)
         continue;
 }
 
+void stack_check_for_unloads(void)
+{
+    return_sites_check(PLATFORM_CHECK_QUICK);
+}
+
 void stack_fork_prepare(void)
 {
     lock_fork_prepare();

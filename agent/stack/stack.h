@@ -43,6 +43,7 @@ bool stack_has_lost_a_tag(void);
  * are noticed from the loader's own allocations, so also call the pair when heap calls begin to be captured again. */
 void stack_unload_begin(void);
 void stack_unload_end(void);
+void stack_check_for_unloads(void); /* For an allocation of the loader's whose stack is not taken. */
 
 /* For pthread_atfork(). Without them, a child must call nothing here. They never block. */
 void stack_fork_prepare(void);

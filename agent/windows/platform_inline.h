@@ -8,6 +8,8 @@
 #error "heapwire's agent has no port to this processor"
 #endif
 
+#define PLATFORM_HIDDEN
+
 #ifdef _MSC_VER
 #define PLATFORM_INLINE static __forceinline
 #define PLATFORM_NOINLINE __declspec(noinline)

@@ -135,8 +135,8 @@ class Listener:
     """Clear `reading` to stall, or set `pause_s` to dawdle, or `opening_s` to be slow to begin a session. `peers` has
     one entry per welcomed agent."""
 
-    def __init__(self, port=0, token=""):
-        self.token = token
+    def __init__(self, port=0, token="", weighs_samples=True):
+        self.token, self.weighs_samples = token, weighs_samples
         self.peers, self._captures_by_connection = [], []
         self.heartbeat_count = self.pause_s = self.opening_s = 0
         self.reading = threading.Event()
@@ -216,7 +216,7 @@ class Listener:
         if hello.token != self.token:
             peer.send(pb.Welcome(version=1, error=pb.Error(code=pb.ERROR_UNAUTHORIZED, message="wrong token")))
             return
-        peer.send(pb.Welcome(version=1))
+        peer.send(pb.Welcome(version=1, weighs_samples=self.weighs_samples))
         self.peers.append(peer)
         capture = None
         while self.reading.wait() and (message := peer.receive(pb.AgentMessage)) is not None:

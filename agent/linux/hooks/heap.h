@@ -6,7 +6,7 @@
 #include "agent/linux/interpose/next.h"
 #include "agent/linux/os/agent_scope.h"
 #include "agent/linux/snapshot/unrecorded.h"
-#include "agent/record/record.h"
+#include "agent/record/heap_events.h"
 
 PLATFORM_INLINE bool heap_is_recorded(uintptr_t return_address, const void *freed)
 {
@@ -21,23 +21,48 @@ PLATFORM_INLINE bool heap_is_recorded(uintptr_t return_address, const void *free
          ? (call)                                                                                                      \
          : unrecorded_replace_block((uintptr_t)(old), call, size_bytes))
 
-/* For when record_free_sizes is set. */
-void heap_record_sized_free(void *block, const struct caller *caller);
+/* The commonest hooks are in two parts. The exported one serves the calls that leave no event, with next to no stack
+ * frame. It passes the others on with its return address. Should that be no tail call, the walk hides its frame. */
+
+PLATFORM_INLINE bool heap_is_idle(unsigned mode)
+{
+    return !(mode & next_hooked_heap_kind) && PLATFORM_LIKELY(linux_local.heap_state != HEAP_AGENT) &&
+           PLATFORM_LIKELY(atomic_load_explicit(&next_is_ready, memory_order_acquire));
+}
+
+/* Once this or the next is true, next_table is ready. */
+PLATFORM_INLINE bool heap_skips(unsigned mode, size_t size_bytes)
+{
+    return mode & next_hooked_heap_kind && sampler_skips(mode, size_bytes);
+}
+
+PLATFORM_INLINE bool heap_is_unsampled(unsigned mode, const void *block)
+{
+    return mode & next_hooked_heap_kind && sampler_is_current(mode) &&
+           PLATFORM_LIKELY(!sampled_blocks_may_have((uintptr_t)block));
+}
+
+/* As IN_ALLOCATOR(), for a call that one of those two has let pass. */
+#define HEAP_UNSAMPLED(statement)                                                                                      \
+    do {                                                                                                               \
+        linux_local.heap_state = HEAP_IN_ALLOCATOR;                                                                    \
+        statement;                                                                                                     \
+        linux_local.heap_state = HEAP_TITLE;                                                                           \
+    } while (0)
+
+void heap_free_slowly(void *block, uintptr_t return_address);
 
 /* The body of a hook that frees. */
-#define HEAP_FREE(block)                                                                                               \
-    do {                                                                                                               \
-        if (!(block) || !heap_is_recorded(RETURN_ADDRESS(), block)) {                                                  \
-            if (linux_local.heap_state == HEAP_AGENT) unrecorded_replace_block((uintptr_t)(block), NULL, 0);           \
-            next()->free(block);                                                                                       \
-            return;                                                                                                    \
-        }                                                                                                              \
-        if (PLATFORM_LIKELY(!record_free_sizes))                                                                       \
-            record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)(block)});  \
-        else                                                                                                           \
-            heap_record_sized_free(block, &CALLER);                                                                    \
-        IN_ALLOCATOR(next()->free(block));                                                                             \
-    } while (0)
+PLATFORM_INLINE void heap_free(void *block)
+{
+    unsigned mode = record_mode();
+    if (heap_is_unsampled(mode, block))
+        HEAP_UNSAMPLED(next_table.free(block));
+    else if (heap_is_idle(mode))
+        next_table.free(block);
+    else
+        heap_free_slowly(block, RETURN_ADDRESS());
+}
 
 /* Settles how C++'s operators are served, which otherwise happens at the first one. */
 void heap_prepare_operators(void);

@@ -27,33 +27,70 @@ static size_t heap_usable_bytes(void *block)
     return usable_size ? usable_size(block) : 0;
 }
 
-PLATFORM_NOINLINE void heap_record_sized_free(void *block, const struct caller *caller)
+static PLATFORM_NOINLINE void record_sized_free(void *block, const struct caller *caller)
 {
     record_event(KIND_HEAP, *caller, record_sized_heap_free((uintptr_t)block, heap_usable_bytes(block)));
 }
 
-/* The body of a hook that returns what `call` allocates. */
-#define HEAP_ALLOCATE(call, size_bytes)                                                                                \
-    do {                                                                                                               \
-        if (!HEAP_IS_RECORDED()) return HEAP_PASS(NULL, call, size_bytes);                                             \
-        void *new_block;                                                                                               \
-        IN_ALLOCATOR(new_block = call);                                                                                \
-        record_heap_alloc(new_block, size_bytes, CALLER);                                                              \
-        return new_block;                                                                                              \
-    } while (0)
-
-LINUX_EXPORT void *malloc(size_t size_bytes)
+PLATFORM_NOINLINE void heap_free_slowly(void *block, uintptr_t return_address)
 {
-    if (!HEAP_IS_RECORDED()) return HEAP_PASS(NULL, next()->malloc(size_bytes), size_bytes);
-    void *block;
-    IN_ALLOCATOR(block = next()->malloc(size_bytes));
-    record_heap_alloc(stale_links_divert(block, size_bytes), size_bytes, CALLER);
-    return block;
+    if (!block || !heap_is_recorded(return_address, block)) {
+        if (linux_local.heap_state == HEAP_AGENT) unrecorded_replace_block((uintptr_t)block, NULL, 0);
+        next()->free(block);
+        return;
+    }
+    if (heap_events_admit_free((uintptr_t)block)) {
+        if (PLATFORM_LIKELY(!record_free_sizes))
+            record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
+        else
+            record_sized_free(block, &CALLER);
+    }
+    IN_ALLOCATOR(next()->free(block));
 }
 
 LINUX_EXPORT void free(void *block)
 {
-    HEAP_FREE(block);
+    heap_free(block);
+}
+
+/* The body of a hook that returns what `call` allocates. */
+#define HEAP_ALLOCATE(return_address, call, size_bytes)                                                                \
+    do {                                                                                                               \
+        if (!heap_is_recorded(return_address, NULL)) return HEAP_PASS(NULL, call, size_bytes);                         \
+        void *new_block;                                                                                               \
+        IN_ALLOCATOR(new_block = call);                                                                                \
+        heap_events_result(new_block, size_bytes, CALLER);                                                             \
+        return new_block;                                                                                              \
+    } while (0)
+
+static PLATFORM_COLD void *record_refusal(size_t size_bytes)
+{
+    heap_events_failure(size_bytes, CALLER);
+    return NULL;
+}
+
+/* The rest of a hook whose block is not in the sample. */
+#define HEAP_ALLOCATE_UNSAMPLED(call, size_bytes)                                                                      \
+    do {                                                                                                               \
+        void *new_block;                                                                                               \
+        HEAP_UNSAMPLED(new_block = call);                                                                              \
+        return PLATFORM_LIKELY(new_block) ? new_block : record_refusal(size_bytes);                                    \
+    } while (0)
+
+static PLATFORM_NOINLINE void *malloc_slowly(size_t size_bytes, uintptr_t return_address)
+{
+    if (!heap_is_recorded(return_address, NULL)) return HEAP_PASS(NULL, next()->malloc(size_bytes), size_bytes);
+    void *block;
+    IN_ALLOCATOR(block = next()->malloc(size_bytes));
+    heap_events_result(stale_links_divert(block, size_bytes), size_bytes, CALLER);
+    return block;
+}
+
+LINUX_EXPORT void *malloc(size_t size_bytes)
+{
+    unsigned mode = record_mode();
+    if (heap_skips(mode, size_bytes)) HEAP_ALLOCATE_UNSAMPLED(next_table.malloc(size_bytes), size_bytes);
+    return heap_is_idle(mode) ? next_table.malloc(size_bytes) : malloc_slowly(size_bytes, RETURN_ADDRESS());
 }
 
 /* No allocator grants a product that overflows, so that shows only in a failure. */
@@ -69,14 +106,23 @@ PLATFORM_INLINE size_t capped_product(size_t count, size_t each_bytes)
         if (!HEAP_IS_RECORDED()) return call;                                                                          \
         void *new_block;                                                                                               \
         IN_ALLOCATOR(new_block = call);                                                                                \
-        if (new_block || errno != EINVAL) record_heap_alloc(new_block, size_bytes, CALLER);                            \
+        if (new_block || errno != EINVAL) heap_events_result(new_block, size_bytes, CALLER);                           \
         return new_block;                                                                                              \
     } while (0)
 
-LINUX_EXPORT void *calloc(size_t count, size_t size_bytes)
+static PLATFORM_NOINLINE void *calloc_slowly(size_t count, size_t each_bytes, uintptr_t return_address)
+{
+    HEAP_ALLOCATE(return_address, next()->calloc(count, each_bytes), capped_product(count, each_bytes));
+}
+
+LINUX_EXPORT void *calloc(size_t count, size_t each_bytes)
 {
     new_modules_note_calloc(__builtin_return_address(0));
-    HEAP_ALLOCATE(next()->calloc(count, size_bytes), capped_product(count, size_bytes));
+    unsigned mode = record_mode();
+    size_t size_bytes = capped_product(count, each_bytes);
+    if (heap_skips(mode, size_bytes)) HEAP_ALLOCATE_UNSAMPLED(next_table.calloc(count, each_bytes), size_bytes);
+    if (heap_is_idle(mode)) return next_table.calloc(count, each_bytes);
+    return calloc_slowly(count, each_bytes, RETURN_ADDRESS());
 }
 
 LINUX_EXPORT void *memalign(size_t alignment, size_t size_bytes)
@@ -91,12 +137,12 @@ LINUX_EXPORT void *aligned_alloc(size_t alignment, size_t size_bytes)
 
 LINUX_EXPORT void *valloc(size_t size_bytes)
 {
-    HEAP_ALLOCATE(next()->valloc(size_bytes), size_bytes);
+    HEAP_ALLOCATE(RETURN_ADDRESS(), next()->valloc(size_bytes), size_bytes);
 }
 
 LINUX_EXPORT void *pvalloc(size_t size_bytes)
 {
-    HEAP_ALLOCATE(next()->pvalloc(size_bytes), size_bytes);
+    HEAP_ALLOCATE(RETURN_ADDRESS(), next()->pvalloc(size_bytes), size_bytes);
 }
 
 LINUX_EXPORT int posix_memalign(void **out, size_t alignment, size_t size_bytes)
@@ -104,7 +150,7 @@ LINUX_EXPORT int posix_memalign(void **out, size_t alignment, size_t size_bytes)
     if (!HEAP_IS_RECORDED()) return next()->posix_memalign(out, alignment, size_bytes);
     int error;
     IN_ALLOCATOR(error = next()->posix_memalign(out, alignment, size_bytes));
-    if (!error || error == ENOMEM) record_heap_alloc(error ? NULL : *out, size_bytes, CALLER);
+    if (!error || error == ENOMEM) heap_events_result(error ? NULL : *out, size_bytes, CALLER);
     return error;
 }
 
@@ -112,11 +158,11 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
 {
     void *block;
     uintptr_t old_address = (uintptr_t)old;
-    struct lane *lane = old ? record_open(KIND_HEAP, 3) : NULL;
+    struct lane *lane = old ? heap_events_open_resize(old_address, 3) : NULL;
     if (!lane) {
         IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
-        if (!old_address || (!block && size_bytes))
-            record_heap_alloc(stale_links_divert(block, size_bytes), size_bytes, caller);
+        if (!old_address || (!block && size_bytes) || sampler_is_on())
+            heap_events_result(stale_links_divert(block, size_bytes), size_bytes, caller);
         else
             record_lose(KIND_HEAP, block ? 2 : 1);
         return block;
@@ -128,28 +174,34 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     freed.stack = record_free_stacks ? stack : 0;
     uint64_t ticks = record_hold(lane);
     IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
-    if (block || !size_bytes) buffer_put(lane, ticks, reallocs_tie(freed, (uintptr_t)block));
-    if (block)
-        buffer_put(
-            lane, clock_ticks(),
-            (struct event){
-                .kind = EVENT(HEAP_ALLOC), .stack = stack, .address = (uintptr_t)block, .size_bytes = size_bytes});
-    record_release(lane);
-    if (!PLATFORM_LIKELY(block)) record_heap_failure(size_bytes, caller);
+    struct event made = {EVENT(HEAP_ALLOC), stack, (uintptr_t)block, size_bytes, 0, {0}};
+    bool is_freed = block || !size_bytes, is_made = block && heap_events_admit(made);
+    if (is_freed) buffer_put(lane, ticks, reallocs_tie(freed, is_made ? made.address : 0));
+    if (is_made) buffer_put(lane, clock_ticks(), made);
+    heap_events_end_resize(lane, is_freed);
+    if (!PLATFORM_LIKELY(block)) heap_events_failure(size_bytes, caller);
     return block;
+}
+
+static PLATFORM_NOINLINE void *realloc_slowly(void *old, size_t size_bytes, uintptr_t return_address)
+{
+    if (heap_is_recorded(return_address, NULL)) return reallocate(old, size_bytes, CALLER);
+    return HEAP_PASS(old, next()->realloc(old, size_bytes), size_bytes);
 }
 
 LINUX_EXPORT void *realloc(void *old, size_t size_bytes)
 {
-    if (HEAP_IS_RECORDED()) return reallocate(old, size_bytes, CALLER);
-    return HEAP_PASS(old, next()->realloc(old, size_bytes), size_bytes);
+    unsigned mode = record_mode();
+    if (heap_is_unsampled(mode, old) && sampler_count_down(size_bytes))
+        HEAP_ALLOCATE_UNSAMPLED(next_table.realloc(old, size_bytes), size_bytes);
+    return heap_is_idle(mode) ? next_table.realloc(old, size_bytes) : realloc_slowly(old, size_bytes, RETURN_ADDRESS());
 }
 
 LINUX_EXPORT void *reallocarray(void *old, size_t count, size_t each_bytes)
 {
     size_t size_bytes;
     if (__builtin_mul_overflow(count, each_bytes, &size_bytes)) {
-        if (HEAP_IS_RECORDED()) record_heap_failure(SIZE_MAX, CALLER);
+        if (HEAP_IS_RECORDED()) heap_events_failure(SIZE_MAX, CALLER);
         errno = ENOMEM;
         return NULL;
     }

@@ -34,7 +34,7 @@ enum { OPERATORS(INDEX, INDEX) OPERATOR_COUNT };
 static const char *const names[] = {OPERATORS(NAME, NAME)};
 
 static void *next_operators[OPERATOR_COUNT];
-static _Atomic enum { UNDECIDED, DIRECT, STEP_ASIDE } mode;
+static _Atomic enum { UNDECIDED, DIRECT, STEP_ASIDE } way;
 
 static bool is_runtime(const char *path)
 {
@@ -52,7 +52,7 @@ static bool amounts_to_malloc(const void *function)
 
 void heap_prepare_operators(void)
 {
-    if (mode != UNDECIDED) return;
+    if (way != UNDECIDED) return;
     struct agent_scope scope;
     agent_scope_enter(&scope);
     bool direct = next_hook_is_first("malloc");
@@ -63,15 +63,20 @@ void heap_prepare_operators(void)
     }
     static const struct optional_hooks operators = {names, OPERATOR_COUNT, is_runtime};
     if (!has_runtime) withdraw_when_replaced(&operators);
-    mode = direct ? DIRECT : STEP_ASIDE;
+    way = direct ? DIRECT : STEP_ASIDE;
     agent_scope_leave(&scope);
+}
+
+PLATFORM_INLINE bool is_known_direct(void)
+{
+    return PLATFORM_LIKELY(atomic_load_explicit(&way, memory_order_acquire) == DIRECT);
 }
 
 PLATFORM_INLINE bool is_direct(void)
 {
-    if (PLATFORM_LIKELY(atomic_load_explicit(&mode, memory_order_acquire) == DIRECT)) return true;
+    if (is_known_direct()) return true;
     heap_prepare_operators();
-    return mode == DIRECT;
+    return way == DIRECT;
 }
 
 static void *foreign(void *function)
@@ -126,49 +131,72 @@ static PLATFORM_COLD void make_room_or_throw(const void *caller)
     handler();
 }
 
-PLATFORM_INLINE void *take(size_t size_bytes, size_t alignment)
+PLATFORM_INLINE void *take(const struct next *real, size_t size_bytes, size_t alignment)
 {
     void *block;
     if (!size_bytes) size_bytes = 1;
-    if (!alignment) return next()->malloc(size_bytes);
-    return next()->posix_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size_bytes) ? NULL
-                                                                                                           : block;
+    if (!alignment) return real->malloc(size_bytes);
+    return real->posix_memalign(&block, alignment < sizeof block ? sizeof block : alignment, size_bytes) ? NULL : block;
 }
 
+#define LIST(...) __VA_ARGS__
+
 /* A form that must not throw leaves the new-handler to the runtime's own, which can catch. That one calls our throwing
- * form, which tries again and records the failure. */
+ * form, which tries again and records the failure. `has_failed` says that the first attempt has been made. */
 #define DEFINE_NEW(symbol, parameters, arguments, alignment, throws)                                                   \
-    LINUX_EXPORT void *symbol parameters;                                                                              \
-    void *symbol parameters                                                                                            \
+    static PLATFORM_NOINLINE void *slowly##symbol(LIST parameters, const void *from, bool has_failed)                  \
     {                                                                                                                  \
-        const void *from = __builtin_return_address(0);                                                                \
-        if (!is_direct()) return ((__typeof__(&symbol))next_operator(INDEX##symbol, from))arguments;                   \
-        for (;;) {                                                                                                     \
-            void *block;                                                                                               \
-            if (HEAP_IS_RECORDED()) {                                                                                  \
-                IN_ALLOCATOR(block = stale_links_divert(take(size, alignment), (alignment) ? 0 : size));               \
-                if (PLATFORM_LIKELY(block) || throws) record_heap_alloc(block, size, CALLER);                          \
-            } else {                                                                                                   \
-                block = take(size, alignment);                                                                         \
+        if (!is_direct()) return ((void *(*)parameters)next_operator(INDEX##symbol, from))arguments;                   \
+        for (;; has_failed = false) {                                                                                  \
+            void *block = NULL;                                                                                        \
+            if (heap_is_recorded((uintptr_t)from, NULL)) {                                                             \
+                if (PLATFORM_LIKELY(!has_failed))                                                                      \
+                    IN_ALLOCATOR(block = stale_links_divert(take(next(), size, alignment), (alignment) ? 0 : size));   \
+                if (PLATFORM_LIKELY(block) || throws) heap_events_result(block, size, CALLER);                         \
+            } else if (PLATFORM_LIKELY(!has_failed)) {                                                                 \
+                block = take(next(), size, alignment);                                                                 \
             }                                                                                                          \
             if (PLATFORM_LIKELY(block)) return block;                                                                  \
             if (!throws) break;                                                                                        \
             make_room_or_throw(from);                                                                                  \
         }                                                                                                              \
+        sampler_drop_gap();                                                                                            \
         void *catcher = get_new_handler(from) ? runtime_function(#symbol, from) : NULL;                                \
-        if (catcher) return ((__typeof__(&symbol))catcher)arguments;                                                   \
-        if (HEAP_IS_RECORDED()) record_heap_failure(size, CALLER);                                                     \
+        if (catcher) return ((void *(*)parameters)catcher)arguments;                                                   \
+        if (heap_is_recorded((uintptr_t)from, NULL)) heap_events_failure(size, CALLER);                                \
         return NULL;                                                                                                   \
+    }                                                                                                                  \
+                                                                                                                       \
+    LINUX_EXPORT void *symbol parameters;                                                                              \
+    void *symbol parameters                                                                                            \
+    {                                                                                                                  \
+        unsigned mode = record_mode();                                                                                 \
+        void *block;                                                                                                   \
+        if (is_known_direct() && heap_skips(mode, size))                                                               \
+            HEAP_UNSAMPLED(block = take(&next_table, size, alignment));                                                \
+        else if (is_known_direct() && heap_is_idle(mode))                                                              \
+            block = take(&next_table, size, alignment);                                                                \
+        else                                                                                                           \
+            return slowly##symbol(LIST arguments, __builtin_return_address(0), false);                                 \
+        return PLATFORM_LIKELY(block) ? block : slowly##symbol(LIST arguments, __builtin_return_address(0), true);     \
     }
 
 #define DEFINE_DELETE(symbol, parameters, arguments)                                                                   \
+    static PLATFORM_NOINLINE void slowly##symbol(LIST parameters, const void *from)                                    \
+    {                                                                                                                  \
+        if (is_direct())                                                                                               \
+            heap_free_slowly(block, (uintptr_t)from);                                                                  \
+        else                                                                                                           \
+            ((void(*) parameters)next_operator(INDEX##symbol, from)) arguments;                                        \
+    }                                                                                                                  \
+                                                                                                                       \
     LINUX_EXPORT void symbol parameters;                                                                               \
     void symbol parameters                                                                                             \
     {                                                                                                                  \
-        if (is_direct())                                                                                               \
-            HEAP_FREE(block);                                                                                          \
+        if (is_known_direct())                                                                                         \
+            heap_free(block);                                                                                          \
         else                                                                                                           \
-            ((__typeof__(&symbol))next_operator(INDEX##symbol, __builtin_return_address(0))) arguments;                \
+            slowly##symbol(LIST arguments, __builtin_return_address(0));                                               \
     }
 
 OPERATORS(DEFINE_NEW, DEFINE_DELETE)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/linux/os/agent_scope.h"
+#include "agent/record/sampler.h"
 
 struct module new_modules_loader;
 
@@ -122,6 +123,7 @@ void new_modules_look_anyway(void)
 /* The loader also allocates for a new thread. */
 void new_modules_look(void)
 {
+    sampler_note_loader();
     const struct r_debug *state = loader_state;
     while (state && state->r_state != RT_ADD) state = next_namespace(state);
     if (state) new_modules_look_anyway();

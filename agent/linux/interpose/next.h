@@ -48,12 +48,14 @@ struct module {
     const char *path;
 };
 
-extern struct next next_table;
-extern atomic_bool next_is_ready;
+extern PLATFORM_HIDDEN struct next next_table;
+extern PLATFORM_HIDDEN atomic_bool next_is_ready;
 extern struct module next_own_module, next_threads_module;
-extern struct module next_allocator_module;      /* Empty if it is the C library, whose allocator never calls a hook. */
-extern unsigned next_hooked_heap_kind;           /* KIND_HEAP, or 0 if a sanitizer or a patch records the calls. */
-extern __typeof__(&realloc) next_titles_realloc; /* NULL unless the title has one that comes ahead of our hook. */
+/* Empty if it is the C library, whose allocator never calls a hook. */
+extern PLATFORM_HIDDEN struct module next_allocator_module;
+/* KIND_HEAP, or 0 if a sanitizer or a patch records the calls. */
+extern PLATFORM_HIDDEN unsigned next_hooked_heap_kind;
+extern __typeof__(&realloc) next_titles_realloc;       /* NULL unless the title has one that comes ahead of our hook. */
 extern __typeof__(&dl_iterate_phdr) next_list_modules; /* The C library's own, which no sanitizer wraps. */
 
 PLATFORM_COLD void next_resolve(void);

@@ -11,8 +11,8 @@
 #include "agent/linux/os/agent_scope.h"
 #include "agent/linux/os/facts.h"
 #include "agent/linux/process/process.h"
+#include "agent/record/heap_events.h"
 #include "agent/record/reallocs.h"
-#include "agent/record/record.h"
 #include "agent/send/sender.h"
 #include "proto/base/text.h"
 
@@ -50,7 +50,7 @@ static bool is_recorded(const volatile void *block)
 static void on_alloc(const volatile void *block, size_t size_bytes)
 {
     if (is_recorded(block)) {
-        record_heap_alloc((const void *)block, size_bytes, CALLER);
+        heap_events_result((const void *)block, size_bytes, CALLER);
     } else if (linux_local.heap_state == HEAP_AGENT) {
         agent_block_count++;
         if (keeps_agent_blocks) leak_roots_add(block);
@@ -59,10 +59,12 @@ static void on_alloc(const volatile void *block, size_t size_bytes)
 
 static void on_free(const volatile void *block)
 {
-    if (is_recorded(block))
-        record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
-    else if (linux_local.heap_state == HEAP_AGENT)
+    if (is_recorded(block)) {
+        if (heap_events_admit_free((uintptr_t)block))
+            record_event(KIND_HEAP, CALLER, (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)block});
+    } else if (linux_local.heap_state == HEAP_AGENT) {
         leak_roots_remove(block);
+    }
 }
 
 /* A runtime also calls the functions of these names, unless the title has its own. */
@@ -173,16 +175,21 @@ static void cover_aligned_blocks(void)
 static void *realloc_and_record(void *old, size_t size_bytes)
 {
     if (linux_local.heap_state != HEAP_TITLE || !record_wants(KIND_HEAP)) return untold.realloc(old, size_bytes);
-    struct attempt attempt = {0};
-    if (old)
-        attempt = record_begin_attempt(KIND_HEAP, CALLER,
-                                       (struct event){.kind = EVENT(HEAP_FREE), .address = (uintptr_t)old});
+    struct event freed = {.kind = EVENT(HEAP_FREE), .address = (uintptr_t)old};
+    struct lane *lane = old ? heap_events_open_resize(freed.address, 2) : NULL;
+    freed.stack = lane ? record_free_stack(lane, CALLER) : 0;
+    uint64_t ticks = lane ? record_hold(lane) : 0;
     linux_local.heap_state = HEAP_IN_ALLOCATOR;
     void *block = untold.realloc(old, size_bytes);
     linux_local.heap_state = HEAP_TITLE;
-    attempt.event = reallocs_tie(attempt.event, (uintptr_t)block);
-    record_end_attempt(KIND_HEAP, &attempt, old && (block || !size_bytes));
-    record_heap_alloc(block, size_bytes, CALLER);
+    bool is_freed = freed.address && (block || !size_bytes);
+    if (lane) {
+        if (is_freed) buffer_put(lane, ticks, reallocs_tie(freed, sampler_is_on() ? 0 : (uintptr_t)block));
+        heap_events_end_resize(lane, is_freed);
+    } else if (is_freed && !sampler_is_on()) {
+        record_lose(KIND_HEAP, 1);
+    }
+    heap_events_result(block, size_bytes, CALLER);
     return block;
 }
 

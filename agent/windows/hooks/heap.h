@@ -3,6 +3,7 @@
 #define HEAPWIRE_AGENT_WINDOWS_HOOKS_HEAP_H
 
 #include "agent/detour/layers.h"
+#include "agent/record/heap_events.h"
 #include "agent/record/reallocs.h"
 #include "agent/windows/hooks/hooks.h"
 #include "agent/windows/hooks/unpaired.h"
@@ -34,8 +35,10 @@ PLATFORM_INLINE struct event heap_alloc_event(struct heap_use use, const void *b
                           {(uintptr_t)use.heap, use.is_shared_with_system}};
 }
 
-/* The size of a block that is about to be freed, asked only if the collector needs it. */
-#define HEAP_FREED_BYTES(size_bytes) (PLATFORM_LIKELY(!record_free_sizes) ? 0 : heap_known_bytes(size_bytes))
+/* The size of a block that is about to be freed, asked only if the collector needs it. It has seen a sampled
+ * block made. */
+#define HEAP_FREED_BYTES(size_bytes)                                                                                   \
+    (PLATFORM_LIKELY(!record_free_sizes) || sampler_is_on() ? 0 : heap_known_bytes(size_bytes))
 
 PLATFORM_INLINE size_t heap_known_bytes(size_t size_bytes)
 {
@@ -53,13 +56,14 @@ PLATFORM_INLINE struct event heap_free_event(struct heap_use use, const void *bl
 PLATFORM_INLINE void heap_record_alloc(struct heap_use use, const void *block, size_t size_bytes, struct caller caller)
 {
     if (PLATFORM_LIKELY(block)) {
-        record_event(KIND_HEAP, caller, heap_alloc_event(use, block, size_bytes));
+        heap_events_alloc(caller, heap_alloc_event(use, block, size_bytes));
     } else {
         struct caller copy = caller; /* Taking the address of the other would keep it out of registers. */
         failures_record(FAILED_IN(HEAP), (uintptr_t)use.heap, size_bytes, &copy);
     }
 }
 
+/* For a block that heap_events_admit_free() has admitted. */
 PLATFORM_INLINE void heap_record_free(struct heap_use use, const void *block, size_t size_bytes, struct caller caller)
 {
     record_event(KIND_HEAP, caller, heap_free_event(use, block, size_bytes));
@@ -78,7 +82,8 @@ struct resize {
 PLATFORM_INLINE struct resize heap_begin_resize(const void *old, size_t old_bytes, struct caller caller)
 {
     struct windows_local *local = windows_local();
-    struct resize resize = {old, old_bytes, old ? record_open(KIND_HEAP, 4) : NULL, local->resizing, 0, 0, caller};
+    struct lane *lane = old ? heap_events_open_resize((uintptr_t)old, 4) : NULL;
+    struct resize resize = {old, old_bytes, lane, local->resizing, 0, 0, caller};
     if (resize.lane) {
         resize.stack = record_stack(resize.lane, caller);
         resize.ticks = record_hold(resize.lane);
@@ -95,14 +100,15 @@ PLATFORM_INLINE void heap_end_resize(const struct resize *resize, struct heap_us
     struct lane *lane = local->resizing; /* An exception may have closed it. */
     local->resizing = resize->outer_lane;
     if (lane) {
-        struct event freeing = reallocs_tie(heap_free_event(use, resize->old, resize->old_bytes), (uintptr_t)block);
-        freeing.stack = record_free_stacks ? resize->stack : 0;
         struct event allocating = heap_alloc_event(use, block, size_bytes);
         allocating.stack = resize->stack;
-        if (is_freed) buffer_put(lane, resize->ticks, freeing);
-        if (block) buffer_put(lane, clock_ticks(), allocating);
-        record_release(lane);
-    } else if (resize->old && is_freed) {
+        bool is_made = block && heap_events_admit(allocating);
+        struct event freeing = heap_free_event(use, resize->old, resize->old_bytes);
+        freeing.stack = record_free_stacks ? resize->stack : 0;
+        if (is_freed) buffer_put(lane, resize->ticks, reallocs_tie(freeing, is_made ? allocating.address : 0));
+        if (is_made) buffer_put(lane, clock_ticks(), allocating);
+        heap_events_end_resize(lane, is_freed);
+    } else if (resize->old && is_freed && (resize->lane || !sampler_is_on())) {
         record_lose(KIND_HEAP, block ? 2 : 1);
     } else if (block) {
         heap_record_alloc(use, block, size_bytes, resize->caller);

@@ -102,7 +102,7 @@ static void *reallocate(HANDLE heap, ULONG flags, void *old, SIZE_T size_bytes)
 
 static PLATFORM_NOINLINE BOOL release_for(HANDLE heap, ULONG flags, void *block, uintptr_t return_address)
 {
-    if (layers_is_titles_call(return_address, block))
+    if (layers_is_titles_call(return_address, block) && heap_events_admit_free((uintptr_t)block))
         heap_record_free(heap_use_of(heap, return_address), block, HEAP_FREED_BYTES(block_bytes(heap, flags, block)),
                          CALLER);
     return real_free(heap, flags, block);
@@ -118,7 +118,7 @@ static BOOL release(HANDLE heap, ULONG flags, void *block)
 PLATFORM_INLINE void record_destroy(HANDLE heap, struct caller caller)
 {
     if (heap && heap != GetProcessHeap() && may_be_recorded() && heap_is_recorded(NULL))
-        record_event(KIND_HEAP, caller, (struct event){EVENT(HEAP_DESTROY), 0, 0, 0, 1, {(uintptr_t)heap}});
+        heap_events_end_owner(caller, EVENT(HEAP_DESTROY), (uintptr_t)heap);
 }
 
 static BOOL destroy(HANDLE heap)
@@ -167,7 +167,8 @@ static HANDLE nt_destroy(HANDLE heap)
     static HANDLE family##_free(HANDLE block)                                                                          \
     {                                                                                                                  \
         if (!block || !heap_is_recorded(block)) return real_##family##_free(block);                                    \
-        heap_record_free(handle_use(), block, HEAP_FREED_BYTES(handle_bytes(block)), CALLER);                          \
+        if (heap_events_admit_free((uintptr_t)block))                                                                  \
+            heap_record_free(handle_use(), block, HEAP_FREED_BYTES(handle_bytes(block)), CALLER);                      \
         IN_ALLOCATOR(block = real_##family##_free(block));                                                             \
         return block;                                                                                                  \
     }
@@ -182,7 +183,7 @@ void heap_leave_hooks(DWORD exception_code)
     struct heap_call call = local->heap_call;
     end_call();
     if (exception_code != STATUS_NO_MEMORY && exception_code != msvc_throw && exception_code != gcc_throw) return;
-    if (local->resizing) record_release(local->resizing);
+    if (local->resizing) heap_events_end_resize(local->resizing, false);
     local->resizing = NULL;
     local->in_runtime = NULL;
     if (local->core.heap_state == HEAP_IN_ALLOCATOR) local->core.heap_state = HEAP_TITLE;

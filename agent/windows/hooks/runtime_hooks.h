@@ -87,7 +87,8 @@ static bool is_valid(size_t size_bytes, size_t alignment, size_t offset)
             real_##name(block);                                                                                        \
             return;                                                                                                    \
         }                                                                                                              \
-        heap_record_free(runtime_heap(), block, HEAP_FREED_BYTES(measure(block)), CALLER);                             \
+        if (heap_events_admit_free((uintptr_t)block))                                                                  \
+            heap_record_free(runtime_heap(), block, HEAP_FREED_BYTES(measure(block)), CALLER);                         \
         IN_RUNTIME(real_##name(block));                                                                                \
     }
 
