@@ -72,3 +72,8 @@ target_compile_definitions(agent_pix PRIVATE USE_PIX)
 foreach(title agent_pix agent_pix_off)
   target_include_directories(${title} PRIVATE ${PROJECT_SOURCE_DIR}/agent/include/pix)
 endforeach()
+
+agent_title(sampled sampled.c m ${CMAKE_DL_LIBS})
+agent_title(sampled_patched sampled.c m ${CMAKE_DL_LIBS})
+target_sources(agent_sampled_patched PRIVATE sampled_bump.c)
+agent_library(sampled_bump sampled_bump.c)
