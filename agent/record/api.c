@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "agent/base/warning.h"
 #include "agent/include/heapwire.h"
 #include "agent/record/names.h"
+#include "agent/record/sampler.h"
 #include "agent/record/tags.h"
 
 static _Atomic(const struct api *) target; /* NULL until it is known which copy records. */
@@ -52,7 +54,10 @@ static void own_alloc_failed(uint16_t allocator, uint64_t size_bytes, const stru
 
 static void own_snapshot(const struct caller *caller)
 {
-    if (record_wants(KIND_ALL)) platform_snapshot(caller);
+    if (sampler_is_on())
+        warning_add_notice(KIND_HEAP, "heapwire_snapshot() took none, because a sample cannot tell lost from kept");
+    else if (record_wants(KIND_ALL))
+        platform_snapshot(caller);
 }
 
 const struct api api_own = {sizeof api_own, own_custom, names_set, own_mark,         own_game_frame,

@@ -40,8 +40,10 @@ def picks(rig, capture):
     return [int(line) in live for line in rig.done.stdout.split()]
 
 
-def behind_the_agent(library):
-    return f"{paths.AGENT}:{paths.program(library)}"
+def with_bump_allocator(is_patched=False):
+    """An allocator that comes ahead of the agent is patched."""
+    libraries = [paths.AGENT, paths.program("libagent_sampled_bump.so")]
+    return ":".join(map(str, reversed(libraries) if is_patched else libraries))
 
 
 @pytest.mark.parametrize("interval, count, sizes", [
@@ -61,8 +63,7 @@ def test_each_allocation_is_picked_independently_with_the_chance_of_its_size(rig
 
 
 def test_a_refused_call_does_not_change_the_chance_of_the_next(rig):
-    capture = rig.record("sampled", "cycle", 10000, 4999, 2000,
-                         **sampling(4096, LD_PRELOAD=behind_the_agent("libagent_sampled_bump.so")))
+    capture = rig.record("sampled", "cycle", 10000, 4999, 2000, **sampling(4096, LD_PRELOAD=with_bump_allocator()))
     assert [event.size for event in capture.of_kind(pb.EVENT_ALLOC_FAILED)] == [4999] * 5000
     assert_likely(len(allocations(capture, 2000)), [chance(2000, 4096)] * 5000)
 
@@ -74,7 +75,7 @@ def test_the_first_allocation_of_a_thread_is_like_any_other(rig):
 
 @pytest.mark.parametrize("name", ["heap", "heap_early"])
 def test_the_first_allocation_of_the_process_is_like_any_other(rig, name):
-    assert not rig.record(name, "forms", **sampling("1GiB")).of_kind(pb.EVENT_HEAP_ALLOC, pb.EVENT_HEAP_FREE)
+    assert not rig.record(name, "family", **sampling("1GiB")).of_kind(pb.EVENT_HEAP_ALLOC, pb.EVENT_HEAP_FREE)
 
 
 def samples_of_relatives(rig, **settings):
@@ -112,10 +113,10 @@ def test_blocks_that_pass_between_threads_are_freed_exactly(rig, allocator):
     assert_all_were_freed(rig, rig.record("sampled", "passing", **sampling(600, LD_PRELOAD=preload(allocator))), 600)
 
 
-@pytest.mark.parametrize("name", ["sampled", "sampled_patched"])
-def test_blocks_of_a_signal_handler_are_sampled_and_freed_exactly(rig, name):
-    libraries = behind_the_agent("libagent_sampled_bump.so") if name == "sampled" else preload()
-    assert_all_were_freed(rig, rig.record(name, "interrupted", **sampling(1000, LD_PRELOAD=libraries)), 1000)
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_blocks_of_a_signal_handler_are_sampled_and_freed_exactly(rig, is_patched):
+    capture = rig.record("sampled", "interrupted", **sampling(1000, LD_PRELOAD=with_bump_allocator(is_patched)))
+    assert_all_were_freed(rig, capture, 1000)
 
 
 def story(capture):
@@ -140,7 +141,8 @@ def story(capture):
     return lines
 
 
-def assert_is_sample_of_ledger(capture, output):
+def assert_is_sample_of_ledger(capture, output, in_order=("made", "freed", "failed")):
+    """Blocks that end with their owner do so in no order."""
     assert capture.goodbye is not None and not capture.gaps
     ledger = [(what, int(size)) for what, size in map(str.split, output.splitlines())]
     made = {size for what, size in ledger if what == "made"}
@@ -148,8 +150,7 @@ def assert_is_sample_of_ledger(capture, output):
     picked = {size for what, size in told if what == "made"}
     expected = [(what, size) for what, size in ledger if size in picked or what == "failed"]
     assert sorted(told) == sorted(expected)
-    # An owner's blocks end in no particular order.
-    assert [line for line in told if line[0] != "ended"] == [line for line in expected if line[0] != "ended"]
+    assert [line for line in told if line[0] in in_order] == [line for line in expected if line[0] in in_order]
     assert_likely(len(picked), [chance(size, LEDGER_INTERVAL) for size in made])
 
 
@@ -169,7 +170,7 @@ def test_every_call_of_an_allocator_is_sampled_and_every_free_and_failure_matche
 @pytest.mark.parametrize("flags", ["-fsanitize=address", "-fsanitize=leak -DONLY_MALLOC"])
 def test_the_same_holds_under_a_sanitizer(rig, tmp_path, flags):
     capture, = rig.record_all(build_ledger(tmp_path, "gcc", *flags.split()), "none fails", **sampling(LEDGER_INTERVAL))
-    assert_is_sample_of_ledger(capture, rig.done.stdout)
+    assert_is_sample_of_ledger(capture, rig.done.stdout, in_order=["freed"])  # Its realloc may free last.
 
 
 @pytest.mark.kit
@@ -190,9 +191,9 @@ def test_the_same_holds_for_the_heaps_of_windows(rig, wine, tmp_path):
     assert_is_sample_of_ledger(*rig.listener.settle(), done.stdout)
 
 
-def start_holding(rig, spawn, name, *arguments, **settings):
-    holder = spawn(title(name), "hold", *arguments, env=rig.settings(**sampling(1, **settings)), stdin=subprocess.PIPE,
-                   stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def start_holding(rig, spawn, *arguments, **settings):
+    holder = spawn(title("sampled"), "hold", *arguments, env=rig.settings(**sampling(1, **settings)),
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert holder.stdout.readline() == "held\n"
     return holder
 
@@ -205,14 +206,14 @@ def finish_holding(rig, holder):
 
 
 def test_a_block_that_a_full_buffer_dropped_has_no_free(rig, spawn):
-    holder = start_holding(rig, spawn, "sampled", 300000, HEAPWIRE_BUFFER="64KiB", HEAPWIRE_ON_FULL="drop")
+    holder = start_holding(rig, spawn, 300000, HEAPWIRE_BUFFER="64KiB", HEAPWIRE_ON_FULL="drop")
     wait_until(lambda: rig.listener.captures and rig.listener.captures[0].gaps, "the gap")
     capture = finish_holding(rig, holder)
     assert len(allocations(capture, 43)) < 300000 and not capture.replay_heap()[1]
 
 
 def test_a_block_that_the_set_has_no_memory_for_is_counted_as_lost_and_has_no_free(rig, spawn):
-    capture = finish_holding(rig, start_holding(rig, spawn, "sampled_patched", 300000, "limited"))
+    capture = finish_holding(rig, start_holding(rig, spawn, 300000, "limited", LD_PRELOAD=with_bump_allocator()))
     live, unmatched = capture.replay_heap()
     missing = 300000 - len(allocations(capture, 43)) + sum(event.size == 43 for event in live)
     assert not unmatched and 0 < missing <= sum(gap.event_count for gap in capture.gaps)
@@ -251,10 +252,11 @@ def others(capture):
             if event.kind not in (pb.EVENT_HEAP_ALLOC, pb.EVENT_HEAP_FREE, pb.EVENT_WAIT)]
 
 
-@pytest.mark.parametrize("name, scene", [("api_shared", "calls"), ("heap", "forms"), ("operators", "failures")])
-def test_all_but_the_heaps_blocks_stays_exact(rig, name, scene):
-    rig.record_all(title(name), scene)
-    exact, sampled = rig.record_all(title(name), scene, **sampling("1GiB"))
+@pytest.mark.parametrize("name, arguments", [
+    ("api_shared", ["calls"]), ("heap", ["pages", __file__]), ("operators", ["failure"])], ids=["api", "pages", "new"])
+def test_all_but_the_heaps_blocks_stays_exact(rig, name, arguments):
+    rig.record_all(title(name), *arguments)
+    exact, sampled = rig.record_all(title(name), *arguments, **sampling("1GiB"))
     assert others(sampled) == others(exact) != []
 
 
@@ -275,22 +277,27 @@ def test_stacks_follow_a_plugin_that_takes_the_place_of_one_unloaded_unseen(rig)
 
 
 def test_a_capture_without_the_heap_is_not_called_sampled(rig):
-    assert rig.record("heap", "forms", **sampling(4096, HEAPWIRE_CAPTURE="virtual")).begin.sample_bytes == 0
+    assert rig.record("heap", "family", **sampling(4096, HEAPWIRE_CAPTURE="virtual")).begin.sample_bytes == 0
 
 
 def test_a_sampled_title_takes_no_snapshot_at_exit(heapwire):
     for flags, count in (([], 1), (["--sample", 4096], 0)):
-        heapwire.record(title("heap"), "forms", flags=flags)
+        heapwire.record(title("heap"), "family", flags=flags)
         assert len(heapwire.json("wait")["snapshots"]) == count
+
+
+def test_a_sampled_title_that_asks_for_a_snapshot_gets_none_and_the_session_says_why(rig):
+    capture, = rig.record_all(title("sampled"), "snapshot", **sampling(4096))
+    assert capture.notices == ["heapwire_snapshot() took none, because a sample cannot tell lost from kept"]
 
 
 def test_a_collector_that_cannot_weigh_a_sample_gets_none_and_the_title_says_why(listen):
     listener = listen(weighs_samples=False)
-    done = run(title("heap"), "forms", LD_PRELOAD=preload(), HEAPWIRE_COLLECTOR=listener.address, **sampling(4096))
+    done = run(title("heap"), "family", LD_PRELOAD=preload(), HEAPWIRE_COLLECTOR=listener.address, **sampling(4096))
     assert "not recording" in done.stderr and "would take the sample for the whole heap" in done.stderr
     assert not listener.settle()
 
 
 def test_a_bad_seed_is_refused(rig):
-    assert not rig.record_all(title("heap"), "forms", **sampling(4096, "x"))
+    assert not rig.record_all(title("heap"), "family", **sampling(4096, "x"))
     assert "HEAPWIRE_SAMPLE_SEED must be a number from 1 to 4294967295" in rig.done.stderr

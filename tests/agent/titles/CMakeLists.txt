@@ -74,6 +74,4 @@ foreach(title agent_pix agent_pix_off)
 endforeach()
 
 agent_title(sampled sampled.c m ${CMAKE_DL_LIBS})
-agent_title(sampled_patched sampled.c m ${CMAKE_DL_LIBS})
-target_sources(agent_sampled_patched PRIVATE sampled_bump.c)
 agent_library(sampled_bump sampled_bump.c)

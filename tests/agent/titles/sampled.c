@@ -145,5 +145,11 @@ static void swap_unseen(char **plugins)
     printf("%d\n", same_count);
 }
 
+static void snapshot(char **unused)
+{
+    (void)unused;
+    ((void (*)(void))dlsym(RTLD_DEFAULT, "heapwire_snapshot"))();
+}
+
 PLAY_SCENES(SCENE(cycle), SCENE(short_threads), SCENE(relatives), SCENE(passing), SCENE(interrupted), SCENE(hold),
-            SCENE(swap_unseen))
+            SCENE(swap_unseen), SCENE(snapshot))
