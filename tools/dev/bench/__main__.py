@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import ingest, overhead, patched, queries, snapshots, streaming, workloads
+from . import ingest, overhead, patched, queries, sampling, snapshots, streaming, workloads
 from .report import CheckFailed, paragraph, progress
 from .rig import Rig
 
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Rig], None]] = {
     "others": overhead.others,
     "patched": patched.patched,
     "idle": overhead.idle,
+    "sampling": sampling.sampling,
     "ingest": ingest.ingest,
     "queries": queries.queries,
     "live-blocks": queries.live_blocks,
@@ -49,7 +50,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, metavar="X",
                         help="multiply the work by X; the targets are set for 1")
     parser.add_argument("--program", action="append", default=[], choices=PROGRAMS, metavar="NAME",
-                        help=f"in overhead, others and ingest, run only these (repeatable): {', '.join(PROGRAMS)}")
+                        help=f"in overhead, others, sampling and ingest, run only these (repeatable): "
+                             f"{', '.join(PROGRAMS)}")
     options = parser.parse_intermixed_args()
     for name in options.sections:
         if name not in SECTIONS:
