@@ -161,8 +161,9 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     struct lane *lane = old ? heap_events_open_resize(old_address, 3) : NULL;
     if (!lane) {
         IN_ALLOCATOR(block = next()->realloc(old, size_bytes));
+        if (!old_address) stale_links_divert(block, size_bytes);
         if (!old_address || (!block && size_bytes) || sampler_is_on())
-            heap_events_result(stale_links_divert(block, size_bytes), size_bytes, caller);
+            heap_events_result(block, size_bytes, caller);
         else
             record_lose(KIND_HEAP, block ? 2 : 1);
         return block;

@@ -210,6 +210,20 @@ static unsigned pick(unsigned count)
     return (unsigned)(state >> 33) % count;
 }
 
+/* Blocks begin with pointers, which a realloc must keep. */
+static void *fill(void *block)
+{
+    ((void **)block)[0] = ((void **)block)[1] = (void *)((uintptr_t)places & ~(uintptr_t)15);
+    return block;
+}
+
+static void *check(void *block)
+{
+    void *first = ((void **)block)[0], *second = ((void **)block)[1];
+    if (first != second || first != *(void **)fill(block)) abort();
+    return block;
+}
+
 static void step(struct place *place, unsigned size_bytes, bool may_fail)
 {
     const struct family *family = place->block ? place->family : &families[pick(FAMILY_COUNT)];
@@ -218,11 +232,11 @@ static void step(struct place *place, unsigned size_bytes, bool may_fail)
             abort();
         note("failed", 0);
     } else if (!place->block) {
-        *place = (struct place){family, family->allocate(size_bytes), size_bytes};
+        *place = (struct place){family, fill(family->allocate(size_bytes)), size_bytes};
         note("made", size_bytes);
     } else if (family->resize && pick(2)) {
         note("freed", place->size_bytes);
-        *place = (struct place){family, family->resize(place->block, size_bytes), size_bytes};
+        *place = (struct place){family, check(family->resize(place->block, size_bytes)), size_bytes};
         note("made", size_bytes);
     } else {
         note("freed", place->size_bytes);
