@@ -3,12 +3,13 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "agent/base/clock.h"
 #include "agent/base/warning.h"
 #include "proto/wire/pool_list.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { DEFAULT_BUFFER_BYTES = 64 << 20, DEFAULT_STACK_DEPTH = 256 };
+enum { DEFAULT_BUFFER_BYTES = 64 << 20, DEFAULT_STACK_DEPTH = 256, DEFAULT_EXIT_WAIT_S = 5 };
 
 const char *settings_find(const char *const *list, const char *name)
 {
@@ -84,6 +85,34 @@ static bool parse_capture(struct settings *s, const char *text)
 }
 
 /* The C library's own parsers follow the title's locale. */
+static double take_decimal(const char **cursor)
+{
+    const char *text = *cursor;
+    double number = 0, place = 1;
+    for (; is_digit(*text); text++) number = number * 10 + (*text - '0');
+    if (*text == '.')
+        for (text++; is_digit(*text); text++) number += (place /= 10) * (*text - '0');
+    *cursor = *text == ' ' ? text + 1 : text;
+    return number;
+}
+
+static bool parse_exit_wait(struct settings *s, const char *text)
+{
+    static const struct {
+        const char *name;
+        double ns;
+    } units[] = {{"", 1e9}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
+
+    if (!is_digit(*text)) return false;
+    double number = take_decimal(&text);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (strcmp(text, units[i].name) != 0 || number * units[i].ns > 168 * 3600e9) continue;
+        s->exit_wait_ns = (uint64_t)(number * units[i].ns);
+        return true;
+    }
+    return false;
+}
+
 static bool parse_size(const char *text, double min_bytes, double max_bytes, uint64_t *out)
 {
     static const struct {
@@ -92,11 +121,7 @@ static bool parse_size(const char *text, double min_bytes, double max_bytes, uin
     } units[] = {{"", 1},          {"b", 1},       {"kb", 1e3},      {"mb", 1e6},    {"gb", 1e9},     {"k", 1 << 10},
                  {"kib", 1 << 10}, {"m", 1 << 20}, {"mib", 1 << 20}, {"g", 1 << 30}, {"gib", 1 << 30}};
 
-    double number = 0, place = 1;
-    for (; is_digit(*text); text++) number = number * 10 + (*text - '0');
-    if (*text == '.')
-        for (text++; is_digit(*text); text++) number += (place /= 10) * (*text - '0');
-    if (*text == ' ') text++;
+    double number = take_decimal(&text);
     char unit[4];
     if (!copy_text(unit, sizeof unit, text, strlen(text))) return false;
     for (char *c = unit; *c; c++)
@@ -201,6 +226,7 @@ static const struct setting {
     {"HEAPWIRE_SAMPLE_SEED", "a number from 1 to 4294967295", parse_sample_seed, 0, 0},
     {"HEAPWIRE_KEEP", "a time such as 10m or a size such as 2GiB", TEXT_FIELD(keep)},
     {"HEAPWIRE_BUFFER", "a size from 64KiB to 64GiB", parse_buffer, 0, 0},
+    {"HEAPWIRE_EXIT_WAIT", "a time such as 30s or 10m, up to 168h", parse_exit_wait, 0, 0},
     {"HEAPWIRE_ON_FULL", "wait or drop", parse_on_full, 0, 0},
     {"HEAPWIRE_FREE_STACKS", "0 or 1", parse_free_stacks, 0, 0},
     {"HEAPWIRE_STACK_DEPTH", "a number from 1 to 4096", parse_stack_depth, 0, 0},
@@ -232,6 +258,7 @@ bool settings_read(struct settings *out, const char *const *given, const char *c
     out->hooks[0] = out->scan_pools[0] = out->keep[0] = '\0';
     out->root_pid = out->sample_bytes = out->sample_seed = 0;
     out->buffer_bytes = DEFAULT_BUFFER_BYTES;
+    out->exit_wait_ns = DEFAULT_EXIT_WAIT_S * NS_PER_S;
     out->kinds = KIND_ALL;
     out->stack_depth = DEFAULT_STACK_DEPTH;
     out->kinds_given = out->drop_when_full = out->children = out->os_clock = false;

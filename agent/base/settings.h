@@ -27,6 +27,7 @@ struct settings {
     uint64_t sample_seed;  /* 0 if not given. */
     uint64_t root_pid;     /* 0 if not given. */
     uint64_t buffer_bytes;
+    uint64_t exit_wait_ns;
     unsigned kinds; /* 0 waits for a start command. */
     unsigned stack_depth;
     bool kinds_given, drop_when_full, free_stacks, children, os_clock, exit_snapshot;

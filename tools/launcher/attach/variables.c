@@ -23,6 +23,7 @@ int attach_variables_write(const struct launch_settings *settings, struct attach
         {"HEAPWIRE_KEEP", settings->keep, true},
         {"HEAPWIRE_SNAPSHOT", settings->no_snapshot ? "0" : NULL, true},
         {"HEAPWIRE_BUFFER", NULL, true},
+        {"HEAPWIRE_EXIT_WAIT", NULL, true},
         {"HEAPWIRE_ON_FULL", NULL, true},
         {"HEAPWIRE_STACK_DEPTH", NULL, true},
         {"HEAPWIRE_CLOCK", NULL, true},
