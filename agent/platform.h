@@ -264,7 +264,10 @@ size_t platform_usable_bytes(uintptr_t block, size_t size_bytes);
 
 /* The one connection, which never blocks past a timeout. */
 struct settings;
-const char *platform_connect(const struct settings *settings, unsigned timeout_ms); /* NULL, or why it failed. */
+/* Begins to try the collector's addresses, for `timeout_ms` each. Looking its name up can take any time, and without
+ * that they are those from before. Call the second until it is true, with *why as NULL or the cause of the failure. */
+void platform_connect_begin(const struct settings *settings, bool looks_up_name, unsigned timeout_ms);
+bool platform_connect_is_over(unsigned timeout_ms, const char **why);
 ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms); /* A count, or -1 if broken. */
 ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms);    /* Likewise. */
 size_t platform_bytes_in_flight(void); /* Sent, but not yet at the peer. 0 if unknown. */

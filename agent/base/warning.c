@@ -27,20 +27,37 @@ static size_t append(size_t length, const char *text)
     return length;
 }
 
-void warning_print(const char *const *parts)
+bool warning_print(const char *const *parts)
 {
-    if (atomic_exchange(&line_taken, true)) return;
+    if (atomic_exchange(&line_taken, true)) return false;
     size_t length = append(0, diverted ? "" : "heapwire: ");
     for (; *parts; parts++) length = append(length, *parts);
     if (diverted) {
         if (length >= diverted_capacity) length = diverted_capacity - 1;
         memcpy(diverted, line, length);
         diverted[length] = '\0';
-        return;
+        return true;
     }
     line[length++] = '\n';
     atomic_store(&unprinted_bytes, length);
     warning_flush();
+    return true;
+}
+
+void warning_allow_another(void)
+{
+    warning_flush();
+    atomic_store(&line_taken, false);
+}
+
+const char *warning_number(char digits[WARNING_NUMBER_BYTES], uint64_t number)
+{
+    char *first = digits + WARNING_NUMBER_BYTES;
+    *--first = '\0';
+    do {
+        *--first = (char)('0' + number % 10);
+    } while (number /= 10);
+    return first;
 }
 
 void warning_divert(char *text, size_t capacity)

@@ -4,10 +4,18 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-/* Joins its strings into the one line that the agent may put on the title's stderr. Later ones are left out. */
+/* Joins its strings into the one line that the agent may put on the title's stderr. Later ones are left out, and give
+ * false. */
 #define WARN(...) warning_print((const char *const[]){__VA_ARGS__, NULL})
-void warning_print(const char *const *parts);
+bool warning_print(const char *const *parts);
+
+/* Lets one more line through. The caller sees to it that this happens no more than once for its cause. */
+void warning_allow_another(void);
+
+enum { WARNING_NUMBER_BYTES = 21 };
+const char *warning_number(char digits[WARNING_NUMBER_BYTES], uint64_t number); /* Returns its text. */
 
 /* From now on nothing is printed. The next warning is written there, and later ones are left out. */
 void warning_divert(char *text, size_t capacity);

@@ -28,6 +28,7 @@ static struct {
     atomic_uint sender_bell;
     atomic_uint drained_count; /* How often it has drained while threads waited. */
     atomic_bool has_waiters, dropping;
+    bool is_forced;
 
     _Alignas(64) _Atomic uint64_t lost_count;
     _Atomic uint64_t lost_from_os_ns, lost_to_os_ns;
@@ -42,6 +43,7 @@ void buffer_init(uint64_t limit_bytes, bool drop_when_full)
     buffer.drop_when_full = drop_when_full;
     atomic_store(&buffer.filled_chunks, 0);
     atomic_store(&buffer.dropping, false);
+    buffer.is_forced = false;
     atomic_store(&buffer.sender_bell, 0);
     struct loss inherited;
     buffer_take_loss(&inherited);
@@ -153,9 +155,23 @@ bool buffer_is_dropping(void)
     return atomic_load_explicit(&buffer.dropping, memory_order_relaxed);
 }
 
+void buffer_force_dropping(bool is_forced)
+{
+    bool begins = is_forced && !buffer.is_forced;
+    buffer.is_forced = is_forced;
+    if (!begins) return;
+    atomic_store(&buffer.dropping, true);
+    platform_wake(&buffer.drained_count);
+}
+
+bool buffer_has_plenty(void)
+{
+    return atomic_load(&buffer.filled_chunks) >= buffer.wake_chunks;
+}
+
 void buffer_let_threads_on(void)
 {
-    if (atomic_load(&buffer.filled_chunks) > buffer.limit_chunks / 2) return;
+    if (buffer.is_forced || atomic_load(&buffer.filled_chunks) > buffer.limit_chunks / 2) return;
     if (buffer_is_dropping()) atomic_store(&buffer.dropping, false);
     if (!atomic_exchange(&buffer.has_waiters, false)) return;
     atomic_fetch_add(&buffer.drained_count, 1);
@@ -198,7 +214,7 @@ void buffer_wake_sender(void)
 void buffer_sleep(uint64_t timeout_ns)
 {
     /* Chunks that a thread's unfinished call holds back ring no bell, so look again soon. */
-    if (atomic_load(&buffer.filled_chunks) >= buffer.wake_chunks) timeout_ns = NS_PER_MS / 10;
+    if (buffer_has_plenty()) timeout_ns = NS_PER_MS / 10;
     platform_wait(&buffer.sender_bell, 0, timeout_ns);
     atomic_store(&buffer.sender_bell, 0);
 }

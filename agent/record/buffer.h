@@ -112,7 +112,9 @@ const struct slot *buffer_visible_end(const struct lane *lane, const struct lane
 /* The end of the lane's next visible slots that lie in one chunk. To consume some, advance lane->read. Chunks that have
  * been consumed are given back. */
 const struct slot *buffer_next_span(struct lane *lane);
-void buffer_let_threads_on(void); /* Ends waiting and dropping if enough was given back. */
+void buffer_let_threads_on(void);           /* Ends waiting and dropping if enough was given back. */
+void buffer_force_dropping(bool is_forced); /* While that is on, events are dropped as if the buffer were full. */
+bool buffer_has_plenty(void);               /* As much as wakes the sender. */
 bool buffer_take_loss(struct loss *out);
 void buffer_sleep(uint64_t timeout_ns); /* Until there is a message's worth, or a wake since the last sleep. */
 

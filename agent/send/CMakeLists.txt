@@ -1,1 +1,2 @@
 heapwire_agent_library(USES agent agent/attach agent/base agent/record agent/snapshot agent/stack proto/base proto/wire)
+target_link_libraries(agent_send_objects PRIVATE heapwire_zstd)

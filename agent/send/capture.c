@@ -12,12 +12,14 @@
 
 #define COUNTER_CHECK_NS NS_PER_S
 #define GAP_REPORT_NS NS_PER_S
+#define OUTAGE_ROUND_NS NS_PER_S
 
 static struct {
     unsigned kinds; /* 0 if there is no capture. */
     struct timeline line;
-    uint64_t last_ticks, counter_checked_os_ns, gap_sent_os_ns;
+    uint64_t last_ticks, counter_checked_os_ns, gap_sent_os_ns, drained_os_ns;
     unsigned sent_notice_count;
+    bool is_announced, has_overflowed;
     capture_reporter *report;
 } capture;
 
@@ -33,6 +35,7 @@ void capture_begin(unsigned kinds, capture_reporter *report)
     capture.last_ticks = now.ticks;
     capture.counter_checked_os_ns = capture.gap_sent_os_ns = now.os_ns;
     capture.sent_notice_count = 0;
+    capture.is_announced = capture.has_overflowed = false;
     definitions_restart();
     memory_samples_take(0);
     record_switch(kinds);
@@ -70,7 +73,8 @@ void capture_announce(Heapwire__CaptureBegin *begin)
 {
     begin->kinds = capture.kinds;
     begin->realloc_kinds = reallocs_tied_kinds & ~(unsigned)(begin->sample_bytes ? KIND_HEAP : 0);
-    LINK_SEND(BEGIN, begin, begin);
+    capture.is_announced = true;
+    link_announce_capture(begin);
     memory_samples_send();
     let_report(CAPTURE_BEGINS);
     if (!begin->reports_hooks) return;
@@ -95,7 +99,9 @@ static uint64_t send_gap(void)
     gap.event_count = loss.event_count;
     gap.cause = end_cause_name(loss.out_of_memory ? END_OUT_OF_MEMORY : END_BUFFER_FULL);
     WARN("events were dropped, because ",
-         loss.out_of_memory ? "the agent ran out of memory" : "the collector or the link is too slow for the title");
+         loss.out_of_memory       ? "the agent ran out of memory"
+         : capture.has_overflowed ? "the link to the collector was down for longer than HEAPWIRE_BUFFER lasts"
+                                  : "the collector or the link is too slow for the title");
     LINK_SEND(GAP, gap, &gap);
     capture.gap_sent_os_ns = platform_now_ns();
     return gap.to_ns;
@@ -119,10 +125,23 @@ static struct clock_reading checked_now(void)
 
 bool capture_pump(void)
 {
+    enum link_room room = link_room();
+    bool is_overflowing = room != LINK_HAS_ROOM && capture.is_announced;
+    capture.has_overflowed |= is_overflowing;
+    buffer_force_dropping(is_overflowing);
+    if (room == LINK_HAS_NO_ROOM) return false;
+
+    /* Nobody waits for them while the link is down, and fewer messages take less room. */
+    uint64_t now_ns = platform_now_ns();
+    bool is_due = !link_is_down() || buffer_has_plenty() || now_ns - capture.drained_os_ns > OUTAGE_ROUND_NS;
+    memory_samples_send();
+    if (is_due || !is_overflowing) memory_samples_pump(since_start_ns(now_ns));
+    if (!is_due) return false;
+
     bool more = drain_events(&capture.line, checked_now(), UINT64_MAX);
-    send_notices();
-    if (!buffer_is_dropping() || platform_now_ns() - capture.gap_sent_os_ns > GAP_REPORT_NS) send_gap();
-    memory_samples_pump(since_start_ns(platform_now_ns()));
+    if (!more) capture.drained_os_ns = now_ns;
+    if (capture.is_announced) send_notices();
+    if (!is_overflowing && (!buffer_is_dropping() || now_ns - capture.gap_sent_os_ns > GAP_REPORT_NS)) send_gap();
     drain_reap_threads();
     return more;
 }
@@ -130,7 +149,7 @@ bool capture_pump(void)
 static void send_events_up_to_now(void)
 {
     uint64_t end_ticks = checked_now().ticks + 1;
-    while (link_is_open()) {
+    while (link_takes_messages()) {
         if (drain_events(&capture.line, checked_now(), end_ticks)) continue;
         if (capture.line.anchor_ticks >= end_ticks) break;
         buffer_sleep(NS_PER_MS); /* Until the calls that were under way have ended. */
@@ -188,6 +207,7 @@ void capture_send_heartbeat(void)
 {
     Heapwire__Heartbeat heartbeat = HEAPWIRE__HEARTBEAT__INIT;
     heartbeat.time_ns = capture.kinds ? (uint64_t)capture.line.floor_ns : 0;
+    if (capture.kinds && !capture.is_announced) return;
     LINK_SEND(HEARTBEAT, heartbeat, &heartbeat);
 }
 
@@ -195,5 +215,6 @@ void capture_end(void)
 {
     record_switch(0);
     capture.kinds = 0;
+    buffer_force_dropping(false);
     drain_discard();
 }

@@ -18,10 +18,11 @@ typedef void capture_reporter(enum capture_moment moment);
 void capture_begin(unsigned kinds, capture_reporter *report /* Or NULL. */);
 bool capture_has(unsigned kinds); /* Any of them. */
 
-/* Tells the collector of it. Fills in the kinds of `begin`. */
+/* Tells the collector of it. Fills in the kinds of `begin`, which must last. */
 void capture_announce(Heapwire__CaptureBegin *begin);
 
-/* Sends a message's worth of what is ready. Returns whether more is ready. */
+/* Sends a message's worth of what is ready. Returns whether more is ready. While the backlog is full in an outage, it
+ * has the title's threads drop their events. */
 bool capture_pump(void);
 
 void capture_send_notice(const char *text, bool calls_unseen); /* For a reporter. It holds for this capture alone. */

@@ -3,27 +3,40 @@
 #include <string.h>
 
 #include "agent/base/clock.h"
-#include "agent/send/channel.h"
+#include "agent/send/backlog.h"
+#include "agent/send/byte_queue.h"
+#include "agent/send/inbox.h"
+#include "agent/send/opening.h"
+#include "agent/send/outbox.h"
+#include "agent/send/room.h"
 
-enum { CONNECT_MS = 2000, WELCOME_MS = 10000, HURRY_MS = 2000, POLL_MS = 100 };
-enum { INBOX_BYTES = 32 << 10, MIN_OUTBOX_BYTES = 1 << 20 };
+/* A collector that keeps a capture speaks every 100 ms, however busy it is. TCP would not tell of a dead link for
+ * minutes, and through a tunnel never. */
+#define DOUBT_NS (250 * NS_PER_MS)
+#define DOWN_NS (600 * NS_PER_MS)
+#define DEAD_NS (5 * NS_PER_S)
+#define IMPATIENT_DEAD_NS (2 * NS_PER_S)
+#define FIRST_WELCOME_NS (10 * NS_PER_S)
+#define MAX_STEP_NS (100 * NS_PER_MS)
+enum { POLL_MS = 20 };
 
-static struct {
-    bool open, finds_functions, stores_snapshots;
+static struct link {
+    const struct settings *settings;
+    uint64_t backlog_bytes;
+    enum { CLOSED, OPENING, RESUMING, OPEN } stage;
+    bool finds_functions, stores_snapshots, resumes_captures, is_impatient;
     void (*on_stall)(void);
-    uint64_t last_send_os_ns;
+    uint64_t last_send_os_ns, listened_os_ns, silence_ns;
     size_t bytes_in_flight;
+
+    bool is_expecting, is_overflowing;
+    bool hears_commits; /* Those before the answer to the CaptureBegin may be of the capture before. */
+    Heapwire__CaptureBegin *begin;
+    uint64_t key[2], session_id, committed_count;
+
+    atomic_bool keeps_capture, is_down, has_unsent, is_hurried;
     atomic_uint progress;
-    _Atomic uint64_t hurried_os_ns; /* When the hurry began or progress was last seen in it. 0 if there is none. */
-    unsigned hurried_progress;
-
-    uint8_t *outbox;
-    size_t outbox_capacity;
-
-    size_t inbox_bytes, arena_bytes;
-    uint8_t inbox[INBOX_BYTES];
-    unsigned arena_in_use; /* It holds the last message received. The other holds the one that was kept. */
-    _Alignas(16) uint8_t arenas[2][8 * INBOX_BYTES];
+    _Atomic uint64_t heard_os_ns, undelivered_events;
 } state;
 
 ProtobufCBinaryData link_text(const char *text)
@@ -31,23 +44,346 @@ ProtobufCBinaryData link_text(const char *text)
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
 }
 
-bool link_is_open(void)
+void link_init(const struct settings *settings, uint64_t backlog_bytes)
 {
-    return state.open;
-}
-
-void link_close(void)
-{
-    if (state.open) platform_disconnect();
-    state.open = false;
+    state = (struct link){.settings = settings, .backlog_bytes = backlog_bytes};
+    inbox_clear();
+    backlog_clear();
+    room_init(backlog_bytes, settings->drop_when_full);
 }
 
 void link_forget(void)
 {
-    state.open = false;
-    state.inbox_bytes = state.outbox_capacity = 0;
-    link_hurry(false);
-    link_on_stall(NULL);
+    state = (struct link){0};
+    byte_queue_forget();
+    outbox_forget();
+    backlog_forget();
+}
+
+/* For the other threads. */
+static void publish(void)
+{
+    const struct backlog_tallies *tallies = backlog_tallies();
+    bool has_unsent = !outbox_is_empty() || (!state.is_expecting && backlog_unsent_bytes());
+    state.has_unsent = state.stage == OPEN && has_unsent;
+    state.is_down = state.keeps_capture && (state.stage != OPEN || state.silence_ns > DOWN_NS);
+    state.undelivered_events = tallies->added.event_count - tallies->released.event_count;
+}
+
+bool link_is_opening(void)
+{
+    return state.stage == OPENING || state.stage == RESUMING;
+}
+
+bool link_is_open(void)
+{
+    return state.stage == OPEN;
+}
+
+bool link_is_down(void)
+{
+    return state.is_down;
+}
+
+void link_close(void)
+{
+    if (state.stage != CLOSED) opening_disconnect();
+    state.stage = CLOSED;
+    publish();
+}
+
+void link_be_impatient(bool is_on)
+{
+    state.is_impatient = is_on;
+}
+
+static uint64_t dead_after_ns(void)
+{
+    return state.is_impatient ? IMPATIENT_DEAD_NS : DEAD_NS;
+}
+
+bool link_finds_functions(void)
+{
+    return link_takes_messages() && state.finds_functions;
+}
+
+bool link_stores_snapshots(void)
+{
+    return link_takes_messages() && state.stores_snapshots;
+}
+
+/* On a slow link, the OS can take longer to empty its buffer than anyone waits for a sign of life. */
+static void notice_slow_progress(void)
+{
+    size_t bytes_in_flight = platform_bytes_in_flight();
+    if (bytes_in_flight < state.bytes_in_flight) state.progress++;
+    state.bytes_in_flight = bytes_in_flight;
+}
+
+static void send_what_fits(unsigned timeout_ms)
+{
+    if (state.stage < RESUMING) return;
+    ptrdiff_t count = outbox_send(state.stage == OPEN && !state.is_expecting, timeout_ms);
+    if (count < 0) {
+        inbox_fill(0); /* The collector may have said why. */
+        link_close();
+    } else if (count > 0 && state.stage == OPEN) {
+        state.progress++;
+        state.last_send_os_ns = platform_now_ns();
+        room_note_sent((size_t)count);
+        backlog_release(state.keeps_capture ? state.committed_count : UINT64_MAX);
+    }
+}
+
+static void take_commits(void)
+{
+    uint64_t count;
+    if (!inbox_take_commits(&count) || !state.keeps_capture) return;
+    state.heard_os_ns = platform_now_ns();
+    if (!state.hears_commits || count <= state.committed_count || count > link_message_count()) return;
+    state.committed_count = count;
+    state.progress++;
+    backlog_release(count);
+}
+
+/* Silence is counted in steps, so that time for which the sender was busy, or stood in a debugger, is not held against
+ * the link. */
+static void hear(unsigned timeout_ms)
+{
+    if (state.stage < RESUMING) return;
+    ptrdiff_t count = inbox_fill(timeout_ms);
+    uint64_t now_ns = platform_now_ns(), step_ns = now_ns - state.listened_os_ns;
+    state.listened_os_ns = now_ns;
+    state.silence_ns += step_ns < MAX_STEP_NS ? step_ns : MAX_STEP_NS;
+    if (count > 0 || !state.keeps_capture) state.silence_ns = 0;
+    if (count < 0 || state.silence_ns > dead_after_ns()) link_close();
+}
+
+/* Waits for room to send if there is something to send, and otherwise for a word. */
+static void exchange(unsigned timeout_ms)
+{
+    unsigned progress = state.progress;
+    bool has_unsent = state.has_unsent;
+    if (has_unsent) send_what_fits(timeout_ms);
+    hear(has_unsent ? 0 : timeout_ms);
+    take_commits();
+    if (timeout_ms && state.stage == OPEN && progress == state.progress) notice_slow_progress();
+    publish();
+}
+
+const Heapwire__AgentCommand *link_receive(unsigned timeout_ms)
+{
+    exchange(inbox_has_message() ? 0 : timeout_ms);
+    const void *message;
+    if (!inbox_take(&heapwire__agent_command__descriptor, &message)) link_close();
+    const Heapwire__AgentCommand *command = message;
+    if (command && command->command_case == HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID) {
+        state.session_id = command->session_id;
+        state.hears_commits = true;
+    }
+    return command;
+}
+
+void link_keep_received(void)
+{
+    inbox_keep_taken();
+}
+
+void link_send_ahead(const Heapwire__AgentMessage *message)
+{
+    if (state.stage >= RESUMING && !outbox_add(&message->base)) link_close();
+    send_what_fits(0);
+    publish();
+}
+
+static bool must_wait(void)
+{
+    if (state.stage != OPEN || state.is_expecting || state.is_hurried || state.is_down) return false;
+    return room_is_full() || (room_is_ahead_of_link() && state.silence_ns < DOUBT_NS);
+}
+
+void link_send(const Heapwire__AgentMessage *message)
+{
+    if (!link_takes_messages()) return;
+    if (!backlog_add(message, room_wants_compression(state.is_down))) {
+        link_close();
+        link_end_capture();
+    }
+    if (state.is_down || state.silence_ns >= DOUBT_NS) room_note_outage();
+    send_what_fits(0);
+    for (publish(); must_wait();) {
+        exchange(POLL_MS);
+        if (state.on_stall) state.on_stall();
+    }
+}
+
+enum link_room link_room(void)
+{
+    /* A backlog that is larger than the buffer is so only to span the time until a commit. */
+    if (state.is_expecting)
+        return room_is_full() || state.backlog_bytes > state.settings->buffer_bytes ? LINK_HAS_NO_ROOM : LINK_HAS_ROOM;
+    state.is_overflowing =
+        state.is_down ? state.is_overflowing || room_is_full() : state.is_overflowing && !room_has_recovered();
+    return !state.is_overflowing ? LINK_HAS_ROOM : room_is_used_up() ? LINK_HAS_NO_ROOM : LINK_HAS_RESERVE;
+}
+
+void link_end_capture(void)
+{
+    while (state.stage == OPEN && backlog_is_inside_message()) exchange(POLL_MS);
+    state.is_expecting = state.keeps_capture = state.is_overflowing = state.hears_commits = false;
+    state.session_id = state.committed_count = state.silence_ns = 0;
+    backlog_clear();
+    room_init(state.backlog_bytes, state.settings->drop_when_full);
+    publish();
+}
+
+void link_expect_capture(void)
+{
+    link_end_capture();
+    state.is_expecting = true;
+}
+
+/* It has to be unique, and need not be secret. Two captures would have to begin in one process id at one count of both
+ * clocks, on machines of one name. */
+static void make_key(void)
+{
+    const struct platform_process *own = platform_process();
+    uint64_t hash = own->id ^ (uintptr_t)&state;
+    for (const char *c = own->host; *c; c++) hash = (hash ^ (uint8_t)*c) * UINT64_C(0x100000001b3);
+    state.key[0] = hash ^ clock_ticks();
+    state.key[1] = platform_now_ns() ^ own->id << 42;
+}
+
+void link_announce_capture(Heapwire__CaptureBegin *begin)
+{
+    make_key();
+    state.begin = begin;
+    state.is_expecting = false;
+    state.keeps_capture = state.resumes_captures;
+    if (state.keeps_capture) {
+        begin->key = (ProtobufCBinaryData){sizeof state.key, (uint8_t *)state.key};
+        begin->backlog_bytes = state.backlog_bytes;
+    }
+    link_send_ahead(LINK_MESSAGE(BEGIN, begin, begin));
+}
+
+bool link_keeps_capture(void)
+{
+    return state.keeps_capture;
+}
+
+bool link_takes_messages(void)
+{
+    return state.stage == OPEN || state.keeps_capture || state.is_expecting;
+}
+
+void link_begin_opening(bool looks_up_name)
+{
+    state.stage = OPENING;
+    opening_begin(state.settings, looks_up_name);
+}
+
+/* The CaptureBegin can be sent again for as long as all that follows it can. */
+static uint64_t dropped_count(void)
+{
+    uint64_t count = backlog_tallies()->released.message_count;
+    return count > 1 ? count : 0;
+}
+
+static void ask_to_resume(void)
+{
+    Heapwire__ResumeCapture resume = HEAPWIRE__RESUME_CAPTURE__INIT;
+    resume.key = state.begin->key;
+    resume.session_id = state.session_id;
+    resume.dropped_count = dropped_count();
+    state.stage = RESUMING;
+    state.hears_commits = false;
+    link_send_ahead(LINK_MESSAGE(RESUME, resume, &resume));
+}
+
+static enum link_result await_welcome(unsigned timeout_ms, const char **why)
+{
+    const Heapwire__Welcome *welcome;
+    uint64_t patience_ns = state.keeps_capture ? dead_after_ns() : FIRST_WELCOME_NS;
+    enum opening_result result = opening_go_on(timeout_ms, patience_ns, &welcome, why);
+    if (result == OPENING_PENDING) return LINK_PENDING;
+    state.stage = result == OPENING_DONE ? OPEN : CLOSED;
+    if (result != OPENING_DONE)
+        return result == OPENING_REFUSED ? LINK_REFUSED : result == OPENING_BROKEN ? LINK_BROKEN : LINK_UNREACHABLE;
+    state.finds_functions = welcome->finds_functions;
+    state.stores_snapshots = welcome->stores_snapshots;
+    state.resumes_captures = welcome->resumes_captures;
+    state.silence_ns = 0;
+    state.last_send_os_ns = state.listened_os_ns = platform_now_ns();
+    if (!state.keeps_capture) return LINK_OPENED;
+    *why = "it is too old to resume one";
+    if (!state.resumes_captures) return LINK_NOT_RESUMED;
+    ask_to_resume();
+    return LINK_PENDING;
+}
+
+static enum link_result go_on_after(const Heapwire__CaptureResumed *resumed, const char **why)
+{
+    *why = resumed->refusal[0] ? resumed->refusal : "it asked for messages that the agent does not have";
+    bool can_go_on = !resumed->refusal[0] && resumed->message_count >= dropped_count() &&
+                     backlog_seek(resumed->message_count ? resumed->message_count : 1);
+    state.stage = OPEN;
+    if (!can_go_on) return LINK_NOT_RESUMED;
+    if (state.committed_count > resumed->message_count) state.committed_count = resumed->message_count;
+    state.session_id = resumed->session_id;
+    state.hears_commits = resumed->message_count != 0;
+    state.heard_os_ns = platform_now_ns();
+    room_note_outage();
+    if (!resumed->message_count) link_send_ahead(LINK_MESSAGE(BEGIN, begin, state.begin));
+    return LINK_RESUMED;
+}
+
+/* Commits that follow the answer are left for later, when they count. */
+static enum link_result await_resumption(unsigned timeout_ms, const char **why)
+{
+    send_what_fits(0);
+    hear(inbox_has_message() ? 0 : timeout_ms);
+    *why = "the connection broke";
+    for (const void *message; inbox_take(&heapwire__agent_command__descriptor, &message);) {
+        const Heapwire__AgentCommand *command = message;
+        if (state.stage == CLOSED) break;
+        if (!command) return LINK_PENDING;
+        state.heard_os_ns = platform_now_ns();
+        if (command->command_case == HEAPWIRE__AGENT_COMMAND__COMMAND_RESUMED)
+            return go_on_after(command->resumed, why);
+    }
+    link_close();
+    inbox_clear();
+    return LINK_BROKEN;
+}
+
+enum link_result link_go_on_opening(unsigned timeout_ms, const char **why)
+{
+    enum link_result result = state.stage == OPENING ? await_welcome(timeout_ms, why) : LINK_PENDING;
+    if (result == LINK_PENDING && state.stage != OPENING) result = await_resumption(timeout_ms, why);
+    publish();
+    if (result == LINK_NOT_RESUMED) backlog_clear(); /* None of it is for this connection. */
+    return result;
+}
+
+uint64_t link_session_id(void)
+{
+    return state.session_id;
+}
+
+uint64_t link_message_count(void)
+{
+    return backlog_tallies()->added.message_count;
+}
+
+bool link_has_delivered(uint64_t message_count)
+{
+    return (state.keeps_capture ? state.committed_count : backlog_tallies()->sent.message_count) >= message_count;
+}
+
+bool link_has_unsent(void)
+{
+    return state.has_unsent;
 }
 
 uint64_t link_last_send_os_ns(void)
@@ -57,224 +393,25 @@ uint64_t link_last_send_os_ns(void)
 
 unsigned link_progress(void)
 {
-    return atomic_load(&state.progress);
+    return state.progress;
+}
+
+uint64_t link_heard_os_ns(void)
+{
+    return state.heard_os_ns;
+}
+
+uint64_t link_undelivered_events(void)
+{
+    return state.undelivered_events;
 }
 
 void link_hurry(bool is_on)
 {
-    atomic_store(&state.hurried_os_ns, is_on ? platform_now_ns() : 0);
-}
-
-static void close_if_stuck_in_hurry(void)
-{
-    uint64_t since_ns = atomic_load(&state.hurried_os_ns), now_ns = platform_now_ns();
-    if (!since_ns) return;
-    if (state.hurried_progress != link_progress())
-        atomic_compare_exchange_strong(&state.hurried_os_ns, &since_ns, now_ns);
-    else if (now_ns > since_ns + HURRY_MS * NS_PER_MS)
-        link_close();
-    state.hurried_progress = link_progress();
-}
-
-/* On a slow link, the OS can take longer to empty its buffer than anyone waits for a sign of life. */
-static void notice_slow_progress(void)
-{
-    size_t bytes_in_flight = platform_bytes_in_flight();
-    if (bytes_in_flight < state.bytes_in_flight) atomic_fetch_add(&state.progress, 1);
-    state.bytes_in_flight = bytes_in_flight;
-    close_if_stuck_in_hurry();
-}
-
-static void fill_inbox(unsigned timeout_ms)
-{
-    ptrdiff_t count = channel_receive(state.inbox + state.inbox_bytes, INBOX_BYTES - state.inbox_bytes, timeout_ms);
-    if (count < 0) link_close();
-    if (count > 0) state.inbox_bytes += (size_t)count;
-    if (count == 0 && timeout_ms) notice_slow_progress();
-}
-
-static bool grow_outbox(size_t size_bytes)
-{
-    if (size_bytes <= state.outbox_capacity) return true;
-    if (state.outbox_capacity) platform_unmap(state.outbox, state.outbox_capacity);
-    size_t capacity = (size_bytes / MIN_OUTBOX_BYTES + 1) * MIN_OUTBOX_BYTES;
-    state.outbox = platform_map(capacity);
-    state.outbox_capacity = state.outbox ? capacity : 0;
-    return state.outbox != NULL;
-}
-
-static void pack(const ProtobufCMessage *message)
-{
-    size_t size_bytes = protobuf_c_message_get_packed_size(message), total_bytes = WIRE_HEADER_BYTES + size_bytes;
-    if (!grow_outbox(total_bytes)) link_close();
-    if (!state.open) return;
-    wire_put_length(state.outbox, (uint32_t)size_bytes);
-    protobuf_c_message_pack(message, state.outbox + WIRE_HEADER_BYTES);
-}
-
-void link_pack(const Heapwire__AgentMessage *message)
-{
-    pack(&message->base);
-}
-
-void link_send_packed(void)
-{
-    if (!state.open) return;
-    size_t total_bytes = WIRE_HEADER_BYTES + wire_get_length(state.outbox);
-    for (size_t done = 0; state.open && done < total_bytes;) {
-        ptrdiff_t count = channel_send(state.outbox + done, total_bytes - done, POLL_MS);
-        if (count < 0) {
-            if (state.inbox_bytes < INBOX_BYTES) fill_inbox(0); /* The collector may have said why. */
-            link_close();
-            return;
-        }
-        if (count == 0) notice_slow_progress();
-        if (count == 0 && state.on_stall) state.on_stall();
-        if (count > 0) atomic_fetch_add(&state.progress, 1);
-        done += (size_t)count;
-    }
-    state.last_send_os_ns = platform_now_ns();
-}
-
-void link_send(const Heapwire__AgentMessage *message)
-{
-    pack(&message->base);
-    link_send_packed();
-}
-
-static void *arena_take(void *unused, size_t size_bytes)
-{
-    (void)unused;
-    if (size_bytes > sizeof *state.arenas - state.arena_bytes) return NULL;
-    void *block = state.arenas[state.arena_in_use] + state.arena_bytes;
-    state.arena_bytes += (size_bytes + 15) & ~(size_t)15;
-    return block;
-}
-
-static void arena_ignore(void *unused, void *block)
-{
-    (void)unused;
-    (void)block;
-}
-
-static bool has_whole_message(void)
-{
-    return state.inbox_bytes >= WIRE_HEADER_BYTES &&
-           wire_get_length(state.inbox) <= state.inbox_bytes - WIRE_HEADER_BYTES;
-}
-
-static const void *receive_message(const ProtobufCMessageDescriptor *type, unsigned timeout_ms)
-{
-    if (state.open && !has_whole_message()) fill_inbox(timeout_ms);
-    if (!has_whole_message()) {
-        if (state.inbox_bytes >= WIRE_HEADER_BYTES && wire_get_length(state.inbox) > INBOX_BYTES - WIRE_HEADER_BYTES)
-            link_close();
-        return NULL;
-    }
-    size_t size_bytes = wire_get_length(state.inbox);
-    ProtobufCAllocator allocator = {arena_take, arena_ignore, NULL};
-    state.arena_bytes = 0;
-    const void *message = protobuf_c_message_unpack(type, &allocator, size_bytes, state.inbox + WIRE_HEADER_BYTES);
-    state.inbox_bytes -= WIRE_HEADER_BYTES + size_bytes;
-    memmove(state.inbox, state.inbox + WIRE_HEADER_BYTES + size_bytes, state.inbox_bytes);
-    if (!message) {
-        state.inbox_bytes = 0;
-        link_close();
-    }
-    return message;
-}
-
-const Heapwire__AgentCommand *link_receive(unsigned timeout_ms)
-{
-    return receive_message(&heapwire__agent_command__descriptor, timeout_ms);
-}
-
-void link_keep_received(void)
-{
-    state.arena_in_use = !state.arena_in_use;
-}
-
-bool link_finds_functions(void)
-{
-    return state.open && state.finds_functions;
-}
-
-bool link_stores_snapshots(void)
-{
-    return state.open && state.stores_snapshots;
+    state.is_hurried = is_on;
 }
 
 void link_on_stall(void (*notice)(void))
 {
     state.on_stall = notice;
-}
-
-static void send_hello(const struct settings *settings)
-{
-    const struct platform_process *own = platform_process();
-    ProtobufCBinaryData arguments[PLATFORM_MAX_ARGUMENTS];
-    for (size_t i = 0; i < own->argument_count; i++) arguments[i] = link_text(own->arguments[i]);
-
-    Heapwire__Process process = HEAPWIRE__PROCESS__INIT;
-    process.path = link_text(own->path);
-    process.has_other_malloc = own->has_other_malloc;
-    if (own->started_as) process.started_as = link_text(own->started_as);
-    process.arguments = arguments;
-    process.n_arguments = own->argument_count;
-    process.process_id = own->id;
-    process.host = link_text(own->host);
-    process.os = (char *)own->os;
-    process.architecture = (char *)own->architecture;
-    process.page_bytes = own->page_bytes;
-    process.run_id = (char *)settings->run_id;
-
-    Heapwire__Hello hello = HEAPWIRE__HELLO__INIT;
-    hello.version = WIRE_VERSION;
-    hello.role = HEAPWIRE__ROLE__ROLE_AGENT;
-    hello.token = (char *)channel_hello_token();
-    hello.process = &process;
-    pack(&hello.base);
-    link_send_packed();
-}
-
-enum link_result link_open(const struct settings *settings, const char **why)
-{
-    *why = platform_connect(settings, CONNECT_MS);
-    if (*why) return LINK_UNREACHABLE;
-    state.open = true;
-    state.inbox_bytes = 0;
-    uint64_t deadline_ns = platform_now_ns() + WELCOME_MS * NS_PER_MS;
-    enum channel_state channel;
-    channel_begin(settings);
-    do {
-        channel = channel_negotiate(POLL_MS, why);
-    } while (channel == CHANNEL_PENDING && platform_now_ns() < deadline_ns);
-    if (channel != CHANNEL_OPEN) {
-        link_close();
-        if (channel == CHANNEL_PENDING) *why = "it did not answer as a collector does";
-        return channel == CHANNEL_REFUSED ? LINK_REFUSED : LINK_UNREACHABLE;
-    }
-    send_hello(settings);
-
-    const Heapwire__Welcome *welcome;
-    do {
-        welcome = receive_message(&heapwire__welcome__descriptor, POLL_MS);
-    } while (!welcome && state.open && platform_now_ns() < deadline_ns);
-    state.finds_functions = welcome && welcome->finds_functions;
-    state.stores_snapshots = welcome && welcome->stores_snapshots;
-    if (welcome && !welcome->error && settings->sample_bytes && !welcome->weighs_samples) {
-        link_close();
-        *why = "it is too old for --sample, and would take the sample for the whole heap";
-        return LINK_REFUSED;
-    }
-    if (welcome && !welcome->error) return LINK_OPENED;
-
-    link_close();
-    state.inbox_bytes = 0;
-    *why = welcome ? welcome->error->message : "it did not answer as a collector does";
-    if (!welcome) return LINK_UNREACHABLE;
-    /* A collector that is busy now may have room later. A wrong token or version stays wrong. */
-    Heapwire__ErrorCode code = welcome->error->code;
-    bool lasting = code == HEAPWIRE__ERROR_CODE__ERROR_UNAUTHORIZED || code == HEAPWIRE__ERROR_CODE__ERROR_UNSUPPORTED;
-    return lasting ? LINK_REFUSED : LINK_UNREACHABLE;
 }

@@ -7,7 +7,7 @@
 enum { NONE, POSTED, SENDING, SENT, STORING, ANSWERED };
 
 static atomic_uint state;
-static atomic_bool is_taken_from_title, is_taken_from_sender;
+static atomic_bool is_taken_from_title, is_taken_from_sender, has_missed, is_late;
 static Heapwire__FindFunctions *posted;
 static uint32_t last_id;
 static const Heapwire__FoundFunctions *stored;
@@ -19,7 +19,26 @@ static bool move(unsigned from, unsigned to)
 
 bool questions_are_taken(void)
 {
-    return platform_local()->is_agent ? is_taken_from_sender : is_taken_from_title && platform_is_own_process();
+    bool is_sender = platform_local()->is_agent;
+    bool are_taken = is_sender ? is_taken_from_sender : is_taken_from_title && platform_is_own_process();
+    bool is_missed = are_taken ? link_is_down() : is_late;
+    if (is_missed) has_missed = true;
+    return are_taken && !is_missed;
+}
+
+bool questions_are_late(void)
+{
+    return is_late && platform_local()->is_agent;
+}
+
+bool questions_take_missed(void)
+{
+    return has_missed && atomic_exchange(&has_missed, false);
+}
+
+void questions_set_late(bool is_set)
+{
+    is_late = is_set;
 }
 
 void questions_take(bool from_title, bool from_sender)
@@ -57,13 +76,14 @@ const Heapwire__FoundFunctions *questions_collect(void)
 
 void questions_send(void)
 {
-    if (state != POSTED || !move(POSTED, SENDING)) return;
-    Heapwire__AgentMessage message = HEAPWIRE__AGENT_MESSAGE__INIT;
-    message.message_case = HEAPWIRE__AGENT_MESSAGE__MESSAGE_FIND_FUNCTIONS;
-    message.find_functions = posted;
-    link_pack(&message);
+    if (state != POSTED || !link_is_open() || !move(POSTED, SENDING)) return;
+    link_send_ahead(LINK_MESSAGE(FIND_FUNCTIONS, find_functions, posted));
     state = SENT;
-    link_send_packed();
+}
+
+void questions_note_break(void)
+{
+    move(SENT, POSTED);
 }
 
 void questions_answer(const Heapwire__FoundFunctions *answer)

@@ -2,9 +2,11 @@
 #include "agent/base/warning.h"
 #include "agent/record/record.h"
 #include "agent/send/link.h"
+#include "agent/send/patience.h"
 #include "agent/send/sender_shared.h"
 
 #define START_WAIT_NS (500 * NS_PER_MS)
+#define GIVEN_UP_NS (10 * NS_PER_S)
 
 void sender_await_start(void)
 {
@@ -33,23 +35,6 @@ static void ask_to_finish(enum ending ending, int64_t value)
     sender_shared.ending_value = value;
     atomic_store(&sender_shared.finish, FINISH_ASKED);
     sender_interrupt();
-}
-
-struct patience {
-    unsigned progress;
-    uint64_t progress_os_ns;
-};
-
-static struct patience patience_begin(void)
-{
-    return (struct patience){link_progress(), platform_now_ns()};
-}
-
-static bool patience_has_run_out(struct patience *patience)
-{
-    if (link_progress() != patience->progress) *patience = patience_begin();
-    uint64_t limit_ns = atomic_load(&sender_shared.is_collector_silent) ? PATIENCE_NS / 8 : PATIENCE_NS;
-    return platform_now_ns() - patience->progress_os_ns > limit_ns;
 }
 
 void sender_flush(void)
@@ -99,10 +84,19 @@ void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause c
                                    "heapwire_snapshot() took none, because the collector took nothing for 2 s");
             break;
         }
+        if (step != SNAPSHOT_SENDING && step != SNAPSHOT_ASKED) patience = patience_begin();
+        if (step == SNAPSHOT_SENDING && !can_take_snapshot(&patience) && move_snapshot(step, SNAPSHOT_DONE)) break;
         platform_wait(&sender_shared.snapshot, step, ROUND_NS);
     }
     atomic_store(&sender_shared.snapshot, SNAPSHOT_NONE);
     platform_wake(&sender_shared.snapshot);
+}
+
+/* A process can say several goodbyes as it ends, and is not to wait in vain for each. */
+static bool has_just_given_up(void)
+{
+    return atomic_load(&sender_shared.given_up_progress) == (uint64_t)link_progress() + 1 &&
+           platform_now_ns() - atomic_load(&sender_shared.given_up_os_ns) < GIVEN_UP_NS;
 }
 
 bool sender_finish(enum ending ending, int64_t value)
@@ -116,13 +110,13 @@ bool sender_finish(enum ending ending, int64_t value)
         /* If another thread asked first, its goodbye serves, unless that thread takes it back. */
         ask_to_finish(ending, value);
         unsigned finish = atomic_load(&sender_shared.finish);
-        if (finish == FINISH_DONE || atomic_load(&sender_shared.given_up_progress) == (uint64_t)link_progress() + 1)
-            break;
+        if (finish == FINISH_DONE || has_just_given_up()) break;
         platform_wait(&sender_shared.finish, finish, ROUND_NS);
-        if (patience_has_run_out(&patience)) {
+        if (atomic_load(&sender_shared.finish) != FINISH_DONE && patience_for_goodbye_has_run_out(&patience)) {
+            atomic_store(&sender_shared.given_up_os_ns, platform_now_ns());
             atomic_store(&sender_shared.given_up_progress, (uint64_t)patience.progress + 1);
-            WARN("gave up on the collector at ", sender_shared.settings->collector,
-                 ", which took nothing for 2 s; the last events are lost");
+            patience_warn_of_loss();
+            break;
         }
     }
     warning_flush();

@@ -12,12 +12,13 @@ struct sender_setup {
     bool forked;                  /* A forked child, which gets a session only if it does not go straight on to exec. */
     void (*between_rounds)(void); /* A chore of the port's for the sender's thread, or NULL. */
 
-    /* A launcher has attached. There is one capture, which begins once it is prepared, and one connection. */
+    /* A launcher has attached. There is one capture, which begins once it is prepared. */
     bool is_attached;
 
-    /* Patches what a capture with these hooks needs, when the link is open. Returns whether all hooks are set. Both are
-     * NULL in an agent that patches nothing. */
+    /* Patches what a capture with these hooks needs, when the link is open. Returns whether all hooks are set. All
+     * three are NULL in an agent that patches nothing. */
     bool (*prepare)(const char *hooks);
+    void (*ask_again)(void); /* Puts the questions about modules that could not be asked when those were loaded. */
     capture_reporter *report;
 };
 
@@ -37,7 +38,7 @@ bool sender_has_stopped(void); /* It is over, and not for a failure. */
 const Heapwire__FoundFunctions *sender_ask(Heapwire__FindFunctions *question);
 
 /* While that is on, sender_run() returns as soon as it is between two messages, and another thread may then call it to
- * go on. A collector that takes nothing for 2 s meanwhile loses the connection. */
+ * go on. */
 void sender_ask_to_leave(bool is_asked);
 
 /* In place of going on: ends the session with a notice, whose text must last, and closes the connection. */
@@ -57,14 +58,16 @@ void sender_await_start(void);
 enum { SENDER_UNKNOWN_CODE = -1 };
 enum ending { ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_CRASH };
 
-/* Delivers everything with a goodbye, and gives up after 2 s without progress. `value` is the exit code, the
+/* Delivers everything with a goodbye, and gives up as patience.h says. `value` is the exit code, the
  * signal or the exception's code. Returns whether the collector has answered. */
 bool sender_finish(enum ending ending, int64_t value);
 
-/* Returns once the events so far have been sent, or after 2 s without progress. One thread at a time may call it. */
+/* Returns once the events so far have been sent, or cannot be, or after 2 s without progress. One thread at a time may
+ * call it. */
 void sender_flush(void);
 
-/* Returns once a snapshot has been taken, or cannot be. One at the exit is taken only if the settings ask for it. */
+/* Returns once a snapshot has been taken and delivered, or cannot be. One at the exit is taken only if the settings ask
+ * for it, and is delivered with the goodbye. */
 enum snapshot_cause { SNAPSHOT_BY_TITLE, SNAPSHOT_AT_EXIT };
 void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause cause);
 

@@ -1,4 +1,4 @@
-/* sender_shared.h: what the sender (sender.c) shares with the title's threads that wait for it (requests.c). */
+/* sender_shared.h: what the sender shares with the title's threads that wait for it (requests.c). */
 #ifndef HEAPWIRE_AGENT_SEND_SENDER_SHARED_H
 #define HEAPWIRE_AGENT_SEND_SENDER_SHARED_H
 
@@ -16,7 +16,7 @@ enum finish { FINISH_NONE, FINISH_ASKING, FINISH_ASKED, FINISH_TAKEN, FINISH_DON
 enum grace { GRACE_OVER, GRACE_RUNNING, GRACE_IN_EXEC };
 
 /* How far a thread's request for a snapshot has come. */
-enum snapshot_step { SNAPSHOT_NONE, SNAPSHOT_ASKING, SNAPSHOT_ASKED, SNAPSHOT_TAKEN, SNAPSHOT_DONE };
+enum snapshot_step { SNAPSHOT_NONE, SNAPSHOT_ASKING, SNAPSHOT_ASKED, SNAPSHOT_TAKEN, SNAPSHOT_SENDING, SNAPSHOT_DONE };
 
 extern struct sender_shared {
     const struct settings *settings;
@@ -36,6 +36,8 @@ extern struct sender_shared {
     _Atomic uint64_t resume_os_ns;
     _Atomic enum grace fork_grace;
     _Atomic uint64_t given_up_progress; /* One more than link_progress() when a thread last gave up. */
+    _Atomic uint64_t given_up_os_ns;
+    atomic_bool has_told_of_loss;
     _Atomic uint64_t unrecorded_child_count;
 } sender_shared;
 

@@ -63,11 +63,13 @@ static void on_stall(void)
 
 static bool goes_on(void)
 {
-    if (platform_now_ns() - link_last_send_os_ns() > HEARTBEAT_NS) {
+    if (link_is_open() && !link_has_unsent() && platform_now_ns() - link_last_send_os_ns() > HEARTBEAT_NS) {
         capture_send_heartbeat();
         attempt.heard_progress = link_progress(); /* That the OS took it says nothing of the collector. */
     }
-    return fail_if(link_is_open() ? NULL : "the connection broke");
+    /* With the list at hand, the rest can wait in the backlog. */
+    bool has_link = attempt.has_all_blocks ? link_takes_messages() : link_is_open() && !link_is_down();
+    return fail_if(has_link ? NULL : "the link to the collector was down");
 }
 
 void snapshots_receive(const Heapwire__SnapshotBlocks *message)
@@ -117,7 +119,7 @@ void snapshots_take(const struct snapshot_order *order)
     attempt = (struct attempt_state){.order = order, .begun_os_ns = platform_now_ns()};
     note_sign_of_life();
     link_on_stall(on_stall);
-    capture_flush(); /* So that little is left to send while the title stands. */
+    if (!link_is_down()) capture_flush(); /* So that little is left to send while the title stands. */
     begin.time_ns = capture_time_ns();
     attempt.begun_os_ns = order->waiter ? attempt.begun_os_ns : platform_now_ns();
     if (goes_on() && fail_if(pause_begin(order->waiter))) examine_stopped_title(order->waiter, &begin);

@@ -32,6 +32,14 @@ static struct {
     bool is_final;       /* The name is not to be looked up again. */
 } collector = {.failure = "the title's seccomp filter rules out looking up its name"};
 
+static struct attempt {
+    const struct settings *settings;
+    size_t index; /* Of the address. */
+    uint64_t timeout_ns, deadline_os_ns;
+    int error; /* EINPROGRESS while that address is being tried. */
+    bool has_old_socket, has_tried;
+} attempt;
+
 static const char *home_network;
 
 void connection_note_home_network(const char *name)
@@ -63,7 +71,7 @@ static void look_up(const char *host, uint16_t port)
     if (!filters_exist() && !(socket_is_irreplaceable() && collector.count)) {
         struct addrinfo *found;
         int status = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-        collector.count = 0;
+        if (!status) collector.count = 0; /* The name server may be out of reach for no longer than the collector. */
         collector.failure = gai_strerror(status);
         for (struct addrinfo *each = status ? NULL : found; each; each = each->ai_next)
             add_address(each->ai_addr, each->ai_addrlen, port);
@@ -130,19 +138,22 @@ static bool is_talking_to_itself(int connection)
            memcmp((char *)&near, (char *)&far, sizeof near) == 0;
 }
 
-/* Returns 0 or an errno value. */
-static int connect_to(const union address *address, unsigned timeout_ms)
+/* These two return 0 or an errno value. */
+static int begin_connecting(const union address *address)
 {
-    int connection = socket_descriptor();
-    syscall(SYS_setsockopt, connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    int error = syscall(SYS_connect, connection, address, sizeof *address) == 0 ? 0 : errno;
-    if (error == EINPROGRESS) {
-        error = ETIMEDOUT;
-        if (await(POLLOUT, timeout_ms))
-            syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    }
-    if (!error && is_talking_to_itself(connection)) error = ECONNREFUSED;
-    if (error) platform_disconnect();
+    int error = socket_descriptor() >= 0 ? 0 : socket_open(address->any.sa_family);
+    if (error) return error;
+    attempt.has_tried = true;
+    attempt.deadline_os_ns = platform_now_ns() + attempt.timeout_ns;
+    syscall(SYS_setsockopt, socket_descriptor(), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return syscall(SYS_connect, socket_descriptor(), address, sizeof *address) == 0 ? 0 : errno;
+}
+
+static int await_connection(unsigned timeout_ms)
+{
+    if (!await(POLLOUT, timeout_ms)) return platform_now_ns() < attempt.deadline_os_ns ? EINPROGRESS : ETIMEDOUT;
+    int error = ETIMEDOUT;
+    syscall(SYS_getsockopt, socket_descriptor(), SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     return error;
 }
 
@@ -161,27 +172,50 @@ static bool is_in_another_network(int error)
     return socket_is_irreplaceable() || (error == ENETUNREACH && is_loopback(collector.addresses));
 }
 
-const char *platform_connect(const struct settings *settings, unsigned timeout_ms)
+static const char *explain_failure(void)
 {
-    look_up(settings->host, settings->port);
-    bool has_old_socket = socket_descriptor() >= 0, has_tried = false;
-    int error = EHOSTUNREACH;
-    for (size_t i = 0; i < collector.count && error; i++) {
-        error = socket_descriptor() >= 0 ? 0 : socket_open(collector.addresses[i].any.sa_family);
-        has_tried |= !error;
-        if (!error) error = connect_to(&collector.addresses[i], timeout_ms);
-    }
-    if (!error) return NULL;
-
     /* The first line is the only one that is printed, so these take the place of the sender's. */
+    int error = attempt.error;
     const char *why = collector.count ? strerror(error) : collector.failure;
-    const char *address = settings->collector;
-    if (collector.count && (!has_tried || error == EPERM || error == EACCES))
+    const char *address = attempt.settings->collector;
+    if (collector.count && (!attempt.has_tried || error == EPERM || error == EACCES))
         WARN("not recording: the title is not allowed a connection to the collector at ", address, " (", why, ")");
-    else if (!has_old_socket && is_in_another_network(error))
+    else if (!attempt.has_old_socket && is_in_another_network(error))
         WARN("not recording: the title is in a network namespace from which the collector at ", address,
              " cannot be reached (", why, "); run heapwire inside that namespace");
     return why;
+}
+
+void platform_connect_begin(const struct settings *settings, bool looks_up_name, unsigned timeout_ms)
+{
+    if (looks_up_name) look_up(settings->host, settings->port);
+    attempt = (struct attempt){settings, .timeout_ns = timeout_ms * NS_PER_MS, .error = EHOSTUNREACH,
+                               .has_old_socket = socket_descriptor() >= 0};
+}
+
+bool platform_connect_is_over(unsigned timeout_ms, const char **why)
+{
+    for (; attempt.index < collector.count; attempt.index++) {
+        union address address = collector.addresses[attempt.index];
+        if (attempt.error != EINPROGRESS) attempt.error = begin_connecting(&address);
+        if (attempt.error == EINPROGRESS) attempt.error = await_connection(timeout_ms);
+        if (attempt.error == EINPROGRESS) return false;
+        if (!attempt.error && is_talking_to_itself(socket_descriptor())) attempt.error = ECONNREFUSED;
+        if (!attempt.error) { /* It is the first to be tried next time. */
+            collector.addresses[attempt.index] = collector.addresses[0];
+            collector.addresses[0] = address;
+            *why = NULL;
+            return true;
+        }
+        platform_disconnect();
+    }
+    *why = explain_failure();
+    return true;
+}
+
+void connection_keep_way_back(void)
+{
+    if (socket_descriptor() < 0 && collector.count) socket_open(collector.addresses[0].any.sa_family);
 }
 
 ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_ms)

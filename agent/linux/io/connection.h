@@ -10,4 +10,7 @@ void connection_inherit(const struct settings *settings); /* With NULL, closes w
 void connection_start_over(int socket); /* For other settings. Takes the socket over, unless it is negative. */
 void connection_look_up_once(const struct settings *settings); /* Now, so that the sender never allocates. */
 
+/* For the sender as it pauses in an outage. The title may be about to leave the network, which a socket does not. */
+void connection_keep_way_back(void);
+
 #endif

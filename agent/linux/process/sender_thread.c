@@ -8,6 +8,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/linux/confine/unhooked.h"
+#include "agent/linux/io/connection.h"
 #include "agent/linux/io/socket.h"
 #include "agent/linux/os/agent_scope.h"
 #include "agent/linux/os/filters.h"
@@ -16,6 +17,7 @@
 #include "agent/linux/process/process.h"
 #include "agent/linux/process/sender_rights.h"
 #include "agent/linux/snapshot/thread_stacks.h"
+#include "agent/send/link.h"
 #include "agent/send/sender.h"
 
 #define FOLLOW_NS (100 * NS_PER_MS)
@@ -84,6 +86,7 @@ static void *run(void *unused)
         process_detach();
         return NULL;
     }
+    if (link_keeps_capture() && !must_end) connection_keep_way_back();
     must_end = must_end || !socket_transfer();
     if (must_end) end_session();
     if (holds_lock) { /* It has found a filter, which may forbid any call. */

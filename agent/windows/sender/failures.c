@@ -1,5 +1,6 @@
 #include "agent/windows/sender/failures.h"
 
+#include "agent/send/link.h"
 #include "agent/windows/sender/socket.h"
 #include "agent/windows/sender/substitute.h"
 
@@ -28,7 +29,8 @@ static void await_delivery(void)
     /* The round that reads an event also sends it. */
     bool is_read = false;
     unsigned last_round = 0;
-    while (record_wants(KIND_ALL) && platform_now_ns() - start_ns < MAX_WAIT_NS) {
+    while (record_wants(KIND_ALL) && !link_is_down() && platform_now_ns() - start_ns < MAX_WAIT_NS) {
+        if (is_read && link_has_unsent()) last_round = socket_round_count();
         if (is_read && socket_round_count() != last_round) break;
         if (!is_read && (is_read = has_been_read(platform_local()->lane))) last_round = socket_round_count();
         buffer_wake_sender();

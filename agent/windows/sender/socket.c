@@ -28,6 +28,13 @@ static struct transfer incoming, outgoing;
 static bool is_broken;
 static uint64_t stalled_since_ns;                        /* Only counted by a thread that substitutes for the sender. */
 static SOCKADDR_INET known_addresses[ADDRESS_MAX_COUNT]; /* For such a thread too. */
+static SOCKADDR_INET addresses[ADDRESS_MAX_COUNT];
+static struct attempt {
+    size_t index; /* Of the address. */
+    uint16_t port;
+    uint64_t timeout_ns, deadline_os_ns;
+    int error; /* WSAEWOULDBLOCK while that address is being tried. */
+} attempt;
 static atomic_bool has_tried;
 static atomic_uint round_count;
 static void (*senders_chores)(void);
@@ -165,27 +172,23 @@ static int await_connection(unsigned timeout_ms)
 {
     fd_set made = {1, {connection}}, failed = made;
     struct timeval timeout = {(long)(timeout_ms / 1000), (long)(timeout_ms % 1000 * 1000)};
-    int error = WSAETIMEDOUT;
+    int error = platform_now_ns() < attempt.deadline_os_ns ? WSAEWOULDBLOCK : WSAETIMEDOUT;
     if (select(0, NULL, &made, &failed, &timeout) > 0)
         getsockopt(connection, SOL_SOCKET, SO_ERROR, (char *)&error, &(int){sizeof error});
     return error;
 }
 
 /* Returns 0 or Winsock's error. */
-static int connect_to(SOCKADDR_INET address, uint16_t port, unsigned timeout_ms)
+static int begin_connecting(SOCKADDR_INET address)
 {
-    address.Ipv4.sin_port = htons(port); /* It has one place in both families. */
+    attempt.deadline_os_ns = platform_now_ns() + attempt.timeout_ns;
+    address.Ipv4.sin_port = htons(attempt.port); /* It has one place in both families. */
     connection = WSASocketW(address.si_family, SOCK_STREAM, IPPROTO_TCP, NULL, 0,
                             WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
     if (connection == INVALID_SOCKET) return WSAGetLastError();
     setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, (const char *)&(BOOL){TRUE}, sizeof(BOOL));
     ioctlsocket(connection, (long)FIONBIO, &(u_long){TRUE});
-    int error = connect(connection, (SOCKADDR *)&address, sizeof address) == 0 ? 0 : WSAGetLastError();
-    if (error == WSAEWOULDBLOCK) error = await_connection(timeout_ms);
-    if (!error && is_talking_to_itself()) error = WSAECONNREFUSED;
-    ioctlsocket(connection, (long)FIONBIO, &(u_long){FALSE});
-    if (error) platform_disconnect();
-    return error;
+    return connect(connection, (SOCKADDR *)&address, sizeof address) == 0 ? 0 : WSAGetLastError();
 }
 
 static bool reset(struct transfer *t)
@@ -201,6 +204,7 @@ static const char *describe(int error)
 {
     switch (error) {
     case 0: return NULL;
+    case WSASYSNOTREADY: return "Winsock did not start";
     case WSAECONNREFUSED: return "Connection refused";
     case WSAETIMEDOUT: return "Connection timed out";
     case WSAENETUNREACH: return "Network is unreachable";
@@ -216,6 +220,7 @@ static const char *describe(int error)
 void socket_prepare(const char *host, const struct handover *handover, void (*chores)(void))
 {
     senders_chores = chores;
+    memset(addresses, 0, sizeof addresses);
     SOCKADDR_INET *known = memset(known_addresses, 0, sizeof known_addresses);
     bool is_local = _stricmp(host, "localhost") == 0;
     if (inet_pton(AF_INET, is_local ? "127.0.0.1" : host, &known->Ipv4.sin_addr) == 1) (known++)->si_family = AF_INET;
@@ -238,27 +243,47 @@ bool socket_has_tried_to_connect(void)
     return atomic_load(&has_tried);
 }
 
-static const char *connect_to_host(const char *host, uint16_t port, unsigned timeout_ms)
+/* Returns 0 or Winsock's error. The name server may be out of reach for no longer than the collector, so a failure
+ * leaves the addresses from before. */
+static int look_up(const char *host)
 {
-    /* Each time, since a title may call WSACleanup() more often than WSAStartup(). */
-    WSADATA winsock;
-    if (WSAStartup(MAKEWORD(2, 2), &winsock) != 0 || !reset(&incoming) || !reset(&outgoing))
-        return "Winsock did not start";
-    is_broken = false;
-
-    SOCKADDR_INET addresses[ADDRESS_MAX_COUNT] = {0};
-    if (windows_local()->is_substitute) memcpy(addresses, known_addresses, sizeof addresses);
-    int error = windows_local()->is_substitute ? 0 : address_look_up(host, addresses);
-    if (error) return describe(error);
-    error = WSAEHOSTUNREACH;
-    for (size_t i = 0; i < ADDRESS_MAX_COUNT && addresses[i].si_family && error; i++)
-        error = connect_to(addresses[i], port, timeout_ms);
-    return describe(error);
+    SOCKADDR_INET found[ADDRESS_MAX_COUNT] = {0};
+    if (windows_local()->is_substitute) memcpy(found, known_addresses, sizeof found);
+    int error = windows_local()->is_substitute ? 0 : address_look_up(host, found);
+    if (!error) memcpy(addresses, found, sizeof addresses);
+    return error;
 }
 
-const char *platform_connect(const struct settings *settings, unsigned timeout_ms)
+void platform_connect_begin(const struct settings *settings, bool looks_up_name, unsigned timeout_ms)
 {
-    const char *why = connect_to_host(settings->host, settings->port, timeout_ms);
+    attempt = (struct attempt){ADDRESS_MAX_COUNT, settings->port, timeout_ms * NS_PER_MS, .error = WSASYSNOTREADY};
+    /* Each time, since a title may call WSACleanup() more often than WSAStartup(). */
+    WSADATA winsock;
+    if (nt_is_exiting() || WSAStartup(MAKEWORD(2, 2), &winsock) != 0 || !reset(&incoming) || !reset(&outgoing)) return;
+    is_broken = false;
+    int error = looks_up_name ? look_up(settings->host) : 0;
+    attempt.index = 0;
+    attempt.error = error ? error : WSAEHOSTUNREACH;
+}
+
+bool platform_connect_is_over(unsigned timeout_ms, const char **why)
+{
+    for (; attempt.index < ADDRESS_MAX_COUNT && addresses[attempt.index].si_family && !nt_is_exiting();
+         attempt.index++) {
+        SOCKADDR_INET address = addresses[attempt.index];
+        if (attempt.error != WSAEWOULDBLOCK) attempt.error = begin_connecting(address);
+        if (attempt.error == WSAEWOULDBLOCK) attempt.error = await_connection(timeout_ms);
+        if (attempt.error == WSAEWOULDBLOCK) return false;
+        if (!attempt.error && is_talking_to_itself()) attempt.error = WSAECONNREFUSED;
+        if (!attempt.error) { /* It is the first to be tried next time. */
+            ioctlsocket(connection, (long)FIONBIO, &(u_long){FALSE});
+            addresses[attempt.index] = addresses[0];
+            addresses[0] = address;
+            break;
+        }
+        platform_disconnect();
+    }
     atomic_store(&has_tried, true);
-    return why;
+    *why = describe(attempt.error);
+    return true;
 }

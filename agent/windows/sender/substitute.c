@@ -101,13 +101,10 @@ void substitute_warn_of_held_up_sender(void)
 static void serve_before_sender(atomic_uint *word, unsigned expected)
 {
     if (!socket_has_tried_to_connect()) sender_connect();
-    bool was_open = link_is_open();
     for (unsigned progress = link_progress() - 1; progress != link_progress() && atomic_load(word) == expected;) {
         progress = link_progress();
         sender_serve_once();
     }
-    if (was_open && !link_is_open())
-        WARN("lost the collector at ", settings->collector, " while the title's DLLs were initialising");
     socket_settle();
 }
 

@@ -1,0 +1,26 @@
+/* inbox.h: reads from the connection, and gives what has come as whole messages. For the sender's thread. */
+#ifndef HEAPWIRE_AGENT_SEND_INBOX_H
+#define HEAPWIRE_AGENT_SEND_INBOX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "heapwire.pb-c.h"
+
+void inbox_clear(void); /* For a new connection. */
+
+/* Returns the bytes that came, or -1 if the connection is broken. */
+ptrdiff_t inbox_fill(unsigned timeout_ms);
+bool inbox_has_message(void);
+
+/* Takes the first message, which lasts until the next is taken. Gives NULL if none is whole. Returns false if what
+ * came makes no sense. */
+bool inbox_take(const ProtobufCMessageDescriptor *type, const void **out);
+void inbox_keep_taken(void); /* That message lasts until another one is kept. */
+
+/* Takes every AgentCommand.committed from among the commands, so that one which is not yet obeyed holds none up.
+ * Returns whether there was any, and the highest. */
+bool inbox_take_commits(uint64_t *message_count);
+
+#endif
