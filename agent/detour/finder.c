@@ -192,6 +192,10 @@ bool finder_examine(const struct platform_code *given)
     bool asks = questions_are_taken() &&
                 ((known->is_to_ask_about_heap && !has_gone_unanswered) || is_to_ask_about_hooks(known));
     if (asks) ask(known->is_to_ask_about_heap, is_to_ask_about_hooks(known));
+    if (known->detours != before && questions_are_late())
+        capture_send_notice("the first calls of an allocator may be missing, because the link was down when its module "
+                            "was loaded, so the collector could not say where its functions are",
+                            true);
     if (known->detours != before || (asks && before) || (is_new && known->traced_allocator)) {
         known->version++;
         changes++;

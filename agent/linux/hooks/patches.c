@@ -192,6 +192,13 @@ static bool prepare(const char *hooks)
     return are_hooks_set;
 }
 
+static void ask_again(void)
+{
+    if (!finder_has_questions(wanted_hooks)) return;
+    patches_mind_forks();
+    with_modules_held(examine_all);
+}
+
 static void look_ahead(void)
 {
     reached.are_hooks_in_front = next_hook_is_first("sysv_signal"); /* No allocator or sanitizer has one. */
@@ -210,6 +217,7 @@ void patches_begin(struct sender_setup *setup)
 {
     static struct module_watcher watcher = {.notice = examine_new, .wants_every_module = true};
     setup->prepare = prepare;
+    setup->ask_again = ask_again;
     setup->report = finder_report;
     if (setup->forked) return;
     has_examined_all = false;

@@ -119,6 +119,13 @@ static bool prepare(const char *hooks)
     return are_hooks_set;
 }
 
+static void ask_again(void)
+{
+    nt_lock(&lock);
+    examine_all();
+    nt_unlock(&lock);
+}
+
 static void set_in_old_runtime(const struct loaded *module)
 {
     hooks_set_in_runtime(module, false);
@@ -142,6 +149,7 @@ void patches_begin(struct sender_setup *setup)
 {
     static bool has_hooks;
     setup->prepare = prepare;
+    setup->ask_again = ask_again;
     setup->report = finder_report;
     if (!has_hooks && !loader_watch(on_load, on_unload))
         warning_add_unseen_calls("the allocators of the DLLs that the title loads later are not recorded, because the "
