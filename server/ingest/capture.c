@@ -389,11 +389,7 @@ int capture_take_snapshot(struct capture *c, const Heapwire__SnapshotQuery *quer
     uint32_t command = 0;
     uint64_t since_ms = clock_now_ms();
     lock(c);
-    int rc = c->ended ? error_set(err, HEAPWIRE_EFAILED, ended) : 0;
-    if (rc == 0 && c->model.recorder.sampling.interval_bytes)
-        rc = error_set(err, HEAPWIRE_EINVALID,
-                       "the heap is sampled, and a snapshot needs every block: record without --sample");
-    if (rc == 0) rc = taker_order(&c->taker, query, &command, err);
+    int rc = c->ended ? error_set(err, HEAPWIRE_EFAILED, ended) : taker_order(&c->taker, query, &command, err);
     while (rc == 0 && t->outcome.command < command) {
         if (t->current) since_ms = clock_now_ms();
         if (c->ended) rc = error_set(err, HEAPWIRE_EFAILED, ended);

@@ -13,6 +13,13 @@
 enum { MESSAGES_PER_BATCH = 32, MAX_BLOCKS = INT32_MAX - 1, MAX_REASON_BYTES = 128, PROBLEM_BYTES = 1024 };
 static const uint64_t MAX_TIME_NS = (uint64_t)1 << 61;
 
+static const char SAMPLED[] = "the heap is sampled, and a snapshot needs every block: record without --sample";
+
+static bool is_sampled(const struct taker *t)
+{
+    return t->model->recorder.sampling.interval_bytes;
+}
+
 void taker_drop_current(struct taker *t)
 {
     struct open_snapshot *s = t->current;
@@ -82,7 +89,7 @@ static int begin(struct taker *t, const Heapwire__SnapshotBegin *given, struct h
     struct open_snapshot *s = t->current = calloc(1, sizeof *s);
     t->begun_ms = clock_now_ms();
     /* A want of memory for the large copies costs the snapshot, and not the session. */
-    if (!s || take_inventory(t, s, pools, err) < 0) {
+    if (!s || is_sampled(t) || take_inventory(t, s, pools, err) < 0) {
         taker_drop_current(t);
         Heapwire__SnapshotBlocks refusal = HEAPWIRE__SNAPSHOT_BLOCKS__INIT;
         refusal.id = given->id;
@@ -191,7 +198,7 @@ static int finish(struct taker *t, const Heapwire__SnapshotEnd *end, struct heap
     if (!end->begin) return error_set(err, HEAPWIRE_EPROTO, "a snapshot's end does not say which it is");
     uint64_t pause_ns = min_u64(end->pause_ns, MAX_TIME_NS);
     struct snapshot_outcome outcome = {.command = end->begin->command};
-    char *failure = title_string(end->failure);
+    char *failure = title_string(is_sampled(t) ? SAMPLED : end->failure);
     if (!failure) return error_no_memory(err);
     int rc = !*failure ? save(t, end, pause_ns, err)
                        : store_run(t->model->recorder.store, STMT_INSERT_FAILED_SNAPSHOT, err,
@@ -215,6 +222,7 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
         if (s && s->id == message->more_blocks) send_batch(t);
         return 0;
     default:
+        if (is_sampled(t)) return 0;
         if (!s) return error_set(err, HEAPWIRE_EPROTO, "a part of a snapshot came before its beginning");
         return findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err);
     }
@@ -222,6 +230,7 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
 
 int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command, struct heapwire_error *err)
 {
+    if (is_sampled(t)) return error_set(err, HEAPWIRE_EFAILED, "no snapshot was taken, because %s", SAMPLED);
     if (!t->agent_takes_them)
         return error_set(err, HEAPWIRE_EFAILED, "the title's agent is too old to take a snapshot: update the kit");
     char pools[POOL_LIST_BYTES];

@@ -67,7 +67,7 @@ static int add_life(struct history *h, struct live_part part, uint64_t free_posi
     if (gain) TRY(replacement_add_block(h->replacement, h->q->view, site, part.bytes, gain, h->q->err));
     if (!is_selected) return 0;
     struct weight w = view_weigh(h->q->view, part.site, part.id, part.bytes);
-    bool lasts = first == 0 && end == h->moment_count;
+    bool lasts = end == h->moment_count;
     TRY(add_change(h, (struct change){site, (uint32_t)first, w.bytes, w.bytes_variance, lasts * w.bytes_variance}));
     if (end == h->moment_count) return 0;
     return add_change(h, (struct change){site, (uint32_t)end, 0 - w.bytes, 0 - w.bytes_variance, 0});

@@ -10,7 +10,7 @@ struct change {
     uint32_t moment;
     uint64_t bytes;
     uint64_t variance; /* Of a sample: by how much that of the live bytes differs. It wraps too. */
-    /* At the first moment: the part of it from blocks that last to the last, which is no part of their difference. */
+    /* That of the blocks which are new at this moment and still live at the last. Where that is not known, 0. */
     uint64_t lasting_variance;
 };
 

@@ -67,9 +67,17 @@ static void print_text(const char *before, const char *text, const char *after)
     free(printable);
 }
 
+static void print_size(uint64_t size_bytes, uint64_t error, const char *after)
+{
+    char text[UNITS_TEXT_BYTES];
+    fprintf(stderr, "%s%s", error ? "~" : "", units_format_size(text, size_bytes));
+    if (error) fprintf(stderr, " +/-%s", units_format_size(text, error));
+    fputs(after, stderr);
+}
+
 static void print_session(const Heapwire__Session *s)
 {
-    char duration[UNITS_TEXT_BYTES], unfreed[UNITS_TEXT_BYTES], allocated[UNITS_TEXT_BYTES];
+    char duration[UNITS_TEXT_BYTES];
     fprintf(stderr, "heapwire-run: Session %" PRIu64, s->id);
     print_text(" (", s->name, "): ");
     fprintf(stderr, "%" PRIu64 " event%s in %s, %s\n", s->event_count, s->event_count == 1 ? "" : "s",
@@ -77,8 +85,8 @@ static void print_session(const Heapwire__Session *s)
     for (size_t i = 0; i < s->n_allocators; i++) {
         const Heapwire__AllocatorSummary *a = s->allocators[i];
         print_text("  ", a->allocator, ": ");
-        fprintf(stderr, "%s unfreed, of %s allocated\n", units_format_size(unfreed, a->unfreed_bytes),
-                units_format_size(allocated, a->allocated_bytes));
+        print_size(a->unfreed_bytes, a->unfreed_bytes_error, " unfreed, of ");
+        print_size(a->allocated_bytes, a->allocated_bytes_error, " allocated\n");
     }
     for (size_t i = 0; i < s->n_warnings; i++) print_text("warning: ", s->warnings[i], "\n");
 }
