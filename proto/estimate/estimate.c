@@ -34,7 +34,7 @@ static double reach(struct noise n, double z)
 
 static struct noise undo_error(double step, uint64_t error)
 {
-    double e = (double)error;
+    double e = (double)error - 1; /* It was rounded up, which over many stacks would add up. */
     return error ? (struct noise){fmax(e * e / (Z_95 * Z_95) - e * step, 0), step} : (struct noise){0};
 }
 

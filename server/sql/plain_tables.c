@@ -99,6 +99,11 @@ int plain_tables_load(sqlite3 *db, struct query *q, const char *sql)
         sqlite3_prepare_v2(db, schema_statements[STMT_SELECT_NAMED_TABLES], -1, &named, NULL) == SQLITE_OK &&
         sqlite3_bind_text(named, 1, sql, -1, SQLITE_STATIC) == SQLITE_OK;
     int rc = is_ready ? copy_named_tables(&l, named) : fail(&l);
+    if (rc == 0 && q->view->session.sample_bytes && (has_word(sql, "allocations") || has_word(sql, "frees")))
+        rc =
+            view_warn(q->view, q->err,
+                      "the heap's rows in `allocations` and `frees` are only the sampled ones: sum stands_for_bytes or "
+                      "stands_for_count for an estimate, whose error is bytes_error(bytes_variance)");
     sqlite3_finalize(named);
     sqlite3_create_function(db, "has_word", 2, SQLITE_UTF8, NULL, NULL, NULL, NULL);
     if (rc == 0 && sqlite3_exec(db, schema_statements[STMT_COMMIT], NULL, NULL, NULL) != SQLITE_OK) rc = fail(&l);

@@ -5,9 +5,10 @@
 #include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
+#include "proto/estimate/estimate.h"
 #include "server/query/answers/answers.h"
 #include "server/query/engine/moments.h"
-#include "server/query/growth/trends.h"
+#include "server/query/growth/sampled_trend.h"
 
 enum { MAX_MOMENTS = 100000 };
 
@@ -114,7 +115,8 @@ static int discount_replacement(struct growth *g, struct courses *settled)
     for (size_t i = 0; i < g->stacks.count; i++) {
         struct course course = g->stacks.items[i];
         bool seemed_to_grow = course.trend != TREND(NONE);
-        uint64_t rise_bytes = course_growth(&course) > 0 ? (uint64_t)course_growth(&course) : 0;
+        uint64_t rise_bytes =
+            course_growth(&course) > 0 && !course.interval_bytes ? (uint64_t)course_growth(&course) : 0;
         uint64_t replaced_bytes = rise_bytes ? replacement_bytes(&g->replacement, course.changes->site, rise_bytes) : 0;
         if (replaced_bytes) {
             TRY(query_progress(q, "taking out what replaced older blocks", i, g->stacks.count));
@@ -149,6 +151,10 @@ static int find_trends(struct growth *g, bool with_groups)
     bool is_late = q->view->facts.began_late;
     TRY(history_of_stacks(q, g->moments.items, moment_count, &g->changes, is_late ? &g->replacement : NULL));
     TRY(trends_of_stacks(q, &g->changes, moment_count, &g->stacks));
+    if (is_late && q->view->session.sample_bytes && q->selection.allocators[ALLOCATOR_HEAP])
+        TRY(view_warn(q->view, q->err,
+                      "a sample has no frees of the blocks from before the capture, so a cache in the heap seems to "
+                      "grow until it has replaced those"));
     struct courses settled = {0};
     int rc = is_late ? discount_replacement(g, &settled) : 0;
     if (rc == 0 && with_groups) rc = trends_of_groups(q, &g->stacks, moment_count, &g->groups);
@@ -156,6 +162,20 @@ static int find_trends(struct growth *g, bool with_groups)
     free(settled.items);
     if (g->replaced_by_site.count) trends_rank(&g->stacks);
     return rc;
+}
+
+static int add_errors(struct answer *a, const struct course *course, Heapwire__Growth *out)
+{
+    size_t moment_count = out->n_live_bytes_error = a->moment_count;
+    TRY(arena_new(&a->arena, out->live_bytes_error, moment_count, a->q->err));
+    a->page_bytes += moment_count * sizeof *out->live_bytes_error;
+    const struct change *next = course->changes;
+    for (uint64_t moment = 0, variance = 0; moment < moment_count; moment++) {
+        if (next < course->changes_end && next->moment == moment) variance += next++->variance;
+        out->live_bytes_error[moment] = noise_error(noise_of_bytes(course->interval_bytes, variance));
+    }
+    out->growth_per_cycle_error = sampled_trend_error(course, moment_count) / max_u64(moment_count - 1, 1) + 1;
+    return 0;
 }
 
 static int send_course(struct answer *a, const struct growth *g, const struct course *course)
@@ -180,7 +200,7 @@ static int send_course(struct answer *a, const struct growth *g, const struct co
     out->n_live_bytes = moment_count;
     for (const struct change *c = course->changes; c < course->changes_end; c++) out->live_bytes[c->moment] = c->bytes;
     for (size_t i = 1; i < moment_count; i++) out->live_bytes[i] += out->live_bytes[i - 1];
-    return 0;
+    return course->interval_bytes ? add_errors(a, course, out) : 0;
 }
 
 static int send_courses(struct answer *a, const struct growth *g, const struct courses *courses, uint64_t limit)

@@ -6,7 +6,7 @@ int query_need_exact_session(struct query *q, const char *what)
 {
     char size[UNITS_TEXT_BYTES];
     if (!q->view->session.sample_bytes) return 0;
-    return error_set(q->err, HEAPWIRE_EINVALID,
+    return error_set(q->err, HEAPWIRE_ENOTFOUND,
                      "the heap was sampled once in %s, and a sample cannot tell %s: record without --sample",
                      units_format_size(size, q->view->session.sample_bytes), what);
 }

@@ -4,7 +4,7 @@
 
 #include "server/query/engine/context.h"
 
-/* Fails in a sampled session, with a message that ends "a sample cannot tell" and `what`. */
+/* In a sampled session, fails with HEAPWIRE_ENOTFOUND and says that a sample cannot tell `what`. */
 int query_need_exact_session(struct query *q, const char *what);
 
 /* For what pools can still tell. If no allocator is named and there is a pool, this takes a sampled heap out of the

@@ -1,6 +1,7 @@
 #include "server/query/growth/trends.h"
 
 #include "proto/base/numbers.h"
+#include "server/query/growth/sampled_trend.h"
 
 /* The moments are divided into parts of one length, so that the rules cost the same however many there are. Where there
  * are few, some parts are empty. */
@@ -130,8 +131,9 @@ void course_judge(struct course *course, size_t moment_count)
     }
     course->last_bytes = bytes;
     if (course->growing_count < LEAST_MOMENTS - 1 || course->last_bytes <= course->first_bytes) return;
-    if (course->growing_count == moment_count - 1) {
-        course->trend = TREND(STEADY);
+    if (course->interval_bytes && !sampled_trend_grows(course, moment_count)) return;
+    if (course->interval_bytes || course->growing_count == moment_count - 1) {
+        course->trend = course->growing_count == moment_count - 1 ? TREND(STEADY) : TREND(UNEVEN);
         return;
     }
     struct part parts[PARTS] = {0};
@@ -157,13 +159,30 @@ void trends_rank(struct courses *courses)
     if (courses->count) qsort(courses->items, courses->count, sizeof *courses->items, growers_first);
 }
 
+static uint32_t interval_of(const struct view *v, uint32_t site)
+{
+    return (uint32_t)view_interval(v, v->sites.items[site].allocator);
+}
+
+/* There are fewer groups than stacks. */
+static uint32_t count_tests(const struct view *v, const struct changes *changes)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; v->session.sample_bytes && i < changes->count; i++)
+        count += (!i || changes->items[i].site != changes->items[i - 1].site) && interval_of(v, changes->items[i].site);
+    return 2 * count;
+}
+
 int trends_of_stacks(struct query *q, const struct changes *changes, size_t moment_count, struct courses *out)
 {
+    uint32_t test_count = count_tests(q->view, changes);
     for (size_t first = 0, end = 0; first < changes->count; first = end) {
         uint32_t site = changes->items[first].site;
         while (end < changes->count && changes->items[end].site == site) end++;
         struct course course = {.changes = &changes->items[first],
                                 .changes_end = &changes->items[end],
+                                .interval_bytes = interval_of(q->view, site),
+                                .test_count = test_count,
                                 .is_reserved = q->view->sites.items[site].allocator == ALLOCATOR_RESERVED};
         course_judge(&course, moment_count);
         TRY(array_push(out, q->err, course));
@@ -247,18 +266,22 @@ static struct course add_up(struct grouping *g, struct bundle b, bool only_shrun
         if (!joins(m, only_shrunk)) continue;
         sum.stack_count++;
         sum.is_reserved = m->course->is_reserved;
+        sum.interval_bytes = m->course->interval_bytes;
+        sum.test_count = m->course->test_count;
         site = m->course->changes->site;
         for (const struct change *c = m->course->changes; c < m->course->changes_end; c++) {
             uint32_t *number = &g->sum_numbers[c->moment];
             if (!*number) g->sums[(*number = ++count) - 1] = (struct change){.moment = c->moment};
             g->sums[*number - 1].bytes += c->bytes;
+            g->sums[*number - 1].variance += c->variance;
+            g->sums[*number - 1].lasting_variance += c->lasting_variance;
         }
     }
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         g->sum_numbers[g->sums[i].moment] = 0;
         g->sums[i].site = site;
-        if (g->sums[i].bytes) g->sums[kept++] = g->sums[i];
+        if (g->sums[i].bytes || g->sums[i].variance) g->sums[kept++] = g->sums[i];
     }
     qsort(g->sums, kept, sizeof *g->sums, by_moment);
     sum.changes = g->sums;
@@ -267,11 +290,12 @@ static struct course add_up(struct grouping *g, struct bundle b, bool only_shrun
     return sum;
 }
 
-/* A stack that only ever rose may be a cache, so it takes steady growth to count it in. */
+/* A stack that only ever rose may be a cache, so it takes steady growth to count it in. In a sample it may as well
+ * be a leak of which few blocks were seen. */
 static int judge_bundle(struct grouping *g, struct bundle b, struct courses *out)
 {
     struct course sum = add_up(g, b, false);
-    bool only_shrunk = sum.trend != TREND(STEADY);
+    bool only_shrunk = sum.trend != TREND(STEADY) && !sum.interval_bytes;
     if (only_shrunk) sum = add_up(g, b, true);
     if (sum.trend == TREND(NONE)) return 0;
     for (struct member *m = &g->members.items[b.first]; m < &g->members.items[b.end]; m++)

@@ -13,6 +13,8 @@ enum { LEAST_MOMENTS = 3 };
 struct course {
     const struct change *changes, *changes_end; /* At least one. */
     uint64_t first_bytes, last_bytes;
+    uint32_t interval_bytes; /* If they are estimates, */
+    uint32_t test_count;     /* and how many courses then have the chance to seem to grow. */
     uint32_t growing_count;
     uint32_t stack_count, frame_count; /* Of a group: its stacks, and the innermost frames that they share. Else 0. */
     Heapwire__Growth__Trend trend;
@@ -28,7 +30,7 @@ static inline int64_t course_growth(const struct course *course)
     return (int64_t)(course->last_bytes - course->first_bytes);
 }
 
-/* Fills in the bytes, the counts and the trend of a course that has only its changes so far. */
+/* Fills in the bytes, the counts and the trend of a course that has only its changes and interval so far. */
 void course_judge(struct course *course, size_t moment_count);
 
 /* Puts the growers first, and among them the fastest. */

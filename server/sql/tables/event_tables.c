@@ -171,6 +171,9 @@ enum field {
     FIELD_STACK,
     FIELD_TAG,
     FIELD_HEAP,
+    FIELD_STANDS_FOR_COUNT,
+    FIELD_STANDS_FOR_BYTES,
+    FIELD_BYTES_VARIANCE,
     FIELD_KIND,
 };
 
@@ -211,6 +214,12 @@ static int give_field(struct event_cursor *c, enum field field, unsigned parts, 
     case FIELD_STACK: table_give_number(out, site->stack); break;
     case FIELD_TAG: return site->tag ? give_tag(c, site->tag, out) : 0;
     case FIELD_HEAP: table_give_known_text(out, allocator->kind == ALLOCATOR_HEAP_HANDLE ? allocator->text : ""); break;
+    case FIELD_STANDS_FOR_COUNT: table_give_number(out, view_weigh(v, r->site, r->id, r->size_bytes).count); break;
+    case FIELD_STANDS_FOR_BYTES: table_give_number(out, view_weigh(v, r->site, r->id, r->size_bytes).bytes); break;
+    case FIELD_BYTES_VARIANCE:
+        if (view_interval(v, site->allocator))
+            table_give_number(out, view_weigh(v, r->site, r->id, r->size_bytes).bytes_variance);
+        break;
     case FIELD_KIND: table_give_known_text(out, kind_of_free(r)); break;
     }
     return 0;
@@ -227,8 +236,19 @@ static int give_allocation_column(struct table_cursor *base, int column, sqlite3
 
 static int give_free_column(struct table_cursor *base, int column, sqlite3_context *out)
 {
-    static const enum field fields[] = {FIELD_ID,   FIELD_ALLOCATOR, FIELD_TIME,  FIELD_THREAD, FIELD_ADDRESS,
-                                        FIELD_SIZE, FIELD_USER_DATA, FIELD_STACK, FIELD_TAG,    FIELD_KIND};
+    static const enum field fields[] = {FIELD_ID,
+                                        FIELD_ALLOCATOR,
+                                        FIELD_TIME,
+                                        FIELD_THREAD,
+                                        FIELD_ADDRESS,
+                                        FIELD_SIZE,
+                                        FIELD_USER_DATA,
+                                        FIELD_STACK,
+                                        FIELD_TAG,
+                                        FIELD_KIND,
+                                        FIELD_STANDS_FOR_COUNT,
+                                        FIELD_STANDS_FOR_BYTES,
+                                        FIELD_BYTES_VARIANCE};
     enum field field = fields[column];
     return give_field((struct event_cursor *)base, field, field == FIELD_ADDRESS ? SOURCE_FREE_ADDRESSES : 0, out);
 }
@@ -238,11 +258,14 @@ static void close_cursor(struct table_cursor *base)
     free(((struct event_cursor *)base)->listed.items);
 }
 
+/* Hidden, so that `SELECT *` is the same for every session. */
+#define WEIGHT_COLUMNS "stands_for_count INTEGER HIDDEN, stands_for_bytes INTEGER HIDDEN, bytes_variance INTEGER HIDDEN"
+
 const struct table table_allocations = {
     .name = "allocations",
     .declaration = "CREATE TABLE x (id INTEGER, allocator TEXT, time_ns INTEGER, thread INTEGER, address INTEGER, "
                    "size INTEGER, unfreed_bytes INTEGER, freed_ns INTEGER, user_data INTEGER, stack_id INTEGER, "
-                   "tag TEXT, heap TEXT)",
+                   "tag TEXT, heap TEXT, " WEIGHT_COLUMNS ")",
     .roles = {[FIELD_ID] = ROLE_ID,
               [FIELD_ALLOCATOR] = ROLE_ALLOCATOR,
               [FIELD_TIME] = ROLE_TIME,
@@ -260,8 +283,9 @@ const struct table table_allocations = {
 
 const struct table table_frees = {
     .name = "frees",
-    .declaration = "CREATE TABLE x (allocation_id INTEGER, allocator TEXT, time_ns INTEGER, thread INTEGER, "
-                   "address INTEGER, size INTEGER, user_data INTEGER, stack_id INTEGER, tag TEXT, kind TEXT)",
+    .declaration =
+        "CREATE TABLE x (allocation_id INTEGER, allocator TEXT, time_ns INTEGER, thread INTEGER, "
+        "address INTEGER, size INTEGER, user_data INTEGER, stack_id INTEGER, tag TEXT, kind TEXT, " WEIGHT_COLUMNS ")",
     .roles = {[FIELD_ID] = ROLE_ID, [FIELD_TIME] = ROLE_TIME},
     .row_count = 1e7,
     .rows_per_id = 2,

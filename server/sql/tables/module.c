@@ -1,6 +1,7 @@
 #include "server/sql/tables/module.h"
 
 #include "proto/base/numbers.h"
+#include "server/sql/tables/bytes_error.h"
 #include "server/sql/tables/table.h"
 
 static const struct table *const tables[] = {&table_allocations, &table_frees, &table_stacks, &table_stack_frames,
@@ -235,6 +236,7 @@ int module_add_tables(sqlite3 *db, const char *schema, struct source *source, vo
         .xRowid = give_row_id,
     };
     int result = sqlite3_create_module_v2(db, "heapwire", &module, source, release);
+    if (result == SQLITE_OK) result = bytes_error_register(db, source);
     for (size_t i = 0; i < COUNT_OF(tables) && result == SQLITE_OK; i++) {
         char text[128];
         sqlite3_snprintf(sizeof text, text, "CREATE VIRTUAL TABLE IF NOT EXISTS %s.%s USING heapwire(%s)", schema,

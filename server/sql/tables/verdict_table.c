@@ -1,6 +1,7 @@
 /* The table `verdicts`: what each snapshot says of each block that it has judged. */
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
+#include "server/query/engine/exactness.h"
 #include "server/sql/tables/table.h"
 
 struct verdict_cursor {
@@ -23,7 +24,7 @@ static int start(struct table_cursor *base, const struct conditions *conditions)
         .next_snapshot = max_u64(conditions->snapshot.min, 1),
         .last_snapshot = min_u64(conditions->snapshot.max, base->source->q->view->snapshots.count),
     };
-    return 0;
+    return query_need_exact_session(base->source->q, "which blocks are lost or kept");
 }
 
 /* Goes to the next chunk that may have rows. */
