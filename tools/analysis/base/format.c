@@ -68,6 +68,11 @@ struct formatted format_change(int64_t change, format_fn *format)
     return make("%s%s", change < 0 ? "-" : change ? "+" : "", format(size).text);
 }
 
+struct formatted format_estimate(struct formatted figure, uint64_t error)
+{
+    return error ? make("~%.62s", figure.text) : figure;
+}
+
 struct formatted format_duration(uint64_t duration_ns)
 {
     struct formatted f;

@@ -25,6 +25,9 @@ struct formatted format_kinds(uint64_t kinds);                     /* heap,virtu
 typedef struct formatted format_fn(uint64_t value);
 struct formatted format_change(int64_t change, format_fn *format);
 
+/* Puts a tilde before a figure whose error is not 0: ~1.37 GiB */
+struct formatted format_estimate(struct formatted figure, uint64_t error);
+
 /* Quoted for a POSIX shell if it needs that. The caller frees it. */
 char *format_shell_word(const char *word);
 

@@ -1,2 +1,2 @@
 # What changed between two sessions.
-heapwire_library(USES proto/base tools/analysis/base tools/analysis/session)
+heapwire_library(USES proto/base proto/estimate tools/analysis/base tools/analysis/session)

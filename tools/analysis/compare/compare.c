@@ -7,6 +7,7 @@
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/sort.h"
 #include "tools/analysis/compare/allocators.h"
+#include "tools/analysis/compare/chance.h"
 #include "tools/analysis/compare/functions.h"
 #include "tools/analysis/compare/missing_names.h"
 #include "tools/analysis/compare/warnings.h"
@@ -39,6 +40,11 @@ void compare_add(struct compare_totals *sum, const struct compare_totals *more)
 {
     for (int side = 0; side < COMPARE_SIDES; side++)
         for (int value = 0; value < COMPARE_VALUES; value++) sum->of[side][value] += more->of[side][value];
+    for (int side = 0; side < COMPARE_SIDES; side++) {
+        if (!more->interval_bytes[side]) continue;
+        sum->interval_bytes[side] = more->interval_bytes[side];
+        for (int value = 0; value < COMPARE_VALUES; value++) sum->variance[side][value] += more->variance[side][value];
+    }
 }
 
 bool compare_is_comparable(const struct compare_allocator *a)
@@ -60,14 +66,13 @@ int compare_order(const struct compare_totals *a, const struct compare_totals *b
     return order;
 }
 
-static struct compare_totals totals_on(enum compare_side side, const Heapwire__Totals *given)
+/* The other side's zeros are as uncertain as that side of the allocator is. */
+static struct compare_totals totals_on(const struct compare_allocator *a, enum compare_side side,
+                                       const Heapwire__Totals *given)
 {
-    given = query_totals(given);
     struct compare_totals t = {0};
-    t.of[side][COMPARE_UNFREED_BYTES] = given->unfreed_bytes;
-    t.of[side][COMPARE_ALLOCATED_BYTES] = given->allocated_bytes;
-    t.of[side][COMPARE_ALLOCATION_COUNT] = given->allocation_count;
-    t.of[side][COMPARE_UNFREED_COUNT] = given->unfreed_count;
+    memcpy(t.interval_bytes, a->totals.interval_bytes, sizeof t.interval_bytes);
+    chance_set_totals(&t, side, query_totals(given));
     return t;
 }
 
@@ -107,17 +112,22 @@ static void add_allocator_figures(struct merger *m, enum compare_side side)
     for (size_t i = 0; i < m->c->allocators.count; i++) {
         struct compare_allocator *a = &m->c->allocators.items[i];
         a->not_captured[side] = !(kinds & allocators_capture_kind(a->allocator));
+        if (allocators_capture_kind(a->allocator) == HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP)
+            a->totals.interval_bytes[side] = (uint32_t)answer->status->sample_bytes;
+        m->c->has_noise |= a->totals.interval_bytes[side] && m->request->sides[COMPARE_BEFORE].source;
     }
     for (size_t i = 0; i < answer->n_allocators; i++) {
         struct compare_allocator *a = allocators_find(&m->pairs, side, answer->allocators[i]->allocator, false);
-        struct compare_totals totals = totals_on(side, answer->allocators[i]->totals);
-        if (a) compare_add(&a->totals, &totals);
+        if (!a) continue;
+        struct compare_totals totals = totals_on(a, side, answer->allocators[i]->totals);
+        compare_add(&a->totals, &totals);
     }
     for (size_t i = 0; peaks && i < peaks->n_counters; i++) {
         struct compare_allocator *a = allocators_find(&m->pairs, side, peaks->counters[i]->allocator, false);
         if (!a) continue;
         a->peak_bytes[side] = peaks->counters[i]->peak_bytes;
         a->peak_ns[side] = peaks->counters[i]->peak_ns;
+        a->peak_error[side] = peaks->counters[i]->peak_bytes_error;
     }
 }
 
@@ -169,8 +179,11 @@ static uint64_t fingerprint(uint32_t number, const Heapwire__StackTotals *s)
 
 static void set_aside(struct compare_allocator *a, enum compare_side side, const struct compare_totals *totals)
 {
-    for (int value = 0; value < COMPARE_VALUES; value++)
+    for (int value = 0; value < COMPARE_VALUES; value++) {
         a->totals.of[side][value] -= min_u64(totals->of[side][value], a->totals.of[side][value]);
+        float left = a->totals.variance[side][value] - totals->variance[side][value];
+        a->totals.variance[side][value] = left > 0 && a->totals.of[side][value] ? left : 0;
+    }
     compare_add(&a->set_aside, totals);
 }
 
@@ -185,7 +198,7 @@ static int add_stacks(struct merger *m, enum compare_side side)
         struct compare_allocator *a = allocators_find(&m->pairs, side, s->allocator, true);
         if (!a) return error_set(m->err, HEAPWIRE_EPROTO, "the collector sent a stack of an unlisted allocator");
         struct stack stack = {s->stack, s->n_stack};
-        struct compare_totals totals = totals_on(side, s->totals);
+        struct compare_totals totals = totals_on(a, side, s->totals);
         if (r->set_aside && r->set_aside(r->context, side, &c->stack_frames, stack, query_totals(s->totals))) {
             set_aside(a, side, &totals);
             continue;
@@ -232,10 +245,15 @@ static int largest_change_first(const void *left, const void *right, void *compa
 
 static void sort_stacks(struct comparison *c)
 {
+    size_t sampled_count = 0;
+    for (size_t i = 0; c->has_noise && i < c->stacks.count; i++)
+        sampled_count += compare_is_sampled(&c->stacks.items[i].totals);
     for (size_t i = 0; i < c->stacks.count; i++) {
         struct compare_stack *s = &c->stacks.items[i];
         s->differs = compare_is_comparable(&c->allocators.items[s->allocator]) &&
-                     memcmp(s->totals.of[COMPARE_BEFORE], s->totals.of[COMPARE_AFTER], sizeof *s->totals.of) != 0;
+                     (c->has_noise ? chance_is_any_change(&s->totals, sampled_count)
+                                   : memcmp(s->totals.of[COMPARE_BEFORE], s->totals.of[COMPARE_AFTER],
+                                            sizeof *s->totals.of) != 0);
         c->differing_count += s->differs;
     }
     sort_items(c->stacks.items, c->stacks.count, sizeof *c->stacks.items, largest_change_first, c);

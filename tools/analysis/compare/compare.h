@@ -12,6 +12,7 @@
 #define HEAPWIRE_TOOLS_ANALYSIS_COMPARE_COMPARE_H
 
 #include "proto/base/array.h"
+#include "proto/estimate/estimate.h"
 #include "tools/analysis/base/sentences.h"
 #include "tools/analysis/session/source.h"
 #include "tools/analysis/session/stack_frames.h"
@@ -28,6 +29,9 @@ enum compare_value {
 
 struct compare_totals {
     uint64_t of[COMPARE_SIDES][COMPARE_VALUES];
+    /* Of a side whose figures are estimates. Otherwise 0. */
+    float variance[COMPARE_SIDES][COMPARE_VALUES];
+    uint32_t interval_bytes[COMPARE_SIDES];
 };
 
 struct compare_allocator {
@@ -35,7 +39,7 @@ struct compare_allocator {
     const char *ids[COMPARE_SIDES]; /* Such as "custom:7", or NULL in a session that never used it. */
     struct compare_totals totals;   /* Without the stacks that were set aside. */
     struct compare_totals set_aside;
-    uint64_t peak_bytes[COMPARE_SIDES], peak_ns[COMPARE_SIDES];
+    uint64_t peak_bytes[COMPARE_SIDES], peak_ns[COMPARE_SIDES], peak_error[COMPARE_SIDES];
     bool not_captured[COMPARE_SIDES]; /* That side's zeros say nothing, so none of its stacks counts as differing. */
 };
 
@@ -43,7 +47,7 @@ struct compare_stack {
     uint32_t allocator; /* Index into `allocators`. */
     struct stack stack; /* Into `stack_frames`. Its lines are those that most likely changed. */
     struct compare_totals totals;
-    bool differs;
+    bool differs;   /* Between estimates, by more than chance. */
     bool unmatched; /* It has frames without symbols that cannot be matched, and was matched by its other frames. */
 };
 
@@ -80,6 +84,7 @@ struct comparison {
     ARRAY(struct compare_allocator) allocators;
     ARRAY(struct compare_stack) stacks; /* The first differing_count differ, and have the largest change first. */
     size_t differing_count;
+    bool has_noise; /* There are two sides, and one has estimates. */
     struct stack_frames stack_frames;
     uint32_t *functions; /* Per frame: a number from 1 that frames share if they match. */
     ARRAY(struct compare_module) modules;
@@ -105,6 +110,11 @@ bool compare_repeats(const struct comparison *c, struct stack stack, size_t at);
 /* After less before, held within what int64_t can say. */
 int64_t compare_difference(uint64_t before, uint64_t after);
 int64_t compare_change(const struct compare_totals *t, enum compare_value value);
+
+static inline bool compare_is_sampled(const struct compare_totals *t)
+{
+    return t->interval_bytes[COMPARE_BEFORE] || t->interval_bytes[COMPARE_AFTER];
+}
 
 void compare_add(struct compare_totals *sum, const struct compare_totals *more);
 

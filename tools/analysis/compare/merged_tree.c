@@ -6,6 +6,7 @@
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/memory.h"
 #include "tools/analysis/base/sort.h"
+#include "tools/analysis/compare/chance.h"
 #include "tools/analysis/compare/functions.h"
 
 struct builder {
@@ -31,14 +32,17 @@ static int step(struct builder *b, uint32_t key, struct merged_node blank, bool 
 static void add_to_node(struct merged_node *node, const struct compare_stack *s)
 {
     compare_add(&node->totals, &s->totals);
-    for (int value = 0; value < COMPARE_VALUES; value++)
+    node->differs |= s->differs;
+    for (int value = 0; (s->differs || !compare_is_sampled(&s->totals)) && value < COMPARE_VALUES; value++)
         node->gross_change[value] =
             add_capped(node->gross_change[value], (uint64_t)llabs(compare_change(&s->totals, value)));
 }
 
 static int add_stack(struct builder *b, const struct compare_stack *s)
 {
-    bool may_add = s->differs || b->options.unchanged;
+    bool is_wanted = s->differs || b->options.unchanged;
+    bool may_add =
+        is_wanted || (compare_is_sampled(&s->totals) && compare_is_comparable(&b->c->allocators.items[s->allocator]));
     uint32_t at = 0;
     TRY(step(b, s->allocator, (struct merged_node){.allocator = s->allocator}, may_add, &at));
     for (size_t i = 0; at; i++) {
@@ -48,7 +52,7 @@ static int add_stack(struct builder *b, const struct compare_stack *s)
             i++;
         if (i == s->stack.count) break;
         if (b->options.depth && node->depth == b->options.depth) {
-            node->truncated |= may_add;
+            node->truncated |= is_wanted;
             break;
         }
         uint32_t stack_frame = s->stack.indexes[b->options.invert ? i : s->stack.count - 1 - i];
@@ -61,6 +65,41 @@ static int add_stack(struct builder *b, const struct compare_stack *s)
         TRY(step(b, function, child, may_add, &at));
     }
     return 0;
+}
+
+/* Changes that are each within their stack's noise can add up to more than that of a caller. */
+static void find_changed_sums(struct builder *b)
+{
+    for (size_t i = b->nodes.count; i-- > 0;) {
+        struct merged_node *node = &b->nodes.items[i];
+        if (!compare_is_sampled(&node->totals)) continue;
+        bool differed = node->differs;
+        for (int value = 0; value < COMPARE_VALUES; value++) {
+            /* A node that a stack has put into the tree already is not picked by luck. */
+            if (!chance_is_change(&node->totals, value, node->depth && !differed ? b->nodes.count : 1)) continue;
+            node->differs = true;
+            node->changed_values |= 1U << value;
+            node->gross_change[value] =
+                max_u64(node->gross_change[value], (uint64_t)llabs(compare_change(&node->totals, value)));
+        }
+        struct merged_node *parent = &b->nodes.items[node->depth ? node->parent : i];
+        parent->differs |= node->differs;
+        for (int value = 0; value < COMPARE_VALUES; value++)
+            parent->gross_change[value] = max_u64(parent->gross_change[value], node->gross_change[value]);
+    }
+}
+
+static void keep_differing(struct builder *b)
+{
+    uint32_t *indexes = memory_zeroed(b->nodes.count, sizeof *indexes), count = 0;
+    for (size_t i = 0; i < b->nodes.count; i++) {
+        struct merged_node node = b->nodes.items[i];
+        if (!node.differs) continue;
+        node.parent = indexes[node.parent];
+        b->nodes.items[indexes[i] = count++] = node;
+    }
+    b->nodes.count = count;
+    free(indexes);
 }
 
 /* By depth first, so that every parent has its place before its children get theirs. */
@@ -114,6 +153,8 @@ int merged_tree_build(const struct comparison *c, struct merged_tree_options opt
     /* The stacks that differ come first, so the others find every node that they have to add to. */
     for (size_t i = 0; i < c->stacks.count && rc == 0; i++) rc = add_stack(&b, &c->stacks.items[i]);
     map_free(&b.children);
+    if (rc == 0 && c->has_noise) find_changed_sums(&b);
+    if (rc == 0 && c->has_noise && !options.unchanged) keep_differing(&b);
     if (rc == 0) rc = lay_out(&b, out);
     free(b.nodes.items);
     return rc;

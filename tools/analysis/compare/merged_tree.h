@@ -14,6 +14,8 @@ struct merged_node {
     uint32_t allocator;               /* Index into the comparison's allocators. */
     uint32_t stack_frame;             /* Below a root: index into its frames, with the line of the largest change. */
     bool unmatched;                   /* It stands for any frames without symbols that cannot be matched. */
+    bool differs;                     /* A stack through it does, or among estimates it or a node below it. */
+    uint8_t changed_values;           /* Of estimates: a bit for each that changed by more than chance. */
     bool truncated;                   /* It has children below the depth asked for. */
 };
 

@@ -128,4 +128,7 @@ void warnings_add(const struct compare_request *request, struct comparison *c)
                       format_kinds(before).text, format_kinds(after).text);
     for (size_t i = 0; i < c->allocators.count; i++) warn_of_renumbering(request, c, &c->allocators.items[i]);
     warn_of_modules(c);
+    if (c->has_noise)
+        sentences_add(&c->warnings, "a change in the heap counts only if it is larger than sampling can explain, so a "
+                                    "small one may go unseen");
 }

@@ -62,7 +62,7 @@ static int parse_value(const struct limit_key *key, const char *text, struct lim
     return units_parse_size(text, &limit->value, err);
 }
 
-static bool has_filters(const Heapwire__Selection *s)
+bool budget_has_filters(const Heapwire__Selection *s)
 {
     Heapwire__Selection rest = *s;
     rest.from_time = rest.to_time = rest.at_time = "";
@@ -99,7 +99,7 @@ static int add_for(struct budget *budget, const struct limit_key *key, struct li
         return error_set(err, HEAPWIRE_EINVALID,
                          "a lifetime or a time of freeing selects only what was freed, so this limit could not break");
     if (measures == BIT(LOST)) TRY(refuse_never_lost(&limit, err));
-    if (limit.of_process && has_filters(limit.selection))
+    if (limit.of_process && budget_has_filters(limit.selection))
         return error_set(err, HEAPWIRE_EINVALID, "%s memory is the whole process's, so only times can narrow it",
                          allocator);
     for (limit.measure = 0; limit.measure <= MEASURE_GAME_FRAME_BYTES; limit.measure++)

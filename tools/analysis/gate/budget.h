@@ -53,6 +53,9 @@ const struct limit_key *limit_find_key(const char *name); /* NULL if there is no
 int budget_add(struct budget *budget, const struct limit_key *key, const char *text, struct limit place,
                struct word_list allocators, struct heapwire_error *err);
 
+/* Whether it has more than times and allocators. */
+bool budget_has_filters(const Heapwire__Selection *s);
+
 void budget_release(struct budget *budget);
 
 /* Such as "unfreed" or "peak-growth": the limit's key without its "max-". */

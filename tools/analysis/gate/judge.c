@@ -5,6 +5,7 @@
 
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/format.h"
+#include "tools/analysis/gate/margin.h"
 #include "tools/analysis/gate/other_processes.h"
 #include "tools/analysis/gate/unmeasured.h"
 #include "tools/analysis/session/program.h"
@@ -84,13 +85,6 @@ static int add_finding(struct judge *j, const struct limit *limit, const struct 
     return 0;
 }
 
-static uint64_t allowance(const struct limit *limit, uint64_t baseline)
-{
-    if (!limit->is_share) return limit->value;
-    unsigned __int128 share = (unsigned __int128)baseline * limit->value / 100 / LIMIT_PARTS_PER_PERCENT;
-    return share > UINT64_MAX ? UINT64_MAX : (uint64_t)share;
-}
-
 static int keep_comparison(struct judge *j, struct comparison **out)
 {
     TRY(array_reserve(&j->v->kept, j->v->kept.count + 1, j->err));
@@ -121,8 +115,8 @@ static int list_lost(struct judge *j, struct finding *finding, const struct lost
 
 static int judge_figure(struct judge *j, const struct limit *limit, const struct measurement *m, const struct figure *f)
 {
-    uint64_t allowed = allowance(limit, f->of[COMPARE_BEFORE]), most = add_capped(f->of[COMPARE_BEFORE], allowed);
-    bool is_over = f->of[COMPARE_AFTER] > most;
+    struct margin margin = margin_of(limit, f);
+    bool is_over = margin.is_over;
     char *reason = NULL;
     TRY(unmeasured_allocator(&j->subjects, limit, f, &reason, j->err));
     bool of_lost = limit->measure == MEASURE_LOST;
@@ -131,16 +125,17 @@ static int judge_figure(struct judge *j, const struct limit *limit, const struct
     if (!reason) unmeasured_late_start(&j->subjects, limit, &reason);
     if (!reason && of_lost && f->matches[COMPARE_AFTER] && !is_over)
         unmeasured_hidden_leaks(&j->subjects, limit, m, &reason);
-    bool is_lower_bound = is_recorded_well && reason && !limit->of_growth;
-    if (!reason && !is_over)
-        TRY(unmeasured_names(&j->subjects, limit, m, f, most - f->of[COMPARE_AFTER], &reason, j->err));
+    bool is_lower_bound = is_recorded_well && reason && !limit->of_growth && !margin.error;
+    if (!reason && !is_over && !margin.is_within) reason = margin_reason(limit, f, margin);
+    if (!reason && !is_over) TRY(unmeasured_names(&j->subjects, limit, m, f, margin.room, &reason, j->err));
     if (!reason && !f->matches[COMPARE_BEFORE] && !f->matches[COMPARE_AFTER]) return 0;
     struct finding *finding;
     TRY(add_finding(j, limit, f, reason, &finding));
     if (finding->reason && !is_lower_bound) return 0;
     finding->is_lower_bound = is_lower_bound;
     finding->figure = *f;
-    finding->allowed = allowed;
+    finding->allowed = margin.allowed;
+    finding->error = margin.error;
     finding->game_frame_count = m->game_frame_count;
     if (!is_over || is_lower_bound) return 0;
     finding->outcome = OUTCOME_OVER;

@@ -20,6 +20,7 @@ struct finding {
 
     struct figure figure; /* Its pointers are not valid. */
     uint64_t allowed;     /* The most that the figure, or its growth, may be. */
+    uint64_t error;       /* Of that figure or growth, if it is an estimate. */
     uint64_t game_frame_count;
 
     /* If it is over: the stacks responsible, largest first by causes->sort. */

@@ -7,6 +7,8 @@
 
 #include "proto/base/numbers.h"
 #include "tools/analysis/compare/allocators.h"
+#include "tools/analysis/compare/chance.h"
+#include "tools/analysis/gate/margin.h"
 #include "tools/analysis/session/query.h"
 
 enum { TIME_TEXT_BYTES = 40 };
@@ -31,9 +33,11 @@ static int list_allocators(const struct compare_request *request, struct measure
     for (size_t i = 0; i < m->comparison.allocators.count; i++) {
         const struct compare_allocator *a = &m->comparison.allocators.items[i];
         struct figure f = {.allocator = a->allocator, .name = a->name, .row = a};
+        /* A sample with nothing in it still bounds the heap, unless a filter may be what has emptied it. */
         for (int side = 0; side < COMPARE_SIDES; side++)
-            f.matches[side] =
-                a->totals.of[side][COMPARE_ALLOCATION_COUNT] || a->set_aside.of[side][COMPARE_ALLOCATION_COUNT];
+            f.matches[side] = a->totals.of[side][COMPARE_ALLOCATION_COUNT] ||
+                              a->set_aside.of[side][COMPARE_ALLOCATION_COUNT] ||
+                              (a->totals.interval_bytes[side] && !budget_has_filters(request->sides[side].selection));
         TRY(array_push(&m->figures, err, f));
     }
     return 0;
@@ -50,7 +54,10 @@ static int measure_unfreed(struct compare_request request, struct suppressions *
     free(suppressor.known.items);
     for (size_t i = 0; i < m->figures.count; i++) {
         struct figure *f = &m->figures.items[i];
-        for (int side = 0; side < COMPARE_SIDES; side++) f->of[side] = f->row->totals.of[side][COMPARE_UNFREED_BYTES];
+        for (int side = 0; side < COMPARE_SIDES; side++) {
+            f->of[side] = f->row->totals.of[side][COMPARE_UNFREED_BYTES];
+            f->noise[side] = chance_noise(&f->row->totals, side, COMPARE_UNFREED_BYTES);
+        }
         f->suppressed_bytes = f->row->set_aside.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES];
     }
     return rc;
@@ -99,6 +106,7 @@ static int measure_peaks(struct compare_request request, struct measurement *m, 
             const Heapwire__Status *status = m->comparison.status[side];
             f->of[side] = f->row->peak_bytes[side];
             f->time_ns[side] = f->row->peak_ns[side];
+            f->noise[side] = chance_peak_noise(f->row, side);
             /* A stretch in which nothing is allocated still has a usage. */
             f->matches[side] |= f->of[side] && status->from_ns < status->to_ns;
         }
@@ -132,14 +140,19 @@ static void add_game_frame(const struct limit *limit, const Heapwire__FrameTotal
 {
     for (size_t i = 0; i < game_frame->n_allocators; i++) {
         const Heapwire__Totals *totals = query_totals(game_frame->allocators[i]->totals);
-        uint64_t value =
-            limit->measure == MEASURE_GAME_FRAME_BYTES ? totals->allocated_bytes : totals->allocation_count;
+        bool of_bytes = limit->measure == MEASURE_GAME_FRAME_BYTES;
+        uint64_t value = of_bytes ? totals->allocated_bytes : totals->allocation_count;
+        uint64_t error = of_bytes ? totals->allocated_bytes_error : totals->allocation_count_error;
         for (size_t j = 0; j < m->figures.count; j++) {
             struct figure *f = &m->figures.items[j];
             if (strcmp(f->allocator, game_frame->allocators[i]->allocator) != 0) continue;
-            f->over_count += value > limit->value;
+            struct noise noise = (of_bytes ? noise_from_bytes_error : noise_from_count_error)(
+                f->row->totals.interval_bytes[COMPARE_AFTER], error);
+            f->over_count += margin_frame_is_over(value, noise, limit->value, m->game_frame_count);
+            f->highest_possible = max_u64(f->highest_possible, add_capped(value, error));
             if (value <= f->of[COMPARE_AFTER]) break;
             f->of[COMPARE_AFTER] = value;
+            f->noise[COMPARE_AFTER] = noise;
             f->game_frame = game_frame->frame;
             f->game_frame_is_open = game_frame->open;
             break;
@@ -157,6 +170,12 @@ static int measure_game_frames(struct compare_request request, const struct limi
     request.sides[COMPARE_AFTER].selection = &whenever;
     request.totals_only = true;
     TRY(list_allocators(&request, m, err));
+    /* A frame without a sample is not listed, and has an error all the same. */
+    for (struct figure *f = m->figures.items; f < array_end(&m->figures); f++) {
+        f->noise[COMPARE_AFTER] = (limit->measure == MEASURE_GAME_FRAME_BYTES ? noise_of_bytes : noise_of_count)(
+            f->row->totals.interval_bytes[COMPARE_AFTER], 0);
+        f->highest_possible = noise_error(f->noise[COMPARE_AFTER]);
+    }
 
     Heapwire__FramesQuery query = HEAPWIRE__FRAMES_QUERY__INIT;
     Heapwire__Response *answer;

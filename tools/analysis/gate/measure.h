@@ -20,10 +20,12 @@ struct figure {
     uint64_t of[COMPARE_SIDES];          /* Only a limit on growth has one for the baseline. */
     uint64_t time_ns[COMPARE_SIDES];     /* When a peak was reached, or the snapshot taken. */
     bool matches[COMPARE_SIDES];         /* The selection has something of it. */
+    struct noise noise[COMPARE_SIDES];   /* Of `of`. */
     uint64_t suppressed_bytes;
     uint64_t snapshot; /* For lost bytes: the number of the one that has judged the allocator, or 0. */
 
     uint64_t game_frame, over_count; /* The first of the largest frames, and how many are over the limit. */
+    uint64_t highest_possible;       /* Among estimates: the most that any frame may have, within its error. */
     bool game_frame_is_open;
 };
 

@@ -112,7 +112,8 @@ void unmeasured_selection(const struct subjects *subjects, const struct limit *l
         *reason = memory_format("the selection matches nothing: the session has no allocation%s%s",
                                 limit->allocator ? " of " : "", limit->allocator ? limit->allocator : "");
     else if (!matches)
-        *reason = memory_copy("the selection matches nothing: no allocation passes it");
+        *reason = memory_format("the selection matches nothing: no %sallocation passes it",
+                                subjects->sources[COMPARE_AFTER]->session->sample_bytes ? "recorded " : "");
     else if (limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS && !m->game_frame_count)
         *reason = memory_copy("the selection matches nothing: no frame starts in it, as heapwire_frame() would mark");
 }

@@ -18,7 +18,9 @@ static uint64_t status_of(const Heapwire__ExitStatus *status)
 /* Unseen heap calls leave the other allocators and the process's own figures whole, so they count limit by limit. */
 static bool lacks_only_heap_calls(const Heapwire__Session *s)
 {
-    return caveat_applies(CAVEAT_CALLS_UNSEEN, s) && s->n_caveats == 1u + caveat_applies(CAVEAT_BEGAN_LATE, s);
+    size_t harmless_count = (size_t)caveat_applies(CAVEAT_BEGAN_LATE, s) + caveat_applies(CAVEAT_SAMPLED, s) +
+                            caveat_applies(CAVEAT_FOLDED, s);
+    return caveat_applies(CAVEAT_CALLS_UNSEEN, s) && s->n_caveats == 1 + harmless_count;
 }
 
 static char *problem_of_coverage(const Heapwire__Session *s, const char *ending)

@@ -84,6 +84,7 @@ static void add_row(struct list *list, const Heapwire__Allocation *a)
     table_add(table, STYLE_PLAIN, format_time(a->time_ns).text);
     table_take(table, STYLE_PLAIN, format_allocator(a->allocator, a->allocator_name));
     table_add(table, STYLE_PLAIN, format_size(a->size).text);
+    table_add(table, STYLE_PLAIN, a->stands_for_count ? format_estimate(format_size(a->stands_for_bytes), 1).text : "");
     table_add(table, a->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(a->unfreed_bytes).text);
     table_add(table, a->unfreed_reserved_bytes ? STYLE_PLAIN : STYLE_DIM,
               calls ? format_size(a->unfreed_reserved_bytes).text : "");
@@ -180,19 +181,13 @@ static int run(struct invocation *call)
     query.stacks = given.stacks;
 
     const struct table_column columns[] = {
-        {"ID", TABLE_RIGHT, 0},
-        {"TIME", TABLE_RIGHT, 0},
-        {"ALLOCATOR", TABLE_SHRINKS, 0},
-        {"SIZE", TABLE_RIGHT, 0},
-        {answer_unfreed_words(call).heading, TABLE_RIGHT, 0},
-        {"RESERVED", TABLE_RIGHT, 2},
-        {"THREAD", TABLE_SHRINKS, 3},
-        {"ADDRESS", TABLE_RIGHT, 5},
-        {"USER DATA", TABLE_RIGHT, 1},
-        {"CALL", TABLE_LEFT, 6},
-        {"FLAGS", TABLE_SHRINKS, 0},
-        {"TAG", TABLE_SHRINKS, 0},
-        {0},
+        {"ID", TABLE_RIGHT, 0},          {"TIME", TABLE_RIGHT, 0},
+        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"SIZE", TABLE_RIGHT, 0},
+        {"STANDS FOR", TABLE_RIGHT, 0},  {answer_unfreed_words(call).heading, TABLE_RIGHT, 0},
+        {"RESERVED", TABLE_RIGHT, 2},    {"THREAD", TABLE_SHRINKS, 3},
+        {"ADDRESS", TABLE_RIGHT, 5},     {"USER DATA", TABLE_RIGHT, 1},
+        {"CALL", TABLE_LEFT, 6},         {"FLAGS", TABLE_SHRINKS, 0},
+        {"TAG", TABLE_SHRINKS, 0},       {0},
     };
     struct list list = {
         .call = call, .query = &query, .json.file = stdout, .table = table_begin(&call->out, columns, 0)};

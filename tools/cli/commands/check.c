@@ -192,7 +192,8 @@ const struct command command_check = {
     .summary = "Hold a session against limits or a baseline, as a gate in CI",
     .details = "It exits with 0 if every limit is kept, and with 1 after printing the stacks that break one. It exits "
                "with 3 where it cannot judge: the session is incomplete, the title failed, the baseline is the session "
-               "itself, an allocator was not captured, a snapshot is missing or a selection matches nothing. Allocator "
+               "itself, an allocator was not captured, a snapshot is missing, a selection matches nothing or a limit "
+               "lies within the error of a sample. Allocator "
                "A is as for --allocator, or all.",
     .examples = "heapwire check --max-lost heap=0 --max-peak heap=512MiB --suppressions known-leaks.txt\n"
                 "heapwire check --baseline label:branch=main --max-growth 2% --from mark:level2\n"

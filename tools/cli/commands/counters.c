@@ -4,6 +4,7 @@
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/write/plot.h"
 
 enum { MAX_BUCKETS = 100000 };
@@ -35,6 +36,11 @@ static void emit_answer(const Heapwire__Response *answer)
         emit_numbers(&w, "memory_usage", c->memory_usage, c->n_memory_usage);
         emit_numbers(&w, "unfreed_count", c->unfreed_count, c->n_unfreed_count);
         emit_numbers(&w, "unfreed_bytes", c->unfreed_bytes, c->n_unfreed_bytes);
+        if (c->peak_bytes_error) {
+            emit_number(&w, "peak_bytes_error", c->peak_bytes_error);
+            emit_numbers(&w, "memory_usage_error", c->memory_usage_error, c->n_memory_usage_error);
+            emit_numbers(&w, "unfreed_bytes_error", c->unfreed_bytes_error, c->n_unfreed_bytes_error);
+        }
         emit_object_end(&w);
     }
     emit_array_end(&w);
@@ -106,7 +112,7 @@ static void print_leak(struct invocation *call, const Heapwire__Status *status, 
         terminal_print(t, STYLE_PLAIN, "%.0f%%",
                        (double)(uint64_t)(100.0 * (double)leak.size_bytes / (double)total_bytes));
     terminal_line(t, STYLE_PLAIN, " of the %s %s was allocated from %s to %s:", answer_unfreed_words(call).word,
-                  format_size(total_bytes).text, format_exact_time(from_ns).text,
+                  format_estimate(format_size(total_bytes), c->peak_bytes_error).text, format_exact_time(from_ns).text,
                   to_ns >= status->duration_ns ? "the end" : format_exact_time(to_ns).text);
     terminal_line(t, STYLE_COMMAND, "  %s", answer_command(call, "tree", status->session_id, rest));
     free(rest);
@@ -118,7 +124,8 @@ static void print_allocator(const struct plot *p, struct answer_words unfreed, c
     const struct terminal *t = p->terminal;
     char *name = format_allocator(c->allocator, c->name), *fitted = terminal_fit(t, name, terminal_room(t, 36, 20));
     terminal_write(t, STYLE_BOLD, fitted);
-    terminal_line(t, STYLE_PLAIN, ", peak %s at %s", format_size(c->peak_bytes).text, format_time(c->peak_ns).text);
+    terminal_line(t, STYLE_PLAIN, "%s, peak %s at %s", c->peak_bytes_error ? ", all estimates" : "",
+                  estimate_size(t, c->peak_bytes, c->peak_bytes_error).text, format_time(c->peak_ns).text);
     free(fitted);
     free(name);
 

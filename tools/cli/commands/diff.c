@@ -116,7 +116,10 @@ static void print_no_change(const struct terminal *t, const struct comparison *c
     size_t count = 0;
     for (size_t i = 0; i < c->allocators.count; i++) count += compare_is_comparable(&c->allocators.items[i]);
     terminal_newline(t);
-    if (count == c->allocators.count)
+    if (count && c->has_noise)
+        terminal_paragraph(t, STYLE_PLAIN, 0, "No stack differs by more than its noise.%s",
+                           given.as_tree ? "" : " Add --tree for changes that show only in a sum of stacks.");
+    else if (count == c->allocators.count)
         terminal_line(t, STYLE_GOOD, "No stack differs.");
     else
         terminal_line(t, STYLE_PLAIN, "%s",
@@ -134,9 +137,9 @@ static void print_report(const struct report *r)
     terminal_newline(t);
     if (c->stacks.count) change_print_allocators(t, answer_unfreed_words(r->call), c);
     if (!c->stacks.count) {
-        terminal_paragraph(t, STYLE_PLAIN, 0, "Neither has any allocations%s%s.",
+        terminal_paragraph(t, STYLE_PLAIN, 0, "Neither has any %sallocations%s%s.", c->has_noise ? "recorded " : "",
                            r->call->selection_options ? " that match" : "", answer_selection(r->call));
-    } else if (!c->differing_count) {
+    } else if (!c->differing_count && !r->tree.count) {
         print_no_change(t, c);
     } else {
         (given.as_tree ? print_tree : print_stacks)(r);

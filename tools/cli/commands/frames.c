@@ -7,6 +7,7 @@
 #include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/write/table.h"
 
 enum { FIRST_GAME_FRAMES = 10 };
@@ -143,9 +144,10 @@ static void add_rows(struct table *table, const Heapwire__FrameTotals *game_fram
         table_add(table, STYLE_WARNING, i || !game_frame->wait_ns ? "" : format_duration(game_frame->wait_ns).text);
         const Heapwire__Totals *totals = query_totals(a ? a->totals : NULL);
         table_take(table, STYLE_PLAIN, a ? format_allocator(a->allocator, a->name) : memory_copy("-"));
-        table_add(table, STYLE_PLAIN, format_count(totals->allocation_count).text);
-        table_add(table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
-        table_add(table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(totals->unfreed_bytes).text);
+        estimate_add_count(table, STYLE_PLAIN, totals->allocation_count, totals->allocation_count_error);
+        estimate_add_size(table, STYLE_PLAIN, totals->allocated_bytes, totals->allocated_bytes_error);
+        estimate_add_size(table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, totals->unfreed_bytes,
+                          totals->unfreed_bytes_error);
     }
 }
 
@@ -160,7 +162,9 @@ static void print_table(const struct invocation *call, const Heapwire__Response 
         {"ALLOCATOR", TABLE_SHRINKS, 0},
         {"ALLOCS", TABLE_RIGHT, 0},
         {"ALLOCATED", TABLE_RIGHT, 0},
+        ESTIMATE_ERROR_COLUMN(0),
         {answer_unfreed_words(call).heading, TABLE_RIGHT, 1},
+        ESTIMATE_ERROR_COLUMN(3),
         {0},
     };
     struct table table = table_begin(t, columns, 0);

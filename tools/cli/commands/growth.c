@@ -5,6 +5,7 @@
 #include "tools/analysis/base/format.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/stack.h"
 
 #define TREND(name) HEAPWIRE__GROWTH__TREND__TREND_##name
@@ -66,6 +67,8 @@ static int emit_page(void *report, const Heapwire__Response *page, struct heapwi
         emit_signed(w, "growth_per_cycle", g->growth_per_cycle);
         emit_number(w, "growing_cycle_count", g->growing_cycle_count);
         emit_number(w, "replaced_bytes", g->replaced_bytes);
+        if (g->n_live_bytes_error) emit_numbers(w, "live_bytes_error", g->live_bytes_error, g->n_live_bytes_error);
+        estimate_emit_error(w, "growth_per_cycle_error", g->growth_per_cycle_error);
         if (g->stack_count) emit_number(w, "stack_count", g->stack_count);
         emit_object_end(w);
     }
@@ -87,7 +90,8 @@ static void print_series(const struct terminal *t, const Heapwire__Growth *g, bo
             memory_append(&text, ", %s", terminal_ellipsis(t));
             i = g->n_live_bytes - END_VALUES;
         }
-        memory_append(&text, "%s%s", i ? ", " : "", format_size(g->live_bytes[i]).text);
+        memory_append(&text, "%s%s", i ? ", " : "",
+                      format_estimate(format_size(g->live_bytes[i]), g->n_live_bytes_error).text);
     }
     terminal_write(t, STYLE_DIM, "    live: ");
     terminal_paragraph(t, STYLE_PLAIN, sizeof "    live:", "%s", text);
@@ -104,8 +108,10 @@ static bool print_stack(const struct report *r, const Heapwire__Growth *g, size_
 
     stack_print_rank(t, index, g->allocator, g->allocator_name, 56);
     if (g->trend == TREND(NONE)) terminal_write(t, STYLE_PLAIN, "no grower; ");
-    terminal_print(t, g->trend == TREND(NONE) ? STYLE_PLAIN : STYLE_UNFREED, "%c%s", shrinks ? '-' : '+',
-                   format_size(bytes).text);
+    terminal_print(t, g->trend == TREND(NONE) ? STYLE_PLAIN : STYLE_UNFREED, "%s%c%s",
+                   g->growth_per_cycle_error ? "~" : "", shrinks ? '-' : '+', format_size(bytes).text);
+    if (g->growth_per_cycle_error)
+        terminal_print(t, STYLE_PLAIN, " %s", estimate_error(t, g->growth_per_cycle_error, format_size).text);
     terminal_line(t, STYLE_PLAIN, " per cycle, grew in %s of %s", format_count(g->growing_cycle_count).text,
                   format_count(cycle_count).text);
     print_series(t, g, !given.all);
@@ -187,8 +193,9 @@ static void print_report(const struct report *r)
     if (more_grow)
         terminal_paragraph(t, STYLE_DIM, 0, "More stacks grow. Add --limit N for them, or --all for everything.");
     else if (other_count && answer->n_moments > 2)
-        terminal_paragraph(t, count ? STYLE_DIM : STYLE_GOOD, 0, "No %sstack keeps growing. Add --all for the %s%s.",
-                           count ? "other " : "", count ? "other " : "", format_counted(other_count, "stack").text);
+        terminal_paragraph(t, count ? STYLE_DIM : STYLE_GOOD, 0, "No %sstack keeps growing%s. Add --all for the %s%s.",
+                           count ? "other " : "", answer->status->sample_bytes ? " by more than its noise" : "",
+                           count ? "other " : "", format_counted(other_count, "stack").text);
     else if (other_count)
         terminal_paragraph(t, STYLE_DIM, 0, "Add --all for the %s.", format_counted(other_count, "stack").text);
     if (stacks_shortened) terminal_line(t, STYLE_DIM, "Add --depth 0 for whole stacks.");

@@ -115,6 +115,10 @@ static void print_allocation(const struct invocation *call, const Heapwire__Allo
     if (*a->tag) print_field(t, "Tag", STYLE_PLAIN, a->tag);
     print_field(t, "Address", STYLE_PLAIN, format_hex(a->address).text);
     print_field(t, "Size", STYLE_PLAIN, format_exact_size(a->size).text);
+    if (a->stands_for_count)
+        take_field(t, "Stands for",
+                   memory_format("~%s in ~%s", format_size(a->stands_for_bytes).text,
+                                 format_counted(a->stands_for_count, "allocation").text));
     print_field(t, answer_unfreed_words(call).capitalized, a->unfreed_bytes ? STYLE_UNFREED : STYLE_PLAIN,
                 format_exact_size(a->unfreed_bytes).text);
     if (a->unfreed_reserved_bytes)

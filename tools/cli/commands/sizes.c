@@ -6,6 +6,7 @@
 #include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/write/table.h"
 
 static struct {
@@ -56,6 +57,7 @@ static size_t print_allocator(const struct terminal *t, struct answer_words unfr
         {"LARGEST", TABLE_RIGHT, 2},
         {"ALLOCS", TABLE_RIGHT, 0},
         {"ALLOCATED", TABLE_RIGHT, 4},
+        ESTIMATE_ERROR_COLUMN(4),
         {"PEAK #", TABLE_RIGHT, 0},
         {"POOL", TABLE_RIGHT, 1},
         {unfreed.count_heading, TABLE_RIGHT, 3},
@@ -72,11 +74,13 @@ static size_t print_allocator(const struct terminal *t, struct answer_words unfr
         const Heapwire__Totals *totals = query_totals(c->totals);
         table_add(&table, STYLE_PLAIN, format_size(c->max_size).text);
         table_add(&table, STYLE_PLAIN, format_count(c->largest_size).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->allocation_count).text);
-        table_add(&table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
-        table_add(&table, STYLE_BOLD, format_count(c->peak_count).text);
-        table_add(&table, STYLE_PLAIN, format_size(pool_bytes(c)).text);
-        table_add(&table, totals->unfreed_count ? STYLE_UNFREED : STYLE_DIM, format_count(totals->unfreed_count).text);
+        estimate_add_count(&table, STYLE_PLAIN, totals->allocation_count, totals->allocation_count_error);
+        estimate_add_size(&table, STYLE_PLAIN, totals->allocated_bytes, totals->allocated_bytes_error);
+        estimate_add_count(&table, STYLE_BOLD, c->peak_count, totals->allocation_count_error);
+        table_add(&table, STYLE_PLAIN,
+                  format_estimate(format_size(pool_bytes(c)), totals->allocation_count_error).text);
+        estimate_add_count(&table, totals->unfreed_count ? STYLE_UNFREED : STYLE_DIM, totals->unfreed_count,
+                           totals->unfreed_count_error);
     }
     table_flush(&table);
     terminal_newline(t);

@@ -5,6 +5,7 @@
 #include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/write/table.h"
 
 enum { FIRST_TAGS = 15 };
@@ -56,10 +57,11 @@ static void emit_answer(const Heapwire__Response *answer)
 
 static void add_row(struct table *table, enum style style, char *label, const Heapwire__Totals *totals)
 {
-    table_add(table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(totals->unfreed_bytes).text);
-    table_add(table, STYLE_PLAIN, format_count(totals->unfreed_count).text);
-    table_add(table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
-    table_add(table, STYLE_PLAIN, format_count(totals->allocation_count).text);
+    estimate_add_size(table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, totals->unfreed_bytes,
+                      totals->unfreed_bytes_error);
+    estimate_add_count(table, STYLE_PLAIN, totals->unfreed_count, totals->unfreed_count_error);
+    estimate_add_size(table, STYLE_PLAIN, totals->allocated_bytes, totals->allocated_bytes_error);
+    estimate_add_count(table, STYLE_PLAIN, totals->allocation_count, totals->allocation_count_error);
     table_take(table, style, label);
 }
 
@@ -67,7 +69,7 @@ static void add_row(struct table *table, enum style style, char *label, const He
 static void add_allocator(struct table *table, const Heapwire__Response *answer, const Heapwire__AllocatorTotals *a,
                           size_t *next)
 {
-    Heapwire__Totals rest = *query_totals(a->totals);
+    Heapwire__Totals rest = *query_totals(a->totals); /* It keeps the errors of the whole, which are no smaller. */
     size_t first = *next;
     for (; *next < answer->n_tags && strcmp(answer->tags[*next]->allocator, a->allocator) == 0; ++*next) {
         const Heapwire__TagTotals *tag = answer->tags[*next];
@@ -113,8 +115,14 @@ static void print_answer(struct invocation *call, const Heapwire__Response *answ
 {
     const struct answer_words unfreed = answer_unfreed_words(call);
     const struct table_column columns[] = {
-        {unfreed.heading, TABLE_RIGHT, 0}, {unfreed.count_heading, TABLE_RIGHT, 3}, {"ALLOCATED", TABLE_RIGHT, 1},
-        {"ALLOCS", TABLE_RIGHT, 2},        {"ALLOCATOR AND TAG", TABLE_SHRINKS, 0}, {0},
+        {unfreed.heading, TABLE_RIGHT, 0},
+        ESTIMATE_ERROR_COLUMN(0),
+        {unfreed.count_heading, TABLE_RIGHT, 3},
+        {"ALLOCATED", TABLE_RIGHT, 1},
+        ESTIMATE_ERROR_COLUMN(4),
+        {"ALLOCS", TABLE_RIGHT, 2},
+        {"ALLOCATOR AND TAG", TABLE_SHRINKS, 0},
+        {0},
     };
     const struct terminal *t = &call->out;
     const Heapwire__Status *status = answer->status;

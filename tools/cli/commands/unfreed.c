@@ -5,6 +5,7 @@
 #include "tools/analysis/session/query.h"
 #include "tools/cli/invocation/connection.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/stack.h"
 #include "tools/cli/output/tree_columns.h"
 #include "tools/cli/write/table.h"
@@ -79,9 +80,11 @@ static void print_allocators(const struct report *r)
     const struct table_column columns[] = {
         {"ALLOCATOR", TABLE_SHRINKS, 0},
         {r->unfreed.heading, TABLE_RIGHT, 0},
+        ESTIMATE_ERROR_COLUMN(0),
         {"IN BYTES", TABLE_RIGHT, 1},
         {r->unfreed.count_heading, TABLE_RIGHT, 2},
         {"ALLOCATED", TABLE_RIGHT, 4},
+        ESTIMATE_ERROR_COLUMN(5),
         {"ALLOCS", TABLE_RIGHT, 3},
         {0},
     };
@@ -90,11 +93,12 @@ static void print_allocators(const struct report *r)
         const Heapwire__AllocatorTotals *a = r->answer->allocators[i];
         const Heapwire__Totals *totals = query_totals(a->totals);
         table_take(&table, STYLE_PLAIN, format_allocator(a->allocator, a->name));
-        table_add(&table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(totals->unfreed_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->unfreed_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->unfreed_count).text);
-        table_add(&table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->allocation_count).text);
+        estimate_add_size(&table, totals->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, totals->unfreed_bytes,
+                          totals->unfreed_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, totals->unfreed_bytes, totals->unfreed_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, totals->unfreed_count, totals->unfreed_count_error);
+        estimate_add_size(&table, STYLE_PLAIN, totals->allocated_bytes, totals->allocated_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, totals->allocation_count, totals->allocation_count_error);
     }
     table_flush(&table);
 }
@@ -118,11 +122,14 @@ static bool print_stack(const struct report *r, size_t index)
     const Heapwire__StackTotals *s = r->answer->stacks[index];
     const Heapwire__Totals *totals = query_totals(s->totals);
     stack_print_rank(t, index, s->allocator, allocator_name(r, s), r->sort == TREE_ALLOCATED_BYTES ? 68 : 56);
-    terminal_write(t, STYLE_UNFREED, format_size(totals->unfreed_bytes).text);
-    terminal_print(t, STYLE_PLAIN, " %s in %s of %s", r->unfreed.word, format_count(totals->unfreed_count).text,
-                   format_counted(totals->allocation_count, "allocation").text);
+    terminal_write(t, STYLE_UNFREED, estimate_size(t, totals->unfreed_bytes, totals->unfreed_bytes_error).text);
+    terminal_print(
+        t, STYLE_PLAIN, " %s in %s of %s", r->unfreed.word,
+        format_estimate(format_count(totals->unfreed_count), totals->unfreed_count_error).text,
+        format_estimate(format_counted(totals->allocation_count, "allocation"), totals->allocation_count_error).text);
     if (r->sort == TREE_ALLOCATED_BYTES)
-        terminal_print(t, STYLE_PLAIN, " (%s)", format_size(totals->allocated_bytes).text);
+        terminal_print(t, STYLE_PLAIN, " (%s)",
+                       estimate_size(t, totals->allocated_bytes, totals->allocated_bytes_error).text);
     terminal_newline(t);
 
     if (*s->tag) {
@@ -138,8 +145,10 @@ static void print_modules(const struct report *r)
 {
     const struct table_column columns[] = {
         {r->unfreed.heading, TABLE_RIGHT, 0},
+        ESTIMATE_ERROR_COLUMN(0),
         {r->unfreed.count_heading, TABLE_RIGHT, 3},
         {"ALLOCATED", TABLE_RIGHT, 1},
+        ESTIMATE_ERROR_COLUMN(4),
         {"ALLOCS", TABLE_RIGHT, 2},
         {"ALLOCATOR", TABLE_SHRINKS, 0},
         {"MODULE", TABLE_SHRINKS, 0},
@@ -151,10 +160,10 @@ static void print_modules(const struct report *r)
     for (size_t i = 0; i < r->answer->n_stacks; i++) {
         const Heapwire__StackTotals *s = r->answer->stacks[i];
         const Heapwire__Totals *totals = query_totals(s->totals);
-        table_add(&table, STYLE_UNFREED, format_size(totals->unfreed_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->unfreed_count).text);
-        table_add(&table, STYLE_PLAIN, format_size(totals->allocated_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(totals->allocation_count).text);
+        estimate_add_size(&table, STYLE_UNFREED, totals->unfreed_bytes, totals->unfreed_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, totals->unfreed_count, totals->unfreed_count_error);
+        estimate_add_size(&table, STYLE_PLAIN, totals->allocated_bytes, totals->allocated_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, totals->allocation_count, totals->allocation_count_error);
         table_take(&table, STYLE_PLAIN, format_allocator(s->allocator, allocator_name(r, s)));
         table_add(&table, STYLE_BOLD, module_name(r, s));
         table_add(&table, STYLE_PLAIN, s->tag);
@@ -169,8 +178,10 @@ static void print_report(const struct report *r)
     const Heapwire__Status *status = answer->status;
     answer_print_heading(t, status);
     bool any = false;
-    for (size_t i = 0; i < answer->n_allocators; i++)
-        any |= query_totals(answer->allocators[i]->totals)->allocation_count != 0;
+    for (size_t i = 0; i < answer->n_allocators; i++) {
+        const Heapwire__Totals *totals = query_totals(answer->allocators[i]->totals);
+        any |= totals->allocation_count || totals->allocation_count_error;
+    }
     if (!any) {
         answer_print_empty(r->call, status, "allocations");
         answer_print_warnings(t, status);
@@ -184,7 +195,10 @@ static void print_report(const struct report *r)
 
     bool stacks_left_out = status->total_count > answer->n_stacks;
     if (!answer->n_stacks || stacks_left_out || stacks_shortened) terminal_newline(t);
-    if (!answer->n_stacks) terminal_line(t, STYLE_GOOD, "No bytes are %s.", r->unfreed.word);
+    if (!answer->n_stacks && status->sample_bytes)
+        terminal_line(t, STYLE_PLAIN, "No recorded bytes are %s.", r->unfreed.word);
+    else if (!answer->n_stacks)
+        terminal_line(t, STYLE_GOOD, "No bytes are %s.", r->unfreed.word);
     if (stacks_left_out)
         terminal_paragraph(t, STYLE_DIM, 0, "The %s %zu of %s. Add --limit N for more, or --all for everything.",
                            r->sort == TREE_COLUMN_NAME ? "first" : "largest", answer->n_stacks,

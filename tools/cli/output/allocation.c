@@ -20,6 +20,9 @@ void allocation_emit_fields(struct json_writer *w, const Heapwire__Allocation *a
     emit_strings(w, "flags", a->flags, a->n_flags);
     emit_hex(w, "user_data", a->user_data);
     emit_known_string(w, "tag", a->tag);
+    if (!a->stands_for_count) return;
+    emit_number(w, "stands_for_count", a->stands_for_count);
+    emit_number(w, "stands_for_bytes", a->stands_for_bytes);
 }
 
 bool allocation_has_user_data(const Heapwire__Allocation *a)

@@ -6,6 +6,7 @@
 #include "proto/wire/naming.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/query.h"
+#include "tools/cli/output/estimate.h"
 
 void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals)
 {
@@ -14,6 +15,10 @@ void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals)
     emit_number(w, "allocated_bytes", totals->allocated_bytes);
     emit_number(w, "unfreed_count", totals->unfreed_count);
     emit_number(w, "unfreed_bytes", totals->unfreed_bytes);
+    estimate_emit_error(w, "allocation_count_error", totals->allocation_count_error);
+    estimate_emit_error(w, "allocated_bytes_error", totals->allocated_bytes_error);
+    estimate_emit_error(w, "unfreed_count_error", totals->unfreed_count_error);
+    estimate_emit_error(w, "unfreed_bytes_error", totals->unfreed_bytes_error);
 }
 
 void answer_emit_allocators(struct json_writer *w, Heapwire__AllocatorTotals *const *allocators, size_t count)
@@ -38,6 +43,7 @@ void answer_emit_status(struct json_writer *w, const Heapwire__Status *status)
     emit_strings(w, "caveats", status->caveats, status->n_caveats);
     emit_strings(w, "warnings", status->warnings, status->n_warnings);
     emit_bool(w, "unfreed_uncertain", status->unfreed_uncertain);
+    emit_known_number(w, "sample_bytes", status->sample_bytes);
     emit_number(w, "from_ns", status->from_ns);
     emit_number(w, "to_ns", status->to_ns);
     emit_number(w, "duration_ns", status->duration_ns);
@@ -57,7 +63,10 @@ void answer_print_scope(const struct terminal *t, const Heapwire__Status *status
     else
         terminal_write(t, STYLE_PLAIN, ", all ");
     terminal_write(t, STYLE_PLAIN, format_duration(status->duration_ns).text);
-    if (status->live)
+    if (status->sample_bytes) terminal_write(t, STYLE_PLAIN, ", sampled");
+    if (status->live && status->sample_bytes)
+        terminal_write(t, STYLE_GOOD, ", live");
+    else if (status->live)
         terminal_write(t, STYLE_GOOD, " so far, live");
     else if (!status->complete)
         terminal_write(t, STYLE_WARNING, ", incomplete");
@@ -91,7 +100,10 @@ void answer_print_warnings(const struct terminal *t, const Heapwire__Status *sta
 
 void answer_print_empty(struct invocation *call, const Heapwire__Status *status, const char *things)
 {
-    if (call->selection_options)
+    if (status->sample_bytes)
+        terminal_paragraph(&call->out, STYLE_PLAIN, 0, "The sample has no %s%s%s.", things,
+                           call->selection_options ? " that match" : "", answer_selection(call));
+    else if (call->selection_options)
         terminal_paragraph(&call->out, STYLE_PLAIN, 0, "No %s match%s.", things, call->selection_options);
     else
         terminal_paragraph(&call->out, STYLE_PLAIN, 0, "This session has no %s%s.", things, status->live ? " yet" : "");

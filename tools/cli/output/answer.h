@@ -6,7 +6,7 @@
 #include "tools/cli/invocation/invocation.h"
 #include "tools/cli/write/json.h"
 
-/* The four fields, into an object that is open. */
+/* The four fields and the errors of estimates, into an object that is open. */
 void answer_emit_totals(struct json_writer *w, const Heapwire__Totals *totals);
 
 /* The field "allocators", with the name and totals of each. */

@@ -3,9 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
 #include "proto/wire/caveats.h"
 #include "tools/analysis/base/format.h"
+#include "tools/analysis/compare/chance.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/tree_text.h"
 #include "tools/cli/write/table.h"
 
@@ -15,14 +18,31 @@ static const char *const side_keys[COMPARE_SIDES] = {"before", "after"};
 static void change_emit_totals(struct json_writer *w, const struct compare_totals *totals)
 {
     for (int side = 0; side < COMPARE_SIDES; side++) {
-        const uint64_t *values = totals->of[side];
+        Heapwire__Totals of_side = chance_totals(totals, side);
         emit_object(w, side_keys[side]);
-        answer_emit_totals(w, &(Heapwire__Totals){.allocation_count = values[COMPARE_ALLOCATION_COUNT],
-                                                  .allocated_bytes = values[COMPARE_ALLOCATED_BYTES],
-                                                  .unfreed_count = values[COMPARE_UNFREED_COUNT],
-                                                  .unfreed_bytes = values[COMPARE_UNFREED_BYTES]});
+        answer_emit_totals(w, &of_side);
         emit_object_end(w);
     }
+}
+
+/* The field "changed", with the figures of an estimate that did so by more than chance. */
+static void emit_changed(struct json_writer *w, unsigned changed_values, bool has_peak_changed)
+{
+    static const char *const keys[COMPARE_VALUES] = {"unfreed_bytes", "allocated_bytes", "allocation_count",
+                                                     "unfreed_count"};
+    emit_array(w, "changed");
+    for (int value = 0; value < COMPARE_VALUES; value++)
+        if (changed_values >> value & 1) emit_string(w, NULL, keys[value]);
+    if (has_peak_changed) emit_string(w, NULL, "peak_bytes");
+    emit_array_end(w);
+}
+
+static unsigned find_changed(const struct compare_totals *totals)
+{
+    unsigned changed_values = 0;
+    for (int value = 0; value < COMPARE_VALUES; value++)
+        changed_values |= (unsigned)chance_is_change(totals, value, 1) << value;
+    return changed_values;
 }
 
 void change_emit_stack(struct json_writer *w, const struct comparison *c, const struct compare_stack *s,
@@ -33,6 +53,7 @@ void change_emit_stack(struct json_writer *w, const struct comparison *c, const 
     emit_string(w, "allocator", c->allocators.items[s->allocator].allocator);
     stack_emit(w, &c->stack_frames, stack_innermost(s->stack, max_depth));
     change_emit_totals(w, &s->totals);
+    if (c->has_noise && compare_is_sampled(&s->totals)) emit_changed(w, find_changed(&s->totals), false);
     emit_bool(w, "unmatched", s->unmatched);
     emit_object_end(w);
 }
@@ -48,6 +69,10 @@ void change_emit_allocators(struct json_writer *w, const struct comparison *c)
         change_emit_totals(w, &a->totals);
         emit_number(w, "before_peak_bytes", a->peak_bytes[COMPARE_BEFORE]);
         emit_number(w, "after_peak_bytes", a->peak_bytes[COMPARE_AFTER]);
+        estimate_emit_error(w, "before_peak_bytes_error", a->peak_error[COMPARE_BEFORE]);
+        estimate_emit_error(w, "after_peak_bytes_error", a->peak_error[COMPARE_AFTER]);
+        if (compare_is_sampled(&a->totals) && compare_is_comparable(a))
+            emit_changed(w, find_changed(&a->totals), chance_is_peak_change(a));
         emit_bool(w, "before_captured", !a->not_captured[COMPARE_BEFORE]);
         emit_bool(w, "after_captured", !a->not_captured[COMPARE_AFTER]);
         emit_object_end(w);
@@ -68,6 +93,7 @@ void change_emit_tree(struct json_writer *w, const struct comparison *c, const s
             emit_string(w, "name", c->allocators.items[node->allocator].name);
         }
         change_emit_totals(w, &node->totals);
+        if (compare_is_sampled(&node->totals)) emit_changed(w, node->changed_values, false);
         if (node->unmatched) emit_bool(w, "unmatched", true);
         if (node->truncated) emit_bool(w, "truncated", true);
         emit_array(w, "children");
@@ -108,29 +134,50 @@ static enum style style_of(int64_t change)
     return change > 0 ? STYLE_UNFREED : change < 0 ? STYLE_GOOD : STYLE_DIM;
 }
 
-static void add_change(struct table *table, int64_t change, format_fn *format)
+static void add_change(struct table *table, int64_t change, uint64_t error, bool is_change, format_fn *format)
 {
-    table_add(table, style_of(change), format_change(change, format).text);
+    if (error && !is_change)
+        table_add(table, STYLE_DIM, "noise");
+    else
+        table_add(table, style_of(change), format_estimate(format_change(change, format), error).text);
+}
+
+static void add_total_change(struct table *table, const struct compare_totals *t, enum compare_value value,
+                             format_fn *format)
+{
+    add_change(table, compare_change(t, value), chance_change_error(t, value), chance_is_change(t, value, 1), format);
+}
+
+static void add_after(struct table *table, const struct compare_allocator *a, uint64_t size_bytes)
+{
+    table_add(table, STYLE_PLAIN,
+              format_estimate(format_size(size_bytes), a->totals.interval_bytes[COMPARE_AFTER]).text);
 }
 
 static void add_incomparable(struct table *table, const struct compare_allocator *a)
 {
     bool has_after = !a->not_captured[COMPARE_AFTER];
-    struct formatted unfreed = format_size(a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]);
-    table_add(table, has_after ? STYLE_PLAIN : STYLE_WARNING, has_after ? unfreed.text : "not captured");
+    if (has_after)
+        add_after(table, a, a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]);
+    else
+        table_add(table, STYLE_WARNING, "not captured");
     table_add(table, has_after ? STYLE_WARNING : STYLE_DIM, has_after ? "not captured before" : "-");
-    table_add(table, has_after ? STYLE_PLAIN : STYLE_DIM,
-              has_after ? format_size(a->peak_bytes[COMPARE_AFTER]).text : "-");
-    for (int change = 0; change < 3; change++) table_add(table, STYLE_DIM, "-");
+    table_add(table, STYLE_DIM, "");
+    if (has_after)
+        add_after(table, a, a->peak_bytes[COMPARE_AFTER]);
+    else
+        table_add(table, STYLE_DIM, "-");
+    for (int cell = 0; cell < 4; cell++) table_add(table, STYLE_DIM, cell == 1 ? "" : "-");
 }
 
 void change_print_allocators(const struct terminal *t, struct answer_words words, const struct comparison *c)
 {
     const struct table_column columns[] = {
         {"ALLOCATOR", TABLE_SHRINKS, 0}, {words.heading, TABLE_RIGHT, 0},
-        {"CHANGE", TABLE_RIGHT, 0},      {"PEAK", TABLE_RIGHT, 0},
-        {"CHANGE", TABLE_RIGHT, 0},      {"ALLOCATED +/-", TABLE_RIGHT, 2},
-        {"ALLOCS +/-", TABLE_RIGHT, 1},  {0},
+        {"CHANGE", TABLE_RIGHT, 0},      ESTIMATE_ERROR_COLUMN(0),
+        {"PEAK", TABLE_RIGHT, 0},        {"CHANGE", TABLE_RIGHT, 0},
+        ESTIMATE_ERROR_COLUMN(1),        {"ALLOCATED +/-", TABLE_RIGHT, 3},
+        {"ALLOCS +/-", TABLE_RIGHT, 2},  {0},
     };
     struct table table = table_begin(t, columns, 0);
     for (size_t i = 0; i < c->allocators.count; i++) {
@@ -140,13 +187,17 @@ void change_print_allocators(const struct terminal *t, struct answer_words words
             add_incomparable(&table, a);
             continue;
         }
-        table_add(&table, STYLE_PLAIN, format_size(a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]).text);
-        add_change(&table, compare_change(&a->totals, COMPARE_UNFREED_BYTES), format_size);
-        table_add(&table, STYLE_PLAIN, format_size(a->peak_bytes[COMPARE_AFTER]).text);
-        add_change(&table, compare_difference(a->peak_bytes[COMPARE_BEFORE], a->peak_bytes[COMPARE_AFTER]),
-                   format_size);
-        add_change(&table, compare_change(&a->totals, COMPARE_ALLOCATED_BYTES), format_size);
-        add_change(&table, compare_change(&a->totals, COMPARE_ALLOCATION_COUNT), format_count);
+        uint64_t peak_error = chance_peak_change_error(a);
+        add_after(&table, a, a->totals.of[COMPARE_AFTER][COMPARE_UNFREED_BYTES]);
+        add_total_change(&table, &a->totals, COMPARE_UNFREED_BYTES, format_size);
+        table_add(&table, STYLE_DIM,
+                  estimate_error(t, chance_change_error(&a->totals, COMPARE_UNFREED_BYTES), format_size).text);
+        add_after(&table, a, a->peak_bytes[COMPARE_AFTER]);
+        add_change(&table, compare_difference(a->peak_bytes[COMPARE_BEFORE], a->peak_bytes[COMPARE_AFTER]), peak_error,
+                   chance_is_peak_change(a), format_size);
+        table_add(&table, STYLE_DIM, estimate_error(t, peak_error, format_size).text);
+        add_total_change(&table, &a->totals, COMPARE_ALLOCATED_BYTES, format_size);
+        add_total_change(&table, &a->totals, COMPARE_ALLOCATION_COUNT, format_count);
     }
     table_flush(&table);
 }
@@ -160,16 +211,37 @@ bool change_print_stack(const struct terminal *t, struct answer_words words, con
     int64_t unfreed = compare_change(&s->totals, COMPARE_UNFREED_BYTES);
     int64_t count = compare_change(&s->totals, COMPARE_ALLOCATION_COUNT);
     stack_print_rank(t, index, a->allocator, a->name, 70);
-    terminal_write(t, style_of(unfreed), format_change(unfreed, format_size).text);
-    terminal_print(t, STYLE_PLAIN, " %s, %s allocated, %s allocation%s", words.word,
-                   format_change(compare_change(&s->totals, COMPARE_ALLOCATED_BYTES), format_size).text,
-                   format_change(count, format_count).text, llabs(count) == 1 ? "" : "s");
+    bool is_sampled = compare_is_sampled(&s->totals);
+    terminal_write(t, chance_is_change(&s->totals, COMPARE_UNFREED_BYTES, 1) ? style_of(unfreed) : STYLE_DIM,
+                   estimate_change(t, unfreed, chance_change_error(&s->totals, COMPARE_UNFREED_BYTES)).text);
+    terminal_print(t, STYLE_PLAIN, " %s, %s allocated", words.word,
+                   estimate_change(t, compare_change(&s->totals, COMPARE_ALLOCATED_BYTES),
+                                   chance_change_error(&s->totals, COMPARE_ALLOCATED_BYTES))
+                       .text);
+    if (!is_sampled || chance_is_change(&s->totals, COMPARE_ALLOCATION_COUNT, 1))
+        terminal_print(t, STYLE_PLAIN, ", %s allocation%s",
+                       format_estimate(format_change(count, format_count), is_sampled).text,
+                       llabs(count) == 1 ? "" : "s");
+    /* A sample that lacks a stack does not show that the title did. */
+    const uint32_t *intervals = s->totals.interval_bytes;
     terminal_write(t, STYLE_DIM,
-                   !before[COMPARE_ALLOCATION_COUNT]  ? ", new"
-                   : !after[COMPARE_ALLOCATION_COUNT] ? ", gone"
-                                                      : "");
+                   !before[COMPARE_ALLOCATION_COUNT] && !intervals[COMPARE_BEFORE] ? ", new"
+                   : !after[COMPARE_ALLOCATION_COUNT] && !intervals[COMPARE_AFTER] ? ", gone"
+                                                                                   : "");
     terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
     return stack_print(t, &c->stack_frames, s->stack, 4, style);
+}
+
+static void add_errors(struct tree_node *to, const struct merged_node *from)
+{
+    static const enum tree_value changes[] = {[COMPARE_UNFREED_BYTES] = TREE_UNFREED_CHANGE,
+                                              [COMPARE_ALLOCATED_BYTES] = TREE_ALLOCATED_CHANGE,
+                                              [COMPARE_ALLOCATION_COUNT] = TREE_COUNT_CHANGE};
+    to->errors = memory_zeroed(TREE_VALUE_COUNT, sizeof *to->errors);
+    for (unsigned value = 0; value < COUNT_OF(changes); value++) {
+        to->errors[changes[value]] = chance_change_error(&from->totals, value);
+        if (!(from->changed_values >> value & 1)) to->within_noise |= 1U << changes[value];
+    }
 }
 
 bool change_print_tree(const struct terminal *t, struct answer_words words, const struct comparison *c,
@@ -194,6 +266,7 @@ bool change_print_tree(const struct terminal *t, struct answer_words words, cons
         to->values[TREE_UNFREED_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_UNFREED_BYTES);
         to->values[TREE_ALLOCATED_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATED_BYTES);
         to->values[TREE_COUNT_CHANGE] = (uint64_t)compare_change(&from->totals, COMPARE_ALLOCATION_COUNT);
+        if (compare_is_sampled(&from->totals)) add_errors(to, from);
     }
     struct tree_layout layout = {.columns = {TREE_UNFREED_CHANGE, TREE_ALLOCATED_CHANGE, TREE_COUNT_CHANGE},
                                  .column_count = 3,
@@ -203,7 +276,10 @@ bool change_print_tree(const struct terminal *t, struct answer_words words, cons
                                  .whole = whole};
     layout.weights[weighed[c->sort]] = 1;
     bool left_out = tree_text_print(t, &drawn, &layout);
-    for (size_t i = 0; i < tree->count; i++) free(drawn.nodes[i].label);
+    for (size_t i = 0; i < tree->count; i++) {
+        free(drawn.nodes[i].label);
+        free(drawn.nodes[i].errors);
+    }
     free(drawn.nodes);
     return left_out;
 }

@@ -6,6 +6,7 @@
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/program.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/failures.h"
 #include "tools/cli/output/snapshot.h"
 #include "tools/cli/write/table.h"
@@ -73,6 +74,11 @@ static void emit_parts(struct json_writer *w, const Heapwire__Session *s)
         emit_number(w, "unfreed_bytes", a->unfreed_bytes);
         emit_number(w, "peak_bytes", a->peak_bytes);
         emit_number(w, "peak_ns", a->peak_ns);
+        estimate_emit_error(w, "allocation_count_error", a->allocation_count_error);
+        estimate_emit_error(w, "allocated_bytes_error", a->allocated_bytes_error);
+        estimate_emit_error(w, "unfreed_count_error", a->unfreed_count_error);
+        estimate_emit_error(w, "unfreed_bytes_error", a->unfreed_bytes_error);
+        estimate_emit_error(w, "peak_bytes_error", a->peak_bytes_error);
         emit_object_end(w);
     }
     emit_array_end(w);
@@ -121,6 +127,7 @@ void session_emit(struct json_writer *w, const Heapwire__Session *s, const Heapw
     emit_ending(w, s);
     emit_known_number(w, "started_unix_ns", s->started_unix_ns);
     session_emit_capture(w, s->kinds);
+    emit_known_number(w, "sample_bytes", s->sample_bytes);
     emit_bool(w, "free_stacks", s->free_stacks);
     emit_known_string(w, "program_path", s->program_path);
     emit_strings(w, "arguments", s->arguments, s->n_arguments);
@@ -168,6 +175,7 @@ void session_print_line(const struct terminal *t, const Heapwire__Session *s, bo
     terminal_print(t, STYLE_BOLD, "Session %s (%s)", format_id(s->id).text, name);
     terminal_print(t, STYLE_PLAIN, ": %s in %s, ", format_counted(s->event_count, "event").text,
                    format_duration(s->duration_ns).text);
+    if (s->sample_bytes) terminal_write(t, STYLE_PLAIN, "sampled, ");
     enum style style;
     const char *state = session_state(s, &style);
     terminal_line(t, style, "%s", state);
@@ -177,17 +185,19 @@ void session_print_line(const struct terminal *t, const Heapwire__Session *s, bo
 void session_print_allocators(const struct terminal *t, const Heapwire__Session *s, size_t indent)
 {
     static const struct table_column columns[] = {
-        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"UNFREED", TABLE_RIGHT, 0},     {"PEAK", TABLE_RIGHT, 1},
-        {"ALLOCATED", TABLE_RIGHT, 2},   {"ALLOCATIONS", TABLE_RIGHT, 3}, {0},
+        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"UNFREED", TABLE_RIGHT, 0},     ESTIMATE_ERROR_COLUMN(0),
+        {"PEAK", TABLE_RIGHT, 1},        ESTIMATE_ERROR_COLUMN(1),        {"ALLOCATED", TABLE_RIGHT, 2},
+        ESTIMATE_ERROR_COLUMN(4),        {"ALLOCATIONS", TABLE_RIGHT, 3}, {0},
     };
     struct table table = table_begin(t, columns, indent);
     for (size_t i = 0; i < s->n_allocators; i++) {
         const Heapwire__AllocatorSummary *a = s->allocators[i];
         table_take(&table, STYLE_PLAIN, format_allocator(a->allocator, a->name));
-        table_add(&table, a->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, format_size(a->unfreed_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_size(a->peak_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_size(a->allocated_bytes).text);
-        table_add(&table, STYLE_PLAIN, format_count(a->allocation_count).text);
+        estimate_add_size(&table, a->unfreed_bytes ? STYLE_UNFREED : STYLE_DIM, a->unfreed_bytes,
+                          a->unfreed_bytes_error);
+        estimate_add_size(&table, STYLE_PLAIN, a->peak_bytes, a->peak_bytes_error);
+        estimate_add_size(&table, STYLE_PLAIN, a->allocated_bytes, a->allocated_bytes_error);
+        estimate_add_count(&table, STYLE_PLAIN, a->allocation_count, a->allocation_count_error);
     }
     table_flush(&table);
 }

@@ -6,6 +6,7 @@
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/query.h"
 #include "tools/cli/output/answer.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/stack.h"
 
 static void emit_node(struct tree *tree, const Heapwire__TreeNode *node)
@@ -27,6 +28,8 @@ static void emit_node(struct tree *tree, const Heapwire__TreeNode *node)
     if (tree->frees) {
         emit_number(w, "free_count", query_totals(node->totals)->free_count);
         emit_number(w, "freed_bytes", query_totals(node->totals)->freed_bytes);
+        estimate_emit_error(w, "free_count_error", query_totals(node->totals)->free_count_error);
+        estimate_emit_error(w, "freed_bytes_error", query_totals(node->totals)->freed_bytes_error);
     } else {
         answer_emit_totals(w, node->totals);
     }
@@ -41,6 +44,15 @@ static char *label_of(const Heapwire__TreeNode *node)
     return format_allocator(node->allocator, node->name);
 }
 
+static uint64_t *errors_of(const Heapwire__Totals *t)
+{
+    if (!t->allocated_bytes_error && !t->freed_bytes_error) return NULL;
+    const uint64_t errors[TREE_VALUE_COUNT] = {t->unfreed_bytes_error,   t->unfreed_count_error,
+                                               t->allocated_bytes_error, t->allocation_count_error,
+                                               t->freed_bytes_error,     t->free_count_error};
+    return memcpy(memory_zeroed(1, sizeof errors), errors, sizeof errors);
+}
+
 static void keep_node(struct tree *tree, const Heapwire__TreeNode *node)
 {
     const Heapwire__Totals *totals = query_totals(node->totals);
@@ -48,6 +60,7 @@ static void keep_node(struct tree *tree, const Heapwire__TreeNode *node)
     tree->nodes[tree->node_count] = (struct tree_node){
         .values = {totals->unfreed_bytes, totals->unfreed_count, totals->allocated_bytes, totals->allocation_count,
                    totals->freed_bytes, totals->free_count},
+        .errors = errors_of(totals),
         .label = label_of(node),
         .parent = node->parent,
         .stack_frame = node->frame,
@@ -90,7 +103,10 @@ int tree_add_page(struct tree *tree, const Heapwire__Response *page, struct heap
 
 void tree_release(struct tree *tree)
 {
-    for (size_t i = 0; tree->nodes && i < tree->node_count; i++) free(tree->nodes[i].label);
+    for (size_t i = 0; tree->nodes && i < tree->node_count; i++) {
+        free(tree->nodes[i].label);
+        free(tree->nodes[i].errors);
+    }
     free(tree->nodes);
     free(tree->path);
     stack_frames_release(&tree->stack_frames);

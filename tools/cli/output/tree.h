@@ -23,10 +23,12 @@ enum tree_value {
  * follows the last. */
 struct tree_node {
     uint64_t values[TREE_VALUE_COUNT];
-    char *label; /* Of an allocator, a heap or a tag. NULL for a frame. */
+    uint64_t *errors; /* By value, if they are estimates. Otherwise NULL. */
+    char *label;      /* Of an allocator, a heap or a tag. NULL for a frame. */
     uint32_t parent, end, stack_frame;
-    bool custom;    /* The root of one of the title's allocators. */
-    bool truncated; /* It has children below the depth asked for. */
+    uint16_t within_noise; /* A bit for each value that is a change which chance can explain. */
+    bool custom;           /* The root of one of the title's allocators. */
+    bool truncated;        /* It has children below the depth asked for. */
 };
 
 /* Starts zeroed but for `json` and `frees`. */

@@ -79,7 +79,8 @@ static bool add_children(const struct walk *w, struct fold_row *parent) // NOLIN
     w->fold->left_out |= has_rest;
     parent->hides = nodes[parent->tail].truncated || (has_rest && !previous);
     if (previous && (share(w, rest) >= REST_OF_ROOT || share(w, rest) > REST_OF_PARENT * share(w, parent->values))) {
-        previous = add_row(w->fold, (struct fold_row){.rest = true, .depth = parent->depth + 1}, rest);
+        previous =
+            add_row(w->fold, (struct fold_row){.tail = parent->tail, .rest = true, .depth = parent->depth + 1}, rest);
         if (!previous) return false;
     }
     if (previous) previous->last = true;

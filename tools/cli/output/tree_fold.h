@@ -10,7 +10,7 @@
 enum { FOLD_MAX_ROWS = 256 };
 
 struct fold_row {
-    uint32_t head, tail; /* The first and last node of the run. */
+    uint32_t head, tail; /* The first and last node of the run. A rest has its parent's tail. */
     size_t depth;        /* 0 for the root. */
     bool last;           /* Among its siblings. */
     bool rest;           /* Not a run, but the sum of what was left out beside its siblings. */

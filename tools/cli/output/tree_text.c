@@ -6,6 +6,7 @@
 #include "proto/base/text.h"
 #include "proto/wire/runtime.h"
 #include "tools/analysis/base/format.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/names.h"
 #include "tools/cli/output/stack.h"
 #include "tools/cli/output/tree_fold.h"
@@ -22,6 +23,7 @@ enum {
     MAX_INDENT_LEVELS = 64,   /* Deeper rows give their depth as a number. */
     LEAST_NAME_COLUMNS = 24,
     SIZE_COLUMNS = 9,
+    ALL_ERRORS_COLUMNS = 110, /* A narrower terminal has only the errors of the first size. */
 };
 
 static const char *const headings[TREE_VALUE_COUNT] = {"UNFREED", "UNFREED #", "ALLOCATED", "ALLOCS", "FREED",
@@ -31,7 +33,7 @@ struct drawing {
     const struct terminal *t;
     const struct tree *tree;
     const struct tree_layout *layout;
-    size_t widths[TREE_VALUE_COUNT], numbers_width, max_indent, run_length;
+    size_t widths[TREE_VALUE_COUNT], error_widths[TREE_VALUE_COUNT], numbers_width, max_indent, run_length;
     bool open[MAX_INDENT_LEVELS + 1]; /* Per depth: more siblings follow. */
     bool left_out;
 };
@@ -57,6 +59,9 @@ static const char *heading_of(const struct tree_layout *layout, enum tree_value 
 static void measure(struct drawing *d)
 {
     const struct tree *tree = d->tree;
+    bool has_estimates = false, has_error_column = false;
+    for (uint32_t root = 0; root < tree->node_count; root = tree->nodes[root].end)
+        has_estimates |= tree->nodes[root].errors != NULL;
     for (size_t c = 0; c < d->layout->column_count; c++) {
         enum tree_value value = d->layout->columns[c];
         d->widths[c] = is_size(value) ? (size_t)SIZE_COLUMNS + is_change(value) : strlen(heading_of(d->layout, value));
@@ -66,22 +71,43 @@ static void measure(struct drawing *d)
             size_t width = strlen(format_count(tree->nodes[root].values[bound]).text) + is_change(value);
             if (width > d->widths[c]) d->widths[c] = width;
         }
-        d->numbers_width += d->widths[c] + 2;
+        d->widths[c] += has_estimates;
+        if (has_estimates && is_size(value) && (!has_error_column || d->t->width >= ALL_ERRORS_COLUMNS)) {
+            d->error_widths[c] = SIZE_COLUMNS + (d->t->unicode ? 1 : 3);
+            has_error_column = true;
+        }
+        d->numbers_width += d->widths[c] + d->error_widths[c] + 2;
     }
     d->max_indent = terminal_room(d->t, d->numbers_width + LEAST_NAME_COLUMNS + 4, 4) / 2;
     if (d->max_indent > MAX_INDENT_LEVELS) d->max_indent = MAX_INDENT_LEVELS;
 }
 
-static void print_numbers(const struct drawing *d, const uint64_t *values, enum style style)
+/* Without `is_node`, the values are of some of what lies below the node, and their errors are not known. */
+static void print_numbers(const struct drawing *d, const uint64_t *values, const struct tree_node *node, bool is_node,
+                          enum style style)
 {
     for (size_t c = 0; c < d->layout->column_count; c++) {
         enum tree_value value = d->layout->columns[c];
         bool leaks = value == TREE_UNFREED_BYTES || (value == TREE_UNFREED_CHANGE && (int64_t)values[value] > 0);
         enum style own = !values[value] ? STYLE_DIM : leaks ? STYLE_UNFREED : STYLE_PLAIN;
         format_fn *format = is_size(value) ? format_size : format_count;
-        terminal_print(d->t, style == STYLE_PLAIN ? own : style, "%*s", (int)d->widths[c],
-                       (is_change(value) ? format_change((int64_t)values[value], format) : format(values[value])).text);
-        terminal_spaces(d->t, 2);
+        struct formatted figure =
+            is_change(value) ? format_change((int64_t)values[value], format) : format(values[value]);
+        bool is_noise = is_node && node->within_noise >> value & 1;
+        terminal_print(d->t,
+                       is_noise               ? STYLE_DIM
+                       : style == STYLE_PLAIN ? own
+                                              : style,
+                       "%*s", (int)d->widths[c],
+                       is_noise ? "noise" : format_estimate(figure, node->errors != NULL).text);
+        size_t room = d->error_widths[c] + 2;
+        if (d->error_widths[c] && is_node && node->errors) {
+            struct formatted error = estimate_error(d->t, node->errors[value], format);
+            size_t width = 1 + terminal_text_width(error.text);
+            terminal_print(d->t, STYLE_DIM, " %s", error.text);
+            room = width < room ? room - width : 1;
+        }
+        terminal_spaces(d->t, room);
     }
 }
 
@@ -148,7 +174,7 @@ static void print_whole(struct drawing *d, uint32_t root)
             depth++;
         }
         enum style style = i == root ? STYLE_BOLD : STYLE_PLAIN;
-        print_numbers(d, nodes[i].values, style);
+        print_numbers(d, nodes[i].values, &nodes[i], true, style);
         print_guides(d, depth, i == root || nodes[i].end == nodes[nodes[i].parent].end, true);
         size_t room = terminal_room(d->t, d->numbers_width + guides_width(d, depth), LEAST_NAME_COLUMNS);
         char *text = node_text(d, i, room, room);
@@ -204,7 +230,7 @@ static size_t lay_out_row(struct drawing *d, const struct fold_row *row, bool pr
     const struct terminal *t = d->t;
     enum style style = row->rest ? STYLE_DIM : row->depth ? STYLE_PLAIN : STYLE_BOLD;
     if (print) {
-        print_numbers(d, row->values, style);
+        print_numbers(d, row->values, &d->tree->nodes[row->tail], !row->rest, style);
         print_guides(d, row->depth, row->last, true);
         if (row->rest) terminal_line(t, style, "%s smaller branches", terminal_ellipsis(t));
     }
@@ -305,7 +331,8 @@ bool tree_text_print(const struct terminal *t, const struct tree *tree, const st
     struct drawing d = {.t = t, .tree = tree, .layout = layout, .run_length = SHORT_RUN};
     measure(&d);
     for (size_t c = 0; c < layout->column_count; c++)
-        terminal_print(t, STYLE_DIM, "%*s  ", (int)d.widths[c], heading_of(layout, layout->columns[c]));
+        terminal_print(t, STYLE_DIM, "%*s%*s  ", (int)d.widths[c], heading_of(layout, layout->columns[c]),
+                       (int)d.error_widths[c], "");
     terminal_line(t, STYLE_DIM, layout->inverted ? "%s < CALLER" : "CALLER > %s",
                   layout->of_modules ? "MODULE" : "FUNCTION");
 

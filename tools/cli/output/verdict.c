@@ -4,8 +4,10 @@
 
 #include "proto/base/numbers.h"
 #include "tools/analysis/base/format.h"
+#include "tools/analysis/compare/chance.h"
 #include "tools/cli/output/answer.h"
 #include "tools/cli/output/change.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/lost_stack.h"
 #include "tools/cli/output/session.h"
 #include "tools/cli/output/snapshot.h"
@@ -61,11 +63,16 @@ char *verdict_statement(const struct finding *f)
     const uint64_t *of = f->figure.of;
     format_fn *format = limit->measure == MEASURE_GAME_FRAME_ALLOCATIONS ? format_count : format_exact_size;
     char *text = NULL;
+    if (f->error && format == format_exact_size) format = format_size;
+    memory_append(
+        &text, "%s",
+        format_estimate(limit->of_growth ? format_change(growth_of(f), format) : format(of[COMPARE_AFTER]), f->error)
+            .text);
+    if (f->error) memory_append(&text, " with an error of %s", format(f->error).text);
     if (limit->of_growth)
-        memory_append(&text, "%s, from %s to %s", format_change(growth_of(f), format).text,
-                      format_size(of[COMPARE_BEFORE]).text, format_size(of[COMPARE_AFTER]).text);
-    else
-        memory_append(&text, "%s", format(of[COMPARE_AFTER]).text);
+        memory_append(&text, ", from %s to %s",
+                      format_estimate(format_size(of[COMPARE_BEFORE]), f->figure.noise[COMPARE_BEFORE].step != 0).text,
+                      format_estimate(format_size(of[COMPARE_AFTER]), f->figure.noise[COMPARE_AFTER].step != 0).text);
     if (limit->measure == MEASURE_PEAK)
         memory_append(&text, " at %s", format_time(f->figure.time_ns[COMPARE_AFTER]).text);
     if (limit->measure == MEASURE_LOST) memory_append(&text, " in snapshot %s", format_id(f->figure.snapshot).text);
@@ -98,16 +105,20 @@ static void print_cause(const struct terminal *t, const struct verdict_report *r
     const uint64_t *after = s->totals.of[COMPARE_AFTER];
     bool of_game_frame = limit->measure >= MEASURE_GAME_FRAME_ALLOCATIONS;
     const char *state = of_game_frame ? "allocated" : limit->measure == MEASURE_PEAK ? "live at the peak" : "unfreed";
-    int64_t bytes = compare_change(&s->totals, of_game_frame ? COMPARE_ALLOCATED_BYTES : COMPARE_UNFREED_BYTES);
+    enum compare_value value = of_game_frame ? COMPARE_ALLOCATED_BYTES : COMPARE_UNFREED_BYTES;
+    int64_t bytes = compare_change(&s->totals, value);
+    uint64_t error = chance_change_error(&s->totals, value), interval_bytes = s->totals.interval_bytes[COMPARE_AFTER];
     terminal_print(t, STYLE_BOLD, "  #%-2zu ", index + 1);
     if (limit->of_process) terminal_print(t, STYLE_BOLD, "%s: ", f->causes->allocators.items[s->allocator].allocator);
-    terminal_write(t, STYLE_UNFREED,
-                   (limit->of_growth ? format_change(bytes, format_size) : format_size((uint64_t)bytes)).text);
+    terminal_write(
+        t, STYLE_UNFREED,
+        (limit->of_growth ? estimate_change(t, bytes, error) : estimate_size(t, (uint64_t)bytes, error)).text);
     terminal_print(t, STYLE_PLAIN, " %s%s", state, limit->of_growth ? ", now " : " ");
-    if (limit->of_growth) terminal_print(t, STYLE_PLAIN, "%s ", format_size(after[COMPARE_UNFREED_BYTES]).text);
-    terminal_print(
-        t, STYLE_PLAIN, "in %s",
-        format_counted(after[of_game_frame ? COMPARE_ALLOCATION_COUNT : COMPARE_UNFREED_COUNT], "allocation").text);
+    if (limit->of_growth)
+        terminal_print(t, STYLE_PLAIN, "%s ",
+                       format_estimate(format_size(after[COMPARE_UNFREED_BYTES]), interval_bytes).text);
+    uint64_t count = after[of_game_frame ? COMPARE_ALLOCATION_COUNT : COMPARE_UNFREED_COUNT];
+    terminal_print(t, STYLE_PLAIN, "in %s", format_estimate(format_counted(count, "allocation"), interval_bytes).text);
     terminal_line(t, STYLE_WARNING, "%s", s->unmatched ? ", with unmatched frames" : "");
     stack_print(t, &f->causes->stack_frames, s->stack, 6, r->style);
 }
@@ -137,10 +148,9 @@ static bool is_since_start(const struct finding *f)
 static void print_table(const struct terminal *t, const struct verdict *v)
 {
     static const struct table_column columns[] = {
-        {"RESULT", TABLE_LEFT, 0},       {"SECTION", TABLE_SHRINKS, 0},
-        {"ALLOCATOR", TABLE_SHRINKS, 0}, {"CHECK", TABLE_LEFT, 0},
-        {"MEASURED", TABLE_RIGHT, 0},    {"LIMIT", TABLE_RIGHT, 0},
-        {"SUPPRESSED", TABLE_RIGHT, 1},  {0},
+        {"RESULT", TABLE_LEFT, 0}, {"SECTION", TABLE_SHRINKS, 0},  {"ALLOCATOR", TABLE_SHRINKS, 0},
+        {"CHECK", TABLE_LEFT, 0},  {"MEASURED", TABLE_RIGHT, 0},   ESTIMATE_ERROR_COLUMN(0),
+        {"LIMIT", TABLE_RIGHT, 0}, {"SUPPRESSED", TABLE_RIGHT, 1}, {0},
     };
     struct table table = table_begin(t, columns, 0);
     for (const struct finding *f = v->findings.items; f < array_end(&v->findings); f++) {
@@ -152,9 +162,15 @@ static void print_table(const struct terminal *t, const struct verdict *v)
         table_take(&table, STYLE_PLAIN, format_allocator(f->allocator, f->name));
         table_take(&table, STYLE_PLAIN,
                    memory_format("%s%s", limit_name(f->limit), is_since_start(f) ? " since start" : ""));
-        table_add(&table, f->outcome == OUTCOME_OVER ? STYLE_UNFREED : STYLE_PLAIN, f->reason ? "-" : measured.text);
+        table_add(&table, f->outcome == OUTCOME_OVER ? STYLE_UNFREED : STYLE_PLAIN,
+                  f->reason ? "-" : format_estimate(measured, f->error).text);
+        table_add(&table, STYLE_DIM, estimate_error(t, f->error, format).text);
         table_add(&table, STYLE_PLAIN, f->reason ? "-" : format(f->allowed).text);
-        table_add(&table, STYLE_DIM, f->figure.suppressed_bytes ? format_size(f->figure.suppressed_bytes).text : "");
+        table_add(&table, STYLE_DIM,
+                  f->figure.suppressed_bytes ? format_estimate(format_size(f->figure.suppressed_bytes),
+                                                               f->figure.noise[COMPARE_AFTER].step != 0)
+                                                   .text
+                                             : "");
     }
     table_flush(&table);
 }
@@ -241,6 +257,7 @@ static void emit_figure(struct json_writer *w, const struct finding *f)
     } else {
         emit_number(w, "measured", f->figure.of[COMPARE_AFTER]);
     }
+    estimate_emit_error(w, "measured_error", f->error);
     emit_number(w, "limit", f->allowed);
     if (is_suppressible(f)) emit_number(w, "suppressed_bytes", f->figure.suppressed_bytes);
     if (f->lost) snapshot_emit(w, "snapshot", f->lost->answer->snapshot);

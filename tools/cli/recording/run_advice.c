@@ -72,7 +72,8 @@ static void choose(struct advice *a)
     if (peak)
         add(a, "Who held the peak:", "tree",
             invocation_keep(a->call, memory_format(" --allocator %s --at peak", peak->allocator)));
-    if (dwarfs(facts->resident_peak_bytes, peak_bytes)) add(a, "When the process grew:", "counters", "");
+    if (dwarfs(facts->resident_peak_bytes, peak_bytes + (peak ? peak->peak_bytes_error : 0)))
+        add(a, "When the process grew:", "counters", "");
     if (!a->count) add(a, "What it holds:", "info", "");
 }
 

@@ -9,6 +9,7 @@
 #include "proto/wire/runtime.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/query.h"
+#include "tools/cli/output/estimate.h"
 #include "tools/cli/output/names.h"
 #include "tools/cli/output/stack.h"
 
@@ -53,15 +54,16 @@ static char *join_calls(const struct terminal *t, const Heapwire__Frame **calls,
 }
 
 static void print_largest(const struct terminal *t, const Heapwire__Response *answer, struct stack stack,
-                          uint64_t size_bytes)
+                          uint64_t size_bytes, uint64_t error)
 {
     const Heapwire__Frame *calls[SHOWN_CALLS];
     size_t count = choose_calls(answer, stack, calls);
     if (!count) return;
-    char *start = memory_format("%s from ", answer->status->total_count > 1 ? format_size(size_bytes).text : "all");
+    char *start = memory_format(
+        "%s from ", answer->status->total_count > 1 || error ? estimate_size(t, size_bytes, error).text : "all");
     char *whole_location = stack_frame_location(calls[0], false);
     char *location = terminal_fit(t, whole_location, t->width / 4);
-    size_t used = INDENT + strlen(start) + 2 + terminal_text_width(location);
+    size_t used = INDENT + terminal_text_width(start) + 2 + terminal_text_width(location);
     char *path = join_calls(t, calls, count, terminal_room(t, used, 16));
     begin_line(t, "");
     terminal_print(t, STYLE_PLAIN, "%s%s", start, path);
@@ -119,7 +121,7 @@ static size_t print_losses(const struct terminal *t, const Heapwire__Response *l
                            a->kept_bytes ? ", which keeps " : "", a->kept_bytes ? format_size(a->kept_bytes).text : "");
         free(name);
         if (has_largest)
-            print_largest(t, leaks, (struct stack){largest->stack, largest->n_stack}, largest->lost->lost_bytes);
+            print_largest(t, leaks, (struct stack){largest->stack, largest->n_stack}, largest->lost->lost_bytes, 0);
     }
     if (unlisted_count) {
         begin_line(t, "");
@@ -135,7 +137,9 @@ static void print_lost(const struct terminal *t, const struct run_facts *facts, 
     bool has_heap = facts->session->kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP;
     if (!snapshot || !facts->leaks->n_leak_totals) {
         begin_line(t, "Lost");
-        if (!has_heap && !facts->failure)
+        if (facts->session->sample_bytes)
+            terminal_paragraph(t, STYLE_PLAIN, INDENT, "not known: the heap was sampled, and that takes every block");
+        else if (!has_heap && !facts->failure)
             terminal_paragraph(t, STYLE_PLAIN, INDENT, "not known: the heap was not captured, and no pool was scanned");
         else if (snapshot)
             terminal_paragraph(t, STYLE_PLAIN, INDENT, "nothing to judge: no block of the heap was recorded");
@@ -163,14 +167,15 @@ static void print_peak(const struct terminal *t, const struct run_facts *facts)
     const Heapwire__AllocatorSummary *a = facts->main_allocator;
     char *name = name_allocator(a->allocator, a->name);
     begin_line(t, "Peak");
-    terminal_paragraph(t, STYLE_PLAIN, INDENT, "%s in %s, at %s%s", format_size(a->peak_bytes).text, name,
+    terminal_paragraph(t, STYLE_PLAIN, INDENT, "%s in %s, at %s%s",
+                       estimate_size(t, a->peak_bytes, a->peak_bytes_error).text, name,
                        format_duration(a->peak_ns).text,
                        caveat_applies(CAVEAT_BEGAN_LATE, facts->session) ? ", without older blocks" : "");
     free(name);
     if (!facts->at_peak || !facts->at_peak->n_stacks) return;
     const Heapwire__StackTotals *largest = facts->at_peak->stacks[0];
     print_largest(t, facts->at_peak, (struct stack){largest->stack, largest->n_stack},
-                  query_totals(largest->totals)->unfreed_bytes);
+                  query_totals(largest->totals)->unfreed_bytes, query_totals(largest->totals)->unfreed_bytes_error);
 }
 
 static void print_process(const struct terminal *t, const struct run_facts *facts)
@@ -180,7 +185,7 @@ static void print_process(const struct terminal *t, const struct run_facts *fact
     begin_line(t, "Process");
     terminal_paragraph(t, STYLE_PLAIN, INDENT, "%s resident at its peak%s%s",
                        format_size(facts->resident_peak_bytes).text, has_heap ? ", beside the heap's " : "",
-                       has_heap ? format_size(a->peak_bytes).text : "");
+                       has_heap ? format_estimate(format_size(a->peak_bytes), a->peak_bytes_error).text : "");
 }
 
 void run_headlines_print(const struct terminal *t, const struct run_facts *facts, bool wants_exit_snapshot)
