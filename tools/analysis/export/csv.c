@@ -44,8 +44,8 @@ static void put_text(FILE *file, const char *raw, const char *separator)
     free(text);
 }
 
-/* The last cells of a row: where it was allocated, and the whole stack on one line. */
-static void put_stack(FILE *file, const struct stack_frames *stack_frames, struct stack stack)
+/* Where it was allocated, and the whole stack on one line. */
+static void put_stack(FILE *file, const struct stack_frames *stack_frames, struct stack stack, bool has_more)
 {
     const Heapwire__Frame *innermost = stack_frames_get(stack_frames, stack.count ? stack.indexes[0] : UINT32_MAX);
     put_text(file, innermost->name, ",");
@@ -60,17 +60,21 @@ static void put_stack(FILE *file, const struct stack_frames *stack_frames, struc
     for (size_t i = 0; i < stack.count && length < sizeof text; i++)
         length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? " < " : "",
                                    stack_frames_get(stack_frames, stack.indexes[i])->name);
-    put_text(file, text, "\r\n");
+    put_text(file, text, has_more ? "," : "\r\n");
 }
 
-static void put_headings(FILE *file, const char *own)
+/* The columns of a sampled session come last, so that the others keep their places. */
+static void put_headings(FILE *file, const char *own, const char *of_sample)
 {
-    fprintf(file, "%s,function,module,file,line,stack\r\n", own);
+    fprintf(file, "%s,function,module,file,line,stack%s\r\n", own, of_sample);
 }
 
 void csv_write_stacks(FILE *file, const struct profile *p)
 {
-    put_headings(file, "allocator,allocator_name,tag,allocation_count,allocated_bytes,unfreed_count,unfreed_bytes");
+    bool is_sampled = p->session->sample_bytes;
+    put_headings(file, "allocator,allocator_name,tag,allocation_count,allocated_bytes,unfreed_count,unfreed_bytes",
+                 is_sampled ? ",allocation_count_error,allocated_bytes_error,unfreed_count_error,unfreed_bytes_error"
+                            : "");
     for (size_t i = 0; i < p->answer->n_stacks; i++) {
         const Heapwire__StackTotals *stack = p->answer->stacks[i];
         put_text(file, stack->allocator, ",");
@@ -78,17 +82,21 @@ void csv_write_stacks(FILE *file, const struct profile *p)
         put_text(file, stack->tag, ",");
         for (int value = 0; value < PROFILE_VALUES; value++)
             fprintf(file, "%" PRIu64 ",", profile_value(stack->totals, value));
-        put_stack(file, &p->stack_frames, (struct stack){stack->stack, stack->n_stack});
+        put_stack(file, &p->stack_frames, (struct stack){stack->stack, stack->n_stack}, is_sampled);
+        for (int value = 0; is_sampled && value < PROFILE_VALUES; value++)
+            fprintf(file, "%" PRIu64 "%s", profile_error(stack->totals, value),
+                    value + 1 < PROFILE_VALUES ? "," : "\r\n");
     }
 }
 
-void csv_write_allocation_headings(FILE *file)
+void csv_write_allocation_headings(FILE *file, const struct profile *p)
 {
     put_headings(file,
-                 "id,allocator,allocator_name,tag,time_ns,thread,thread_name,address,size,unfreed_bytes,user_data");
+                 "id,allocator,allocator_name,tag,time_ns,thread,thread_name,address,size,unfreed_bytes,user_data",
+                 p->session->sample_bytes ? ",stands_for_count,stands_for_bytes" : "");
 }
 
-void csv_write_allocation(FILE *file, const struct stack_frames *stack_frames, const Heapwire__Allocation *a)
+void csv_write_allocation(FILE *file, const struct profile *p, const Heapwire__Allocation *a)
 {
     fprintf(file, "%" PRIu64 ",", a->id);
     put_text(file, a->allocator, ",");
@@ -98,5 +106,8 @@ void csv_write_allocation(FILE *file, const struct stack_frames *stack_frames, c
     put_text(file, a->thread_name, ",");
     fprintf(file, "0x%" PRIx64 ",%" PRIu64 ",%" PRIu64 ",0x%" PRIx64 ",", a->address, a->size, a->unfreed_bytes,
             a->user_data);
-    put_stack(file, stack_frames, (struct stack){a->stack, a->n_stack});
+    put_stack(file, &p->stack_frames, (struct stack){a->stack, a->n_stack}, p->session->sample_bytes);
+    if (p->session->sample_bytes)
+        fprintf(file, "%" PRIu64 ",%" PRIu64 "\r\n", max_u64(a->stands_for_count, 1),
+                max_u64(a->stands_for_bytes, a->size));
 }

@@ -10,7 +10,7 @@
 void csv_write_stacks(FILE *file, const struct profile *p);
 
 /* A row per allocation, each of which comes with its stack. */
-void csv_write_allocation_headings(FILE *file);
-void csv_write_allocation(FILE *file, const struct stack_frames *stack_frames, const Heapwire__Allocation *a);
+void csv_write_allocation_headings(FILE *file, const struct profile *p);
+void csv_write_allocation(FILE *file, const struct profile *p, const Heapwire__Allocation *a);
 
 #endif

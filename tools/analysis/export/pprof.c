@@ -201,6 +201,18 @@ static void put_header(struct writer *w)
     header.duration_ns = (int64_t)(status->to_ns - status->from_ns);
     header.period_type = &period_type;
     header.period = 1;
+    for (size_t i = 0; i < p->answer->n_allocators; i++) {
+        const Heapwire__AllocatorTotals *a = p->answer->allocators[i];
+        if (!profile_error(a->totals, PROFILE_UNFREED_BYTES)) continue;
+        /* The values are scaled already, as in Go's own heap profiles. */
+        header.period = (int64_t)status->sample_bytes;
+        char *errors = memory_format(" has estimates, whose totals have errors of %" PRIu64
+                                     " bytes in inuse_space and %" PRIu64 " in alloc_space",
+                                     profile_error(a->totals, PROFILE_UNFREED_BYTES),
+                                     profile_error(a->totals, PROFILE_ALLOCATED_BYTES));
+        put_comment(w, a->allocator, errors);
+        free(errors);
+    }
     header.default_sample_type = put_string(w, names[p->value]);
     put_comment(w, "heapwire ", p->description);
     for (size_t i = 0; i < p->warning_count; i++) put_comment(w, "warning: ", p->warnings[i]);

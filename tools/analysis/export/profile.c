@@ -11,6 +11,14 @@ uint64_t profile_value(const Heapwire__Totals *totals, enum profile_value value)
     return values[value];
 }
 
+uint64_t profile_error(const Heapwire__Totals *totals, enum profile_value value)
+{
+    const Heapwire__Totals *t = query_totals(totals);
+    const uint64_t errors[] = {t->allocation_count_error, t->allocated_bytes_error, t->unfreed_count_error,
+                               t->unfreed_bytes_error};
+    return errors[value];
+}
+
 const char *profile_allocator(const Heapwire__StackTotals *stack)
 {
     return query_is_windows_heap(stack->allocator) ? "heap" : stack->allocator;

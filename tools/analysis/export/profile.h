@@ -27,6 +27,7 @@ struct profile {
 };
 
 uint64_t profile_value(const Heapwire__Totals *totals, enum profile_value value);
+uint64_t profile_error(const Heapwire__Totals *totals, enum profile_value value);
 
 /* Of a stack: "heap" also for one Windows heap. */
 const char *profile_allocator(const Heapwire__StackTotals *stack);

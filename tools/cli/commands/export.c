@@ -125,7 +125,7 @@ static void choose_allocator(struct export *e)
     const Heapwire__Session *session = e->profile.session;
     e->allocator = selection->n_user_data ? "custom" : "heap";
     for (size_t i = 0; i < session->n_allocators && !selection->n_user_data; i++) {
-        if (!session->allocators[i]->allocation_count) continue;
+        if (!session->allocators[i]->allocation_count && !session->allocators[i]->allocation_count_error) continue;
         e->allocator = session->allocators[i]->allocator;
         break;
     }
@@ -227,9 +227,10 @@ static int take_page(void *context, const Heapwire__Response *page, struct heapw
     for (size_t i = 0; i < page->n_file_pieces; i++)
         e->count += fwrite(page->file_pieces[i].data, 1, page->file_pieces[i].len, file);
     stack_frames_add(&e->profile.stack_frames, page);
-    if (e->per_allocation && !e->count && (page->n_allocations || page->last)) csv_write_allocation_headings(file);
+    if (e->per_allocation && !e->count && (page->n_allocations || page->last))
+        csv_write_allocation_headings(file, &e->profile);
     for (size_t i = 0; i < page->n_allocations; i++, e->count++)
-        csv_write_allocation(file, &e->profile.stack_frames, page->allocations[i]);
+        csv_write_allocation(file, &e->profile, page->allocations[i]);
     TRY(destination_check(&e->destination, err));
     if (!page->last) return 0;
     gather_warnings(e, page->status);

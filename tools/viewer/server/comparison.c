@@ -8,6 +8,7 @@
 #include "proto/wire/unfolding.h"
 #include "proto/wire/wire.h"
 #include "tools/analysis/base/memory.h"
+#include "tools/analysis/compare/chance.h"
 #include "tools/analysis/compare/merged_tree.h"
 #include "tools/viewer/server/pairing.h"
 
@@ -30,7 +31,7 @@ struct reply {
     struct unfolding unfolding;
     struct map stack_frame_numbers; /* By the result's index: the answer's plus 1. */
     ARRAY(Heapwire__TreeNode *) nodes;
-    ARRAY(Heapwire__Totals *) before;
+    ARRAY(Heapwire__Totals *) before, doubts;
     ARRAY(Heapwire__Frame *) stack_frames;
     ARRAY(struct level {
         uint32_t number;
@@ -130,15 +131,29 @@ static int bring_up_to_date(struct comparer *c, uv_os_sock_t browser_socket, con
     return rc;
 }
 
-static int make_totals(struct reply *r, const uint64_t values[COMPARE_VALUES], Heapwire__Totals **out)
+static int make_totals(struct reply *r, const struct compare_totals *totals, enum compare_side side,
+                       Heapwire__Totals **out)
 {
     TRY(arena_new(&r->arena, *out, 1, r->err));
-    heapwire__totals__init(*out);
-    (*out)->unfreed_bytes = values[COMPARE_UNFREED_BYTES];
-    (*out)->unfreed_count = values[COMPARE_UNFREED_COUNT];
-    (*out)->allocated_bytes = values[COMPARE_ALLOCATED_BYTES];
-    (*out)->allocation_count = values[COMPARE_ALLOCATION_COUNT];
+    **out = chance_totals(totals, side);
     return 0;
+}
+
+static int add_doubts(struct reply *r, const struct merged_node *merged)
+{
+    Heapwire__Totals *errors;
+    TRY(arena_new(&r->arena, errors, 1, r->err));
+    heapwire__totals__init(errors);
+    uint64_t *const fields[COMPARE_VALUES][2] = {
+        [COMPARE_UNFREED_BYTES] = {&errors->unfreed_bytes, &errors->unfreed_bytes_error},
+        [COMPARE_ALLOCATED_BYTES] = {&errors->allocated_bytes, &errors->allocated_bytes_error},
+        [COMPARE_ALLOCATION_COUNT] = {&errors->allocation_count, &errors->allocation_count_error},
+        [COMPARE_UNFREED_COUNT] = {&errors->unfreed_count, &errors->unfreed_count_error}};
+    for (int value = 0; value < COMPARE_VALUES; value++) {
+        *fields[value][0] = !(merged->changed_values >> value & 1) && compare_is_sampled(&merged->totals);
+        *fields[value][1] = chance_change_error(&merged->totals, value);
+    }
+    return array_push(&r->doubts, r->err, errors);
 }
 
 /* Says what the node reads as. */
@@ -171,8 +186,9 @@ static int add_node(struct reply *r, uint32_t index, uint32_t *next)
     Heapwire__Totals *before;
     TRY(arena_new(&r->arena, node, 1, r->err));
     heapwire__tree_node__init(node);
-    TRY(make_totals(r, merged->totals.of[COMPARE_AFTER], &node->totals));
-    TRY(make_totals(r, merged->totals.of[COMPARE_BEFORE], &before));
+    TRY(make_totals(r, &merged->totals, COMPARE_AFTER, &node->totals));
+    TRY(make_totals(r, &merged->totals, COMPARE_BEFORE, &before));
+    if (r->c->result.has_noise) TRY(add_doubts(r, merged));
 
     const struct level *above = merged->depth ? &r->levels.items[merged->depth - 1] : NULL;
     struct unfolding_node seen = {.is_first = index == (above ? merged->parent + 1 : 0)};
@@ -240,6 +256,8 @@ static uint8_t *answer_tree(struct comparer *c, uv_os_sock_t browser_socket, con
     answer.after = &after;
     answer.before = r.before.items;
     answer.n_before = after.n_nodes = r.nodes.count;
+    answer.doubts = r.doubts.items;
+    answer.n_doubts = r.doubts.count;
     answer.warnings = c->result.warnings.items;
     answer.n_warnings = c->result.warnings.count;
     uint8_t *bytes = pack(rc, &err, answer, answer_bytes);
@@ -250,6 +268,7 @@ static uint8_t *answer_tree(struct comparer *c, uv_os_sock_t browser_socket, con
     arena_free(&r.arena);
     free(r.nodes.items);
     free(r.before.items);
+    free(r.doubts.items);
     free(r.stack_frames.items);
     free(r.levels.items);
     return bytes;
