@@ -87,6 +87,10 @@ void *platform_map_table(size_t size_bytes);
 void platform_prefer_huge_pages(void *address, size_t size_bytes);
 /* Gives the pages' memory back. They stay readable, and may read as zero from then on. */
 void platform_discard(void *pages, size_t size_bytes);
+/* The same for pages that are not touched until the second call has succeeded, which also ends the OS's charge for
+ * them. */
+void platform_decommit(void *pages, size_t size_bytes);
+bool platform_recommit(void *pages, size_t size_bytes);
 bool platform_is_readable(uintptr_t address); /* Whether the 8 bytes there can be read without a fault. */
 
 /* Time. */

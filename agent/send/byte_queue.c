@@ -41,7 +41,8 @@ static struct queue_block *take_block(void)
         if (--pool.warm_count < pool.unused_count) pool.unused_count = pool.warm_count;
         return pop(&pool.warm);
     }
-    if (pool.cold) return pop(&pool.cold);
+    if (pool.cold && (emergency_holds(pool.cold) || platform_recommit(pool.cold->bytes, BLOCK_BYTES)))
+        return pop(&pool.cold);
     struct queue_block *block = platform_map(sizeof *block);
     if (block) pool.mapped_bytes += BLOCK_BYTES;
     if ((!block || emergency_holds(block)) && !pool.ceiling_bytes) pool.ceiling_bytes = pool.mapped_bytes;
@@ -56,7 +57,7 @@ void byte_queue_trim(void)
     for (size_t i = 0; i < pool.warm_count; i++) unused = &(*unused)->next;
     while (*unused) {
         push(&pool.cold, pop(unused));
-        if (!emergency_holds(pool.cold)) platform_discard(pool.cold->bytes, BLOCK_BYTES);
+        if (!emergency_holds(pool.cold)) platform_decommit(pool.cold->bytes, BLOCK_BYTES);
     }
     pool.unused_count = pool.warm_count;
     pool.trimmed_os_ns = platform_now_ns();

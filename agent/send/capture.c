@@ -19,7 +19,7 @@ static struct {
     struct timeline line;
     uint64_t last_ticks, counter_checked_os_ns, gap_sent_os_ns, drained_os_ns;
     unsigned sent_notice_count;
-    bool is_announced, has_overflowed;
+    bool is_announced, has_overflowed, is_gap_open;
     capture_reporter *report;
 } capture;
 
@@ -35,7 +35,7 @@ void capture_begin(unsigned kinds, capture_reporter *report)
     capture.last_ticks = now.ticks;
     capture.counter_checked_os_ns = capture.gap_sent_os_ns = now.os_ns;
     capture.sent_notice_count = 0;
-    capture.is_announced = capture.has_overflowed = false;
+    capture.is_announced = capture.has_overflowed = capture.is_gap_open = false;
     definitions_restart();
     memory_samples_take(0);
     record_switch(kinds);
@@ -141,6 +141,9 @@ bool capture_pump(void)
     bool more = drain_events(&capture.line, checked_now(), UINT64_MAX);
     if (!more) capture.drained_os_ns = now_ns;
     if (capture.is_announced) send_notices();
+    /* Calls that were being dropped as the overflow ended are given a moment to be counted in the same gap. */
+    if (capture.is_gap_open && !is_overflowing) platform_wait(&(atomic_uint){0}, 0, NS_PER_MS);
+    capture.is_gap_open = is_overflowing;
     if (!is_overflowing && (!buffer_is_dropping() || now_ns - capture.gap_sent_os_ns > GAP_REPORT_NS)) send_gap();
     drain_reap_threads();
     return more;

@@ -6,6 +6,8 @@
 #include "proto/wire/varint.h"
 #include "proto/wire/wire.h"
 
+#define FIELD(name) HEAPWIRE__AGENT_COMMAND__COMMAND_##name
+
 enum { INBOX_BYTES = 32 << 10 };
 
 static struct {
@@ -77,25 +79,26 @@ void inbox_keep_taken(void)
 }
 
 /* Such a command is its field's tag and one varint. Unpacking it would spoil the command that is being obeyed. */
-static bool read_commit(const uint8_t *command, size_t size_bytes, uint64_t *out)
+static bool read_number(const uint8_t *command, size_t size_bytes, unsigned field, uint64_t *out)
 {
-    if (size_bytes < 2 || *command != HEAPWIRE__AGENT_COMMAND__COMMAND_COMMITTED << 3) return false;
-    if (size_bytes > 1 + VARINT_MAX_BYTES) return false;
+    if (size_bytes < 2 || size_bytes > 1 + VARINT_MAX_BYTES || *command != field << 3) return false;
     uint8_t padded[VARINT_MAX_BYTES] = {0};
     const uint8_t *end = memcpy(padded, command + 1, size_bytes - 1);
     *out = varint_get(&end);
     return end == padded + size_bytes - 1;
 }
 
-bool inbox_take_commits(uint64_t *message_count)
+bool inbox_take_commits(bool *has_session, uint64_t *message_count)
 {
     size_t kept_bytes = 0, offset = 0;
     *message_count = 0;
     for (size_t size_bytes; (size_bytes = message_bytes_at(offset)); offset += size_bytes) {
         uint64_t count;
-        if (read_commit(inbox.bytes + offset + WIRE_HEADER_BYTES, size_bytes - WIRE_HEADER_BYTES, &count)) {
-            if (count > *message_count) *message_count = count;
+        const uint8_t *command = inbox.bytes + offset + WIRE_HEADER_BYTES;
+        if (read_number(command, size_bytes - WIRE_HEADER_BYTES, FIELD(COMMITTED), &count)) {
+            if (*has_session && count > *message_count) *message_count = count;
         } else {
+            *has_session |= read_number(command, size_bytes - WIRE_HEADER_BYTES, FIELD(SESSION_ID), &count);
             memmove(inbox.bytes + kept_bytes, inbox.bytes + offset, size_bytes);
             kept_bytes += size_bytes;
         }

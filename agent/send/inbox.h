@@ -20,7 +20,8 @@ bool inbox_take(const ProtobufCMessageDescriptor *type, const void **out);
 void inbox_keep_taken(void); /* That message lasts until another one is kept. */
 
 /* Takes every AgentCommand.committed from among the commands, so that one which is not yet obeyed holds none up.
- * Returns whether there was any, and the highest. */
-bool inbox_take_commits(uint64_t *message_count);
+ * Returns whether there was any. A session's id among the commands sets *has_session, and *message_count is the highest
+ * of those that came while that was set, or 0. */
+bool inbox_take_commits(bool *has_session, uint64_t *message_count);
 
 #endif

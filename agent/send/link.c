@@ -138,9 +138,9 @@ static void send_what_fits(unsigned timeout_ms)
 static void take_commits(void)
 {
     uint64_t count;
-    if (!inbox_take_commits(&count) || !state.keeps_capture) return;
+    if (!inbox_take_commits(&state.hears_commits, &count) || !state.keeps_capture) return;
     state.heard_os_ns = platform_now_ns();
-    if (!state.hears_commits || count <= state.committed_count || count > link_message_count()) return;
+    if (count <= state.committed_count || count > link_message_count()) return;
     state.committed_count = count;
     state.progress++;
     backlog_release(count);
@@ -177,10 +177,8 @@ const Heapwire__AgentCommand *link_receive(unsigned timeout_ms)
     const void *message;
     if (!inbox_take(&heapwire__agent_command__descriptor, &message)) link_close();
     const Heapwire__AgentCommand *command = message;
-    if (command && command->command_case == HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID) {
+    if (command && command->command_case == HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID)
         state.session_id = command->session_id;
-        state.hears_commits = true;
-    }
     return command;
 }
 
@@ -379,6 +377,11 @@ uint64_t link_message_count(void)
 bool link_has_delivered(uint64_t message_count)
 {
     return (state.keeps_capture ? state.committed_count : backlog_tallies()->sent.message_count) >= message_count;
+}
+
+bool link_is_catching_up(void)
+{
+    return room_has_lead();
 }
 
 bool link_has_unsent(void)

@@ -74,7 +74,8 @@ uint64_t link_session_id(void); /* 0 until the collector has told it. */
 /* Delivered means committed, or just sent to a collector that does not resume. */
 uint64_t link_message_count(void);
 bool link_has_delivered(uint64_t message_count);
-bool link_has_unsent(void); /* It is open, and has more to send. Any thread may ask. */
+bool link_is_catching_up(void); /* With what an outage has left. */
+bool link_has_unsent(void);     /* It is open, and has more to send. Any thread may ask. */
 
 /* Sends and listens. Returns the next command, or NULL. It lasts until the next call. What arrived before the
  * connection broke is still returned. */

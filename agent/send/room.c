@@ -47,6 +47,11 @@ bool room_is_ahead_of_link(void)
     return !room.is_greedy && backlog_unsent_bytes() > room_limit_bytes() / 4 + room.lead_bytes;
 }
 
+bool room_has_lead(void)
+{
+    return room.lead_bytes != 0;
+}
+
 void room_note_outage(void)
 {
     room.lead_bytes = backlog_unsent_bytes();

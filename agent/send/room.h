@@ -18,6 +18,7 @@ bool room_has_recovered(void);
 /* Whether more is unsent than a slow collector gets. After an outage that is what the outage left, and it shrinks as
  * the link catches up. So a title waits only if it outruns the link. */
 bool room_is_ahead_of_link(void);
+bool room_has_lead(void);    /* Some of that is left. */
 void room_note_outage(void); /* For each message that is added during one. */
 void room_note_sent(size_t size_bytes);
 

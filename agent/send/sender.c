@@ -20,7 +20,7 @@
 #define IDLE_HEARTBEAT_NS (500 * NS_PER_MS)
 #define FORK_GRACE_NS (50 * NS_PER_MS)
 #define LONG_OUTAGE_NS (10 * NS_PER_S) /* A shorter one is not worth a line on the title's stderr. */
-enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50, LINK_POLL_MS = 2 };
+enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50, LINK_POLL_MS = 2, MAX_EARLY_BREAKS = 5 };
 enum { MIN_LANE_BYTES = 64 << 10, MIN_BACKLOG_BYTES = 256 << 10 };
 
 struct sender_shared sender_shared;
@@ -29,10 +29,11 @@ static struct {
     struct sender_setup setup;
     unsigned kinds; /* Of the capture that runs or is to go on after a break. 0 while the title waits. */
     uint64_t session_id;
+    unsigned early_break_count;
     bool is_announced;        /* The link has the capture's beginning. */
     bool is_closing;          /* The capture has stopped, and its goodbye is yet to be delivered. */
     struct patience patience; /* With that. */
-    bool stop_asked, can_encode, is_connected, has_had_break, has_told_of_outage, is_hopeless;
+    bool stop_asked, can_encode, is_connected, has_told_of_outage, is_hopeless;
     bool is_over, has_stopped;
 } sender;
 
@@ -66,7 +67,8 @@ static void end_capture(void)
     link_end_capture();
     goodbye_forget();
     sender.setup.late = true;
-    sender.is_announced = sender.is_closing = sender.stop_asked = sender.has_had_break = false;
+    sender.is_announced = sender.is_closing = sender.stop_asked = false;
+    sender.early_break_count = 0;
     atomic_store(&sender_shared.capturing, false);
     platform_wake(&sender_shared.finish);
 }
@@ -121,7 +123,7 @@ static void open_capture(void)
     if (!setup->prepare && choice.hooks[0]) warning_add_notice(KIND_CUSTOM, no_hooks);
     atomic_store(&sender_shared.preparing, true);
     questions_take(false, true);
-    questions_set_late(sender.has_had_break && atomic_load(&sender_shared.started));
+    questions_set_late(sender.early_break_count && atomic_load(&sender_shared.started));
     bool has_hooks = !setup->prepare || setup->prepare(choice.hooks);
     questions_set_late(false);
     atomic_store(&sender_shared.preparing, false);
@@ -216,9 +218,8 @@ static void lose_capture(void)
 /* A capture that began with the process is exact only if it is not begun again, so it outlasts a few breaks. */
 static bool outlasts_early_break(void)
 {
-    sender.has_had_break = true;
-    return sender.kinds && !sender.is_announced && !sender.setup.is_attached && link_takes_messages() &&
-           redial_outage_ns() < LONG_OUTAGE_NS;
+    return sender.kinds && !sender.is_announced && link_takes_messages() && !sender.setup.is_attached &&
+           ++sender.early_break_count <= MAX_EARLY_BREAKS;
 }
 
 static void note_break(void)
@@ -227,6 +228,7 @@ static void note_break(void)
     sender.is_connected = false;
     redial_note_break();
     questions_note_break();
+    if (sender.is_closing && goodbye_is_delivered()) end_closing(true);
     if (sender.is_over || link_keeps_capture() || outlasts_early_break()) return;
     if (goodbye_is_delivered()) goodbye_settle();
     if ((sender.kinds || sender.setup.is_attached) && atomic_load(&sender_shared.finish) != FINISH_DONE)
@@ -254,16 +256,12 @@ static void note_failed_attempt(enum link_result result, const char *why)
     lose_capture();
 }
 
-static bool is_ending(void)
-{
-    return sender.is_closing || goodbye_stands();
-}
-
 /* Deals with a break, and takes one step towards a new connection. It may take any lock, unlike the link itself. */
 static void tend_link(void)
 {
     if (sender.is_connected && !link_is_open()) note_break();
-    link_be_impatient(goodbye_stands() && !(sender.is_closing && !sender.setup.is_attached));
+    bool is_urgent = goodbye_stands() && (sender.kinds || sender.setup.is_attached); /* Somebody waits for it. */
+    link_be_impatient(is_urgent);
     /* After a goodbye, the end of the connection is the end of the session. */
     if (link_is_open() || sender.is_hopeless || sender.is_over || goodbye_is_delivered()) return;
     if (!sender.can_encode && !(sender.can_encode = encode_init())) {
@@ -273,7 +271,6 @@ static void tend_link(void)
         return;
     }
     const char *why;
-    bool is_urgent = goodbye_stands() && (sender.kinds || sender.setup.is_attached);
     enum link_result result = redial(link_takes_messages() ? LINK_POLL_MS : BUSY_POLL_MS, is_urgent, &why);
     sender.is_connected = link_is_open();
     if (result == LINK_RESUMED && link_session_id()) note_session(link_session_id());
@@ -391,9 +388,6 @@ static void pump(void)
 /* One round of a capture that the link has been told of. */
 static void serve_capture(void)
 {
-    uint64_t resume_os_ns = atomic_load(&sender_shared.resume_os_ns);
-    if (resume_os_ns && platform_now_ns() >= resume_os_ns) sender_resume(0);
-
     ask_missed_questions();
     questions_send();
     snapshot_orders_note_delivery();
@@ -420,8 +414,9 @@ static void serve_capture(void)
  * that happens in the middle of a send, Wine never closes the socket, and the session stays live. */
 static bool is_heartbeat_due(void)
 {
-    if (!link_is_open() || link_has_unsent() || (is_ending() && goodbye_age_ns() <= IDLE_HEARTBEAT_NS)) return false;
-    bool is_live = sender.kinds && !is_ending();
+    if (!link_is_open() || link_has_unsent() || (goodbye_stands() && goodbye_age_ns() <= IDLE_HEARTBEAT_NS))
+        return false;
+    bool is_live = sender.kinds && !goodbye_stands();
     return platform_now_ns() - link_last_send_os_ns() > (is_live ? LIVE_HEARTBEAT_NS : IDLE_HEARTBEAT_NS);
 }
 
@@ -434,6 +429,8 @@ static bool is_capture_to_open(void)
 
 void sender_serve_once(void)
 {
+    uint64_t resume_os_ns = atomic_load(&sender_shared.resume_os_ns);
+    if (resume_os_ns && platform_now_ns() >= resume_os_ns) sender_resume(0);
     tend_link();
     if (is_capture_to_open()) open_capture();
     if (sender.is_over) return;
@@ -447,6 +444,14 @@ void sender_serve_once(void)
         capture_end(); /* Calls that were under way when it stopped may have come in since. */
         rest(IDLE_POLL_MS);
     }
+}
+
+void sender_give_up(void)
+{
+    if (link_keeps_capture() && !goodbye_is_delivered()) patience_warn_of_loss();
+    sender.is_hopeless = true;
+    link_close();
+    end_capture();
 }
 
 bool sender_connect(void)

@@ -48,6 +48,7 @@ void sender_end_confined(const char *notice);
  * first makes one attempt unless the link is open, and returns whether it is. The second does one round. */
 bool sender_connect(void);
 void sender_serve_once(void);
+void sender_give_up(void); /* For such a thread, if the link is not open and it cannot connect. */
 
 /* The rest is for the title's threads, also in signal handlers. */
 

@@ -39,7 +39,7 @@ bool snapshot_orders_serve(void (*obey_commands)(unsigned timeout_ms))
     if (atomic_compare_exchange_strong(&sender_shared.snapshot, &asked, SNAPSHOT_TAKEN)) {
         order.cause = sender_shared.snapshot_cause == SNAPSHOT_AT_EXIT ? SNAPSHOT_CAUSE(EXIT) : SNAPSHOT_CAUSE(TITLE);
         order.waiter = sender_shared.snapshot_waiter;
-    } else if (newest_command) {
+    } else if (newest_command && (link_is_down() || !link_is_catching_up())) { /* The title would stand meanwhile. */
         order.command = newest_command;
         newest_command = 0;
     } else {

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("listener", "rig")
+pytest.register_assert_rewrite("listener", "resuming_listener", "rig")
 
 from listener import Listener  # noqa: E402 (must follow the line above)
 from rig import Rig  # noqa: E402

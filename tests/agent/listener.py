@@ -101,6 +101,12 @@ class Capture:
             self._events += events
         return self._events
 
+    def count_unread(self, kind):
+        """Counts events that `events` has not given yet, and forgets them all. Millions take too long to decode."""
+        messages, self._undecoded = self._undecoded, collections.deque()
+        codes = [kind | extra_count << 5 for extra_count in range(8)]
+        return sum(run.kinds.count(code) for message, *_ in messages for run in message.runs for code in codes)
+
     def of_kind(self, *kinds):
         return [event for event in self.events if event.kind in kinds]
 

@@ -62,7 +62,8 @@ def test_a_refusal_is_shown_without_the_token(rig):
 @pytest.mark.parametrize("name, value", [
     ("HEAPWIRE_COLLECTOR", "127.0.0.1:70000"), ("HEAPWIRE_COLLECTOR", ":1"), ("HEAPWIRE_CAPTURE", "heap,"),
     ("HEAPWIRE_CAPTURE", "hea\x1b\n"), ("HEAPWIRE_BUFFER", "12"), ("HEAPWIRE_BUFFER", "1 parsec"),
-    ("HEAPWIRE_ON_FULL", "panic"), ("HEAPWIRE_STACK_DEPTH", "0"), ("HEAPWIRE_STACK_DEPTH", "9" * 30),
+    ("HEAPWIRE_EXIT_WAIT", "soon"), ("HEAPWIRE_EXIT_WAIT", "169h"), ("HEAPWIRE_ON_FULL", "panic"),
+    ("HEAPWIRE_STACK_DEPTH", "0"), ("HEAPWIRE_STACK_DEPTH", "9" * 30),
     ("HEAPWIRE_NAME", "n" * 4097), ("HEAPWIRE_SNAPSHOT", "no"), ("HEAPWIRE_SCAN_POOL", "custom:7,heap"),
 ], ids=lambda text: ascii(text[:20]))
 def test_a_bad_setting_is_named_in_one_line_and_the_title_runs_unrecorded(rig, name, value):
@@ -179,7 +180,7 @@ def test_a_title_exits_although_the_collector_has_stalled(rig):
     assert "gave up" in line
 
 
-def test_after_a_broken_connection_a_new_session_names_the_one_before(rig):
+def test_with_a_collector_that_does_not_resume_a_new_session_names_the_one_before(rig):
     puppet = rig.start(HEAPWIRE_NAME="level")
     puppet.frame(1)
     first = await_capture(rig.listener)

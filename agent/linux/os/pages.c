@@ -81,6 +81,17 @@ void platform_unmap(void *address, size_t size_bytes)
     QUIET_SYSCALL(SYS_munmap, address, size_bytes + RED_ZONE_BYTES);
 }
 
+void platform_decommit(void *pages, size_t size_bytes)
+{
+    platform_discard(pages, size_bytes);
+}
+
+bool platform_recommit(void *pages, size_t size_bytes)
+{
+    (void)pages, (void)size_bytes;
+    return true;
+}
+
 bool pages_are_mapped(void *address, size_t size_bytes)
 {
     return QUIET_SYSCALL(SYS_msync, address, size_bytes, MS_ASYNC) == 0;

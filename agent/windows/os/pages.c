@@ -66,6 +66,18 @@ void platform_unmap(void *address, size_t size_bytes)
     nt.NtFreeVirtualMemory(NT_OWN_PROCESS, &address, &whole, MEM_RELEASE);
 }
 
+void platform_decommit(void *pages, size_t size_bytes)
+{
+    SIZE_T size = size_bytes;
+    nt.NtFreeVirtualMemory(NT_OWN_PROCESS, &pages, &size, MEM_DECOMMIT);
+}
+
+bool platform_recommit(void *pages, size_t size_bytes)
+{
+    SIZE_T size = size_bytes;
+    return nt.NtAllocateVirtualMemory(NT_OWN_PROCESS, &pages, 0, &size, MEM_COMMIT, PAGE_READWRITE) >= 0;
+}
+
 bool platform_memory(struct platform_memory *out)
 {
     DWORD saved_error = GetLastError();

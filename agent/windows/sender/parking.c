@@ -2,6 +2,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/record/threads.h"
+#include "agent/send/link.h"
 #include "agent/send/questions.h"
 #include "agent/send/sender.h"
 #include "agent/windows/os/nt.h"
@@ -62,7 +63,10 @@ void parking_serve_alone(void)
     }
     /* Outside of a finish, this is a thread that has filled the buffer. */
     if (atomic_exchange(&must_park, false)) sender_resume(0);
-    sender_serve_once();
+    if (link_is_open())
+        sender_serve_once();
+    else
+        sender_give_up(); /* Winsock may have shut down. */
 }
 
 bool parking_allows_finish(void)

@@ -259,7 +259,7 @@ void platform_connect_begin(const struct settings *settings, bool looks_up_name,
     attempt = (struct attempt){ADDRESS_MAX_COUNT, settings->port, timeout_ms * NS_PER_MS, .error = WSASYSNOTREADY};
     /* Each time, since a title may call WSACleanup() more often than WSAStartup(). */
     WSADATA winsock;
-    if (nt_is_exiting() || WSAStartup(MAKEWORD(2, 2), &winsock) != 0 || !reset(&incoming) || !reset(&outgoing)) return;
+    if (WSAStartup(MAKEWORD(2, 2), &winsock) != 0 || !reset(&incoming) || !reset(&outgoing)) return;
     is_broken = false;
     int error = looks_up_name ? look_up(settings->host) : 0;
     attempt.index = 0;
@@ -268,8 +268,7 @@ void platform_connect_begin(const struct settings *settings, bool looks_up_name,
 
 bool platform_connect_is_over(unsigned timeout_ms, const char **why)
 {
-    for (; attempt.index < ADDRESS_MAX_COUNT && addresses[attempt.index].si_family && !nt_is_exiting();
-         attempt.index++) {
+    for (; attempt.index < ADDRESS_MAX_COUNT && addresses[attempt.index].si_family; attempt.index++) {
         SOCKADDR_INET address = addresses[attempt.index];
         if (attempt.error != WSAEWOULDBLOCK) attempt.error = begin_connecting(address);
         if (attempt.error == WSAEWOULDBLOCK) attempt.error = await_connection(timeout_ms);
