@@ -295,8 +295,10 @@ static const char *past_rust_prefix(const char *symbol)
 int known_index(const char *symbol)
 {
     static bool has_index;
-    if (!has_index) make_index();
-    has_index = true;
+    if (!has_index) {
+        make_index();
+        has_index = true;
+    }
     if (symbol[0] == '_' && symbol[1] == 'R') symbol = past_rust_prefix(symbol);
     size_t head = head_of(symbol);
     if (!(heads[head / 8] >> head % 8 & 1)) return KNOWN_NONE;

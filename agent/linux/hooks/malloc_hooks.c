@@ -86,11 +86,16 @@ static PLATFORM_NOINLINE void *malloc_slowly(size_t size_bytes, uintptr_t return
     return block;
 }
 
-LINUX_EXPORT void *malloc(size_t size_bytes)
+PLATFORM_INLINE void *allocate(size_t size_bytes)
 {
     unsigned mode = record_mode();
     if (heap_skips(mode, size_bytes)) HEAP_ALLOCATE_UNSAMPLED(next_table.malloc(size_bytes), size_bytes);
     return heap_is_idle(mode) ? next_table.malloc(size_bytes) : malloc_slowly(size_bytes, RETURN_ADDRESS());
+}
+
+LINUX_EXPORT void *malloc(size_t size_bytes)
+{
+    return allocate(size_bytes);
 }
 
 /* No allocator grants a product that overflows, so that shows only in a failure. */
@@ -192,6 +197,7 @@ static PLATFORM_NOINLINE void *realloc_slowly(void *old, size_t size_bytes, uint
 
 LINUX_EXPORT void *realloc(void *old, size_t size_bytes)
 {
+    if (!old && next_realloc_is_glibcs) return allocate(size_bytes);
     unsigned mode = record_mode();
     if (heap_is_unsampled(mode, old) && sampler_count_down(size_bytes))
         HEAP_ALLOCATE_UNSAMPLED(next_table.realloc(old, size_bytes), size_bytes);

@@ -26,6 +26,7 @@ static void no_free(void *block)
 struct next next_table = {.malloc = no_malloc, .calloc = no_calloc, .free = no_free};
 atomic_bool next_is_ready;
 struct module next_own_module, next_threads_module, next_allocator_module;
+bool next_realloc_is_glibcs;
 __typeof__(&realloc) next_titles_realloc;
 __typeof__(&dl_iterate_phdr) next_list_modules;
 unsigned next_hooked_heap_kind = KIND_HEAP;
@@ -101,6 +102,8 @@ void next_resolve(void)
     struct module allocator = next_module_at((void *)table.malloc);
     if (!module_holds(&allocator, (uintptr_t)dlsym(RTLD_DEFAULT, "gnu_get_libc_version")))
         next_allocator_module = allocator;
+    else
+        next_realloc_is_glibcs = module_holds(&allocator, (uintptr_t)table.realloc) && !sanitizer_is_present();
     atomic_store(&next_is_ready, true);
     agent_scope_leave(&scope);
 }

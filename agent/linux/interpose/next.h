@@ -55,6 +55,8 @@ extern struct module next_own_module, next_threads_module;
 extern PLATFORM_HIDDEN struct module next_allocator_module;
 /* KIND_HEAP, or 0 if a sanitizer or a patch records the calls. */
 extern PLATFORM_HIDDEN unsigned next_hooked_heap_kind;
+/* Whether realloc() of NULL amounts to next_table.malloc(). glibc's own call of that would have to pass its patch. */
+extern PLATFORM_HIDDEN bool next_realloc_is_glibcs;
 extern __typeof__(&realloc) next_titles_realloc;       /* NULL unless the title has one that comes ahead of our hook. */
 extern __typeof__(&dl_iterate_phdr) next_list_modules; /* The C library's own, which no sanitizer wraps. */
 
