@@ -12,6 +12,9 @@
 
 enum { ROOT_BITS = 8, BRANCH_BITS = 2, BRANCHES = 1 << BRANCH_BITS, BUCKET_ENTRIES = 7, OWNER_BITS = 8 };
 
+/* With more, the searches that a sixteenth of all frees make in vain cost more than the large table's cache misses. */
+enum { MOST_BLOCKS_FOR_SMALL_TABLE = (SAMPLED_BLOCKS_SMALL_MASK + 1) / 16 };
+
 struct bucket {
     _Alignas(64) _Atomic uint64_t addresses[BUCKET_ENTRIES]; /* 0 where there is room. */
     _Atomic(struct bucket *) branches;
@@ -23,17 +26,26 @@ struct entry {
     size_t index;
 };
 
-atomic_uchar sampled_blocks_counters[SAMPLED_BLOCKS_COUNTERS];
+atomic_uchar sampled_blocks_counters[2 * SAMPLED_BLOCKS_LARGE_MASK + 1];
+atomic_size_t sampled_blocks_mask = SAMPLED_BLOCKS_SMALL_MASK;
+static atomic_size_t block_count;
 static atomic_uint owner_counters[1 << OWNER_BITS];
 static struct bucket roots[1 << ROOT_BITS];
 static struct lasting memory;
 
-static void count_address(uint64_t address, int change)
+static void count_in(atomic_uchar *counter, int change)
 {
-    atomic_uchar *counter = sampled_blocks_counter(address);
     unsigned char count = atomic_load(counter);
     while (count != UCHAR_MAX && !atomic_compare_exchange_weak(counter, &count, (unsigned char)(count + change)))
         continue;
+}
+
+static void count_address(uint64_t address, int change)
+{
+    count_in(sampled_blocks_counter(address, SAMPLED_BLOCKS_SMALL_MASK), change);
+    count_in(sampled_blocks_counter(address, SAMPLED_BLOCKS_LARGE_MASK), change);
+    if (atomic_fetch_add(&block_count, (size_t)change) == MOST_BLOCKS_FOR_SMALL_TABLE)
+        atomic_store(&sampled_blocks_mask, SAMPLED_BLOCKS_LARGE_MASK);
 }
 
 static atomic_uint *owner_counter(uint64_t owner)

@@ -8,21 +8,23 @@
 
 #include "agent/platform.h"
 
-enum { SAMPLED_BLOCKS_COUNTERS = 1 << 16 };
+/* Two tables count the blocks of the set by the low bits of their addresses. A counter that reaches 255 stays there.
+ * The small table stays in the first-level cache, and is the one that is read until the set outgrows it. */
+enum { SAMPLED_BLOCKS_SMALL_MASK = (1 << 12) - 1, SAMPLED_BLOCKS_LARGE_MASK = (1 << 16) - 1 };
+extern PLATFORM_HIDDEN atomic_uchar sampled_blocks_counters[2 * SAMPLED_BLOCKS_LARGE_MASK + 1];
+extern PLATFORM_HIDDEN atomic_size_t sampled_blocks_mask;
 
-/* How many blocks of the set share each counter. One that reaches 255 stays there. */
-extern PLATFORM_HIDDEN atomic_uchar sampled_blocks_counters[SAMPLED_BLOCKS_COUNTERS];
-
-/* Neighbours in the heap have neighbouring counters, so that few lines of the table compete for the cache. */
-PLATFORM_INLINE atomic_uchar *sampled_blocks_counter(uint64_t address)
+/* Each table begins at its mask, so that one word chooses it. */
+PLATFORM_INLINE atomic_uchar *sampled_blocks_counter(uint64_t address, size_t mask)
 {
-    return &sampled_blocks_counters[(address >> 4) % SAMPLED_BLOCKS_COUNTERS];
+    return &sampled_blocks_counters[(address >> 4 & mask) + mask];
 }
 
 /* False for nearly every block that is not in the set, and for none that is. */
 PLATFORM_INLINE bool sampled_blocks_may_have(uint64_t address)
 {
-    return atomic_load_explicit(sampled_blocks_counter(address), memory_order_relaxed) != 0;
+    size_t mask = atomic_load_explicit(&sampled_blocks_mask, memory_order_relaxed);
+    return atomic_load_explicit(sampled_blocks_counter(address, mask), memory_order_relaxed) != 0;
 }
 
 bool sampled_blocks_add(uint64_t address, uint64_t owner);         /* False if memory ran out. */
