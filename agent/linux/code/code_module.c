@@ -66,7 +66,10 @@ bool platform_is_code(const struct platform_code *module, uintptr_t address, siz
 
 static void visit_table(const struct platform_code *module, const struct dynamic_symbols *table, symbol_visitor *visit)
 {
-    for (const ElfW(Sym) *symbol = table->entries; symbol < table->entries + table->count; symbol++) {
+    enum { AHEAD = 16 }; /* The names lie in another order, so that nearly each is a cache miss. */
+    const ElfW(Sym) *end = table->entries + table->count;
+    for (const ElfW(Sym) *symbol = table->entries; symbol < end; symbol++) {
+        if (end - symbol > AHEAD) __builtin_prefetch((const char *)((uintptr_t)table->names + symbol[AHEAD].st_name));
         if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_name >= table->names_bytes) continue;
         uintptr_t address = symbol->st_shndx == SHN_UNDEF ? 0 : module->load_bias + symbol->st_value;
         if (!address || platform_is_code(module, address, symbol->st_size))
