@@ -18,6 +18,7 @@
 
 #define LIVE_HEARTBEAT_NS (50 * NS_PER_MS) /* Moves a live session's end along while the title is quiet. */
 #define IDLE_HEARTBEAT_NS (500 * NS_PER_MS)
+#define SAMPLED_ROUND_NS (100 * NS_PER_MS) /* With so few events, waking is most of what the sender costs. */
 #define FORK_GRACE_NS (50 * NS_PER_MS)
 #define LONG_OUTAGE_NS (10 * NS_PER_S) /* A shorter one is not worth a line on the title's stderr. */
 enum { IDLE_POLL_MS = 250, BUSY_POLL_MS = 50, LINK_POLL_MS = 2, MAX_EARLY_BREAKS = 5 };
@@ -382,7 +383,7 @@ static void pump(void)
     else if (link_room() == LINK_HAS_NO_ROOM)
         rest(ROUND_NS / NS_PER_MS);
     else
-        buffer_sleep(ROUND_NS);
+        buffer_sleep(choice.sample_bytes ? SAMPLED_ROUND_NS : ROUND_NS);
 }
 
 /* One round of a capture that the link has been told of. */
