@@ -17,6 +17,7 @@ set(HEAPWIRE_SANITIZE "" CACHE STRING "Sanitizers for the collector, the CLI and
 set(HEAPWIRE_PROTOBUF_C_SOURCE "" CACHE PATH "With HEAPWIRE_AGENT_ONLY: protobuf-c's source, to compile for the target")
 set(HEAPWIRE_CAPSTONE_SOURCE "" CACHE PATH "Capstone's source, to compile for the target")
 set(HEAPWIRE_ZSTD_SOURCE "" CACHE PATH "zstd's source, to compile for the target")
+set(HEAPWIRE_MBEDTLS_SOURCE "" CACHE PATH "The source of mbedTLS 2.28, to compile for the target")
 
 if(WIN32 AND NOT HEAPWIRE_AGENT_ONLY)
   message(FATAL_ERROR "The collector runs on Linux: for Windows, turn on HEAPWIRE_AGENT_ONLY")
@@ -74,8 +75,8 @@ if(HEAPWIRE_SANITIZE)
 endif()
 
 include(tools/dev/cmake/library.cmake)
-add_subdirectory(proto)
 include(tools/dev/cmake/agent_library.cmake)
+add_subdirectory(proto)
 add_subdirectory(agent)
 add_subdirectory(tools/launcher)
 if(NOT HEAPWIRE_AGENT_ONLY)

@@ -276,5 +276,8 @@ ptrdiff_t platform_send(const void *bytes, size_t size_bytes, unsigned timeout_m
 ptrdiff_t platform_receive(void *bytes, size_t size_bytes, unsigned timeout_ms);    /* Likewise. */
 size_t platform_bytes_in_flight(void); /* Sent, but not yet at the peer. 0 if unknown. */
 void platform_disconnect(void);
+bool platform_peer_is_loopback(void); /* False if unknown. */
+
+bool platform_random(void *bytes, size_t size_bytes); /* Up to 256 that are fit for a key. False if none can be had. */
 
 #endif

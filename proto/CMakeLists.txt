@@ -15,6 +15,7 @@ set_target_properties(heapwire_messages PROPERTIES POSITION_INDEPENDENT_CODE ON 
 target_include_directories(heapwire_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}
                            $<TARGET_PROPERTY:heapwire_protobuf_c,INTERFACE_INCLUDE_DIRECTORIES>)
 
+add_subdirectory(tls)
 if(NOT HEAPWIRE_AGENT_ONLY)
   foreach(folder base estimate os wire client)
     add_subdirectory(${folder})

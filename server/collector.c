@@ -69,16 +69,21 @@ static void run_loop(void *loop)
     uv_run(loop, UV_RUN_DEFAULT);
 }
 
+static int check_key(const char *token, const char *address, struct heapwire_error *err)
+{
+    static const char advice[] = "make one with (umask 077; heapwire token > token) and pass --token-file token";
+    if (!token)
+        return error_set(err, HEAPWIRE_EINVALID, "listening on %s lets other machines in, so it needs a token; %s",
+                         address, advice);
+    return strlen(token) < TOKEN_MIN_BYTES ? error_set(err, HEAPWIRE_EINVALID, TOKEN_TOO_SHORT "; %s", advice) : 0;
+}
+
 static int start_listening(struct collector *c, const char *text, struct heapwire_error *err)
 {
     struct sockaddr_storage address;
     int rc = endpoint_resolve(&c->hub.loop, text, &address, err);
     if (rc < 0) return rc;
-    if (!c->hub.token && !endpoint_is_loopback(&address))
-        return error_set(err, HEAPWIRE_EINVALID,
-                         "listening on %s lets other machines in, so it needs a token; make one with "
-                         "(umask 077; head -c 24 /dev/urandom | base64 > token) and pass --token-file token",
-                         text);
+    if (!endpoint_is_loopback(&address)) TRY(check_key(c->hub.keys.token, text, err));
     rc = uv_tcp_init(&c->hub.loop, &c->listener);
     if (rc == 0) rc = uv_tcp_bind(&c->listener, (const struct sockaddr *)&address, 0);
     if (rc == 0) rc = uv_listen((uv_stream_t *)&c->listener, BACKLOG, on_connection);
@@ -98,7 +103,19 @@ static int open_registry(struct hub *hub, const struct collector_options *option
     r->opens_paths = options->opens_paths;
     r->is_shared = hub->token && !options->opens_paths;
     r->log = (struct log){options->log, options->log_context};
+    hub->keys.forwarding_token = r->contact.token;
     return collector_make_token(r->contact.token, err);
+}
+
+static int take_token(struct hub *hub, const char *text, struct heapwire_error *err)
+{
+    struct token token = token_parse(text);
+    if (!token.length) return 0;
+    hub->token = calloc(token.length + 1, 1);
+    if (!hub->token) return error_no_memory(err);
+    memcpy(hub->token, token.text, token.length);
+    if (token_is_key(token)) hub->keys.token = hub->token;
+    return 0;
 }
 
 static int start(struct collector *c, const struct collector_options *options, struct heapwire_error *err)
@@ -111,7 +128,7 @@ static int start(struct collector *c, const struct collector_options *options, s
     hub->silence_ms = options->silence_limit_ms ? options->silence_limit_ms : LIMIT_SILENCE_MS;
     hub->pause_ms = options->pause_limit_ms ? options->pause_limit_ms : LIMIT_PAUSE_MS;
     hub->query_ms = options->query_limit_ms ? options->query_limit_ms : LIMIT_QUERY_MS;
-    if (options->token && *options->token && !(hub->token = strdup(options->token))) return error_no_memory(err);
+    TRY(take_token(hub, options->token, err));
     hub->admits_owner = options->admits_owner || !hub->token;
     int rc = open_registry(hub, options, err);
     if (rc == 0) rc = collector_make_token(hub->agent_token, err);
@@ -137,6 +154,7 @@ static void destroy(struct collector *c)
     uv_run(&c->hub.loop, UV_RUN_DEFAULT);
     uv_loop_close(&c->hub.loop);
     registry_close(c->hub.registry);
+    tls_keys_release(&c->hub.keys);
     free(c->hub.token);
     free(c);
 }

@@ -15,8 +15,8 @@ struct collector;
 /* Strings are copied. */
 struct collector_options {
     const char *store_dir; /* Made when the first session needs it. */
-    const char *listen;    /* HOST:PORT. Port 0 picks one. Beyond loopback, a token is required. */
-    const char *token;     /* NULL for none. Then only this account and root get in. */
+    const char *listen;    /* HOST:PORT. Port 0 picks one. Beyond loopback, a token fit for a key is required. */
+    const char *token;     /* As for token_parse(). With none, only this account and root get in. */
     bool admits_owner;     /* They do so even though there is a token. */
     const char *const *symbol_dirs;
     size_t symbol_dir_count;

@@ -1,4 +1,5 @@
-/* channel.h: the stream of bytes to the collector, over the port's connected socket. For the sender's thread. */
+/* channel.h: the stream of bytes to the collector, over the port's connected socket. It is encrypted if the
+ * settings have a token that is not private. For the sender's thread. */
 #ifndef HEAPWIRE_AGENT_SEND_CHANNEL_H
 #define HEAPWIRE_AGENT_SEND_CHANNEL_H
 
@@ -9,7 +10,8 @@
 enum channel_state {
     CHANNEL_OPEN,
     CHANNEL_PENDING,
-    CHANNEL_BROKEN,  /* Another connection may do better. */
+    CHANNEL_BROKEN,  /* The socket is. */
+    CHANNEL_FAILED,  /* A later connection may do better. */
     CHANNEL_REFUSED, /* None will. */
 };
 

@@ -76,6 +76,7 @@ static enum opening_result negotiate(unsigned timeout_ms, const char **why)
     switch (channel_negotiate(timeout_ms, why)) {
     case CHANNEL_PENDING: return OPENING_PENDING;
     case CHANNEL_BROKEN: return OPENING_BROKEN;
+    case CHANNEL_FAILED: return OPENING_UNREACHABLE;
     case CHANNEL_REFUSED: return OPENING_REFUSED;
     default: *why = "out of memory"; return add_hello() ? OPENING_DONE : OPENING_UNREACHABLE;
     }

@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/os proto/wire)
+heapwire_library(USES proto/base proto/os proto/tls/blocking proto/wire)

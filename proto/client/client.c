@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 #include "proto/os/clock.h"
 #include "proto/os/stream.h"
+#include "proto/tls/blocking/tls_stream.h"
 #include "proto/wire/address.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"
@@ -12,7 +14,8 @@
 enum { DEFAULT_HELLO_TIMEOUT_MS = 10000 };
 
 struct client {
-    struct stream stream;
+    struct stream socket;
+    struct tls_stream stream;
     char address[ADDRESS_TEXT_BYTES];
     uint64_t request_id;
     char *agent_token;
@@ -38,7 +41,7 @@ static int send_message(struct client *c, const ProtobufCMessage *message, size_
     size_t size_bytes;
     int rc = message_pack(message, max_bytes, &bytes, &size_bytes, err);
     if (rc < 0) return rc;
-    rc = stream_write(&c->stream, bytes, size_bytes, err);
+    rc = tls_stream_write(&c->stream, bytes, size_bytes, err);
     free(bytes);
     return rc < 0 ? cut_off(c, err) : 0;
 }
@@ -47,7 +50,7 @@ static int send_message(struct client *c, const ProtobufCMessage *message, size_
 static void *receive(struct client *c, const ProtobufCMessageDescriptor *type, struct heapwire_error *err)
 {
     uint8_t header[WIRE_HEADER_BYTES];
-    if (stream_read(&c->stream, header, sizeof header, err) < 0) {
+    if (tls_stream_read(&c->stream, header, sizeof header, err) < 0) {
         cut_off(c, err);
         return NULL;
     }
@@ -60,7 +63,7 @@ static void *receive(struct client *c, const ProtobufCMessageDescriptor *type, s
     uint8_t *bytes = malloc(size_bytes + 1);
     if (!bytes) {
         (void)error_no_memory(err);
-    } else if (stream_read(&c->stream, bytes, size_bytes, err) < 0) {
+    } else if (tls_stream_read(&c->stream, bytes, size_bytes, err) < 0) {
         cut_off(c, err);
     } else {
         message = protobuf_c_message_unpack(type, NULL, size_bytes, bytes);
@@ -70,20 +73,54 @@ static void *receive(struct client *c, const ProtobufCMessageDescriptor *type, s
     return message;
 }
 
+static int refused(const struct client *c, struct heapwire_error *err)
+{
+    return error_set(err, err->code, "the collector at %s refused the connection: %s", c->address, err->message);
+}
+
+static int write_socket(void *socket, const void *bytes, size_t size_bytes, struct heapwire_error *err)
+{
+    return stream_write(socket, bytes, size_bytes, err);
+}
+
+static int read_socket(void *socket, void *bytes, size_t room_bytes, size_t *count, struct heapwire_error *err)
+{
+    return stream_read_some(socket, bytes, room_bytes, count, err);
+}
+
+static int encrypt_link(struct client *c, struct token token, const char *identity, struct heapwire_error *err)
+{
+    if (token.length < TOKEN_MIN_BYTES && !stream_is_on_loopback(&c->socket))
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED, TOKEN_TOO_SHORT "; set HEAPWIRE_TOKEN to that of %s", c->address);
+    uint8_t seed[TLS_SEED_BYTES];
+    int rc = uv_random(NULL, NULL, seed, sizeof seed, 0, NULL);
+    if (rc < 0) return error_set(err, HEAPWIRE_EFAILED, "encryption needs random bytes: %s", uv_strerror(rc));
+    rc = tls_stream_encrypt(&c->stream, token, identity, seed, err);
+    if (rc == HEAPWIRE_EUNAUTHORIZED) return refused(c, err);
+    if (rc == HEAPWIRE_EPROTO) return not_a_collector(c, err);
+    return rc < 0 ? cut_off(c, err) : 0;
+}
+
 static int say_hello(struct client *c, const struct client_options *options, struct heapwire_error *err)
 {
+    struct token token = token_parse(options->token);
+    /* The forwarding token is heapwire's own too, but a collector may listen on another address alone. */
+    if (options->forwarded) token.is_private = stream_is_on_loopback(&c->socket);
+    if (token_is_key(token))
+        TRY(encrypt_link(c, token, options->forwarded ? TOKEN_FORWARDING_IDENTITY : TOKEN_IDENTITY, err));
+
     Heapwire__Hello hello = HEAPWIRE__HELLO__INIT;
     hello.version = WIRE_VERSION;
     hello.role = HEAPWIRE__ROLE__ROLE_CLIENT;
     hello.forwarded = options->forwarded;
-    if (options->token) hello.token = (char *)options->token;
+    hello.token = (char *)token_for_hello(token);
     int rc = send_message(c, &hello.base, WIRE_MAX_HELLO_BYTES, err);
     if (rc < 0) return rc;
     Heapwire__Welcome *welcome = receive(c, &heapwire__welcome__descriptor, err);
     if (!welcome) return err->code;
     if (welcome->error) {
-        rc = message_take_error(welcome->error, err);
-        error_format(err, rc, "the collector at %s refused the connection: %s", c->address, err->message);
+        (void)message_take_error(welcome->error, err);
+        rc = refused(c, err);
     } else if (welcome->version < WIRE_VERSION) {
         rc = not_a_collector(c, err);
     } else if (*welcome->agent_token && !(c->agent_token = strdup(welcome->agent_token))) {
@@ -101,15 +138,16 @@ int client_connect(const struct client_options *options, struct client **out, st
     struct client *c = calloc(1, sizeof *c);
     if (!c) return error_no_memory(err);
     address_format(c->address, &address);
-    c->stream = (struct stream){.on_idle = options->on_idle, .idle_context = options->idle_context};
-    c->stream.deadline_ms =
+    c->stream = (struct tls_stream){.write = write_socket, .read_some = read_socket, .socket = &c->socket};
+    c->socket = (struct stream){.on_idle = options->on_idle, .idle_context = options->idle_context};
+    c->socket.deadline_ms =
         clock_now_ms() + (options->hello_timeout_ms ? options->hello_timeout_ms : DEFAULT_HELLO_TIMEOUT_MS);
-    rc = stream_connect(&c->stream, address.host, address.port, err) < 0 ? cut_off(c, err) : say_hello(c, options, err);
+    rc = stream_connect(&c->socket, address.host, address.port, err) < 0 ? cut_off(c, err) : say_hello(c, options, err);
     if (rc < 0) {
         client_close(c);
         return rc;
     }
-    c->stream.deadline_ms = 0;
+    c->socket.deadline_ms = 0;
     *out = c;
     return 0;
 }
@@ -185,7 +223,8 @@ bool client_is_cut_off(const struct client *c)
 void client_close(struct client *c)
 {
     if (!c) return;
-    stream_close(&c->stream);
+    tls_stream_release(&c->stream);
+    stream_close(&c->socket);
     free(c->agent_token);
     free(c);
 }

@@ -12,7 +12,7 @@ struct client;
 
 struct client_options {
     const char *address;       /* HOST:PORT */
-    const char *token;         /* May be NULL. */
+    const char *token;         /* As for token_parse(). Unless it is private, it encrypts the link. */
     bool forwarded;            /* Hello.forwarded */
     unsigned hello_timeout_ms; /* For connecting and being welcomed. 0 means 10 s. */
 

@@ -25,6 +25,8 @@ struct stream {
 /* By TCP. It breaks once the other machine has been gone for half a minute. */
 int stream_connect(struct stream *s, const char *host, uint16_t port, struct heapwire_error *err);
 
+bool stream_is_on_loopback(const struct stream *s); /* By the address that it has connected to. */
+
 /* To the stdin and stdout of a new process, whose path is argv[0]. Its stderr is dropped, it leaves no core dump, and
  * Ctrl-C does not reach it. Its environment is `setting`, as NAME=VALUE, and only what it takes to run. */
 int stream_start_program(struct stream *s, const char *const *argv, const char *setting, struct heapwire_error *err);

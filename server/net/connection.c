@@ -28,7 +28,7 @@ struct output {
     uv_write_t write;
     struct output *next;
     uint8_t *bytes;
-    size_t size_bytes;
+    size_t size_bytes; /* Before it is encrypted. */
 };
 
 struct worker {
@@ -55,6 +55,7 @@ static void on_handle_closed(uv_handle_t *handle)
     *link = c->next;
     if (c->role->release) c->role->release(c->state);
     free(c->reader.message);
+    tls_server_close(c->tls);
     uv_cond_destroy(&c->room);
     uv_mutex_destroy(&c->mutex);
     free(c);
@@ -85,6 +86,35 @@ static void on_written(uv_write_t *write, int status)
     free(output);
 }
 
+static void write_output(struct connection *c, struct output *output)
+{
+    size_t size_bytes = output->size_bytes;
+    int rc = 0;
+    if (c->tls) {
+        uint8_t *plain = output->bytes;
+        struct heapwire_error ignored;
+        rc = tls_server_write(c->tls, plain, output->size_bytes, &output->bytes, &size_bytes, &ignored);
+        free(plain);
+        if (rc < 0) connection_request_end(c);
+    }
+    uv_buf_t buffer = uv_buf_init((char *)output->bytes, (unsigned)size_bytes);
+    output->write.data = c;
+    if (rc == 0) rc = uv_write(&output->write, stream_of(c), &buffer, 1, on_written);
+    if (rc < 0) on_written(&output->write, rc);
+}
+
+/* Writes what TLS itself has to say. */
+static void write_for_tls(struct connection *c)
+{
+    if (!tls_server_has_output(c->tls)) return;
+    struct output *output = calloc(1, sizeof *output);
+    if (!output) return;
+    uv_mutex_lock(&c->mutex);
+    c->output_count++;
+    uv_mutex_unlock(&c->mutex);
+    write_output(c, output);
+}
+
 static void write_unsent(struct connection *c)
 {
     uv_mutex_lock(&c->mutex);
@@ -94,10 +124,7 @@ static void write_unsent(struct connection *c)
     uv_mutex_unlock(&c->mutex);
     while (output) {
         struct output *next = output->next;
-        uv_buf_t buffer = uv_buf_init((char *)output->bytes, (unsigned)output->size_bytes);
-        output->write.data = c;
-        int rc = uv_write(&output->write, stream_of(c), &buffer, 1, on_written);
-        if (rc < 0) on_written(&output->write, rc);
+        write_output(c, output);
         output = next;
     }
 }
@@ -120,6 +147,10 @@ static void linger_if_done(struct connection *c)
     if (!c->ended || c->workers || c->lingering) return;
     c->lingering = true;
     write_unsent(c);
+    if (c->tls) {
+        tls_server_say_goodbye(c->tls);
+        write_for_tls(c);
+    }
     c->shutdown.data = c;
     uv_timer_start(&c->timer, on_linger_over, LIMIT_LINGER_MS, 0);
     if (uv_shutdown(&c->shutdown, stream_of(c), on_shut_down) < 0) close_handles(c);
@@ -129,8 +160,8 @@ static void on_room_wanted(uv_handle_t *handle, size_t suggested_bytes, uv_buf_t
 {
     (void)suggested_bytes;
     struct connection *c = handle->data;
-    size_t room_bytes = sizeof c->hub->discarded;
-    char *room = c->ended ? c->hub->discarded : (char *)message_reader_room(&c->reader, &room_bytes);
+    size_t room_bytes = sizeof c->hub->input;
+    char *room = c->ended || c->tls ? c->hub->input : (char *)message_reader_room(&c->reader, &room_bytes);
     *buffer = uv_buf_init(room, (unsigned)room_bytes);
 }
 
@@ -139,6 +170,11 @@ static void end_for_stop(struct connection *c)
     struct heapwire_error reason;
     error_format(&reason, HEAPWIRE_EFAILED, "the collector is stopping");
     connection_end(c, CONNECTION_STOPPED, &reason);
+}
+
+static bool is_midway(const struct connection *c)
+{
+    return message_reader_is_midway(&c->reader) || (c->tls && tls_server_is_midway(c->tls));
 }
 
 static void on_input_over(struct connection *c, int cause)
@@ -150,7 +186,7 @@ static void on_input_over(struct connection *c, int cause)
     if (cause == UV_ETIMEDOUT || cause == UV_EHOSTUNREACH) {
         error_format(&reason, HEAPWIRE_EFAILED, "its host stopped answering");
         connection_end(c, CONNECTION_LOST, &reason);
-    } else if (message_reader_is_midway(&c->reader)) {
+    } else if (is_midway(c)) {
         error_format(&reason, HEAPWIRE_EPROTO, "the connection ended in the middle of a message");
         connection_end(c, CONNECTION_LOST, &reason);
     } else if (cause != UV_EOF && cause != UV_ECONNRESET) {
@@ -161,20 +197,64 @@ static void on_input_over(struct connection *c, int cause)
     }
 }
 
+/* The bytes are in the reader's room. */
+static void take_plain(struct connection *c, size_t size_bytes)
+{
+    struct raw_message *message;
+    struct heapwire_error err;
+    if (message_reader_advance(&c->reader, size_bytes, c->role->max_message_bytes, &message, &err) < 0)
+        connection_end(c, CONNECTION_REFUSED, &err);
+    else if (message)
+        c->role->on_message(c->state, message);
+}
+
+/* Hands on all the messages that these bytes complete, even if the role pauses the input meanwhile. That is at most one
+ * read more than it wanted, and leaves nothing waiting here that the socket would not announce. */
+static void take_encrypted(struct connection *c, const void *bytes, size_t size_bytes)
+{
+    struct heapwire_error err;
+    int rc = tls_server_put(c->tls, bytes, size_bytes, &err);
+    write_for_tls(c);
+    for (size_t count = 1, room_bytes; rc == 0 && count && !c->ended;) {
+        uint8_t *room = message_reader_room(&c->reader, &room_bytes);
+        rc = tls_server_read(c->tls, room, room_bytes, &count, &err);
+        if (rc == 0 && count) take_plain(c, count);
+    }
+    if (rc == TLS_SERVER_CLOSED) on_input_over(c, UV_EOF);
+    /* The network may be to blame, so an agent is to try again. */
+    if (rc < 0) connection_end(c, CONNECTION_LOST, &err);
+}
+
+/* What would be the first message's length tells whether the peer encrypts. */
+static void take_first(struct connection *c, size_t size_bytes)
+{
+    c->is_past_first_header = c->reader.filled_bytes + size_bytes == WIRE_HEADER_BYTES;
+    if (!c->is_past_first_header || !token_starts_tls(c->reader.header)) {
+        take_plain(c, size_bytes);
+        return;
+    }
+    struct message_reader first = c->reader;
+    c->reader = (struct message_reader){0};
+    struct heapwire_error err;
+    if (tls_server_open(&c->hub->keys, &c->tls, &err) < 0)
+        connection_end(c, CONNECTION_LOST, &err);
+    else
+        take_encrypted(c, first.header, sizeof first.header);
+}
+
 static void on_read(uv_stream_t *stream, ssize_t read_bytes, const uv_buf_t *buffer)
 {
-    (void)buffer;
     struct connection *c = stream->data;
     if (read_bytes < 0) on_input_over(c, (int)read_bytes);
     if (read_bytes <= 0 || c->ended) return;
     if (c->role->peer != PEER_UNKNOWN) c->silent_ticks = 0;
     c->has_spoken = true;
-    struct raw_message *message;
-    struct heapwire_error err;
-    if (message_reader_advance(&c->reader, (size_t)read_bytes, c->role->max_message_bytes, &message, &err) < 0)
-        connection_end(c, CONNECTION_REFUSED, &err);
-    else if (message)
-        c->role->on_message(c->state, message);
+    if (c->tls)
+        take_encrypted(c, buffer->base, (size_t)read_bytes);
+    else if (c->is_past_first_header)
+        take_plain(c, (size_t)read_bytes);
+    else
+        take_first(c, (size_t)read_bytes);
     if (c->stopping && (c->bytes_since_stop += (size_t)read_bytes) > DRAIN_MAX_BYTES) end_for_stop(c);
 }
 
@@ -187,7 +267,7 @@ static void read_on(struct connection *c)
 static uint64_t allowed_silent_ticks(struct connection *c)
 {
     if (c->impatient) return IMPATIENT_TICKS;
-    bool may_be_held = c->host_is_watched && c->has_spoken && !message_reader_is_midway(&c->reader);
+    bool may_be_held = c->host_is_watched && c->has_spoken && !is_midway(c);
     return may_be_held ? c->hub->pause_ms / uv_timer_get_repeat(&c->timer) : TICKS_PER_LIMIT;
 }
 
@@ -200,7 +280,7 @@ static void on_tick(uv_timer_t *timer)
         c->role->on_paused(c->state);
         return;
     }
-    if (peer == PEER_CLIENT && !message_reader_is_midway(&c->reader)) return;
+    if (peer == PEER_CLIENT && !is_midway(c)) return;
     uint64_t allowed_ticks = allowed_silent_ticks(c);
     if (++c->silent_ticks <= allowed_ticks) return;
     double limit_s = (double)(uv_timer_get_repeat(timer) * allowed_ticks) / 1000;
@@ -265,6 +345,7 @@ struct connection *connection_accept(struct hub *hub, uv_stream_t *listener, con
     uv_tcp_nodelay(&c->socket, 1);
     uv_tcp_keepalive(&c->socket, 1, KEEPALIVE_S);
     endpoint_name_peer(&c->socket, c->peer_address);
+    c->is_on_loopback = endpoint_peer_is_loopback(&c->socket);
     return c;
 }
 

@@ -33,6 +33,7 @@ struct connection {
     /* Fixed, so for any thread. */
     struct hub *hub;
     char peer_address[ADDRESS_TEXT_BYTES];
+    bool is_on_loopback;
 
     /* The loop's. Others only read `next` and `role`. */
     struct connection *next;
@@ -42,13 +43,14 @@ struct connection {
     uv_timer_t timer;
     uv_async_t wake;
     uv_shutdown_t shutdown;
+    struct tls_server *tls; /* NULL on a plain connection. */
     struct message_reader reader;
     struct worker *workers;
     unsigned silent_ticks, stop_ticks, open_handle_count;
     size_t bytes_since_stop;
     bool host_is_watched; /* The OS will report a dead link, so a silent peer is one that stands still. */
     bool has_spoken;      /* In its present role. */
-    bool paused, stopping, input_over, lingering, output_over, closing;
+    bool is_past_first_header, paused, stopping, input_over, lingering, output_over, closing;
 
     atomic_bool ended, wants_end, wants_input, impatient;
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/base/loopback.h"
+
 int endpoint_resolve(uv_loop_t *loop, const char *text, struct sockaddr_storage *out, struct heapwire_error *err)
 {
     struct address address;
@@ -42,8 +44,14 @@ static struct address address_of(const struct sockaddr_storage *storage)
 
 bool endpoint_is_loopback(const struct sockaddr_storage *address)
 {
-    struct address named = address_of(address);
-    return strncmp(named.host, "127.", 4) == 0 || strcmp(named.host, "::1") == 0;
+    return loopback_has(address->ss_family == AF_INET6, address);
+}
+
+bool endpoint_peer_is_loopback(const uv_tcp_t *socket)
+{
+    struct sockaddr_storage storage = {0};
+    uv_tcp_getpeername(socket, (struct sockaddr *)&storage, &(int){sizeof storage});
+    return endpoint_is_loopback(&storage);
 }
 
 void endpoint_name_peer(const uv_tcp_t *socket, char text[ADDRESS_TEXT_BYTES])

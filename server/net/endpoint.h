@@ -11,6 +11,7 @@
 int endpoint_resolve(uv_loop_t *loop, const char *text, struct sockaddr_storage *out, struct heapwire_error *err);
 
 bool endpoint_is_loopback(const struct sockaddr_storage *address);
+bool endpoint_peer_is_loopback(const uv_tcp_t *socket);
 
 void endpoint_name_peer(const uv_tcp_t *socket, char text[ADDRESS_TEXT_BYTES]);
 

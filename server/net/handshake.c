@@ -9,21 +9,51 @@
 #include "server/net/roles.h"
 
 /* The time depends on the given token's length alone, which its sender knows. */
-static bool token_matches(const char *given, const char *expected)
+static bool token_matches(const char *text, const char *expected)
 {
-    size_t given_length = strlen(given), expected_length = strlen(expected);
-    volatile unsigned difference = given_length != expected_length;
-    for (size_t i = 0; i < given_length; i++) difference |= (unsigned char)(given[i] ^ expected[i % expected_length]);
+    struct token given = token_parse(text);
+    size_t expected_length = strlen(expected);
+    volatile unsigned difference = given.length != expected_length;
+    for (size_t i = 0; i < given.length; i++)
+        difference |= (unsigned char)(given.text[i] ^ expected[i % expected_length]);
     return difference == 0;
+}
+
+static bool is_forwarding_client(const Heapwire__Hello *hello)
+{
+    return hello->forwarded && hello->role == HEAPWIRE__ROLE__ROLE_CLIENT;
+}
+
+/* The handshake has proved that the peer has one of the tokens. */
+static int check_encrypted(const struct connection *c, const Heapwire__Hello *hello, struct heapwire_error *err)
+{
+    if (tls_server_is_forwarding(c->tls) ? is_forwarding_client(hello) : !hello->forwarded) return 0;
+    return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the forwarding token is for forwarded requests, and no other is");
+}
+
+/* The answer is the same whether or not the token is right. */
+static int refuse_plain(const Heapwire__Hello *hello, struct heapwire_error *err)
+{
+    const char *peer = hello->role == HEAPWIRE__ROLE__ROLE_AGENT ? "the agent" : "this client";
+    if (!*hello->token)
+        return error_set(err, HEAPWIRE_EUNAUTHORIZED,
+                         "a token is required; set HEAPWIRE_TOKEN to the collector's token, and update %s if it is too "
+                         "old to encrypt with TLS",
+                         peer);
+    return error_set(err, HEAPWIRE_EUNAUTHORIZED,
+                     "beyond loopback the link must be encrypted with TLS; update %s, and make a new token with "
+                     "'heapwire token', as this one was sent in the clear",
+                     peer);
 }
 
 static int check_access(const struct connection *c, const Heapwire__Hello *hello, struct heapwire_error *err)
 {
     const struct hub *hub = c->hub;
+    if (c->tls) return check_encrypted(c, hello, err);
+    if (!c->is_on_loopback) return refuse_plain(hello, err);
     /* Even a collector without a token asks for this one: it proves that both mean the same store. */
     if (hello->forwarded) {
-        if (hello->role == HEAPWIRE__ROLE__ROLE_CLIENT && token_matches(hello->token, hub->registry->contact.token))
-            return 0;
+        if (is_forwarding_client(hello) && token_matches(hello->token, hub->registry->contact.token)) return 0;
         return error_set(err, HEAPWIRE_EUNAUTHORIZED, "the forwarding token is wrong");
     }
     if (hub->token && token_matches(hello->token, hub->token)) return 0;

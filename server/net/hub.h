@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "server/net/tls_server.h"
 #include "server/sessions/titles/registry.h"
 
 struct hub {
@@ -13,7 +14,8 @@ struct hub {
     struct connection *connections;     /* Newest first. */
     void (*on_closed)(struct hub *hub); /* A connection has left the list. */
     bool refuses_titles;                /* The collector has been told to stop. */
-    char discarded[16 << 10];           /* Where the input of connections that have ended goes. */
+    struct tls_keys keys;
+    char input[64 << 10]; /* For one read from a connection that is encrypted or has ended. */
 
     /* Fixed once the collector has started, so for any thread. */
     struct registry *registry;

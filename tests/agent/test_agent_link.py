@@ -54,7 +54,7 @@ def test_main_waits_for_the_session_to_exist(rig):
 
 
 def test_a_refusal_is_shown_without_the_token(rig):
-    assert rig.record_all(title("endings"), "exit", status=3, HEAPWIRE_TOKEN="secret") == []
+    assert rig.record_all(title("endings"), "exit", status=3, HEAPWIRE_TOKEN="heapwire-private:secret") == []
     line, = rig.done.stderr.splitlines()
     assert "wrong token" in line and "secret" not in line
 
@@ -74,8 +74,8 @@ def test_a_bad_setting_is_named_in_one_line_and_the_title_runs_unrecorded(rig, n
 
 def test_the_settings_and_the_process_reach_the_collector(rig):
     rig.listener.token = "secret"
-    capture = rig.record("heap", "idle", "two words", "", HEAPWIRE_TOKEN="secret", HEAPWIRE_LABELS="a=1\nb=x=y\n",
-                         HEAPWIRE_CAPTURE="custom,virtual", HEAPWIRE_BUFFER="1.5 mb")
+    capture = rig.record("heap", "idle", "two words", "", HEAPWIRE_TOKEN="heapwire-private:secret",
+                         HEAPWIRE_LABELS="a=1\nb=x=y\n", HEAPWIRE_CAPTURE="custom,virtual", HEAPWIRE_BUFFER="1.5 mb")
     assert capture.begin == begin_with(kinds=6, labels=[b"a=1", b"b=x=y"])
     assert (capture.process.path, capture.process.arguments) == (bytes(title("heap")), [b"idle", b"two words", b""])
 

@@ -5,7 +5,7 @@ endforeach()
 # On Linux, main.c is here, because the `heapwire` command links all of linux/ too.
 if(WIN32)
   heapwire_agent_objects(objects objects tools_launcher_windows)
-  set(system_libraries ntdll ws2_32)
+  set(system_libraries advapi32 ntdll ws2_32)
 else()
   heapwire_agent_library(
     USES tools/launcher/linux tools/launcher/linux/attach tools/launcher/options tools/launcher/summary)
@@ -17,4 +17,5 @@ endif()
 set(shared_sources base/error.c base/keep.c base/text.c base/units.c wire/address.c)
 list(TRANSFORM shared_sources PREPEND ${PROJECT_SOURCE_DIR}/proto/)
 add_executable(heapwire-run ${objects} ${shared_sources})
-target_link_libraries(heapwire-run PRIVATE heapwire_options heapwire_messages heapwire_protobuf_c ${system_libraries})
+target_link_libraries(heapwire-run PRIVATE heapwire_options heapwire_messages heapwire_protobuf_c heapwire_mbedtls
+                                           ${system_libraries})

@@ -1,8 +1,10 @@
 #include "tools/launcher/collector_link.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tools/launcher/linux/attach/network.h"
@@ -29,9 +31,9 @@ static int await(const struct collector_link *c, short events, struct heapwire_e
     return error_set(err, HEAPWIRE_EFAILED, "it has not answered for %d s", PATIENCE_MS / 1000);
 }
 
-static int send_all(struct summary_link *link, const void *bytes, size_t size_bytes, struct heapwire_error *err)
+static int send_all(void *link, const void *bytes, size_t size_bytes, struct heapwire_error *err)
 {
-    const struct collector_link *c = (struct collector_link *)link;
+    const struct collector_link *c = link;
     for (size_t done = 0; done < size_bytes;) {
         TRY(await(c, POLLOUT, err));
         ssize_t count = send(c->fd, (const char *)bytes + done, size_bytes - done, MSG_NOSIGNAL);
@@ -41,22 +43,33 @@ static int send_all(struct summary_link *link, const void *bytes, size_t size_by
     return 0;
 }
 
-static int receive_all(struct summary_link *link, void *out, size_t size_bytes, struct heapwire_error *err)
+static int receive_some(void *link, void *out, size_t room_bytes, size_t *count, struct heapwire_error *err)
 {
-    const struct collector_link *c = (struct collector_link *)link;
-    for (size_t done = 0; done < size_bytes;) {
+    const struct collector_link *c = link;
+    ssize_t got;
+    do {
         TRY(await(c, POLLIN, err));
-        ssize_t count = recv(c->fd, (char *)out + done, size_bytes - done, 0);
-        if (count == 0) return error_set(err, HEAPWIRE_EFAILED, "it has closed the connection");
-        if (count < 0 && errno != EAGAIN) return fail(err);
-        if (count > 0) done += (size_t)count;
-    }
-    return 0;
+        got = recv(c->fd, out, room_bytes, 0);
+    } while (got < 0 && errno == EAGAIN);
+    if (got < 0) return fail(err);
+    *count += (size_t)got;
+    return got ? 0 : error_set(err, HEAPWIRE_EFAILED, "it has closed the connection");
+}
+
+/* glibc 2.17 has no getrandom(), and a kernel of its time lacks the system call. */
+static bool get_random(void *out, size_t size_bytes)
+{
+    if (syscall(SYS_getrandom, out, size_bytes, 0) == (long)size_bytes) return true;
+    int device = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+    if (device < 0) return false;
+    bool is_read = read(device, out, size_bytes) == (ssize_t)size_bytes;
+    close(device);
+    return is_read;
 }
 
 int collector_link_open(const char *collector, struct collector_link *out, struct heapwire_error *err)
 {
-    *out = (struct collector_link){{send_all, receive_all}, -1, waiting_now_ns()};
+    *out = (struct collector_link){{send_all, receive_some, get_random}, -1, waiting_now_ns()};
     struct network_route route;
     TRY(network_find_route(collector, &route, err));
     out->fd = socket(route.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

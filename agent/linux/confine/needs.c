@@ -70,6 +70,7 @@ static const struct {
     MAY_FAIL(JOB_START, getsockopt, ANY, SOL_SOCKET, SO_ERROR, ANY, ANY),
     MAY_FAIL(JOB_START, getsockname, ANY, ANY, ANY),
     MAY_FAIL(JOB_START, getpeername, ANY, ANY, ANY),
+    MAY_FAIL(JOB_START, getrandom, ANY, ANY, 1),
     MAY_FAIL(JOB_START, ioctl, ANY, SIOCOUTQ, ANY),
     MAY_FAIL(JOB_START, fcntl, ANY, F_GETSIG),
     MAY_FAIL(JOB_START, close_range, 0, ~0U, 2),

@@ -239,3 +239,10 @@ size_t platform_bytes_in_flight(void)
     int size_bytes = 0;
     return syscall(SYS_ioctl, socket_descriptor(), (long)SIOCOUTQ, &size_bytes) == 0 ? (size_t)size_bytes : 0;
 }
+
+bool platform_peer_is_loopback(void)
+{
+    union address peer = {0};
+    syscall(SYS_getpeername, socket_descriptor(), &peer, &(socklen_t){sizeof peer});
+    return is_loopback(&peer);
+}

@@ -1,1 +1,1 @@
-heapwire_agent_library(USES agent agent/base agent/record agent/send agent/windows/launch agent/windows/os)
+heapwire_agent_library(USES agent agent/base agent/record agent/send agent/windows/launch agent/windows/os proto/base)

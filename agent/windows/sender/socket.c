@@ -10,6 +10,7 @@
 #include "agent/send/questions.h"
 #include "agent/windows/launch/handover.h"
 #include "agent/windows/os/nt.h"
+#include "proto/base/loopback.h"
 
 enum { SETTLE_MS = 2000 };
 
@@ -285,4 +286,11 @@ bool platform_connect_is_over(unsigned timeout_ms, const char **why)
     atomic_store(&has_tried, true);
     *why = describe(attempt.error);
     return true;
+}
+
+bool platform_peer_is_loopback(void)
+{
+    SOCKADDR_INET peer = {0};
+    getpeername(connection, (SOCKADDR *)&peer, &(int){sizeof peer});
+    return loopback_has(peer.si_family == AF_INET6, &peer);
 }

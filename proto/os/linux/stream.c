@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/base/loopback.h"
 #include "proto/base/text.h"
 #include "proto/os/clock.h"
 
@@ -78,6 +79,13 @@ int stream_connect(struct stream *s, const char *host, uint16_t port, struct hea
     }
     freeaddrinfo(targets);
     return rc;
+}
+
+bool stream_is_on_loopback(const struct stream *s)
+{
+    struct sockaddr_storage peer = {0};
+    return getpeername((int)s->handle, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+           loopback_has(peer.ss_family == AF_INET6, &peer);
 }
 
 /* Returns 0 or an errno. */

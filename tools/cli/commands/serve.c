@@ -7,6 +7,7 @@
 #include "proto/os/files.h"
 #include "proto/os/signals.h"
 #include "proto/os/system.h"
+#include "proto/wire/token.h"
 #include "server/collector.h"
 #include "tools/cli/invocation/connection.h"
 
@@ -21,7 +22,7 @@ static struct {
 static const struct option_spec options[] = {
     {"listen", OPTION_TEXT, &given.listen, "HOST:PORT", .help = "Default 127.0.0.1:7719. Port 0 picks one"},
     {"token-file", OPTION_TEXT, &given.token_file, "F",
-     .help = "The token that peers must give (default: HEAPWIRE_TOKEN)"},
+     .help = "The token that peers must have (default: HEAPWIRE_TOKEN)"},
     {"symbols", OPTION_LIST, &given.symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},
     {"keep", OPTION_TEXT, &given.keep, "TIME|SIZE",
      .help = "Keep the detail of only each session's newest part, such as 10m or 2GiB"},
@@ -32,7 +33,6 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* Editors add a byte order mark and a line end, which nobody means as part of a token. */
 static int read_token(struct invocation *call, const char *path, const char **out)
 {
     char *text = invocation_keep(call, calloc(MAX_TOKEN_BYTES + 2, 1));
@@ -44,15 +44,12 @@ static int read_token(struct invocation *call, const char *path, const char **ou
         return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s has more than %d bytes", path,
                          MAX_TOKEN_BYTES);
 
-    char *end = text + length;
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
-    while (text < end && isspace((unsigned char)*text)) text++;
-    while (text < end && isspace((unsigned char)end[-1])) end--;
-    *end = '\0';
-    if (text == end) return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s is empty", path);
-    for (const char *c = text; c < end; c++)
-        if (iscntrl((unsigned char)*c))
-            return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s must be one line of UTF-8 text", path);
+    struct token token = token_parse(text);
+    bool is_text = strlen(text) == (size_t)length;
+    for (size_t i = 0; i < token.length; i++) is_text &= !iscntrl((unsigned char)token.text[i]);
+    if (!is_text)
+        return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s must be one line of UTF-8 text", path);
+    if (!token.length) return error_set(call->err, HEAPWIRE_EFAILED, "the token file %s is empty", path);
     *out = text;
     return 0;
 }
@@ -68,10 +65,9 @@ static void log_line(void *context, const char *line)
 
 static int run(struct invocation *call)
 {
-    const char *token = getenv("HEAPWIRE_TOKEN");
     struct collector_options settings = {
         .listen = given.listen ? given.listen : "127.0.0.1:7719",
-        .token = token && *token ? token : NULL,
+        .token = getenv("HEAPWIRE_TOKEN"),
         .symbol_dirs = (const char *const *)given.symbol_dirs.items,
         .symbol_dir_count = given.symbol_dirs.count,
         .max_session_bytes = given.max_size.value,
@@ -99,7 +95,8 @@ const struct command command_serve = {
     .arguments = "",
     .summary = "Run a collector for titles on this or other machines",
     .details = "It prints where it listens, logs to stderr, and finishes its sessions on SIGINT or SIGTERM. Without a "
-               "token it listens only on loopback, and lets in only your account and root.",
+               "token it listens only on loopback, and lets in only your account and root. With one, from "
+               "'heapwire token', the links are encrypted.",
     .examples = "heapwire serve\nheapwire serve --listen 0.0.0.0:7719 --token-file token --symbols build/bin",
     .options = options,
     .role = COMMAND_SERVES,

@@ -6,6 +6,7 @@
     COMMAND(run)                                                                                                       \
     COMMAND(attach)                                                                                                    \
     COMMAND(serve)                                                                                                     \
+    COMMAND(token)                                                                                                     \
     HEADING("Tell a leak from kept memory:")                                                                           \
     COMMAND(leaks)                                                                                                     \
     COMMAND(holders)                                                                                                   \

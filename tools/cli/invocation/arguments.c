@@ -102,12 +102,16 @@ struct selection_draft *arguments_list_options(struct invocation *call)
         {"help", OPTION_FLAG, &call->help, .help = "Show this help"},
         {0},
     };
-    enum command_role role = call->command->role;
+    static const size_t first_taken[] = {[COMMAND_ANSWERS] = 0,
+                                         [COMMAND_LAUNCHES] = 1,
+                                         [COMMAND_SHOWS] = 1,
+                                         [COMMAND_SERVES] = 2,
+                                         [COMMAND_STANDS_ALONE] = 3};
     struct option_spec *kept = memcpy(invocation_keep(call, malloc(sizeof common)), common, sizeof common);
     struct selection_draft *draft = selection_begin(&call->owner, call->command->selection);
     call->options[GROUP_OWN] = call->command->options ? call->command->options : &kept[COUNT_OF(common) - 1];
     call->options[GROUP_SELECTION] = selection_options(draft);
-    call->options[GROUP_COMMON] = kept + (role == COMMAND_ANSWERS ? 0 : role == COMMAND_SERVES ? 2 : 1);
+    call->options[GROUP_COMMON] = kept + first_taken[call->command->role];
     return draft;
 }
 

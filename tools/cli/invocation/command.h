@@ -18,10 +18,11 @@ struct command {
     const struct option_spec *options; /* Its own, or NULL. A process runs one command, so their targets are static. */
     enum selection_scope selection;
     enum command_role {
-        COMMAND_ANSWERS,  /* Takes --store or --collector, and --json. */
-        COMMAND_LAUNCHES, /* Takes --store or --collector. Its options end at the first other word. */
-        COMMAND_SHOWS,    /* Takes --store or --collector. */
-        COMMAND_SERVES,   /* Takes --store. */
+        COMMAND_ANSWERS,      /* Takes --store or --collector, and --json. */
+        COMMAND_LAUNCHES,     /* Takes --store or --collector. Its options end at the first other word. */
+        COMMAND_SHOWS,        /* Takes --store or --collector. */
+        COMMAND_SERVES,       /* Takes --store. */
+        COMMAND_STANDS_ALONE, /* Takes none of those. */
     } role;
 
     /* Called once the arguments have been read and found right. A failure fills call->err. */

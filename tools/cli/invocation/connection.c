@@ -6,6 +6,7 @@
 #include "proto/os/files.h"
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
+#include "proto/wire/token.h"
 #include "server/collector.h"
 #include "tools/analysis/base/format.h"
 #include "tools/analysis/session/query.h"
@@ -18,7 +19,6 @@ struct name_warning {
 
 struct connection {
     struct collector *collector; /* NULL if it is another process's. */
-    char own_token[WIRE_TOKEN_BYTES];
     struct client_options peer;
     struct client *client;
     struct progress progress; /* Of the current request. */
@@ -80,6 +80,11 @@ static int on_idle(void *context, struct heapwire_error *err)
     return c->watch ? c->watch(c->watch_context, wait, err) : 0;
 }
 
+static const char *as_private(struct invocation *call, const char *token)
+{
+    return invocation_keep(call, memory_format(TOKEN_PRIVATE_PREFIX "%s", token));
+}
+
 /* `options` holds what depends on the purpose. */
 static int find_collector(struct invocation *call, struct collector_options options)
 {
@@ -92,12 +97,13 @@ static int find_collector(struct invocation *call, struct collector_options opti
     if (c->peer.address && !connection_is_session_file(call->asked_session)) return 0;
 
     options.listen = "127.0.0.1:0";
-    options.token = c->peer.token = c->own_token;
-    int rc = connection_store_dir(call, &options.store_dir);
-    if (rc == 0) rc = collector_make_token(c->own_token, call->err);
-    if (rc == 0) rc = collector_start(&options, &c->collector, call->err);
-    if (rc == 0) c->peer.address = collector_address(c->collector);
-    return rc;
+    char token[WIRE_TOKEN_BYTES];
+    TRY(connection_store_dir(call, &options.store_dir));
+    TRY(collector_make_token(token, call->err));
+    options.token = c->peer.token = as_private(call, token);
+    TRY(collector_start(&options, &c->collector, call->err));
+    c->peer.address = collector_address(c->collector);
+    return 0;
 }
 
 /* Makes the invocation's connection the one that reaches its session. */
@@ -140,13 +146,12 @@ int connection_open_for_recording(struct invocation *call, const struct word_lis
                                                         .symbol_dir_count = symbol_dirs->count}));
     struct connection *c = call->connection;
     *address = c->peer.address;
-    *token = c->collector ? collector_agent_token(c->collector) : c->peer.token;
+    *token = c->collector ? as_private(call, collector_agent_token(c->collector)) : c->peer.token;
     if (c->collector) return 0;
 
     /* Only a trial: a title can run for hours, and an idle connection may not last that long. */
     int rc = client_connect(&c->peer, &c->client, call->err);
-    if (rc == 0 && client_agent_token(c->client))
-        *token = invocation_keep(call, memory_copy(client_agent_token(c->client)));
+    if (rc == 0 && client_agent_token(c->client)) *token = as_private(call, client_agent_token(c->client));
     progress_end(&c->progress);
     disconnect(c);
     return rc;

@@ -20,7 +20,7 @@ PORT = "proto/os/linux"
 ISO_HEADERS = """assert ctype errno float inttypes limits math setjmp stdalign stdarg stdatomic stdbool stddef stdint
     stdio stdlib string time""".split()
 OTHER_HEADERS = r"""(dwarf|gelf|ini|intrin|jansson|lzma|microhttpd|popt|sqlite3|sqlite3ext|uv|zlib|zstd|zstd_errors)\.h
-    |(elfutils|libiberty|protobuf-c)/.*"""
+    |(elfutils|libiberty|mbedtls|openssl|protobuf-c)/.*"""
 
 # Not fopen(), remove() or rename(), which take no UTF-8 on Windows. proto/os/files.h has those.
 ISO_CALLS = """_Exit abort abs atexit atof atoi atol atoll bsearch calloc exit free getenv labs llabs malloc qsort

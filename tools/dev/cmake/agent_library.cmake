@@ -26,7 +26,7 @@ endif()
 #
 # Makes the OBJECT library FOLDER_objects, such as agent_record_objects, of every .c file in the folder. With
 # HEAPWIRE_SANITIZE there is FOLDER_sanitized too, which is compiled as the collector is, and only on demand.
-# USES is as for heapwire_library(). Of proto/, a kit takes only what the headers define.
+# USES is as for heapwire_library(). Of proto/, a kit takes tls/, and otherwise only what the headers define.
 #
 # FILE makes FOLDER_name_objects of that file alone. FOR_COMMAND adds the ordinary library FOLDER, for `heapwire`.
 function(heapwire_agent_library)

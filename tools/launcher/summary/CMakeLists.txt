@@ -1,1 +1,1 @@
-heapwire_agent_library(USES proto/base proto/wire)
+heapwire_agent_library(USES proto/base proto/tls/blocking proto/wire)

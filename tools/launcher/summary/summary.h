@@ -3,18 +3,20 @@
 #ifndef HEAPWIRE_TOOLS_LAUNCHER_SUMMARY_SUMMARY_H
 #define HEAPWIRE_TOOLS_LAUNCHER_SUMMARY_SUMMARY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "proto/base/error.h"
 
-/* A new connection to the collector. Both functions move all the bytes, or fail. */
+/* A new connection to the collector. The first two are as in struct tls_stream, and are given the link itself. */
 struct summary_link {
-    int (*send)(struct summary_link *link, const void *bytes, size_t size_bytes, struct heapwire_error *err);
-    int (*receive)(struct summary_link *link, void *out, size_t size_bytes, struct heapwire_error *err);
+    int (*send)(void *link, const void *bytes, size_t size_bytes, struct heapwire_error *err);
+    int (*receive_some)(void *link, void *out, size_t room_bytes, size_t *count, struct heapwire_error *err);
+    bool (*random)(void *out, size_t size_bytes); /* Bytes that are fit for a key. */
 };
 
-/* `token` may be NULL. */
-int summary_print(struct summary_link *link, const char *token, uint64_t session_id, struct heapwire_error *err);
+/* The token may be NULL. */
+int summary_print(struct summary_link *link, const char *token_text, uint64_t session_id, struct heapwire_error *err);
 
 #endif

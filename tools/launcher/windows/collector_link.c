@@ -14,22 +14,26 @@ static int fail(int code, struct heapwire_error *err)
 }
 
 /* A blocking socket takes all the bytes at once. */
-static int send_all(struct summary_link *link, const void *bytes, size_t size_bytes, struct heapwire_error *err)
+static int send_all(void *link, const void *bytes, size_t size_bytes, struct heapwire_error *err)
 {
     (void)link;
     return send(connection, bytes, (int)size_bytes, 0) == SOCKET_ERROR ? fail(WSAGetLastError(), err) : 0;
 }
 
-static int receive_all(struct summary_link *link, void *out, size_t size_bytes, struct heapwire_error *err)
+static int receive_some(void *link, void *out, size_t room_bytes, size_t *count, struct heapwire_error *err)
 {
     (void)link;
-    for (size_t done = 0; done < size_bytes;) {
-        int count = recv(connection, (char *)out + done, (int)(size_bytes - done), 0);
-        if (count == SOCKET_ERROR) return fail(WSAGetLastError(), err);
-        if (count == 0) return error_set(err, HEAPWIRE_EFAILED, "it has closed the connection");
-        done += (size_t)count;
-    }
-    return 0;
+    int got = recv(connection, out, (int)room_bytes, 0);
+    if (got == SOCKET_ERROR) return fail(WSAGetLastError(), err);
+    *count += (size_t)got;
+    return got ? 0 : error_set(err, HEAPWIRE_EFAILED, "it has closed the connection");
+}
+
+BOOLEAN NTAPI SystemFunction036(void *bytes, ULONG size_bytes); /* RtlGenRandom(), as advapi32.dll exports it. */
+
+static bool get_random(void *out, size_t size_bytes)
+{
+    return SystemFunction036(out, (ULONG)size_bytes);
 }
 
 /* Returns 0 or Winsock's error. */
@@ -46,7 +50,7 @@ static int connect_to(SOCKADDR_INET address, uint16_t port)
 
 int collector_link_open(const char *collector, struct summary_link **out, struct heapwire_error *err)
 {
-    static struct summary_link link = {send_all, receive_all};
+    static struct summary_link link = {send_all, receive_some, get_random};
     *out = &link;
     struct address address;
     TRY(address_parse(collector, &address, err));

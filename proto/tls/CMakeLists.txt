@@ -1,0 +1,8 @@
+include(mbedtls.cmake)
+heapwire_agent_library(USES proto/wire FOR_COMMAND)
+foreach(target proto_tls_objects proto_tls_sanitized proto_tls)
+  if(TARGET ${target})
+    target_link_libraries(${target} PRIVATE heapwire_mbedtls)
+  endif()
+endforeach()
+add_subdirectory(blocking)
