@@ -242,6 +242,10 @@ static int warn(struct query *q)
     if (q->selection.names_allocators &&
         (selected[ALLOCATOR_VIRTUAL] || selected[ALLOCATOR_RESERVED] || selected[ALLOCATOR_MAPPED]))
         TRY(view_warn(v, q->err, "virtual, reserved and mapped are left out, because they hold only whole pages"));
+    if (v->session.sample_bytes)
+        TRY(view_warn(v, q->err,
+                      "a sample may lack the heap blocks that a pool lies in, and the room between two of "
+                      "those then counts among the pool's gaps"));
     if (v->facts.has_page_bytes || strcmp(v->session.architecture, "x86_64") == 0) return 0;
     return view_warn(v, q->err, "the session does not have the title's page size, so it is taken as 4 KiB");
 }
