@@ -34,7 +34,7 @@ static double reach(struct noise n, double z)
 
 static struct noise undo_error(double step, uint64_t error)
 {
-    double e = (double)error - 1; /* It was rounded up, which over many stacks would add up. */
+    double e = (double)error - 0.5; /* It was rounded up. */
     return error ? (struct noise){fmax(e * e / (Z_95 * Z_95) - e * step, 0), step} : (struct noise){0};
 }
 
@@ -85,5 +85,6 @@ uint64_t noise_threshold(struct noise lower, struct noise higher, double test_co
 {
     if (lower.step == 0 && higher.step == 0) return 0;
     struct noise both = {lower.variance + higher.variance, lower.step};
-    return whole(reach(both, deviations(FALSE_ALARM_RATE / fmax(test_count, 1))));
+    /* Large blocks have next to no variance, and rounding alone would then make a difference. */
+    return whole(fmax(reach(both, deviations(FALSE_ALARM_RATE / fmax(test_count, 1))), higher.step));
 }

@@ -3,6 +3,7 @@ import collections
 import contextlib
 import ctypes
 import itertools
+import math
 import sqlite3
 import struct
 import zlib
@@ -12,12 +13,13 @@ from harness import paths
 FIXTURE = paths.SOURCE / "tests" / "fixtures" / "format-1.heapwire"
 MASK_64 = (1 << 64) - 1
 CODES, NODES, SITES, TEXTS, SYMBOLS, FAR_FREES, CHECKPOINTS, SURVIVORS, OLDER_FREES = range(1, 10)
-# A letter per column: v for values, d for differences.
+# A letter per column: v for values, d for differences. Only a sampled session has the last four of a checkpoint.
 LIST_COLUMNS = {CODES: "vd", NODES: "vd", SITES: "vdd", SYMBOLS: "ddvvvv", FAR_FREES: "ddddvv",
-                CHECKPOINTS: "vvvv", SURVIVORS: "ddvd", OLDER_FREES: "dvdv"}
+                CHECKPOINTS: "vvvvvvvv", SURVIVORS: "ddvd", OLDER_FREES: "dvdv"}
 FREE, REUSED, PART, FAR, THREAD, DETAIL = 1, 2, 2, 32, 64, 128
 
 Record = collections.namedtuple("Record", "kind id site size time_ns thread address detail")
+Weight = collections.namedtuple("Weight", "count bytes count_variance bytes_variance")
 
 zstd = ctypes.CDLL("libzstd.so.1")
 zstd.ZSTD_getFrameContentSize.restype = zstd.ZSTD_decompress.restype = zstd.ZSTD_compress.restype = ctypes.c_uint64
@@ -146,3 +148,13 @@ def records(db):
             "SELECT allocation_count, first_ns, data FROM blocks JOIN block_data USING (number) ORDER BY number"):
         yield from block_records(blob, first_id, first_ns)
         first_id += allocation_count
+
+
+def weight(db, number, size):
+    """What the heap allocation with this id stands for in a sampled session."""
+    interval, seed = db.execute("SELECT interval_bytes, seed FROM sampling").fetchone()
+    others = 1 / math.expm1(max(size, 1) / interval) if size < 700 * interval else 0
+    fraction = ((seed + number * 0x9e3779b97f4a7c15 & MASK_64) >> 11) / 2**53
+    count, x = 1 + math.floor(others + fraction), size / interval
+    return Weight(count, size + math.floor(size * others + fraction), count * (count - 1),
+                  math.floor(x * x * others * (1 + others) * max(x / 3.5, 1) * 65536 + 0.5))

@@ -37,6 +37,11 @@ export function signed(value: bigint, format: (magnitude: bigint) => string): st
   return value < 0n ? `−${format(-value)}` : `${value ? "+" : ""}${format(value)}`;
 }
 
+/** An error of 0 means that the figure is exact. */
+export const estimate = (figure: string, error: bigint): string => (error ? `~${figure}` : figure);
+export const withError = (figure: string, error: bigint, format: (value: bigint) => string): string =>
+  error ? `~${figure} ±${format(error)}` : figure;
+
 export function duration(ns: bigint): string {
   if (ns < 1000n) return ns ? `${ns} ns` : "0 s";
   const short = scaled(ns, 1000n, 1000n, "µs") ?? scaled(ns, 1_000_000n, 1000n, "ms") ?? scaled(ns, SECOND, 60n, "s");

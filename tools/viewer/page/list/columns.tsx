@@ -1,7 +1,7 @@
 // The columns of the two flat lists.
 import type { ComponentChildren } from "preact";
 import { AllocationsQuery_Sort as Sort, type Allocation } from "#messages";
-import { exactSize, exactTime, hex, printable, size, time } from "../format";
+import { counted, exactSize, exactTime, hex, printable, size, time } from "../format";
 import { colourOf } from "../session/subject";
 import { Swatch } from "../widgets/controls";
 import { Cell, FigureCell, type GridColumn } from "../widgets/grid";
@@ -14,6 +14,8 @@ export interface ListColumn extends GridColumn {
 export const threadLabel = ({ thread, threadName }: { thread: number; threadName: string }): string =>
   threadName ? `${thread} ${printable(threadName)}` : String(thread);
 export const hasUserData = (allocator: string): boolean => allocator.startsWith("custom:");
+export const standsFor = ({ standsForCount, standsForBytes }: Allocation): string | false =>
+  standsForCount > 0n && `~${size(standsForBytes)} in ~${counted(standsForCount, "allocation")}`;
 
 function column(
   id: string,
@@ -84,6 +86,21 @@ export const ALLOCATION_COLUMNS: ListColumn[] = [
   THREAD,
   column("tag", "Tag", "minmax(60px, 1fr)", undefined, (row) => text(printable(row.tag))),
 ];
+
+const STANDS_FOR = column(
+  "stands_for",
+  "Stands For",
+  "104px",
+  undefined,
+  (row) => (
+    <Cell class="numeric" title={standsFor(row) || undefined}>
+      {row.standsForCount > 0n && `~${size(row.standsForBytes)}`}
+    </Cell>
+  ),
+  true,
+);
+
+export const SAMPLED_COLUMNS = ALLOCATION_COLUMNS.flatMap((each) => (each === SIZE ? [SIZE, STANDS_FOR] : [each]));
 
 export const VIRTUAL_COLUMNS: ListColumn[] = [
   ID,

@@ -7,7 +7,7 @@ import type { SubjectProps } from "../session/subject";
 import { linkTo } from "../view";
 import { Stack } from "../widgets/stack";
 import { Answer } from "../widgets/states";
-import { hasUserData, threadLabel } from "./columns";
+import { hasUserData, standsFor, threadLabel } from "./columns";
 
 const FREES_AT_FIRST = 100;
 
@@ -39,6 +39,7 @@ function verbOf(free: Free): string {
 function factsOf(event: Allocation | Free, allocation: Allocation): Fact[] {
   return [
     ["Size", fullSize(event.size)],
+    ["Stands for", standsFor(allocation)],
     ["Address", hex(event.address)],
     ["User data", hasUserData(allocation.allocator) && hex(event.userData)],
     ["Call", `${event.call} ${event.flags.join(" | ")}`.trim()],

@@ -10,7 +10,7 @@ import { Filters, NothingSelected } from "../session/filters";
 import type { SubjectProps } from "../session/subject";
 import { Cell, Grid } from "../widgets/grid";
 import { Answer } from "../widgets/states";
-import { ALLOCATION_COLUMNS, VIRTUAL_COLUMNS } from "./columns";
+import { ALLOCATION_COLUMNS, SAMPLED_COLUMNS, VIRTUAL_COLUMNS } from "./columns";
 import { AllocationDetails } from "./details";
 
 // The rows are fetched from one stride above the screen. Any order but time's reads the whole range each time.
@@ -28,7 +28,7 @@ interface Stretch {
 export function AllocationList(props: SubjectProps) {
   const { view, change, subject } = props;
   const virtualCalls = view.tab === "virtual";
-  const columns = virtualCalls ? VIRTUAL_COLUMNS : ALLOCATION_COLUMNS;
+  const columns = virtualCalls ? VIRTUAL_COLUMNS : subject.session.sampleBytes ? SAMPLED_COLUMNS : ALLOCATION_COLUMNS;
   const sort = columns.find(({ id }) => id === view.order)?.sort ?? Sort.TIME;
   const question = (
     more: {

@@ -96,7 +96,7 @@ export function SessionPage({ view: linked, change }: ViewProps) {
           <Summary session={subject.session} isUnanswered={isUnanswered} />
           {subject.session.live && !isUnanswered && (
             <span key={subject.word} class="group actions">
-              <SnapshotButton session={subject.word} onDone={loaded.reload} />
+              {!subject.session.sampleBytes && <SnapshotButton session={subject.word} onDone={loaded.reload} />}
               <StopButton session={subject.word} onDone={loaded.reload} />
             </span>
           )}

@@ -18,7 +18,8 @@ export interface SubjectProps extends ViewProps {
 }
 
 export const usedAllocators = (session?: Session): Session["allocators"] =>
-  session?.allocators.filter(({ allocationCount }) => allocationCount) ?? [];
+  session?.allocators.filter(({ allocationCount, allocationCountError }) => allocationCount || allocationCountError) ??
+  [];
 
 export const KINDS: [number, string][] = [
   [CaptureKind.CAPTURE_HEAP, "Heap"],

@@ -1,6 +1,6 @@
 // What a session is, and how far its numbers can be trusted.
 import type { Session } from "#messages";
-import { counted, duration, printable, sentence } from "../format";
+import { counted, duration, printable, sentence, size } from "../format";
 import { Sentences } from "../widgets/warnings";
 import { describeKinds } from "./subject";
 
@@ -26,6 +26,7 @@ export function Summary(props: StateProps) {
   const { session } = props;
   const facts = [duration(session.durationNs), counted(session.eventCount, "event")];
   if (session.frameCount) facts.push(counted(session.frameCount, "frame"));
+  if (session.sampleBytes) facts.push(`sampled once in ${size(session.sampleBytes)}`);
   if (describeKinds(session)) facts.push(describeKinds(session));
   const command = `${[session.programPath, ...session.arguments].join(" ")} on ${session.host}`;
   return (

@@ -1,5 +1,5 @@
 // The toolbar above the timeline: the selected range as text, and the zoom.
-import { duration, size } from "../format";
+import { duration, size, withError } from "../format";
 import type { SubjectProps } from "../session/subject";
 import { NO_RANGE } from "../view";
 import { Switch, TimeField } from "../widgets/controls";
@@ -72,7 +72,10 @@ export function RangeBar({ view, change, subject, shown, endNs, selected, source
       )}
       <button
         disabled={!highest}
-        title={highest && `Show what was live when ${highest.allocator} reached ${size(highest.peakBytes)}`}
+        title={
+          highest &&
+          `Show what was live when ${highest.allocator} reached ${withError(size(highest.peakBytes), highest.peakBytesError, size)}`
+        }
         onClick={jumpToPeak}
       >
         Jump to peak

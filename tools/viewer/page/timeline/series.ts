@@ -1,7 +1,7 @@
 // Turns counters into the lines of the timeline's three graphs.
 import type { Response, Session } from "#messages";
 import { ask, type Watcher } from "../data/api";
-import { count, fullSize, printable } from "../format";
+import { count, fullSize, printable, size, withError } from "../format";
 import { idBefore, type Before } from "../session/before";
 import { colourOf, usedAllocators, type Subject } from "../session/subject";
 import { splitList, type View } from "../view";
@@ -23,6 +23,7 @@ export interface Line {
   span: Span;
   bucketNs: number;
   values: bigint[]; // Per bucket.
+  errors?: bigint[]; // Only of estimates. It is empty for counts.
 }
 
 export interface Lane {
@@ -138,6 +139,12 @@ export function lanesOf(sources: Source[], byCount: boolean, after?: Response, b
     const { fromNs, toNs, bucketNs } = answer.status;
     const isBefore = answer === before;
     for (const { id, idBefore, label, colour } of sources.filter((source) => !source.isHidden)) {
+      const counters = answer.counters.find(({ allocator }) => allocator === (isBefore ? idBefore : id));
+      const errors = {
+        usage: counters?.memoryUsageError,
+        unfreed: byCount ? [] : counters?.unfreedBytesError,
+        rate: [],
+      };
       const add = (lane: Lane, values: bigint[] | undefined, style: Line["style"], suffix = "") => {
         if (!values) return;
         const span = { from: Number(fromNs), to: Number(toNs) };
@@ -149,9 +156,9 @@ export function lanesOf(sources: Source[], byCount: boolean, after?: Response, b
           span,
           bucketNs: Number(bucketNs),
           values,
+          errors: counters?.peakBytesError ? errors[lane.id] : undefined,
         });
       };
-      const counters = answer.counters.find(({ allocator }) => allocator === (isBefore ? idBefore : id));
       add(usage, counters?.memoryUsage, "filled");
       add(usage, answer.processCounters.find((total) => total.name === id)?.usage, "plain");
       add(unfreed, byCount ? counters?.unfreedCount : counters?.unfreedBytes, "filled");
@@ -171,7 +178,10 @@ export function heightOf(lane: Lane, line: Line, value: bigint): number {
   return lane.unit === "rate" ? (Number(value) * 1e9) / line.bucketNs : Number(value);
 }
 
-export function describe(lane: Lane, line: Line, value: bigint): string {
-  if (lane.unit === "rate") return `${count(Math.round(heightOf(lane, line, value)))}/s`;
-  return lane.unit === "bytes" ? fullSize(value) : count(value);
+export function describe(lane: Lane, line: Line, value: bigint, bucket: number): string {
+  const error = line.errors?.[bucket];
+  if (error) return withError(size(value), error, size);
+  const tilde = line.errors ? "~" : "";
+  if (lane.unit === "rate") return `${tilde}${count(Math.round(heightOf(lane, line, value)))}/s`;
+  return lane.unit === "bytes" ? fullSize(value) : tilde + count(value);
 }

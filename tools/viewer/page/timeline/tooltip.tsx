@@ -43,7 +43,7 @@ export function Tooltip({ ns, topPx, lane, frames, gaps, shown }: Props) {
                   <Swatch colour={line.colour} dashed={line.style === "dashed" || line.style === "dotted"} />
                   {line.label}
                 </span>
-                <span class="numeric">{describe(lane, line, value)}</span>
+                <span class="numeric">{describe(lane, line, value, bucketAt(line, ns))}</span>
               </div>
             )
           );

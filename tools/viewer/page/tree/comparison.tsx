@@ -3,7 +3,7 @@ import { useCallback, useState } from "preact/hooks";
 import { askComparison, type ComparisonQuestion, type Watcher } from "../data/api";
 import { selectionOf } from "../data/selection";
 import { useLoaded } from "../data/use_answer";
-import { share, signed } from "../format";
+import { share, signed, withError } from "../format";
 import { viewBefore, type Before } from "../session/before";
 import { Filters, useEmptyTitle } from "../session/filters";
 import type { SubjectProps } from "../session/subject";
@@ -12,14 +12,14 @@ import { Menu, TimeField } from "../widgets/controls";
 import { FigureCell } from "../widgets/grid";
 import { Answer, Empty } from "../widgets/states";
 import { InvertSwitch, TreeButtons } from "./controls";
-import { FIGURES, NO_TOTALS, rootsOf, weightOf, type Figure, type Node, type TreeAnswer } from "./model";
+import { FIGURES, figureText, NO_TOTALS, rootsOf, weightOf, type Figure, type Node, type TreeAnswer } from "./model";
 import { unfoldingOf } from "./opening";
 import { TotalCell } from "./stack_tree";
 import { PLACE_CHOICES, TreeGrid, useTree, type TreeColumn } from "./tree_grid";
 
 async function askChanges(question: ComparisonQuestion, watcher: Watcher): Promise<TreeAnswer> {
-  const { after, before, warnings } = await askComparison(question, watcher);
-  return { roots: after ? rootsOf(after, before) : [], status: { warnings } };
+  const { after, before, doubts, warnings } = await askComparison(question, watcher);
+  return { roots: after ? rootsOf(after, before, doubts) : [], status: { warnings } };
 }
 
 function questionOf(view: View, before: Before, generation: number): ComparisonQuestion {
@@ -41,16 +41,19 @@ function questionOf(view: View, before: Before, generation: number): ComparisonQ
 const changeOf = (figure: Figure, node: Node): bigint => figure.of(node.totals) - figure.of(node.before ?? NO_TOTALS);
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
 
-function columnsOf(view: View): TreeColumn[] {
+function columnsOf(view: View, isSampled: boolean): TreeColumn[] {
   const weight = weightOf(view);
   const changeColumn = (figure: Figure): TreeColumn => ({
     id: figure.id,
     title: `Δ ${figure.title}`,
-    width: "144px",
+    width: isSampled ? "184px" : "144px",
     numeric: true,
     sortable: true,
     cell({ node, root }) {
       const change = changeOf(figure, node);
+      const error = figure.errorOf(node.doubts ?? NO_TOTALS);
+      const estimated = withError(signed(change, figure.text), error, figure.text);
+      if (figure.of(node.doubts ?? NO_TOTALS)) return <FigureCell text="noise" exact={estimated} tone="faint" />;
       // Growth and shrinking can cancel in a root, so the bars are to the scale of its largest child too.
       const scale = [root, ...root.children.slice(0, 1)].reduce(
         (most, each) => most + magnitude(changeOf(figure, each)) / 2n,
@@ -59,14 +62,19 @@ function columnsOf(view: View): TreeColumn[] {
       const tone = change > 0n ? "grew" : change < 0n ? "shrank" : "faint";
       const part = figure === weight ? share(magnitude(change), scale) : 0;
       return (
-        <FigureCell text={signed(change, figure.text)} exact={signed(change, figure.exact)} share={part} tone={tone} />
+        <FigureCell
+          text={estimated}
+          exact={error ? estimated : signed(change, figure.exact)}
+          share={part}
+          tone={tone}
+        />
       );
     },
   });
   const sideColumn = (title: string, of: (node: Node) => Node["before"]): TreeColumn => ({
     id: title,
     title,
-    width: "92px",
+    width: isSampled ? "172px" : "92px",
     numeric: true,
     cell: ({ node }) => <TotalCell figure={weight} totals={of(node) ?? NO_TOTALS} />,
   });
@@ -88,14 +96,15 @@ export function Comparison(props: SubjectProps) {
     askChanges,
     subject.session.live || before?.session.live,
   );
-  const emptyTitle = useEmptyTitle("No stack differs", loaded.value ?? {});
+  const isSampled = !!subject.session.sampleBytes || !!before?.session.sampleBytes;
+  const emptyTitle = useEmptyTitle(`No stack differs${isSampled ? " by more than its noise" : ""}`, loaded.value ?? {});
   const weigh = useCallback((node: Node) => magnitude(changeOf(weight, node)), [weight]);
   const tree = useTree(props, loaded, weigh);
   const hasOwnRange = !!(view.beforeFrom || view.beforeTo);
   const describe = (node: Node) => (
     <span>
-      <span class="faint">{weight.title}</span> {weight.exact(weight.of(node.before ?? NO_TOTALS))} →{" "}
-      {weight.exact(weight.of(node.totals))}
+      <span class="faint">{weight.title}</span> {figureText(weight, node.before ?? NO_TOTALS)} →{" "}
+      {figureText(weight, node.totals)}
     </span>
   );
   return (
@@ -129,7 +138,7 @@ export function Comparison(props: SubjectProps) {
               {...props}
               label="Comparison"
               tree={tree}
-              figures={columnsOf(view)}
+              figures={columnsOf(view, isSampled)}
               sortsByName={false}
               describe={describe}
             />

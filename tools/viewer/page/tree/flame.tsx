@@ -1,7 +1,7 @@
 // The tab with the stack tree as a flame graph, hanging from its roots. Allocators overlap, so each has its own.
 import { useMemo, useState } from "preact/hooks";
 import { useLoaded } from "../data/use_answer";
-import { printable, share } from "../format";
+import { estimate, printable, share } from "../format";
 import { Filters, NothingSelected } from "../session/filters";
 import { colourOf, type SubjectProps } from "../session/subject";
 import { splitList } from "../view";
@@ -78,7 +78,8 @@ function FlameBox({ box: { node, depth, left, width, isAbove }, weight, point, z
   return (
     <button {...common} onFocus={onPointed}>
       <span>
-        {labelOf(node, width)} <small>{weight.text(weight.of(node.totals))}</small>
+        {labelOf(node, width)}{" "}
+        <small>{estimate(weight.text(weight.of(node.totals)), weight.errorOf(node.totals))}</small>
       </span>
     </button>
   );
@@ -91,7 +92,7 @@ function follow(roots: Node[], keys: string[]): Node | undefined {
   return found;
 }
 
-function Flames({ view, change, roots }: SubjectProps & { roots: Node[] }) {
+function Flames({ view, change, subject, roots }: SubjectProps & { roots: Node[] }) {
   const [pointed, setPointed] = useState<Node>();
   const weight = weightOf(view);
   const focus = follow(roots, splitList(view.focus, "."));
@@ -129,7 +130,7 @@ function Flames({ view, change, roots }: SubjectProps & { roots: Node[] }) {
 
   if (!graphs.length) {
     return (
-      <Empty title={`The ${weight.title.toLowerCase()} here is 0`}>
+      <Empty title={`The ${subject.session.sampleBytes ? "recorded " : ""}${weight.title.toLowerCase()} here is 0`}>
         <button
           onClick={() => {
             change({ sort: "allocation_count" });

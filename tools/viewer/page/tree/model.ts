@@ -3,7 +3,7 @@ import { create } from "@bufbuild/protobuf";
 import { TotalsSchema, TreeNode_Kind, TreeQuery_Sort, type Frame, type Response, type Totals } from "#messages";
 import { ask, type Question, type Watcher } from "../data/api";
 import { selectionOf } from "../data/selection";
-import { allocatorLabel, count, exactSize, printable, size } from "../format";
+import { allocatorLabel, count, exactSize, printable, size, withError } from "../format";
 import type { Subject } from "../session/subject";
 import type { View } from "../view";
 import type { Qualified } from "../widgets/warnings";
@@ -16,6 +16,7 @@ export interface Node {
   allocator: string;
   totals: Totals;
   before?: Totals; // In a comparison.
+  doubts?: Totals; // As in ComparisonAnswer.
   parent?: Node;
   children: Node[]; // In the order that was asked for.
   hasMore: boolean; // It has children that have not been fetched.
@@ -26,6 +27,7 @@ export interface Figure {
   title: string;
   sort: TreeQuery_Sort;
   of: (totals: Totals) => bigint;
+  errorOf: (totals: Totals) => bigint;
   text: (value: bigint) => string;
   exact: (value: bigint) => string;
 }
@@ -37,6 +39,7 @@ const UNFREED_SIZE: Figure = {
   title: "Unfreed Size",
   sort: TreeQuery_Sort.UNFREED_BYTES,
   of: (t) => t.unfreedBytes,
+  errorOf: (t) => t.unfreedBytesError,
   ...BYTES,
 };
 export const FIGURES: Figure[] = [
@@ -46,6 +49,7 @@ export const FIGURES: Figure[] = [
     title: "Unfreed Count",
     sort: TreeQuery_Sort.UNFREED_COUNT,
     of: (t) => t.unfreedCount,
+    errorOf: (t) => t.unfreedCountError,
     ...NUMBER,
   },
   {
@@ -53,6 +57,7 @@ export const FIGURES: Figure[] = [
     title: "Allocated Size",
     sort: TreeQuery_Sort.ALLOCATED_BYTES,
     of: (t) => t.allocatedBytes,
+    errorOf: (t) => t.allocatedBytesError,
     ...BYTES,
   },
   {
@@ -60,10 +65,17 @@ export const FIGURES: Figure[] = [
     title: "Allocation Count",
     sort: TreeQuery_Sort.ALLOCATION_COUNT,
     of: (t) => t.allocationCount,
+    errorOf: (t) => t.allocationCountError,
     ...NUMBER,
   },
 ];
 export const NO_TOTALS = create(TotalsSchema);
+
+/** In full: to the byte if it is exact, and otherwise with its error. */
+export function figureText(figure: Figure, totals: Totals): string {
+  const [value, error] = [figure.of(totals), figure.errorOf(totals)];
+  return error ? withError(figure.text(value), error, figure.text) : figure.exact(value);
+}
 
 /** The figure that makes a node heavy. */
 export const weightOf = (view: View): Figure => FIGURES.find((figure) => figure.id === view.sort) ?? UNFREED_SIZE;
@@ -87,7 +99,7 @@ export function treeQuestion(subject: Subject, view: View, sort: TreeQuery_Sort,
   };
 }
 
-export function rootsOf(answer: Response, before: Totals[] = []): Node[] {
+export function rootsOf(answer: Response, before: Totals[] = [], doubts: Totals[] = []): Node[] {
   const nodes: Node[] = [];
   for (const sent of answer.nodes) {
     const parent = sent.kind === TreeNode_Kind.ALLOCATOR ? undefined : nodes[sent.parent];
@@ -100,6 +112,7 @@ export function rootsOf(answer: Response, before: Totals[] = []): Node[] {
       allocator: parent?.allocator ?? sent.allocator,
       totals: sent.totals ?? NO_TOTALS,
       before: before[nodes.length],
+      doubts: doubts[nodes.length],
       parent,
       children: [],
       hasMore: sent.truncated,

@@ -1,43 +1,46 @@
 // The tab with the stack tree of the selected range.
 import { useCallback } from "preact/hooks";
-import { TreeQuery_Sort, type Totals } from "#messages";
+import { TreeQuery_Sort, type Session, type Totals } from "#messages";
 import { useLoaded } from "../data/use_answer";
-import { counted, exactSize, share } from "../format";
+import { counted, estimate, exactSize, share, size, withError } from "../format";
 import { Filters, NothingSelected } from "../session/filters";
 import type { SubjectProps } from "../session/subject";
 import { splitList } from "../view";
 import { FigureCell } from "../widgets/grid";
 import { Answer } from "../widgets/states";
 import { ShapeSwitches, TreeButtons } from "./controls";
-import { askTree, FIGURES, treeQuestion, weightOf, type Figure, type Node } from "./model";
+import { askTree, FIGURES, figureText, treeQuestion, weightOf, type Figure, type Node } from "./model";
 import { unfoldingOf } from "./opening";
 import { PLACE_CHOICES, TreeGrid, useTree, type TreeColumn } from "./tree_grid";
 
-export const FIGURE_WIDTH = "132px";
+export const figureWidth = (session: Session): string => (session.sampleBytes ? "172px" : "132px");
 
 /** With `whole`, a bar shows the figure's share of it. */
 export function TotalCell({ figure, totals, whole }: { figure: Figure; totals: Totals; whole?: Totals }) {
-  const value = figure.of(totals);
+  const [value, error] = [figure.of(totals), figure.errorOf(totals)];
   return (
     <FigureCell
-      text={figure.text(value)}
-      exact={figure.exact(value)}
+      text={figure.text === size ? withError(size(value), error, size) : estimate(figure.text(value), error)}
+      exact={figureText(figure, totals)}
       share={whole && share(value, figure.of(whole))}
       tone={value ? "" : "faint"}
     />
   );
 }
 
+const sizeText = (bytes: bigint, error: bigint): string =>
+  error ? withError(size(bytes), error, size) : exactSize(bytes);
+
 export function ExactTotals({ totals }: { totals: Totals }) {
   return (
     <>
       <span>
-        <span class="faint">Unfreed</span> {exactSize(totals.unfreedBytes)} in{" "}
-        {counted(totals.unfreedCount, "allocation")}
+        <span class="faint">Unfreed</span> {sizeText(totals.unfreedBytes, totals.unfreedBytesError)} in{" "}
+        {estimate(counted(totals.unfreedCount, "allocation"), totals.unfreedCountError)}
       </span>
       <span>
-        <span class="faint">Allocated</span> {exactSize(totals.allocatedBytes)} in{" "}
-        {counted(totals.allocationCount, "allocation")}
+        <span class="faint">Allocated</span> {sizeText(totals.allocatedBytes, totals.allocatedBytesError)} in{" "}
+        {estimate(counted(totals.allocationCount, "allocation"), totals.allocationCountError)}
       </span>
     </>
   );
@@ -57,7 +60,7 @@ export function StackTree(props: SubjectProps) {
     (figure): TreeColumn => ({
       id: figure.id,
       title: figure.title,
-      width: FIGURE_WIDTH,
+      width: figureWidth(subject.session),
       numeric: true,
       sortable: true,
       cell: ({ node, root }) => (

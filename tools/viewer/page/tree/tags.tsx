@@ -11,11 +11,11 @@ import { Swatch } from "../widgets/controls";
 import { Grid, type GridColumn } from "../widgets/grid";
 import { Answer, Empty, Pending } from "../widgets/states";
 import { FIGURES, NO_TOTALS, weightOf, type Figure } from "./model";
-import { FIGURE_WIDTH, TotalCell } from "./stack_tree";
+import { figureWidth, TotalCell } from "./stack_tree";
 
 const INDENT_PX = 14;
-const COLUMNS: GridColumn[] = [
-  ...FIGURES.map(({ id, title }) => ({ id, title, width: FIGURE_WIDTH, numeric: true, sortable: true })),
+const columnsOf = (width: string): GridColumn[] => [
+  ...FIGURES.map(({ id, title }) => ({ id, title, width, numeric: true, sortable: true })),
   { id: "tag", title: "Tag", width: "minmax(200px, 1fr)" },
 ];
 
@@ -29,6 +29,7 @@ interface Row {
 
 const totalsOf = (entry: { totals?: Totals }): Totals => entry.totals ?? NO_TOTALS;
 
+/** It keeps the errors of the whole, which are no smaller than its own. */
 const less = (whole: Totals, part: Totals): Totals => ({
   ...whole,
   unfreedBytes: whole.unfreedBytes - part.unfreedBytes,
@@ -140,7 +141,7 @@ function TagGrid(props: SubjectProps & { answer: Response }) {
   return (
     <Grid
       label="Tags"
-      columns={COLUMNS}
+      columns={columnsOf(figureWidth(props.subject.session))}
       sort={{
         id: weight.id,
         descending: !view.reverse,
