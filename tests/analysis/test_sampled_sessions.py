@@ -129,7 +129,8 @@ def test_a_snapshot_of_a_sampled_heap_is_not_taken(server):
     title.allocate(1, 10, INTERVAL)
     assert "the heap is sampled" in server.cli("snapshot", title.session, status=3).stderr
     begin = title.agent.snapshot_begin(title.tick(), cause=pb.SnapshotBegin.CAUSE_TITLE)
-    assert title.agent.command("snapshot_blocks").refused
+    receipt, answer = (title.agent.command("snapshot_blocks") for _ in range(2))
+    assert not receipt.id and answer.refused
     title.agent.snapshot_end(begin, [])
     info = server.cli.json("info", title.end())
     assert info["snapshots"] == [] and "the heap is sampled" in info["failed_snapshots"][0]["problem"]

@@ -34,5 +34,6 @@ test("a comparison has the change that is real, and none between a sample and it
   const grown = await open(larger, `before=${sampled}&tab=compare&allocator=heap`);
   assert.match((await cellsOf(rows(grown).first()))[0] ?? "", /^~\+[45]\.\d\d MiB ±/);
   const same = await open(sampled, `before=${exact}&tab=compare&allocator=heap&filter=Keep`);
-  assert.match(await same.locator(".lower").innerText(), /No stack differs by more than its noise/);
+  assert.match(await same.locator(".lower").innerText(), /counts only if it is larger than sampling can explain/);
+  assert.equal(await rows(same).count(), 0);
 });

@@ -97,7 +97,7 @@ export function Comparison(props: SubjectProps) {
     subject.session.live || before?.session.live,
   );
   const isSampled = !!subject.session.sampleBytes || !!before?.session.sampleBytes;
-  const emptyTitle = useEmptyTitle(`No stack differs${isSampled ? " by more than its noise" : ""}`, loaded.value ?? {});
+  const emptyTitle = useEmptyTitle("No stack differs", loaded.value ?? {});
   const weigh = useCallback((node: Node) => magnitude(changeOf(weight, node)), [weight]);
   const tree = useTree(props, loaded, weigh);
   const hasOwnRange = !!(view.beforeFrom || view.beforeTo);
