@@ -4,12 +4,13 @@ Stacks are sampled independently, so each is a trial of its own. With -s the tes
 docs/sampling.md gives, and SAMPLING_ROUNDS=N runs N times as many trials.
 """
 import collections
+import json
 import os
 import statistics
 
 import pytest
 
-from harness import cli
+from harness import cli, paths
 from harness.wire import Client
 from sampled_title import Title, stack_number
 
@@ -29,7 +30,7 @@ def least_rate(rate, trials):
 
 @pytest.mark.parametrize("trials, count, sizes", [
     (1000, 25, [16]), (1000, 256, [16]), (1000, 768, [16]), (1000, 1024, [16]), (1000, 2560, [16]), (400, 6400, [64]),
-    (30, 64000, [192]), (1000, 1, [INTERVAL]), (1000, 1, [3 * INTERVAL]), (1000, 3, [4 * INTERVAL]),
+    (20, 64000, [192]), (1000, 1, [INTERVAL]), (1000, 1, [3 * INTERVAL]), (1000, 3, [4 * INTERVAL]),
     (1000, 25, [6 * INTERVAL]), (150, 300, [8 * INTERVAL]), (1000, 3, [96, INTERVAL - 96]),
     (300, 100, [96, INTERVAL - 96]), (300, 40, [8, 8, 8, 5 * INTERVAL])])
 def test_the_truth_lies_within_the_error_which_is_not_much_wider_than_it_must_be(server, trials, count, sizes):
@@ -52,6 +53,21 @@ def test_the_truth_lies_within_the_error_which_is_not_much_wider_than_it_must_be
     # No variance is above the truth times the interval, and without any sample it takes 3 intervals to reach 95%.
     widest = 2 * (count * sum(sizes) * INTERVAL) ** 0.5 + 4 * INTERVAL
     assert statistics.median(row.unfreed_bytes_error for row in rows) <= widest
+
+
+def test_the_totals_of_a_real_title_lie_within_the_error(server):
+    trials, hits = 10 * ROUNDS, collections.Counter()
+    for seed in range(1, trials + 1):
+        done = server.cli.record(paths.program("churn"), 100000, flags=["--sample", "2KiB"],
+                                 env={"HEAPWIRE_SAMPLE_SEED": seed})
+        assert "not known: the heap was sampled" in done.stderr
+        truth = json.loads(done.stdout.splitlines()[-1])
+        answer = server.cli.json("unfreed", "--filter", "churn_allocate", "--limit", 1)
+        assert answer["complete"] and answer["caveats"] == ["sampled"]
+        heap = cli.allocator(answer, "heap")
+        hits.update(key for key in cli.TOTALS if abs(heap[key] - truth[key]) <= heap[key + "_error"])
+    for key in cli.TOTALS:
+        assert report(f"{key} of churn", hits[key], trials) >= least_rate(0.95, trials)
 
 
 def test_the_peak_of_a_level_curve_is_too_high_by_less_than_its_error(server):

@@ -60,9 +60,9 @@ static inline int find_class(struct sizes *s, uint32_t site, uint64_t size_bytes
     return 0;
 }
 
-static int add_record(struct sizes *s, const struct record *r)
+__attribute__((always_inline)) static inline int add_record(struct sizes *s, const struct record *r,
+                                                            struct weight weight)
 {
-    struct weight weight = view_weigh(s->replay.q->view, r->site, r->id, r->size_bytes);
     struct tally t = tally_record(r->kind, weight);
     uint64_t size_bytes = r->size_bytes;
     if (r->kind & RECORD_FREE && r->kind & RECORD_PART) {
@@ -88,7 +88,16 @@ static int add_records(void *sizes, struct record_span records)
 {
     struct sizes *s = sizes;
     for (const struct record *r = records.next; r < records.end; r++)
-        if (replay_selects(&s->replay, r)) TRY(add_record(s, r));
+        if (replay_selects(&s->replay, r)) TRY(add_record(s, r, weight_exact(r->size_bytes)));
+    return 0;
+}
+
+static int add_samples(void *sizes, struct record_span records)
+{
+    struct sizes *s = sizes;
+    for (const struct record *r = records.next; r < records.end; r++)
+        if (replay_selects(&s->replay, r))
+            TRY(add_record(s, r, view_weigh(s->replay.q->view, r->site, r->id, r->size_bytes)));
     return 0;
 }
 
@@ -136,7 +145,8 @@ int answer_sizes(struct answer *a, const Heapwire__Request *request)
     struct sizes s = {.replay.q = q};
     TRY(make_max_sizes(&s, request->sizes));
     TRY(replay_open(q, &s.replay));
-    int rc = replay_records(&s.replay, q->selection.from.position, q->selection.to.position, 0, add_records, &s);
+    int rc = replay_records(&s.replay, q->selection.from.position, q->selection.to.position, 0,
+                            q->view->session.sample_bytes ? add_samples : add_records, &s);
     if (rc == 0) rc = scan_all(q, (struct scan_options){.unfreed_only = true}, add_unfreed, &s);
     if (rc == 0) rc = send_classes(a, &s);
     free(s.classes.items);

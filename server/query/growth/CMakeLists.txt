@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/estimate server/query/engine)
+heapwire_library(USES proto/base proto/estimate proto/wire server/query/engine)

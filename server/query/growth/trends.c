@@ -1,6 +1,7 @@
 #include "server/query/growth/trends.h"
 
 #include "proto/base/numbers.h"
+#include "proto/wire/varint.h"
 #include "server/query/growth/sampled_trend.h"
 
 /* The moments are divided into parts of one length, so that the rules cost the same however many there are. Where there
@@ -213,18 +214,14 @@ struct grouping {
     size_t moment_count;
     ARRAY(struct member) members;
     ARRAY(struct bundle) waiting;
-    struct change *sums;   /* Room for one per moment. */
-    uint32_t *sum_numbers; /* By moment: its index in `sums` plus 1, or 0. */
+    struct change *sums;      /* Room for one per moment. */
+    struct change *by_moment; /* All 0 between two sums. */
+    uint64_t *used_moments;   /* A bit for each of those that is in use. */
 };
 
 static int by_key(const void *a, const void *b)
 {
     return compare_u64(((const struct member *)a)->key, ((const struct member *)b)->key);
-}
-
-static int by_moment(const void *a, const void *b)
-{
-    return compare_u64(((const struct change *)a)->moment, ((const struct change *)b)->moment);
 }
 
 /* Queues a bundle for each key that several members have. */
@@ -261,7 +258,7 @@ static bool joins(const struct member *m, bool only_shrunk)
 static struct course add_up(struct grouping *g, struct bundle b, bool only_shrunk)
 {
     struct course sum = {.frame_count = b.frame_count};
-    uint32_t count = 0, site = 0;
+    uint32_t site = 0;
     for (const struct member *m = &g->members.items[b.first]; m < &g->members.items[b.end]; m++) {
         if (!joins(m, only_shrunk)) continue;
         sum.stack_count++;
@@ -270,20 +267,22 @@ static struct course add_up(struct grouping *g, struct bundle b, bool only_shrun
         sum.test_count = m->course->test_count;
         site = m->course->changes->site;
         for (const struct change *c = m->course->changes; c < m->course->changes_end; c++) {
-            uint32_t *number = &g->sum_numbers[c->moment];
-            if (!*number) g->sums[(*number = ++count) - 1] = (struct change){.moment = c->moment};
-            g->sums[*number - 1].bytes += c->bytes;
-            g->sums[*number - 1].variance += c->variance;
-            g->sums[*number - 1].lasting_variance += c->lasting_variance;
+            g->used_moments[c->moment / 64] |= (uint64_t)1 << c->moment % 64;
+            g->by_moment[c->moment].bytes += c->bytes;
+            g->by_moment[c->moment].variance += c->variance;
+            g->by_moment[c->moment].lasting_variance += c->lasting_variance;
         }
     }
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        g->sum_numbers[g->sums[i].moment] = 0;
-        g->sums[i].site = site;
-        if (g->sums[i].bytes || g->sums[i].variance) g->sums[kept++] = g->sums[i];
+    for (uint32_t word = 0; word <= g->moment_count / 64; word++) {
+        for (uint64_t *bits = &g->used_moments[word]; *bits; *bits &= *bits - 1) {
+            uint32_t moment = word * 64 + bits_lowest(*bits);
+            struct change *c = &g->by_moment[moment];
+            if (c->bytes || c->variance)
+                g->sums[kept++] = (struct change){site, moment, c->bytes, c->variance, c->lasting_variance};
+            *c = (struct change){0};
+        }
     }
-    qsort(g->sums, kept, sizeof *g->sums, by_moment);
     sum.changes = g->sums;
     sum.changes_end = g->sums + kept;
     if (kept && sum.stack_count > 1) course_judge(&sum, g->moment_count);
@@ -321,7 +320,8 @@ static int find_groups(struct grouping *g, const struct courses *stacks, struct 
     }
     if (!g->members.count) return 0;
     TRY(arena_new(&q->arena, g->sums, g->moment_count, q->err));
-    TRY(arena_new(&q->arena, g->sum_numbers, g->moment_count, q->err));
+    TRY(arena_new(&q->arena, g->by_moment, g->moment_count, q->err));
+    TRY(arena_new(&q->arena, g->used_moments, g->moment_count / 64 + 1, q->err));
     TRY(split(g, (struct bundle){.end = g->members.count}));
     while (g->waiting.count) {
         struct bundle b = g->waiting.items[--g->waiting.count];
