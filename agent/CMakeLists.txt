@@ -1,7 +1,7 @@
 include(zstd.cmake)
 
 # The core, which knows the OS only through platform.h.
-foreach(folder base stack record snapshot send patch detour)
+foreach(folder base stack record snapshot file send patch detour)
   add_subdirectory(${folder})
 endforeach()
 

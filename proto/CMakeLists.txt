@@ -17,7 +17,7 @@ target_include_directories(heapwire_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINAR
 
 add_subdirectory(tls)
 if(NOT HEAPWIRE_AGENT_ONLY)
-  foreach(folder base estimate os wire client)
+  foreach(folder base estimate os wire client recording)
     add_subdirectory(${folder})
   endforeach()
 endif()

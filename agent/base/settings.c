@@ -213,6 +213,7 @@ static const struct setting {
     size_t offset, capacity;
 } table[] = {
     {"HEAPWIRE_COLLECTOR", "HOST:PORT", parse_collector, 0, 0},
+    {"HEAPWIRE_OUTPUT", "a path of at most 4095 bytes", TEXT_FIELD(output)},
     {"HEAPWIRE_TOKEN", "at most 4096 bytes", TEXT_FIELD(token)},
     {"HEAPWIRE_NAME", "at most 4096 bytes", TEXT_FIELD(name)},
     {"HEAPWIRE_LABELS", "under 64 KiB", TEXT_FIELD(labels)},
@@ -252,10 +253,38 @@ static bool names_are_known(const char *const *given)
     return true;
 }
 
+bool settings_name_target(const char *const *list)
+{
+    return settings_find(list, "HEAPWIRE_COLLECTOR") || settings_find(list, "HEAPWIRE_OUTPUT");
+}
+
+static bool is_set(const char *const *list, const char *name)
+{
+    const char *text = settings_find(list, name);
+    return text && *text;
+}
+
+static const char *value_of(const char *const *given, const char *const *environment, const char *name)
+{
+    const char *text = settings_find(given, name);
+    if (!text) text = settings_find(environment, name);
+    return text && *text ? text : NULL;
+}
+
+/* Returns the setting that is passed over, or NULL if there is neither. The variable for a collector is often set for
+ * the commands' sake, so a file wins over it, unless the collector alone is in `given`. */
+static const char *choose_target(const char *const *given, const char *const *environment)
+{
+    static const char collector[] = "HEAPWIRE_COLLECTOR", output[] = "HEAPWIRE_OUTPUT";
+    if (is_set(given, collector) && !is_set(given, output)) return output;
+    if (value_of(given, environment, output)) return collector;
+    return value_of(given, environment, collector) ? output : NULL;
+}
+
 bool settings_read(struct settings *out, const char *const *given, const char *const *environment)
 {
     out->collector[0] = out->token[0] = out->name[0] = out->labels[0] = out->run_id[0] = out->only[0] = '\0';
-    out->hooks[0] = out->scan_pools[0] = out->keep[0] = '\0';
+    out->output[0] = out->host[0] = out->hooks[0] = out->scan_pools[0] = out->keep[0] = '\0';
     out->root_pid = out->sample_bytes = out->sample_seed = 0;
     out->buffer_bytes = DEFAULT_BUFFER_BYTES;
     out->exit_wait_ns = DEFAULT_EXIT_WAIT_S * NS_PER_S;
@@ -264,13 +293,13 @@ bool settings_read(struct settings *out, const char *const *given, const char *c
     out->kinds_given = out->drop_when_full = out->children = out->os_clock = false;
     out->free_stacks = out->exit_snapshot = true;
     if (!names_are_known(given)) return false;
+    const char *passed_over = choose_target(given, environment);
+    if (!passed_over) return true; /* The rest is moot. */
 
     for (const struct setting *s = table; s < table + COUNT_OF(table); s++) {
-        const char *text = settings_find(given, s->name);
-        if (!text) text = settings_find(environment, s->name);
-        if (!text || !*text) {
-            if (s->parse == parse_collector) return true; /* The rest is moot. */
-        } else if (!s->parse && !copy_text((char *)out + s->offset, s->capacity, text, strlen(text))) {
+        const char *text = value_of(given, environment, s->name);
+        if (!text || strcmp(s->name, passed_over) == 0) continue;
+        if (!s->parse && !copy_text((char *)out + s->offset, s->capacity, text, strlen(text))) {
             WARN("not recording: ", s->name, " must be ", s->expected);
             return false;
         } else if (s->parse && !s->parse(out, text)) {
@@ -278,5 +307,7 @@ bool settings_read(struct settings *out, const char *const *given, const char *c
             return false;
         }
     }
-    return true;
+    if (out->kinds || !out->output[0]) return true;
+    WARN("not recording: HEAPWIRE_CAPTURE=none waits for 'heapwire start', which cannot reach HEAPWIRE_OUTPUT");
+    return false;
 }

@@ -6,13 +6,17 @@
 #include <stdint.h>
 
 #include "proto/wire/hook_spec.h"
+#include "proto/wire/recording.h"
 #include "proto/wire/wire.h"
 
 /* As CaptureKind in heapwire.proto. */
 enum { KIND_HEAP = 1, KIND_VIRTUAL = 2, KIND_CUSTOM = 4, KIND_ALL = 7 };
 
 struct settings {
-    char collector[280]; /* HOST:PORT as given, or empty if the agent is to stay idle. */
+    /* At most one of these two is not empty. With neither, the agent is to stay idle. */
+    char output[RECORDING_PATH_BYTES]; /* The port makes it absolute, */
+    uint64_t output_pid;               /* and says which process is to have that very name. */
+    char collector[280];               /* HOST:PORT as given. */
     char host[280];
     uint16_t port;
     char token[WIRE_MAX_NAME_BYTES + 1];
@@ -37,6 +41,13 @@ struct settings {
  * `environment`, and an empty value is as none. On a bad value, or an unknown name in `given`, warns and returns
  * false. */
 bool settings_read(struct settings *out, const char *const *given, const char *const *environment);
+
+static inline bool settings_have_target(const struct settings *s)
+{
+    return s->collector[0] || s->output[0];
+}
+
+bool settings_name_target(const char *const *list); /* Whether it has a collector or a file, even an empty one. */
 
 /* The value of a name in such a list, or NULL. */
 const char *settings_find(const char *const *list, const char *name);

@@ -72,10 +72,11 @@ HEAPWIRE_API void heapwire_frame(void);
 HEAPWIRE_API void heapwire_snapshot(void);
 
 /* Starts the agent where there are no environment variables to do it. `settings` ends with NULL, and holds what the
- * environment would, such as "HEAPWIRE_COLLECTOR=10.0.0.5:7719". What it leaves out is taken from the environment.
+ * environment would, such as "HEAPWIRE_COLLECTOR=10.0.0.5:7719" or "HEAPWIRE_OUTPUT=game.hwr". What it leaves out is
+ * taken from the environment.
  *
  * Returns 0 if the agent runs, whether or not the collector can be reached yet. If it was running already, nothing
- * changes. Returns -1, with a line on stderr, if a setting is wrong or no collector is named. */
+ * changes. Returns -1, with a line on stderr, if a setting is wrong or no collector or file is named. */
 HEAPWIRE_API int heapwire_start(const char *const *settings);
 
 #ifdef __cplusplus

@@ -58,7 +58,7 @@ void variant_before_sender(void)
 {
     patches_mind_forks();
     if (!sanitizer_is_present()) return;
-    connection_look_up_once(process_settings());
+    if (process_settings()->collector[0]) connection_look_up_once(process_settings());
     sanitizer_before_sender();
 }
 

@@ -16,7 +16,7 @@ enum attach_result attached_begin(struct attachment *shared, const struct attach
 {
     if (request->version != ATTACH_VERSION) return ATTACH_OTHER_VERSION;
     if (own) {
-        snprintf(shared->message, sizeof shared->message, "%s", own->collector);
+        snprintf(shared->message, sizeof shared->message, "%.2000s", own->output[0] ? own->output : own->collector);
         return ATTACH_HAS_SETTINGS;
     }
     uint32_t state = shared->state;
@@ -43,8 +43,8 @@ bool attached_read_settings(const struct attach_request *request, struct setting
     if (!settings_read(out, NULL, variables)) return false;
     out->children = false;
     out->only[0] = '\0';
-    if (!out->collector[0]) WARN("the launcher has named no collector");
-    return out->collector[0] != '\0';
+    if (!settings_have_target(out)) WARN("the launcher has named no collector");
+    return settings_have_target(out);
 }
 
 void attached_watch(void)

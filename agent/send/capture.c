@@ -1,6 +1,7 @@
 #include "agent/send/capture.h"
 
 #include "agent/base/warning.h"
+#include "agent/file/file_link.h"
 #include "agent/platform.h"
 #include "agent/record/reallocs.h"
 #include "agent/record/record.h"
@@ -100,6 +101,7 @@ static uint64_t send_gap(void)
     gap.cause = end_cause_name(loss.out_of_memory ? END_OUT_OF_MEMORY : END_BUFFER_FULL);
     WARN("events were dropped, because ",
          loss.out_of_memory       ? "the agent ran out of memory"
+         : file_link_is_open() ? "the disk is too slow for the title"
          : capture.has_overflowed ? "the link to the collector was down for longer than HEAPWIRE_BUFFER lasts"
                                   : "the collector or the link is too slow for the title");
     LINK_SEND(GAP, gap, &gap);

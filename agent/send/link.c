@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/base/clock.h"
+#include "agent/file/file_link.h"
 #include "agent/send/backlog.h"
 #include "agent/send/byte_queue.h"
 #include "agent/send/inbox.h"
@@ -47,6 +48,7 @@ ProtobufCBinaryData link_text(const char *text)
 void link_init(const struct settings *settings, uint64_t backlog_bytes)
 {
     state = (struct link){.settings = settings, .backlog_bytes = backlog_bytes};
+    file_link_init();
     inbox_clear();
     backlog_clear();
     room_init(backlog_bytes, settings->drop_when_full);

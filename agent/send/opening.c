@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/base/clock.h"
+#include "agent/file/file_link.h"
 #include "agent/send/channel.h"
 #include "agent/send/inbox.h"
 #include "agent/send/outbox.h"
@@ -44,7 +45,7 @@ static bool add_hello(void)
     Heapwire__Hello hello = HEAPWIRE__HELLO__INIT;
     hello.version = WIRE_VERSION;
     hello.role = HEAPWIRE__ROLE__ROLE_AGENT;
-    hello.token = (char *)channel_hello_token();
+    if (!file_link_is_open()) hello.token = (char *)channel_hello_token();
     hello.process = &process;
     return outbox_add(&hello.base);
 }
@@ -55,16 +56,23 @@ void opening_begin(const struct settings *settings, bool looks_up_name)
     opening.step = CONNECTING;
     inbox_clear();
     outbox_clear();
-    platform_connect_begin(settings, looks_up_name, CONNECT_MS);
+    if (!settings->output[0]) platform_connect_begin(settings, looks_up_name, CONNECT_MS);
 }
 
 void opening_disconnect(void)
 {
-    platform_disconnect();
+    if (file_link_is_open())
+        file_link_close();
+    else
+        platform_disconnect();
 }
 
 static enum opening_result connect_socket(unsigned timeout_ms, const char **why)
 {
+    if (opening.settings->output[0]) {
+        *why = "the file cannot be written";
+        return file_link_open(opening.settings) ? OPENING_DONE : OPENING_REFUSED;
+    }
     if (!platform_connect_is_over(timeout_ms, why)) return OPENING_PENDING;
     if (*why) return OPENING_UNREACHABLE;
     channel_begin(opening.settings);
@@ -73,7 +81,7 @@ static enum opening_result connect_socket(unsigned timeout_ms, const char **why)
 
 static enum opening_result negotiate(unsigned timeout_ms, const char **why)
 {
-    switch (channel_negotiate(timeout_ms, why)) {
+    switch (file_link_is_open() ? CHANNEL_OPEN : channel_negotiate(timeout_ms, why)) {
     case CHANNEL_PENDING: return OPENING_PENDING;
     case CHANNEL_BROKEN: return OPENING_BROKEN;
     case CHANNEL_FAILED: return OPENING_UNREACHABLE;

@@ -1,5 +1,6 @@
 #include "agent/send/outbox.h"
 
+#include "agent/file/file_link.h"
 #include "agent/send/backlog.h"
 #include "agent/send/byte_queue.h"
 #include "agent/send/channel.h"
@@ -35,6 +36,11 @@ void outbox_forget(void)
     queue = (struct byte_queue){0};
 }
 
+static ptrdiff_t send_bytes(ProtobufCBinaryData bytes, unsigned timeout_ms)
+{
+    return file_link_is_open() ? file_link_send(bytes.data, bytes.len) : channel_send(bytes.data, bytes.len, timeout_ms);
+}
+
 ptrdiff_t outbox_send(bool with_backlog, unsigned timeout_ms)
 {
     for (ptrdiff_t total = 0;;) {
@@ -43,7 +49,7 @@ ptrdiff_t outbox_send(bool with_backlog, unsigned timeout_ms)
         has_begun_backlog |= is_backlogs_turn;
         ProtobufCBinaryData next = is_backlogs_turn ? backlog_peek() : byte_queue_span(queue.head, queue.size_bytes);
         if (!next.len) return total;
-        ptrdiff_t count = next.data ? channel_send(next.data, next.len, total ? 0 : timeout_ms) : -1;
+        ptrdiff_t count = next.data ? send_bytes(next, total ? 0 : timeout_ms) : -1;
         if (count <= 0) return count < 0 ? count : total;
         if (is_backlogs_turn)
             backlog_advance((size_t)count);

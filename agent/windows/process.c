@@ -14,6 +14,7 @@
 #include "agent/windows/os/agent_scope.h"
 #include "agent/windows/os/facts.h"
 #include "agent/windows/os/pe.h"
+#include "agent/windows/sender/output.h"
 #include "agent/windows/sender/socket.h"
 #include "agent/windows/sender/substitute.h"
 #include "agent/windows/snapshot/stop.h"
@@ -153,7 +154,8 @@ static bool configure(const char *const *given, bool late)
     facts_read();
     facts_keep_stderr();
     if (!settings_read(&settings, given, facts_environment())) return false;
-    if (!settings.collector[0]) return true;
+    if (!settings_have_target(&settings)) return true;
+    output_prepare(&settings, !given);
     is_configured = true;
     const struct handover *handover = open_handover();
     if (handover && !settings.token[0]) memcpy(settings.token, handover->token, sizeof settings.token);
@@ -182,7 +184,7 @@ int platform_start(const char *const *given)
     struct agent_scope scope = agent_scope_enter();
     bool was_recording = is_recording;
     if (!is_configured && configure(given ? given : none, true) && !is_configured)
-        WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT");
+        WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT or HEAPWIRE_OUTPUT=FILE");
     bool has_begun = is_recording && !was_recording, runs = is_configured;
     nt.LdrUnlockLoaderLock(0, cookie);
     if (has_begun && !loader_is_locked_here()) sender_await_start();
@@ -196,6 +198,7 @@ static bool start_attached(const struct attach_request *request)
     is_attached = true;
     if (!attached_read_settings(request, &settings)) return false;
     is_configured = true;
+    output_prepare(&settings, false);
     socket_prepare(settings.host, NULL, do_chores);
     begin_recording(ARRIVAL_LATER);
     return is_recording;
@@ -238,7 +241,7 @@ static void settle_in(HINSTANCE own, bool late)
                        &pinned);
     loader_detach_last(own);
     struct agent_scope scope = agent_scope_enter();
-    if (!is_loaded_to_attach() && settings_find(facts_environment(), "HEAPWIRE_COLLECTOR")) configure(NULL, late);
+    if (!is_loaded_to_attach() && settings_name_target(facts_environment())) configure(NULL, late);
     agent_scope_leave(scope);
 }
 

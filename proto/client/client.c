@@ -111,7 +111,8 @@ static int say_hello(struct client *c, const struct client_options *options, str
 
     Heapwire__Hello hello = HEAPWIRE__HELLO__INIT;
     hello.version = WIRE_VERSION;
-    hello.role = HEAPWIRE__ROLE__ROLE_CLIENT;
+    hello.role = options->recorded ? HEAPWIRE__ROLE__ROLE_AGENT : HEAPWIRE__ROLE__ROLE_CLIENT;
+    hello.process = (Heapwire__Process *)options->recorded;
     hello.forwarded = options->forwarded;
     hello.token = (char *)token_for_hello(token);
     int rc = send_message(c, &hello.base, WIRE_MAX_HELLO_BYTES, err);
@@ -123,6 +124,8 @@ static int say_hello(struct client *c, const struct client_options *options, str
         rc = refused(c, err);
     } else if (welcome->version < WIRE_VERSION) {
         rc = not_a_collector(c, err);
+    } else if (options->recorded && !welcome->imports_recordings) {
+        rc = error_set(err, HEAPWIRE_EUNSUPPORTED, "the collector at %s is too old to import: update it", c->address);
     } else if (*welcome->agent_token && !(c->agent_token = strdup(welcome->agent_token))) {
         rc = error_no_memory(err);
     }
@@ -169,6 +172,22 @@ int client_receive(struct client *c, Heapwire__Response **out, struct heapwire_e
     }
     int rc = page->error ? message_take_error(page->error, err) : not_a_collector(c, err);
     heapwire__response__free_unpacked(page, NULL);
+    return rc;
+}
+
+int client_send_framed(struct client *c, const uint8_t *bytes, size_t size_bytes, struct heapwire_error *err)
+{
+    c->request_id = 1; /* So that a failure says that the collector was lost. */
+    return tls_stream_write(&c->stream, bytes, size_bytes, err) < 0 ? cut_off(c, err) : 0;
+}
+
+int client_receive_command(struct client *c, Heapwire__AgentCommand **out, struct heapwire_error *err)
+{
+    *out = receive(c, &heapwire__agent_command__descriptor, err);
+    if (!*out) return err->code;
+    if ((*out)->command_case != HEAPWIRE__AGENT_COMMAND__COMMAND_ERROR) return 0;
+    int rc = message_take_error((*out)->error, err);
+    heapwire__agent_command__free_unpacked(*out, NULL);
     return rc;
 }
 

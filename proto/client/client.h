@@ -16,6 +16,9 @@ struct client_options {
     bool forwarded;            /* Hello.forwarded */
     unsigned hello_timeout_ms; /* For connecting and being welcomed. 0 means 10 s. */
 
+    /* Unless it is NULL, the peer is no client but the agent of this process, whose recording it plays. */
+    const Heapwire__Process *recorded;
+
     /* Called every 50 ms or so while the collector is silent. A failure ends the wait with that error. May be NULL. */
     int (*on_idle)(void *context, struct heapwire_error *err);
     void *idle_context;
@@ -41,6 +44,11 @@ int client_ask(struct client *c, Heapwire__Request *request, client_page_fn *on_
  * a page, until one has `last`, and the caller releases it with heapwire__response__free_unpacked(*out, NULL). */
 int client_send(struct client *c, Heapwire__Request *request, struct heapwire_error *err);
 int client_receive(struct client *c, Heapwire__Response **out, struct heapwire_error *err);
+
+/* For a recording's agent. The first takes a message that is packed, behind its length. The caller releases *out with
+ * heapwire__agent_command__free_unpacked(*out, NULL). An error from the collector comes back in err. */
+int client_send_framed(struct client *c, const uint8_t *bytes, size_t size_bytes, struct heapwire_error *err);
+int client_receive_command(struct client *c, Heapwire__AgentCommand **out, struct heapwire_error *err);
 
 /* Welcome.agent_token, or NULL. Valid until client_close(). */
 const char *client_agent_token(const struct client *c);

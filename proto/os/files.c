@@ -28,6 +28,12 @@ uv_file files_open(const char *path, int flags)
     return finished(&request, uv_fs_open(NULL, &request, path, flags, 0600, NULL));
 }
 
+uv_file files_open_input(const char *path)
+{
+    uv_fs_t request;
+    return finished(&request, uv_fs_open(NULL, &request, path, UV_FS_O_RDONLY | UV_FS_O_NONBLOCK, 0, NULL));
+}
+
 uv_file files_open_or_create(const char *path, enum disk_content content)
 {
     for (;;) {

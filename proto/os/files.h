@@ -21,6 +21,7 @@ void files_close(uv_file file);                                            /* Ac
 
 /* For the files that a user names, which may be pipes or devices. The first returns how many bytes it has read. */
 int files_read_start(const char *path, void *out, size_t size_bytes);
+uv_file files_open_input(const char *path);
 int files_open_output(const char *path, FILE **out);
 
 /* The first returns how many bytes it has read, which is all of them unless the file ends. */

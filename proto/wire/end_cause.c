@@ -25,6 +25,7 @@ static const struct {
     [END_STORAGE_ERROR] = {"the session could not be stored", NULL},
     [END_LIMIT] = {"a limit was reached", NULL},
     [END_PROTOCOL_ERROR] = {"the agent sent a bad message", NULL},
+    [END_RECORDING_CUT] = {"the recording ends early", NULL},
     [END_BUFFER_FULL] = {"the agent's buffer was full", NULL},
     [END_OUT_OF_MEMORY] = {"the agent ran out of memory", NULL},
     [END_UNKNOWN] = {"ended for a reason that this version does not know", NULL},

@@ -25,6 +25,7 @@ enum end_cause {
     END_STORAGE_ERROR,
     END_LIMIT,
     END_PROTOCOL_ERROR,
+    END_RECORDING_CUT,
 
     /* Of a gap in a session that goes on. */
     END_BUFFER_FULL,
@@ -51,6 +52,7 @@ static inline char *end_cause_name(enum end_cause cause)
         [END_STORAGE_ERROR] = "storage_error",
         [END_LIMIT] = "limit",
         [END_PROTOCOL_ERROR] = "protocol_error",
+        [END_RECORDING_CUT] = "recording_cut",
         [END_BUFFER_FULL] = "buffer_full",
         [END_OUT_OF_MEMORY] = "out_of_memory",
     };

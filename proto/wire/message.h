@@ -14,6 +14,12 @@ enum {
                         HEAPWIRE__CAPTURE_KIND__CAPTURE_CUSTOM
 };
 
+/* The id by which the title's files may be looked for on this machine, or 0. */
+static inline uint64_t message_live_process_id(const Heapwire__Process *process)
+{
+    return process->is_recorded ? 0 : process->process_id;
+}
+
 /* Packs the message behind its length. Fails with HEAPWIRE_ELIMIT past max_bytes. The caller frees *out. */
 int message_pack(const ProtobufCMessage *message, size_t max_bytes, uint8_t **out, size_t *out_bytes,
                  struct heapwire_error *err);

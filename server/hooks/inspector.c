@@ -5,6 +5,7 @@
 #include "proto/base/intern.h"
 #include "proto/os/clock.h"
 #include "proto/wire/hook_spec.h"
+#include "proto/wire/message.h"
 #include "server/hooks/copies.h"
 
 enum {
@@ -251,7 +252,7 @@ int inspector_open(const Heapwire__Process *process, struct symbol_dirs dirs, st
         return error_no_memory(err);
     }
     in->dirs = dirs;
-    in->title.process_id = process->process_id;
+    in->title.process_id = message_live_process_id(process);
     *out = in;
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "proto/base/units.h"
 #include "proto/os/clock.h"
 #include "proto/wire/hook_spec.h"
+#include "proto/wire/message.h"
 #include "server/hooks/inspector.h"
 #include "server/ingest/decode/batch.h"
 #include "server/ingest/decode/definitions.h"
@@ -105,6 +106,7 @@ static int prepare_snapshots(struct capture *c, const struct capture_options *op
                         .command_context = options->command_context,
                         .kinds = options->begin->kinds,
                         .agent_takes_them = options->begin->takes_snapshots,
+                        .is_recorded = options->process->is_recorded,
                         .has_other_malloc = options->process->has_other_malloc};
     ProtobufCBinaryData pools = options->begin->scan_pools;
     if (pools.len >= sizeof t->pools) return error_set(err, HEAPWIRE_EPROTO, "the list of pools to scan is too long");
@@ -125,7 +127,7 @@ static int start(struct capture *c, const struct capture_options *options, struc
     c->model.unmatched.began_late = options->begin->late;
     c->committed_at_ns = uv_hrtime();
     TRY(resolver_open(c->store, options->symbol_dirs, &c->resolver, err));
-    resolver_follow_process(c->resolver, options->process->process_id);
+    resolver_follow_process(c->resolver, message_live_process_id(options->process));
     c->captures_heap = options->begin->kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_HEAP;
     TRY(prepare_snapshots(c, options, err));
     return inspector_open(options->process, options->symbol_dirs, &c->inspector, err);
@@ -236,6 +238,7 @@ static int apply(struct capture *c, const Heapwire__AgentMessage *message, struc
         TRY(definitions_flush(&c->definitions, &c->model.recorder, err));
         return taker_apply(&c->taker, message, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_MORE_BLOCKS:
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_OWN_BLOCKS:
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_PART: return taker_apply(&c->taker, message, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_BEGIN:
         return error_set(err, HEAPWIRE_EPROTO, "a capture begins within another");
@@ -321,6 +324,7 @@ static int commit_end(struct capture *c, enum end_cause cause, const char *detai
     TRY(flush(c, err));
     TRY(inspector_collect(c->inspector, warn_of_copies, c, err));
     TRY(recorder_checkpoint(&c->model.recorder, err));
+    reports_explain_end(&c->reports, &cause, &detail);
     TRY(c->reports.said_goodbye ? session_row_end_with_goodbye(c->store, &c->reports.goodbye, err)
                                 : session_row_end(c->store, cause, detail, err));
     return store_commit(c->store, true, err);

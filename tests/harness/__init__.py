@@ -8,6 +8,7 @@ extension   opens a session file with the SQLite extension
 accounts    runs programs and makes sockets as other users
 hosts       makes a workstation and a kit, joined by a cable
 tls         is either end of an encrypted link, or a proxy in between
+recordings  makes, reads and forges the files of --output
 wine        builds programs for Windows, and runs them under Wine
 """
 import time

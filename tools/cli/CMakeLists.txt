@@ -12,7 +12,7 @@ function(cli_programs)
   target_link_libraries(heapwire PRIVATE ${PROGRAM_USES})
   target_link_libraries(make_manual PRIVATE ${PROGRAM_USES})
 endfunction()
-cli_programs(USES proto/os tools/analysis/base tools/cli/commands tools/cli/invocation tools/cli/manual)
+cli_programs(USES proto/os proto/recording tools/analysis/base tools/cli/commands tools/cli/invocation tools/cli/manual)
 
 # manual_file(FORMAT FOLDER NAME): makes share/FOLDER/NAME from the table of commands and manual/fixed.FORMAT.
 string(TIMESTAMP today %Y-%m-%d UTC)

@@ -3,6 +3,7 @@
 
 #include "proto/os/console.h"
 #include "proto/os/signals.h"
+#include "proto/recording/reader.h"
 #include "tools/analysis/base/exit_status.h"
 #include "tools/cli/commands/table.h"
 #include "tools/cli/invocation/arguments.h"
@@ -36,9 +37,17 @@ static int run(struct invocation *call, const struct command *command)
     if (command->role != COMMAND_LAUNCHES) signals_ignore_broken_pipe();
     int rc = arguments_parse(call);
     if (rc < 0) return command->on_wrong_usage ? command->on_wrong_usage(call, rc) : rc;
-    if (!call->help) return command->run(call);
-    help_print_command(call);
-    return 0;
+    if (call->help) {
+        help_print_command(call);
+        return 0;
+    }
+    rc = command->run(call);
+    /* A collector elsewhere cannot see the file. */
+    if (rc == HEAPWIRE_ENOTFOUND && recording_is_at(call->asked_session))
+        return error_set(call->err, rc,
+                         "%.600s. The file %.200s is a recording: 'heapwire import' makes a session of it",
+                         call->err->message, call->asked_session);
+    return rc;
 }
 
 static int dispatch(struct invocation *call)

@@ -1,4 +1,4 @@
-foreach(folder identity attach options summary ${heapwire_port})
+foreach(folder identity attach options outcome summary ${heapwire_port})
   add_subdirectory(${folder})
 endforeach()
 
@@ -8,7 +8,8 @@ if(WIN32)
   set(system_libraries advapi32 ntdll ws2_32)
 else()
   heapwire_agent_library(
-    USES tools/launcher/linux tools/launcher/linux/attach tools/launcher/options tools/launcher/summary)
+    USES proto/base tools/launcher/linux tools/launcher/linux/attach tools/launcher/options tools/launcher/outcome
+         tools/launcher/summary)
   heapwire_agent_objects(objects objects tools_launcher)
   set(system_libraries heapwire_old_glibc Threads::Threads)
 endif()

@@ -1,4 +1,4 @@
-/* heapwire-run: records a program to a collector elsewhere, on a machine that has only the agent. */
+/* heapwire-run: records a program to a collector elsewhere or to a file, on a machine that has only the agent. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include "tools/launcher/linux/attach/title.h"
 #include "tools/launcher/linux/process.h"
 #include "tools/launcher/options/options.h"
+#include "tools/launcher/output_file.h"
 
 static int report(const struct heapwire_error *err, int status)
 {
@@ -27,19 +28,22 @@ static void summarize(const struct launch_settings *settings, uint64_t session_i
     collector_link_close(&c);
 }
 
-static int attach(const struct launcher_options *options, struct heapwire_error *err)
+static int attach(const struct launcher_options *options, const struct output_file *output, struct heapwire_error *err)
 {
     struct running_title *title = NULL;
     struct attach a = {0};
+    const char *path = options->settings.output, *until = options->duration_ns ? "" : ", until Ctrl-C";
     process_take_signals(&(struct process_inheritance){0});
     int rc = running_title_open(options->process_id, &title, err);
     if (rc == 0) rc = running_title_begin(title, &a, &options->settings, err);
-    if (rc == 0) {
+    if (rc == 0 && path)
+        fprintf(stderr, "heapwire-run: recording process %" PRIu64 " to %s%s\n", options->process_id, path, until);
+    else if (rc == 0)
         fprintf(stderr, "heapwire-run: recording process %" PRIu64 " as session %" PRIu64 "%s\n", options->process_id,
-                a.session_id, options->duration_ns ? "" : ", until Ctrl-C");
-        rc = attach_record(&a, options->duration_ns, err);
-    }
-    if (rc == 0) summarize(&options->settings, a.session_id);
+                a.session_id, until);
+    if (rc == 0) rc = attach_record(&a, options->duration_ns, err);
+    if (path && a.serial) output_file_conclude(output, (struct outcome){0});
+    if (!path && rc == 0) summarize(&options->settings, a.session_id);
     running_title_close(title);
     return rc;
 }
@@ -47,10 +51,11 @@ static int attach(const struct launcher_options *options, struct heapwire_error 
 int main(int argc, char **argv)
 {
     const char *children = getenv("HEAPWIRE_CHILDREN");
-    struct launcher_options options = {.settings = {.collector = getenv("HEAPWIRE_COLLECTOR"),
-                                                    .token = getenv("HEAPWIRE_TOKEN"),
+    struct launcher_options options = {.settings = {.token = getenv("HEAPWIRE_TOKEN"),
                                                     .only = getenv("HEAPWIRE_ONLY"),
                                                     .children = children && strcmp(children, "1") == 0},
+                                       .collector_variable = getenv("HEAPWIRE_COLLECTOR"),
+                                       .output_variable = getenv("HEAPWIRE_OUTPUT"),
                                        .name_variable = getenv("HEAPWIRE_NAME"),
                                        .labels_variable = getenv("HEAPWIRE_LABELS"),
                                        .hooks_variable = getenv("HEAPWIRE_HOOKS"),
@@ -58,7 +63,13 @@ int main(int argc, char **argv)
     struct heapwire_error err = {0};
     int rc = launcher_options_parse(argc, argv, &options, &err);
     if (rc != 0) return rc < 0 ? report(&err, EXIT_USAGE) : 0;
-    if (options.process_id) return attach(&options, &err) < 0 ? report(&err, EXIT_FAILED) : 0;
+    static struct output_file output;
+    if (options.settings.output) {
+        if (output_file_prepare(options.settings.output, options.process_id, &output, &err) < 0)
+            return report(&err, EXIT_FAILED);
+        options.settings.output = output.path;
+    }
+    if (options.process_id) return attach(&options, &output, &err) < 0 ? report(&err, EXIT_FAILED) : 0;
     struct launch_settings settings = options.settings;
 
     char **arguments = argv + options.program_index;
@@ -77,5 +88,10 @@ int main(int argc, char **argv)
         fprintf(stderr, "heapwire-run: %s%s%s\n", arguments[0], obstacle.start, obstacle.rest);
     if (rc == 0) rc = process_run(&program, arguments, &environment, &inheritance, &end, &err);
     launch_environment_release(&environment);
+    if (rc == 0 && settings.output)
+        output_file_conclude(&output, (struct outcome){.has_others = launch_records_descendants(&settings),
+                                                       .process_id = (uint64_t)end.pid,
+                                                       .exit = end.signal ? RECORDING_EXIT_SIGNAL : RECORDING_EXIT_CODE,
+                                                       .exit_value = (uint32_t)(end.signal ? end.signal : end.status)});
     return rc < 0 ? report(&err, end.status) : end.status;
 }

@@ -10,11 +10,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "agent/base/clock.h"
+#include "agent/linux/io/output.h"
 #include "agent/linux/io/socket.h"
 #include "agent/linux/os/filters.h"
 #include "agent/linux/os/processor.h"
@@ -37,9 +39,10 @@ static const struct {
     const char *name;
     struct system_call call;
 } needs[] = {
-    NEED(JOB_RECORD, sendto, ANY, ANY, ANY, MSG_NOSIGNAL),
-    NEED(JOB_RECORD, recvfrom, ANY, ANY, ANY),
-    {JOB_RECORD, VERDICT_ALLOWED, "poll", {PROCESSOR_POLL_CALL, {ANY, 1, ANY}}},
+    NEED(JOB_SOCKET, sendto, ANY, ANY, ANY, MSG_NOSIGNAL),
+    NEED(JOB_SOCKET, recvfrom, ANY, ANY, ANY),
+    {JOB_SOCKET, VERDICT_ALLOWED, "poll", {PROCESSOR_POLL_CALL, {ANY, 1, ANY}}},
+    NEED(JOB_FILE, pwrite64, ANY, ANY, ANY, ANY),
     NEED(JOB_RECORD, close, ANY),
     NEED(JOB_RECORD, mmap, ANY, ANY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1),
     NEED(JOB_RECORD, futex, ANY, FUTEX_WAIT_PRIVATE, 0, ANY),
@@ -108,6 +111,12 @@ static const struct {
     MAY_FAIL(JOB_START, getrusage, ANY, ANY),
     MAY_FAIL(JOB_START, waitid, 0, 0, ANY, ANY),
 
+    MAY_FAIL(JOB_FILE_START, openat, AT_FDCWD, ANY, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_CREAT | O_EXCL, 0600),
+    MAY_FAIL(JOB_FILE_START, openat, AT_FDCWD, ANY, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600),
+    MAY_FAIL(JOB_FILE_START, getcwd, ANY, ANY),
+    MAY_FAIL(JOB_FILE_START, prlimit64, 0, RLIMIT_FSIZE, 0, ANY),
+    MAY_FAIL(JOB_FILE_START, clock_gettime, CLOCK_REALTIME, ANY),
+
     NEED(JOB_SURVEY, openat, AT_FDCWD, ANY, O_RDONLY | O_CLOEXEC),
     NEED(JOB_SURVEY, read, ANY, ANY, ANY),
     NEED(JOB_SURVEY, pread64, ANY, ANY, ANY),
@@ -129,6 +138,9 @@ static const struct {
 const char *needs_forbidden_call(const struct filter *further, unsigned jobs)
 {
     if (!further && !filters_exist()) return NULL;
+    jobs &= ~(unsigned)(JOB_SOCKET | JOB_FILE | JOB_FILE_START);
+    if (jobs & JOB_RECORD) jobs |= output_is_wanted() ? JOB_FILE : JOB_SOCKET;
+    if ((jobs & JOB_START) && output_is_wanted()) jobs |= JOB_FILE_START;
     if ((jobs & JOB_RECORD) && !socket_is_isolated()) jobs |= JOB_SHARED_SOCKET;
     for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
         if ((needs[i].jobs & jobs) && filters_judge(further, &needs[i].call) > needs[i].worst) return needs[i].name;

@@ -15,6 +15,11 @@ enum job {
     JOB_START = 32,  /* All else that an agent does which knows nothing of the filters, as in the next program. */
     JOB_SURVEY = 64, /* Finding out what is mapped and resident, for a snapshot. */
     JOB_TRACE = 128, /* Stopping the title's threads for it. */
+
+    /* These follow from JOB_RECORD and JOB_START, by where the agent records to. */
+    JOB_SOCKET = 256,
+    JOB_FILE = 512,
+    JOB_FILE_START = 1024,
 };
 
 #define NEEDS_TRACER_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED) /* For clone(). */

@@ -220,10 +220,12 @@ static void cover_what_is_untold(void)
  * replaced that to say which process is the title, the symbolizer would take itself for another. */
 static void keep_symbolizer_unrecorded(void)
 {
-    static const char unset[] = "HEAPWIRE_COLLECTOR=";
+    static const char unset[] = "HEAPWIRE_COLLECTOR=", no_file[] = "HEAPWIRE_OUTPUT=";
     const char **first = facts_first_environment();
-    for (const char **each = first; first != (const char **)environ && *each; each++)
+    for (const char **each = first; first != (const char **)environ && *each; each++) {
         if (text_starts_with(*each, unset)) *each = unset;
+        if (text_starts_with(*each, no_file)) *each = no_file;
+    }
 }
 
 bool sanitizer_launch(void)

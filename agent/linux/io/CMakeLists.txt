@@ -1,1 +1,1 @@
-heapwire_agent_library(USES agent agent/base agent/linux/os)
+heapwire_agent_library(USES agent agent/base agent/file agent/linux/os)

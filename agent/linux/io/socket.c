@@ -85,6 +85,13 @@ void socket_close(void)
     if (socket_descriptor() >= 0) discard(&connection);
 }
 
+void socket_replace(int file)
+{
+    socket_close();
+    connection = isolated ? file : move_high(file);
+    syscall(SYS_fstat, connection, &identity);
+}
+
 void socket_forget(void)
 {
     if (!isolated) socket_close();

@@ -14,6 +14,7 @@
 #include "agent/linux/confine/needs.h"
 #include "agent/linux/confine/unread_filter.h"
 #include "agent/linux/io/connection.h"
+#include "agent/linux/io/output.h"
 #include "agent/linux/io/socket.h"
 #include "agent/linux/io/stderr.h"
 #include "agent/linux/os/agent_scope.h"
@@ -37,6 +38,7 @@
 static struct settings settings;
 static char run_name[sizeof settings.name]; /* Before a child's program is added to it. */
 static char root_pid_variable[48], name_variable[sizeof "HEAPWIRE_NAME=" + sizeof run_name];
+static char output_variable[sizeof "HEAPWIRE_OUTPUT=" + sizeof settings.output];
 
 static atomic_bool prepared, configured, recording, launched, exit_handler_ran, destructors_ran;
 static bool takes_root_role;
@@ -143,7 +145,8 @@ static bool configure(const char *const *given)
     token_take(facts_environment());
     variant_configure(facts_environment());
     if (!settings_read(&settings, given, facts_environment())) return false;
-    if (!settings.collector[0]) return true;
+    if (!settings_have_target(&settings)) return true;
+    output_prepare(&settings);
     configured = true;
 
     takes_root_role = !settings.root_pid && !given;
@@ -178,7 +181,7 @@ void platform_prepare(void)
     struct agent_scope scope;
     agent_scope_enter(&scope);
     record_switch(0);
-    if (!variant_defers() && settings_find(facts_environment(), "HEAPWIRE_COLLECTOR") && !is_loaded_to_attach())
+    if (!variant_defers() && settings_name_target(facts_environment()) && !is_loaded_to_attach())
         configure(NULL);
     agent_scope_leave(&scope);
 }
@@ -193,9 +196,12 @@ static void export_root_role(void)
     if (!variables) return;
     snprintf(root_pid_variable, sizeof root_pid_variable, "HEAPWIRE_ROOT_PID=%d", getpid());
     snprintf(name_variable, sizeof name_variable, "HEAPWIRE_NAME=%s", run_name);
+    snprintf(output_variable, sizeof output_variable, "HEAPWIRE_OUTPUT=%s", settings.output);
     for (size_t i = 0; i < count; i++) {
         const char *const one[] = {environ[i], NULL};
-        if (!settings_find(one, "HEAPWIRE_ROOT_PID") && !settings_find(one, "HEAPWIRE_NAME"))
+        if (settings.output[0] && settings_find(one, "HEAPWIRE_OUTPUT"))
+            variables[kept++] = output_variable; /* They may start in another folder. */
+        else if (!settings_find(one, "HEAPWIRE_ROOT_PID") && !settings_find(one, "HEAPWIRE_NAME"))
             variables[kept++] = environ[i];
     }
     variables[kept++] = root_pid_variable;
@@ -329,7 +335,7 @@ int platform_start(const char *const *given)
     if (!configured && needs_bar_agent())
         WARN("not recording: the title's seccomp filter forbids system calls that the agent makes");
     else if (!configured && configure(given ? given : none) && !configured)
-        WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT");
+        WARN("not recording: heapwire_start needs HEAPWIRE_COLLECTOR=HOST:PORT or HEAPWIRE_OUTPUT=FILE");
     pthread_mutex_unlock(&start_lock);
     agent_scope_leave(&scope);
     platform_launch();
@@ -356,6 +362,7 @@ static bool start_attached(const struct attach_request *request)
     facts_read();
     connection_start_over(request->socket);
     if (!attached_read_settings(request, &settings)) return false;
+    output_prepare(&settings);
     if (needs_bar_agent()) {
         WARN("the title's seccomp filter forbids system calls that the agent makes");
         return false;

@@ -12,6 +12,7 @@
 
 #define NT_OWN_PROCESS ((HANDLE)(intptr_t)-1)
 #define NT_OWN_THREAD ((HANDLE)(intptr_t)-2)
+#define NT_OWN_TOKEN ((HANDLE)(intptr_t)-4)
 
 #define NT_BUFFER_OVERFLOW ((NTSTATUS)0x80000005)
 
@@ -55,6 +56,7 @@ typedef void nt_dll_listener(ULONG reason, const struct nt_dll_notice *notice, v
     X(NTSTATUS, NtProtectVirtualMemory,                                                                                \
       (HANDLE process, void **address, SIZE_T *size_bytes, ULONG protection, ULONG *old))                              \
     X(NTSTATUS, NtQueryInformationThread, (HANDLE thread, int what, void *out, ULONG capacity, ULONG *size_bytes))     \
+    X(NTSTATUS, NtQueryInformationToken, (HANDLE token, int what, void *out, ULONG capacity, ULONG *size_bytes))       \
     X(NTSTATUS, NtQueryVirtualMemory,                                                                                  \
       (HANDLE process, const void *address, int what, void *out, SIZE_T capacity, SIZE_T *size_bytes))                 \
     X(BOOLEAN, RtlDllShutdownInProgress, (void))                                                                       \

@@ -1,1 +1,2 @@
-heapwire_agent_library(USES agent agent/base agent/record agent/send agent/windows/launch agent/windows/os proto/base)
+heapwire_agent_library(
+  USES agent agent/base agent/file agent/record agent/send agent/windows/launch agent/windows/os proto/base)

@@ -36,6 +36,7 @@ static struct attempt {
     uint64_t timeout_ns, deadline_os_ns;
     int error; /* WSAEWOULDBLOCK while that address is being tried. */
 } attempt;
+static bool needs_address;
 static atomic_bool has_tried;
 static atomic_uint round_count;
 static void (*senders_chores)(void);
@@ -222,6 +223,7 @@ void socket_prepare(const char *host, const struct handover *handover, void (*ch
 {
     senders_chores = chores;
     memset(addresses, 0, sizeof addresses);
+    needs_address = host[0] != '\0';
     SOCKADDR_INET *known = memset(known_addresses, 0, sizeof known_addresses);
     bool is_local = _stricmp(host, "localhost") == 0;
     if (inet_pton(AF_INET, is_local ? "127.0.0.1" : host, &known->Ipv4.sin_addr) == 1) (known++)->si_family = AF_INET;
@@ -231,12 +233,23 @@ void socket_prepare(const char *host, const struct handover *handover, void (*ch
 
 bool socket_knows_address(void)
 {
-    return known_addresses[0].si_family != AF_UNSPEC;
+    return !needs_address || known_addresses[0].si_family != AF_UNSPEC;
 }
 
 unsigned socket_round_count(void)
 {
     return atomic_load(&round_count);
+}
+
+void socket_note_tried(void)
+{
+    atomic_store(&has_tried, true);
+}
+
+void socket_pass_round(void)
+{
+    if (!windows_local()->is_substitute && !windows_local()->holds_threads) senders_chores();
+    atomic_fetch_add(&round_count, 1);
 }
 
 bool socket_has_tried_to_connect(void)

@@ -3,7 +3,7 @@
 #define HEAPWIRE_SERVER_INGEST_SNAPSHOT_SNAPSHOT_H
 
 #include "server/ingest/snapshot/findings.h"
-#include "server/ingest/snapshot/inventory.h"
+#include "server/ingest/snapshot/own_list.h"
 
 struct open_snapshot {
     uint32_t id; /* The agent's. */
@@ -12,6 +12,7 @@ struct open_snapshot {
     struct recorder *recorder;
     bool judges_heap, lacks_blocks, has_other_malloc;
     struct inventory inventory;
+    struct own_list own_list; /* Of a recording. */
     struct findings findings;
     struct callers callers;
 

@@ -25,6 +25,7 @@ void taker_drop_current(struct taker *t)
     struct open_snapshot *s = t->current;
     if (!s) return;
     inventory_free(&s->inventory);
+    own_list_free(&s->own_list);
     findings_free(&s->findings);
     callers_free(&s->callers);
     free(s->order.items);
@@ -38,7 +39,7 @@ static void send_blocks(const struct taker *t, Heapwire__SnapshotBlocks *blocks)
     Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
     command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_SNAPSHOT_BLOCKS;
     command.snapshot_blocks = blocks;
-    if (t->command) t->command(t->command_context, &command);
+    if (t->command && !t->is_recorded) t->command(t->command_context, &command);
 }
 
 static void send_batch(const struct taker *t)
@@ -71,7 +72,7 @@ static const char *why_blocks_are_unknown(const struct taker *t)
 
 static int take_inventory(struct taker *t, struct open_snapshot *s, const char *pools, struct heapwire_error *err)
 {
-    TRY(inventory_take_blocks(&s->inventory, t->model, pools, !t->reports->has_gaps, err));
+    TRY(inventory_take_blocks(&s->inventory, t->model, pools, !t->reports->has_gaps && !t->is_recorded, err));
     size_t count = s->inventory.blocks.count;
     if (count > MAX_BLOCKS) return error_no_memory(err);
     TRY(array_reserve(&s->order, count, err));
@@ -106,7 +107,7 @@ static int begin(struct taker *t, const Heapwire__SnapshotBegin *given, struct h
     s->has_other_malloc = t->has_other_malloc;
     s->callers = (struct callers){.store = r->store, .resolver = t->resolver};
     TRY(inventory_take_mappings(&s->inventory, t->model, t->has_other_malloc ? &s->callers : NULL, err));
-    send_batch(t);
+    if (!t->is_recorded) send_batch(t);
     return 0;
 }
 
@@ -212,15 +213,38 @@ static int finish(struct taker *t, const Heapwire__SnapshotEnd *end, struct heap
     return rc < 0 ? rc : note_pause(t, end->begin, pause_ns, err);
 }
 
+/* Its agent has judged the blocks of a list of its own, and has not heard that the collector could take none. */
+static int apply_recorded(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err)
+{
+    struct open_snapshot *s = t->current;
+    if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_END) {
+        Heapwire__SnapshotEnd end = *message->snapshot_end;
+        if (s) own_list_judge(&s->own_list, &end);
+        if (!s && !*end.failure) end.failure = "the collector had no memory left for it";
+        return finish(t, &end, err);
+    }
+    if (!s || s->own_list.failure) return 0;
+    if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_OWN_BLOCKS) {
+        TRY(own_list_add(&s->own_list, message->own_blocks, &s->inventory, s->recorder, s->lacks_blocks, err));
+        return array_reserve(&s->order, s->inventory.blocks.count, err);
+    }
+    if (message->message_case != HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_PART || !s->own_list.is_whole) return 0;
+    return findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err);
+}
+
 int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err)
 {
     struct open_snapshot *s = t->current;
+    if (t->is_recorded && message->message_case != HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN)
+        return apply_recorded(t, message, err);
     switch (message->message_case) {
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN: return begin(t, message->snapshot_begin, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_END: return finish(t, message->snapshot_end, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_MORE_BLOCKS:
         if (s && s->id == message->more_blocks) send_batch(t);
         return 0;
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_OWN_BLOCKS:
+        return error_set(err, HEAPWIRE_EPROTO, "only a recording has a list of blocks of its own");
     default:
         if (is_sampled(t)) return 0;
         if (!s) return error_set(err, HEAPWIRE_EPROTO, "a part of a snapshot came before its beginning");
@@ -231,6 +255,7 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
 int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command, struct heapwire_error *err)
 {
     if (is_sampled(t)) return error_set(err, HEAPWIRE_EFAILED, "no snapshot was taken, because %s", SAMPLED);
+    if (t->is_recorded) return error_set(err, HEAPWIRE_EFAILED, "the session is being imported, and has no title");
     if (!t->agent_takes_them)
         return error_set(err, HEAPWIRE_EFAILED, "the title's agent is too old to take a snapshot: update the kit");
     char pools[POOL_LIST_BYTES];

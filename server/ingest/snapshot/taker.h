@@ -25,7 +25,7 @@ struct taker {
     taker_command_fn *command;
     void *command_context;
     unsigned kinds;
-    bool agent_takes_them, has_other_malloc;
+    bool agent_takes_them, has_other_malloc, is_recorded;
     char pools[POOL_LIST_BYTES];
 
     struct open_snapshot *current; /* While one is under way. */

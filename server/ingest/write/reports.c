@@ -1,5 +1,7 @@
 #include "server/ingest/write/reports.h"
 
+#include <stdio.h>
+
 #include "proto/base/numbers.h"
 #include "server/ingest/write/session_row.h"
 #include "server/ingest/write/title_text.h"
@@ -55,11 +57,25 @@ int reports_add_sample(struct reports *r, const Heapwire__MemorySample *sample, 
 
 void reports_note_goodbye(struct reports *r, const Heapwire__Goodbye *goodbye)
 {
-    r->said_goodbye = true;
+    const Heapwire__RecordingCut *cut = goodbye->recording_cut;
+    r->said_goodbye = !cut;
+    r->is_cut = cut != NULL;
+    if (cut) {
+        r->title_was_killed = cut->title_was_killed;
+        snprintf(r->cut_detail, sizeof r->cut_detail, "%s", cut->detail);
+        return;
+    }
     r->goodbye = *goodbye;
     if (goodbye->status) {
         r->exit_status = *goodbye->status;
         r->goodbye.status = &r->exit_status;
     }
     reports_note_time(r, goodbye->time_ns);
+}
+
+void reports_explain_end(const struct reports *r, enum end_cause *cause, const char **detail)
+{
+    if (!r->is_cut) return;
+    *cause = r->title_was_killed ? END_KILLED : END_RECORDING_CUT;
+    *detail = *r->cut_detail ? r->cut_detail : NULL;
 }

@@ -4,6 +4,7 @@
 #define HEAPWIRE_SERVER_INGEST_WRITE_REPORTS_H
 
 #include "heapwire.pb-c.h"
+#include "proto/wire/end_cause.h"
 #include "server/store/store.h"
 
 struct reports {
@@ -18,6 +19,9 @@ struct reports {
     bool said_goodbye; /* And nothing has happened since, as it does after an exec that fails. */
     Heapwire__Goodbye goodbye;
     Heapwire__ExitStatus exit_status;
+
+    bool is_cut, title_was_killed; /* In place of the goodbye, a recording has said that it has no more. */
+    char cut_detail[256];
 };
 
 void reports_note_time(struct reports *r, uint64_t time_ns);
@@ -30,5 +34,8 @@ int reports_add_notice(struct reports *r, ProtobufCBinaryData text, bool calls_u
 
 /* Notes that the calls which a notice says are unseen may be frees, of custom allocators or else of the heap. */
 int reports_doubt_frees(struct reports *r, bool of_custom, struct store *s, struct heapwire_error *err);
+
+/* Replaces the cause of an end without a goodbye, if a recording has told a better one. */
+void reports_explain_end(const struct reports *r, enum end_cause *cause, const char **detail);
 
 #endif

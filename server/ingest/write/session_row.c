@@ -37,14 +37,16 @@ static int insert_session(struct store *s, uint64_t session_id, const Heapwire__
         const char *program = path_file_name(texts[PATH]);
         uv_timeval64_t now = {0};
         uv_gettimeofday(&now);
+        uint64_t started_unix_ns = process->is_recorded
+                                       ? min_u64(begin->started_unix_ns, INT64_MAX)
+                                       : (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_usec * 1000;
         rc = store_run(s, STMT_INSERT_SESSION, err,
                        VALUES(value_number(session_id), value_text(*texts[NAME] ? texts[NAME] : program),
                               value_text(program), value_text(texts[PATH]), value_text(texts[HOST]),
                               value_text(texts[OS]), value_text(texts[ARCHITECTURE]), value_number(process->process_id),
-                              value_text(texts[RUN_ID]),
-                              value_number((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_usec * 1000),
-                              value_number(begin->kinds), value_number(!begin->no_free_stacks),
-                              value_number(begin->late != 0), value_number(begin->previous_session_id)));
+                              value_text(texts[RUN_ID]), value_number(started_unix_ns), value_number(begin->kinds),
+                              value_number(!begin->no_free_stacks), value_number(begin->late != 0),
+                              value_number(begin->previous_session_id)));
     }
     for (int i = 0; i < TEXTS; i++) free(texts[i]);
     return rc;

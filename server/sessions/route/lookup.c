@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proto/base/text.h"
+#include "proto/recording/reader.h"
 #include "proto/wire/message.h"
 #include "proto/wire/naming.h"
 #include "proto/wire/wire.h"
@@ -24,6 +25,9 @@ struct hints {
 static int by_path(const char *path, struct session_ref *out, struct heapwire_error *err)
 {
     *out = (struct session_ref){0};
+    if (recording_is_at(path))
+        return error_set(err, HEAPWIRE_EFAILED,
+                         "%.400s is a recording, not a session: run 'heapwire import %.400s' first", path, path);
     int rc = files_real_path(path, out->path);
     if (rc == 0) return 0;
     return error_set(err, rc == UV_ENOENT ? HEAPWIRE_ENOTFOUND : HEAPWIRE_EFAILED, "cannot open the session %.500s: %s",

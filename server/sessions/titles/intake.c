@@ -36,7 +36,7 @@ int intake_open(struct registry *registry, const Heapwire__Process *process, con
     }
     in->registry = registry;
     in->agent_token = agent_token;
-    in->files.process_id = process->process_id;
+    in->files.process_id = message_live_process_id(process);
     in->process = message_copy(&process->base);
     in->title = (struct title){.process = in->process, .address = address, .link = link};
     char *path = text_to_utf8(process->path.data, process->path.len);

@@ -1,4 +1,6 @@
 /* info.c: the `info` command. */
+#include "tools/cli/commands/info.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -195,14 +197,11 @@ static void print_death(struct invocation *call, const Heapwire__Session *s)
     answer_print_next(&call->out, "How the process had grown:  ", answer_command(call, "counters", s->id, ""));
 }
 
-static int run(struct invocation *call)
+void info_print(struct invocation *call, const Heapwire__Session *s)
 {
-    Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
-    const Heapwire__Session *s = NULL;
-    TRY(connection_ask_session(call, &query.base, &s));
     if (call->json) {
         session_emit(&(struct json_writer){.file = stdout}, s, call->description);
-        return 0;
+        return;
     }
 
     const struct terminal *t = &call->out;
@@ -222,6 +221,14 @@ static int run(struct invocation *call)
     print_death(call, s);
     if (s->n_warnings) terminal_newline(t);
     session_print_warnings(t, s);
+}
+
+static int run(struct invocation *call)
+{
+    Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
+    const Heapwire__Session *s = NULL;
+    TRY(connection_ask_session(call, &query.base, &s));
+    info_print(call, s);
     return 0;
 }
 

@@ -7,6 +7,7 @@
     COMMAND(attach)                                                                                                    \
     COMMAND(serve)                                                                                                     \
     COMMAND(token)                                                                                                     \
+    COMMAND(import)                                                                                                    \
     HEADING("Tell a leak from kept memory:")                                                                           \
     COMMAND(leaks)                                                                                                     \
     COMMAND(holders)                                                                                                   \

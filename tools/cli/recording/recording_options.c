@@ -13,14 +13,19 @@ int recording_options_read_pools(struct invocation *call, const struct word_list
     return scan_pools_finish(out, variable, capture, call->err);
 }
 
+int recording_options_check_symbols(struct invocation *call, const struct word_list *dirs)
+{
+    if (dirs->count && connection_remote_address(call))
+        return error_set(call->err, HEAPWIRE_EINVALID,
+                         "--symbols: the collector at %s finds the symbols, so give this to its 'heapwire serve'",
+                         connection_remote_address(call));
+    return option_check_directories("--symbols", dirs, call->err);
+}
+
 int recording_options_read(struct invocation *call, const struct recording_options *given,
                            struct recording_settings *out)
 {
     struct launch_settings *launch = &out->launch;
-    if (given->symbol_dirs.count && connection_remote_address(call))
-        return error_set(call->err, HEAPWIRE_EINVALID,
-                         "--symbols: the collector at %s finds the symbols, so give this to its 'heapwire serve'",
-                         connection_remote_address(call));
     TRY(identity_choose_name(given->name, getenv("HEAPWIRE_NAME"), &launch->name, call->err));
     if (given->kinds.given) launch->capture = invocation_keep(call, memory_copy(format_kinds(given->kinds.value).text));
 
@@ -45,5 +50,5 @@ int recording_options_read(struct invocation *call, const struct recording_optio
     launch->no_snapshot = given->no_snapshot;
     launch->no_free_stacks = given->no_free_stacks;
     launch->run_id = out->run_id;
-    return option_check_directories("--symbols", &given->symbol_dirs, call->err);
+    return recording_options_check_symbols(call, &given->symbol_dirs);
 }

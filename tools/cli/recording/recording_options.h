@@ -63,6 +63,8 @@ struct recording_settings {
 int recording_options_read(struct invocation *call, const struct recording_options *given,
                            struct recording_settings *out);
 
+int recording_options_check_symbols(struct invocation *call, const struct word_list *dirs);
+
 /* Adds the values of --scan-pool. The other two are as for scan_pools_finish(). */
 int recording_options_read_pools(struct invocation *call, const struct word_list *given, const char *variable,
                                  const char *capture, struct scan_pools *out);

@@ -11,6 +11,7 @@ int attach_variables_write(const struct launch_settings *settings, struct attach
         bool inherits;
     } table[] = {
         {"HEAPWIRE_COLLECTOR", settings->collector, false},
+        {"HEAPWIRE_OUTPUT", settings->output, false},
         {"HEAPWIRE_TOKEN", settings->token, false},
         {"HEAPWIRE_NAME", settings->name, false},
         {"HEAPWIRE_LABELS", settings->labels, false},

@@ -6,7 +6,8 @@
 #include <string.h>
 
 struct launch_settings {
-    const char *collector, *name, *run_id;
+    const char *collector, *output; /* One is NULL. */
+    const char *name, *run_id;
     const char *token, *only;       /* NULL for none. */
     const char *capture, *labels;   /* NULL to leave the variable as it is. Labels have a line each. */
     const char *hooks, *scan_pools; /* A line each, or NULL for none. */

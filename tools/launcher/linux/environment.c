@@ -151,6 +151,7 @@ int launch_environment_make(const struct launch_settings *settings, const struct
     const struct change changes[] = {
         {"LD_PRELOAD", *preload ? preload : NULL, false},
         {"HEAPWIRE_COLLECTOR", settings->collector, false},
+        {"HEAPWIRE_OUTPUT", settings->output, false},
         {"HEAPWIRE_TOKEN", NULL, false},
         {HANDOVER_VARIABLE, handover, false},
         {"HEAPWIRE_NAME", settings->name, false},

@@ -19,9 +19,12 @@ static void print_help(void)
     puts("Usage: heapwire-run --collector HOST:PORT [OPTION]... -- PROGRAM [ARG]...\n"
          "       heapwire-run --collector HOST:PORT [OPTION]... --attach PID [--for TIME]\n"
          "\n"
-         "Records a program to a 'heapwire serve', and exits with the program's status.\n"
+         "Records a program to a 'heapwire serve' or to a file, and exits with the\n"
+         "program's status.\n"
          "\n"
          "  --collector HOST:PORT  Where to send the events (default: HEAPWIRE_COLLECTOR)\n"
+         "  --output FILE          In place of that: record to this new file, for\n"
+         "                         'heapwire import' (default: HEAPWIRE_OUTPUT)\n"
          "  --name N               The session's name (default: the program's)\n"
          "  --label KEY=VALUE      Label the session, to find it as label:KEY=VALUE\n"
          "  --capture KINDS        A list out of heap,virtual,custom (default: all), or\n"
@@ -57,11 +60,33 @@ static bool is_capture(const char *text)
     }
 }
 
+/* An option wins over the variables. Of those, the file wins, as it does in the agent. */
+static int choose_target(struct launcher_options *options, struct heapwire_error *err)
+{
+    struct launch_settings *settings = &options->settings;
+    if (settings->collector && settings->output)
+        return error_set(err, HEAPWIRE_EINVALID, "give --collector or --output, not both");
+    if (!settings->collector && !settings->output) {
+        if (options->output_variable && *options->output_variable)
+            settings->output = options->output_variable;
+        else
+            settings->collector = options->collector_variable;
+    }
+    const char *target = settings->output ? settings->output : settings->collector;
+    if (!target || !*target)
+        return error_set(err, HEAPWIRE_EINVALID,
+                         "give --collector HOST:PORT or --output FILE, or set HEAPWIRE_COLLECTOR or HEAPWIRE_OUTPUT");
+    if (settings->output) settings->token = NULL;
+    const char *capture = settings->capture ? settings->capture : getenv("HEAPWIRE_CAPTURE");
+    if (settings->output && capture && strcmp(capture, "none") == 0)
+        return error_set(err, HEAPWIRE_EINVALID, "--capture none waits for 'heapwire start', which needs a collector");
+    return 0;
+}
+
 static int check(struct launcher_options *options, struct heapwire_error *err)
 {
     struct launch_settings *settings = &options->settings;
-    if (!settings->collector || !*settings->collector)
-        return error_set(err, HEAPWIRE_EINVALID, "give --collector HOST:PORT, or set HEAPWIRE_COLLECTOR");
+    TRY(choose_target(options, err));
     if (settings->capture && !is_capture(settings->capture))
         return error_set(err, HEAPWIRE_EINVALID,
                          "--capture: '%.200s' is not a list out of heap,virtual,custom, or none", settings->capture);
@@ -103,6 +128,7 @@ static bool find_value(const char *word, struct launch_settings *settings, struc
     const struct {
         const char *name, **value;
     } options[] = {{"--collector", &settings->collector},
+                   {"--output", &settings->output},
                    {"--name", &settings->name},
                    {"--capture", &settings->capture},
                    {"--sample", &settings->sample},

@@ -16,6 +16,7 @@ struct launcher_options {
     struct launch_settings settings; /* Points into the arguments, and at what follows. */
     /* HEAPWIRE_NAME, HEAPWIRE_LABELS, HEAPWIRE_HOOKS and HEAPWIRE_SCAN_POOL, or NULL. */
     const char *name_variable, *labels_variable, *hooks_variable, *scan_pools_variable;
+    const char *collector_variable, *output_variable; /* HEAPWIRE_COLLECTOR and HEAPWIRE_OUTPUT, or NULL. */
     struct identity_labels labels;
     struct hook_list hooks;
     struct scan_pools scan_pools;

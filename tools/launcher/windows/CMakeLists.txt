@@ -1,3 +1,3 @@
 heapwire_agent_library(
   USES agent/attach agent/windows/launch proto/base proto/wire tools/launcher/attach tools/launcher/options
-       tools/launcher/summary)
+       tools/launcher/outcome tools/launcher/summary)

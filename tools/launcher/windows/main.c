@@ -1,4 +1,4 @@
-/* heapwire-run.exe: records a Windows program to a collector elsewhere. */
+/* heapwire-run.exe: records a Windows program to a collector elsewhere, or to a file. */
 #include <stdio.h>
 
 #include "tools/launcher/attach/attach.h"
@@ -7,6 +7,7 @@
 #include "tools/launcher/windows/command_line.h"
 #include "tools/launcher/windows/handover.h"
 #include "tools/launcher/windows/inject.h"
+#include "tools/launcher/windows/output_file.h"
 #include "tools/launcher/windows/program.h"
 #include "tools/launcher/windows/running_title.h"
 
@@ -99,24 +100,30 @@ static void summarize(const struct launch_settings *settings, uint64_t session_i
 static int attach(const struct launcher_options *options, struct heapwire_error *err)
 {
     struct launch_settings settings = options->settings;
-    settings.token = get_variable(L"HEAPWIRE_TOKEN");
+    if (settings.collector) settings.token = get_variable(L"HEAPWIRE_TOKEN");
     struct attach a = {0};
     TRY(running_title_open((DWORD)options->process_id, &a.port, err));
-    TRY(attach_begin(&a, &settings, err));
-    char line[128];
-    snprintf(line, sizeof line, "recording process %llu as session %llu%s", options->process_id, a.session_id,
-             options->duration_ns ? "" : ", until Ctrl-C");
-    text_report(line);
-    TRY(attach_record(&a, options->duration_ns, err));
+    int rc = attach_begin(&a, &settings, err);
+    char line[sizeof err->message];
+    const char *until = options->duration_ns ? "" : ", until Ctrl-C";
+    if (settings.output)
+        snprintf(line, sizeof line, "recording process %llu to %.800s%s", options->process_id, settings.output, until);
+    else
+        snprintf(line, sizeof line, "recording process %llu as session %llu%s", options->process_id, a.session_id, until);
+    if (rc == 0) text_report(line);
+    if (rc == 0) rc = attach_record(&a, options->duration_ns, err);
+    if (settings.output) output_file_conclude((struct outcome){.path = settings.output});
+    TRY(rc);
     running_title_close();
-    summarize(&settings, a.session_id);
+    if (settings.collector) summarize(&settings, a.session_id);
     return 0;
 }
 
 int main(void)
 {
     struct command_line line = command_line_split(GetCommandLineW());
-    struct launcher_options options = {.settings.collector = get_variable(L"HEAPWIRE_COLLECTOR"),
+    struct launcher_options options = {.collector_variable = get_variable(L"HEAPWIRE_COLLECTOR"),
+ .output_variable = get_variable(L"HEAPWIRE_OUTPUT"),
                                        .name_variable = get_variable(L"HEAPWIRE_NAME"),
                                        .labels_variable = get_variable(L"HEAPWIRE_LABELS"),
                                        .hooks_variable = get_variable(L"HEAPWIRE_HOOKS"),
@@ -124,6 +131,8 @@ int main(void)
     struct heapwire_error err = {0};
     int rc = launcher_options_parse(line.count, line.words, &options, &err);
     if (rc != 0) return rc < 0 ? report(&err, EXIT_USAGE) : 0;
+    if (options.settings.output && output_file_prepare(&options.settings.output, &err) < 0)
+        return report(&err, EXIT_FAILED);
     if (options.process_id) return attach(&options, &err) < 0 ? report(&err, EXIT_FAILED) : 0;
 
     const char *name = line.words[options.program_index];
@@ -136,10 +145,13 @@ int main(void)
         text_report(err.message);
     }
 
-    if (handover_create(options.settings.collector, get_variable(L"HEAPWIRE_TOKEN"), &err) < 0)
+    const char *collector = options.settings.collector;
+    if (handover_create(collector ? collector : "", collector ? get_variable(L"HEAPWIRE_TOKEN") : NULL, &err) < 0)
         return report(&err, err.code == HEAPWIRE_EINVALID ? EXIT_USAGE : EXIT_FAILED);
     SetEnvironmentVariableW(L"HEAPWIRE_ROOT_PID", NULL); /* That of a recorded program which started the launcher. */
-    set_variable(L"HEAPWIRE_COLLECTOR", options.settings.collector);
+    SetEnvironmentVariableW(collector ? L"HEAPWIRE_OUTPUT" : L"HEAPWIRE_COLLECTOR", NULL);
+    set_variable(L"HEAPWIRE_COLLECTOR", collector);
+    set_variable(L"HEAPWIRE_OUTPUT", options.settings.output);
     set_variable(L"HEAPWIRE_NAME", options.settings.name);
     set_variable(L"HEAPWIRE_LABELS", options.settings.labels);
     set_variable(L"HEAPWIRE_CAPTURE", options.settings.capture);
@@ -163,7 +175,10 @@ int main(void)
         error_format(&err, HEAPWIRE_EFAILED, "cannot run %.600s: %s", name, text_of_error(GetLastError()));
         return report(&err, EXIT_FAILED);
     }
-    if (program.obstacle || get_variable(L"HEAPWIRE_CHILDREN") || get_variable(L"HEAPWIRE_ONLY"))
-        handover_leave_to_children(process.hProcess);
+    bool has_others = get_variable(L"HEAPWIRE_CHILDREN") || get_variable(L"HEAPWIRE_ONLY");
+    if (program.obstacle || has_others) handover_leave_to_children(process.hProcess);
+    if (options.settings.output)
+        output_file_conclude(
+            (struct outcome){options.settings.output, has_others, process.dwProcessId, RECORDING_EXIT_CODE, exit_code});
     return (int)exit_code;
 }

@@ -156,7 +156,7 @@ int running_title_begin(struct running_title *title, struct attach *a, const str
                         struct heapwire_error *err)
 {
     struct launch_settings as_seen = *settings;
-    if (proc_has_other_namespace(&title->proc, "net")) {
+    if (settings->collector && proc_has_other_namespace(&title->proc, "net")) {
         TRY(network_find_route(settings->collector, &title->route, err));
         as_seen.collector = title->route.collector;
     }

@@ -1,0 +1,5 @@
+heapwire_agent_library(USES agent agent/base proto/wire)
+target_link_libraries(agent_file_objects PRIVATE heapwire_zstd)
+if(HEAPWIRE_SANITIZE)
+  target_link_libraries(agent_file_sanitized PRIVATE heapwire_zstd)
+endif()

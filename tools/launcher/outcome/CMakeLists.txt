@@ -1,0 +1,1 @@
+heapwire_agent_library(USES proto/base proto/wire)
