@@ -255,6 +255,50 @@ CREATE TABLE process_memory (
     private_bytes  INTEGER NOT NULL
 );
 
+-- One row if the session was recorded with --keep or cut from another. Before its time the session is folded: `blocks`,
+-- `frames`, `waits` and `virtual_calls` have no rows, and `process_memory` has few. A file may lack this table and the
+-- next two.
+CREATE TABLE window (
+    id                  INTEGER PRIMARY KEY, -- 1
+    keep_ns             INTEGER NOT NULL,    -- as --keep gave them, or 0
+    keep_bytes          INTEGER NOT NULL,
+    time_ns             INTEGER NOT NULL,    -- 0 if nothing is folded
+    position            INTEGER NOT NULL,
+    next_id             INTEGER NOT NULL,
+    block_number        INTEGER NOT NULL,    -- of the first row of `blocks`
+    mark_count          INTEGER NOT NULL,    -- the marks before that position
+    counter_step_ns     INTEGER NOT NULL,    -- no interval of folded_counters has a multiple of this within it
+    history_step_ns     INTEGER NOT NULL,    -- list 11 has the totals at each multiple of this
+    least_rank          INTEGER NOT NULL,    -- 0 if it has them at every mark too
+    removed_chunk_count INTEGER NOT NULL,    -- the holes in chunks.id
+    older_frees_ns      INTEGER NOT NULL,    -- list 9 is whole from this time on
+    join_bytes          INTEGER NOT NULL     -- if not 0, list 17 has joined stretches up to this far apart
+);
+
+-- What each allocator did in each interval before the window. A Windows heap is also counted under `heap`.
+CREATE TABLE folded_counters (
+    position         INTEGER NOT NULL, -- of the interval's start; it lasts up to the next
+    allocator_id     INTEGER NOT NULL,
+    next_id          INTEGER NOT NULL, -- the first allocation in it
+    first_ns         INTEGER NOT NULL, -- of its first and last record, whatever their allocator
+    last_ns          INTEGER NOT NULL,
+    allocation_count INTEGER NOT NULL,
+    free_count       INTEGER NOT NULL,
+    end_bytes        INTEGER NOT NULL, -- live after it
+    peak_bytes       INTEGER NOT NULL, -- the most that were live after one of its allocations, or 0
+    peak_ns          INTEGER NOT NULL,
+    peak_position    INTEGER NOT NULL,
+    peak_next_id     INTEGER NOT NULL,
+    PRIMARY KEY (position, allocator_id)
+) WITHOUT ROWID;
+
+-- The sizes of the calls that gained pages, among those that have left virtual_calls.
+CREATE TABLE folded_virtual_calls (
+    stack_id    INTEGER PRIMARY KEY,
+    size        REAL NOT NULL,
+    break_size  REAL NOT NULL -- the part of sbrk and brk
+);
+
 -- Every virtual memory call that gained or gave up pages.
 CREATE TABLE virtual_calls (
     time_ns       INTEGER NOT NULL,
@@ -338,9 +382,10 @@ CREATE TABLE block_data (
 -- The pieces of the other long lists.
 CREATE TABLE chunks (
     -- 1 code addresses, 2 stack nodes, 3 sites, 4 symbol texts, 5 symbols, 6 far frees, 7 checkpoints, 8 survivors,
-    -- 9 older frees, 12 verdicts, 13 reallocs, 14 function starts
+    -- 9 older frees, 10 kept allocations, 11 history, 12 verdicts, 13 reallocs, 14 function starts, 15 ended
+    -- allocations, 16 kept frees, 17 extents
     list      INTEGER NOT NULL,
-    id        INTEGER NOT NULL, -- in chunk_data: from 1, with none left out
+    id        INTEGER NOT NULL, -- in chunk_data: from 1, with only window.removed_chunk_count left out
     row_count INTEGER NOT NULL,
     low_id    INTEGER NOT NULL, -- far frees, survivors, verdicts and reallocs: the lowest and highest allocation
     high_id   INTEGER NOT NULL,

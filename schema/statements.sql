@@ -361,6 +361,216 @@ SELECT list, id, row_count, low_id, high_id, position, checksum FROM chunks;
 -- name: SELECT_CHUNK_DATA
 SELECT data FROM chunk_data WHERE id = ?;
 
+-- The rest of the statements on a session file are for its window.
+-- name: SELECT_WINDOW
+SELECT keep_ns, keep_bytes, time_ns, position, next_id, block_number, mark_count, counter_step_ns, history_step_ns,
+       least_rank, removed_chunk_count, older_frees_ns, join_bytes
+FROM window LIMIT 1;
+
+-- name: PUT_WINDOW
+INSERT OR REPLACE INTO window VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: SELECT_FOLDED_COUNTERS
+SELECT position, allocator_id, next_id, first_ns, last_ns, allocation_count, free_count, end_bytes, peak_bytes, peak_ns,
+       peak_position, peak_next_id
+FROM folded_counters ORDER BY position, allocator_id;
+
+-- name: INSERT_FOLDED_COUNTER
+INSERT INTO folded_counters VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: DELETE_FOLDED_COUNTERS
+DELETE FROM folded_counters;
+
+-- name: SELECT_BLOCK_SIZES
+SELECT record_count, allocation_count, first_ns, last_ns, (SELECT length(data) FROM block_data WHERE number = b.number)
+FROM blocks b WHERE number >= ? ORDER BY number;
+
+-- name: DELETE_EARLIER_BLOCKS
+DELETE FROM blocks WHERE number < ?;
+
+-- name: DELETE_EARLIER_BLOCK_DATA
+DELETE FROM block_data WHERE number < ?;
+
+-- The chunks of far frees that may have, from a position on, a free of an allocation before an id.
+-- name: SELECT_FAR_CHUNKS
+SELECT id, row_count, low_id, high_id, position FROM chunks WHERE list = 6 AND low_id < ? AND position >= ?;
+
+-- name: SELECT_EARLIER_CHUNKS
+SELECT id, row_count, low_id, high_id, position FROM chunks WHERE list = ? AND position < ?;
+
+-- name: SELECT_FINISHED_CHUNKS
+SELECT id, row_count, low_id, high_id, position FROM chunks
+WHERE list = ?1 AND high_id < ?2 AND id <= ?3 AND id < (SELECT max(id) FROM chunks WHERE list = ?1);
+
+-- name: SELECT_CHUNK_BYTES
+SELECT length(data) FROM chunk_data WHERE id = ?;
+
+-- name: DELETE_CHUNK
+DELETE FROM chunks WHERE list = ? AND id = ?;
+
+-- name: DELETE_CHUNK_DATA
+DELETE FROM chunk_data WHERE id = ?;
+
+-- name: DELETE_UNLISTED_CHUNK_DATA
+DELETE FROM chunk_data WHERE id NOT IN (SELECT id FROM chunks);
+
+-- name: SELECT_LATER_MARKS
+SELECT name, position FROM marks WHERE rowid > ? ORDER BY rowid;
+
+-- name: SELECT_FIRST_FAILURES
+SELECT position, repeat, number FROM failed_allocations WHERE position >= ? AND position < ? AND repeat <= ?;
+
+-- name: THIN_FAILED_ALLOCATIONS
+DELETE FROM failed_allocations
+WHERE position < ? AND repeat > ?
+  AND number NOT IN (SELECT max(number) FROM failed_allocations GROUP BY allocator_id, stack_id);
+
+-- These tables have no index by time, but their rows are in its order. So the search ends at the first that stays.
+-- name: DELETE_EARLIER_FRAMES
+DELETE FROM frames
+WHERE number < coalesce((SELECT number FROM frames WHERE time_ns >= ? ORDER BY number LIMIT 1),
+                       (SELECT max(number) + 1 FROM frames));
+
+-- name: DELETE_EARLIER_WAITS
+DELETE FROM waits
+WHERE rowid < coalesce((SELECT rowid FROM waits WHERE to_ns >= ? ORDER BY rowid LIMIT 1),
+                       (SELECT max(rowid) + 1 FROM waits));
+
+-- name: SUM_EARLIER_VIRTUAL_CALLS
+INSERT INTO folded_virtual_calls
+SELECT stack_id, total(size), total(size * (call IN ('sbrk', 'brk'))) FROM virtual_calls
+WHERE allocation_id IS NOT NULL
+  AND rowid < coalesce((SELECT rowid FROM virtual_calls WHERE time_ns >= ? ORDER BY rowid LIMIT 1),
+                       (SELECT max(rowid) + 1 FROM virtual_calls))
+GROUP BY stack_id
+ON CONFLICT (stack_id) DO UPDATE SET size = size + excluded.size, break_size = break_size + excluded.break_size;
+
+-- name: DELETE_EARLIER_VIRTUAL_CALLS
+DELETE FROM virtual_calls
+WHERE rowid < coalesce((SELECT rowid FROM virtual_calls WHERE time_ns >= ? ORDER BY rowid LIMIT 1),
+                       (SELECT max(rowid) + 1 FROM virtual_calls));
+
+-- name: COUNT_LATER_ROWS
+SELECT coalesce((SELECT max(number) FROM frames) - (SELECT min(number) FROM frames WHERE time_ns >= ?1), 0)
+     + coalesce((SELECT max(rowid) FROM waits) - (SELECT min(rowid) FROM waits WHERE to_ns >= ?1), 0)
+     + coalesce((SELECT max(rowid) FROM virtual_calls) - (SELECT min(rowid) FROM virtual_calls WHERE time_ns >= ?1), 0)
+     + coalesce(max((SELECT max(time_ns) FROM process_memory) - ?1, 0) / 100000000, 0);
+
+-- Between two times, it leaves of each step the first sample that is highest in either figure, and the last.
+-- name: THIN_PROCESS_MEMORY
+DELETE FROM process_memory WHERE time_ns IN (
+    SELECT time_ns FROM (
+        SELECT time_ns,
+               row_number() OVER (PARTITION BY time_ns / ?3 ORDER BY resident_bytes DESC, time_ns) AS by_resident,
+               row_number() OVER (PARTITION BY time_ns / ?3 ORDER BY private_bytes DESC, time_ns) AS by_private,
+               row_number() OVER (PARTITION BY time_ns / ?3 ORDER BY time_ns DESC) AS by_time
+        FROM process_memory WHERE time_ns >= ?1 AND time_ns < ?2)
+    WHERE 1 NOT IN (by_resident, by_private, by_time));
+
+-- name: COUNT_EARLIER_GAPS
+SELECT count(*) FROM gaps WHERE to_ns < ?;
+
+-- The first gap of each cause takes in the others.
+-- name: WIDEN_EARLIER_GAPS
+UPDATE gaps
+SET (to_ns, event_count) = (
+    SELECT max(to_ns), CASE WHEN count(event_count) = count(*) THEN CAST(total(event_count) AS INTEGER) END
+    FROM gaps g WHERE g.to_ns < ?1 AND g.cause = gaps.cause)
+WHERE rowid IN (SELECT min(rowid) FROM gaps WHERE to_ns < ?1 GROUP BY cause);
+
+-- name: DELETE_EARLIER_GAPS
+DELETE FROM gaps WHERE to_ns < ?1 AND rowid NOT IN (SELECT min(rowid) FROM gaps WHERE to_ns < ?1 GROUP BY cause);
+
+-- As FIND_LARGEST_VIRTUAL_STACK and SUM_BREAK_BYTES, for a folded session.
+-- name: FIND_LARGEST_FOLDED_VIRTUAL_STACK
+SELECT stack_id FROM (SELECT stack_id, size FROM virtual_calls WHERE allocation_id IS NOT NULL
+                      UNION ALL SELECT stack_id, size FROM folded_virtual_calls)
+GROUP BY stack_id ORDER BY total(size) DESC LIMIT 1;
+
+-- name: SUM_FOLDED_BREAK_BYTES
+SELECT CAST(total(size) + (SELECT total(break_size) FROM folded_virtual_calls) AS INTEGER) FROM virtual_calls
+WHERE allocation_id IS NOT NULL AND call IN ('sbrk', 'brk');
+
+-- name: FIND_FIRST_FRAME
+SELECT coalesce(min(number), (SELECT frame_count FROM session)) FROM frames;
+
+-- The rows that a cut takes from each table. It ends at the position ?1 and the time ?2, and its window begins at ?3.
+-- name: CUT_MARKS
+SELECT * FROM marks WHERE (position, time_ns) <= (?1, ?2) ORDER BY rowid;
+
+-- name: CUT_FRAMES
+SELECT * FROM frames WHERE (position, time_ns) <= (?1, ?2) AND time_ns >= ?3 - 1;
+
+-- name: CUT_GAPS
+SELECT * FROM gaps WHERE from_ns < ?2 ORDER BY rowid;
+
+-- name: CUT_WAITS
+SELECT * FROM waits WHERE from_ns < ?2 AND to_ns >= ?3 - 1;
+
+-- name: CUT_SNAPSHOTS
+SELECT * FROM snapshots WHERE (position, time_ns) <= (?1, ?2);
+
+-- name: CUT_FAILED_SNAPSHOTS
+SELECT * FROM failed_snapshots WHERE time_ns <= ?2;
+
+-- name: CUT_SNAPSHOT_TOTALS
+SELECT * FROM snapshot_totals WHERE snapshot IN (SELECT number FROM snapshots WHERE (position, time_ns) <= (?1, ?2));
+
+-- name: CUT_SNAPSHOT_ROOTS
+SELECT * FROM snapshot_roots WHERE snapshot IN (SELECT number FROM snapshots WHERE (position, time_ns) <= (?1, ?2));
+
+-- name: CUT_SNAPSHOT_REGIONS
+SELECT * FROM snapshot_regions WHERE snapshot IN (SELECT number FROM snapshots WHERE (position, time_ns) <= (?1, ?2));
+
+-- name: CUT_FAILED_ALLOCATIONS
+SELECT * FROM failed_allocations WHERE (position, time_ns) <= (?1, ?2);
+
+-- name: CUT_PROCESS_MEMORY
+SELECT * FROM process_memory WHERE time_ns < ?2;
+
+-- name: CUT_VIRTUAL_CALLS
+SELECT * FROM virtual_calls WHERE time_ns < ?2;
+
+-- name: COUNT_SNAPSHOTS
+SELECT count(*) FROM snapshots;
+
+-- name: UNSUMMARIZE
+UPDATE session SET summarized = 0;
+
+-- The end lies past the last event, which may be a mark.
+-- name: END_CUT
+UPDATE session
+SET end_cause = ?1, end_detail = ?2, exit_code = NULL, signal = NULL, record_count = ?3,
+    duration_ns = max(?4, (SELECT coalesce(max(time_ns), 0) + 1 FROM marks),
+                      (SELECT coalesce(max(time_ns), 0) + 1 FROM failed_allocations)),
+    frame_count = ?5,
+    lost_event_count = (SELECT CAST(total(event_count) AS INTEGER) FROM gaps),
+    failed_allocation_count = (SELECT coalesce(max(number), 0) FROM failed_allocations);
+
+-- name: COUNT_FRAMES_UP_TO
+SELECT coalesce((SELECT min(number) FROM frames WHERE (position, time_ns) > (?1, ?2)), (SELECT frame_count FROM session));
+
+-- It takes effect with the next statement, on a file that is still small.
+-- name: ALLOW_SHRINKING
+PRAGMA auto_vacuum = INCREMENTAL;
+
+-- name: REBUILD
+VACUUM;
+
+-- name: SHRINK
+PRAGMA incremental_vacuum(16);
+
+-- name: FREE_PAGE_COUNT
+PRAGMA freelist_count;
+
+-- Some builds of SQLite write zeros over each page that they free, which would double the log.
+-- name: LEAVE_FREED_PAGES
+PRAGMA secure_delete = OFF;
+
+-- Cuts the log's file back each time that it starts over.
+-- name: TRUNCATE_LOG
+PRAGMA journal_size_limit = 0;
+
 -- For the database of a user's query: the tables that its SQL names, itself or through a view. Each comes with the
 -- statement that reads it in the session file, and the one that writes it here.
 -- name: SELECT_NAMED_TABLES

@@ -211,6 +211,8 @@ int units_parse_time(const char *text, struct time_spec *out, struct heapwire_er
         out->kind = TIME_START;
     } else if (is_word(rest, "end")) {
         out->kind = TIME_END;
+    } else if (is_word(rest, "window")) {
+        out->kind = TIME_WINDOW;
     } else if (is_word(rest, "peak")) {
         out->kind = TIME_PEAK;
     } else if (take_word(&rest, "peak:")) {
@@ -241,7 +243,7 @@ int units_parse_time(const char *text, struct time_spec *out, struct heapwire_er
         outcome = read_duration(rest, &out->value);
     }
     return report(outcome, text, "time", "nanosecond",
-                  "1.5s, 250ms, 2m30s, 1:30, -5s, start, end, peak, peak:ALLOCATOR, peak:resident, "
+                  "1.5s, 250ms, 2m30s, 1:30, -5s, start, end, window, peak, peak:ALLOCATOR, peak:resident, "
                   "peak:private, frame:N, failure:N, snapshot:N, mark:NAME or mark:NAME#3",
                   err);
 }
@@ -293,6 +295,16 @@ const char *units_format_size(char text[UNITS_TEXT_BYTES], uint64_t size_bytes)
     if (size_bytes < 1024) return text;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (format_scaled(text, size_bytes, UINT64_C(1024) << (10 * i), 1024, names[i])) break;
+    return text;
+}
+
+const char *units_format_exact_time(char text[UNITS_TEXT_BYTES], uint64_t time_ns)
+{
+    int end =
+        snprintf(text, UNITS_TEXT_BYTES, "%" PRIu64 ".%09" PRIu64, time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND);
+    while (text[end - 1] == '0') end--;
+    end -= text[end - 1] == '.';
+    memcpy(text + end, "s", sizeof "s");
     return text;
 }
 

@@ -25,6 +25,7 @@ struct time_spec {
         TIME_SNAPSHOT,      /* value: its number, from 1 */
         TIME_PEAK_RESIDENT, /* Of the process, as is the next */
         TIME_PEAK_PRIVATE,
+        TIME_WINDOW, /* From where the session has all its detail */
     } kind;
     uint64_t value;
     const char *mark; /* Points into the text, and is not terminated where a "#N" follows. */
@@ -44,5 +45,8 @@ enum { UNITS_TEXT_BYTES = 32 };
 /* For people, such as "1.37 GiB" and "250 ms". Both return text. */
 const char *units_format_size(char text[UNITS_TEXT_BYTES], uint64_t size_bytes);
 const char *units_format_duration(char text[UNITS_TEXT_BYTES], uint64_t duration_ns);
+
+/* In seconds, with all the digits that it takes to read back as the same time. Returns text. */
+const char *units_format_exact_time(char text[UNITS_TEXT_BYTES], uint64_t time_ns);
 
 #endif

@@ -22,6 +22,7 @@ static const struct {
     [END_COLLECTOR_STOPPED] = {"the collector was stopped", NULL},
     [END_COLLECTOR_CRASHED] = {"the collector died", NULL},
     [END_COPIED] = {"this is a copy, made while it was being recorded", NULL},
+    [END_CUT] = {"this was cut out of a longer session", NULL},
     [END_STORAGE_ERROR] = {"the session could not be stored", NULL},
     [END_LIMIT] = {"a limit was reached", NULL},
     [END_PROTOCOL_ERROR] = {"the agent sent a bad message", NULL},

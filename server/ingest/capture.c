@@ -11,6 +11,7 @@
 #include "server/hooks/inspector.h"
 #include "server/ingest/decode/batch.h"
 #include "server/ingest/decode/definitions.h"
+#include "server/ingest/fold/keeper.h"
 #include "server/ingest/write/disk_room.h"
 #include "server/ingest/write/reports.h"
 #include "server/ingest/write/session_row.h"
@@ -37,6 +38,7 @@ struct capture {
     struct batch batch;
     struct reports reports;
     struct taker taker;
+    struct keeper *keeper;
 
     uint64_t committed_at_ns;
     bool uncommitted, ended, told_of_unknown_events;
@@ -120,7 +122,10 @@ static int start(struct capture *c, const struct capture_options *options, struc
     uint32_t page_bytes = options->process->page_bytes ? options->process->page_bytes : DEFAULT_PAGE_BYTES;
     if (page_bytes & (page_bytes - 1))
         return error_set(err, HEAPWIRE_EPROTO, "a page size of %" PRIu32 " is no power of two", page_bytes);
+    struct keep keep;
+    TRY(keeper_choose(options->begin, options->keep, &keep, err));
     TRY(create_file(c, options, err));
+    TRY(keeper_open(c->store, keep, page_bytes, &c->keeper, err));
     TRY(store_begin(c->store, err));
     uint32_t block_records = options->block_records ? options->block_records : BLOCK_RECORDS;
     TRY(model_init(&c->model, c->store, page_bytes, block_records, err));
@@ -259,15 +264,25 @@ int capture_apply(struct capture *c, const Heapwire__AgentMessage *message, stru
     return rc;
 }
 
+static int advance_window(struct capture *c, struct heapwire_error *err)
+{
+    if (!c->keeper) return 0;
+    struct keeper_facts facts = {.now_ns = max_u64(c->model.now_ns, c->reports.clock_ns),
+                                 .held_position = taker_held_position(&c->taker),
+                                 .model_bytes = model_memory_bytes(&c->model)};
+    return keeper_advance(c->keeper, &c->model.recorder, facts, err);
+}
+
 int capture_tick(struct capture *c, struct heapwire_error *err)
 {
     uint64_t now_ns = uv_hrtime();
-    if (now_ns - c->committed_at_ns < COMMIT_INTERVAL_NS) return 0;
+    if (now_ns - c->committed_at_ns < COMMIT_INTERVAL_NS && !keeper_is_due(c->keeper, c->model.now_ns)) return 0;
     c->committed_at_ns = now_ns;
     lock(c);
     /* Even with no new message there may be new symbols. */
     int rc = c->uncommitted || c->failure.code ? flush(c, err) : 0;
     if (rc == 0) rc = inspector_collect(c->inspector, warn_of_copies, c, err);
+    if (rc == 0) rc = advance_window(c, err);
     if (rc == 0) rc = store_commit(c->store, true, err);
     if (rc < 0) c->failure = *err;
     c->uncommitted = false;
@@ -313,6 +328,8 @@ void capture_stop_downloads(struct capture *c)
 static void free_tables(struct capture *c)
 {
     taker_drop_current(&c->taker);
+    keeper_close(c->keeper);
+    c->keeper = NULL;
     model_free(&c->model);
     definitions_free(&c->definitions);
     batch_free(&c->batch);

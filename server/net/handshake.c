@@ -104,6 +104,7 @@ static void send_welcome(struct connection *c, const Heapwire__Hello *hello, str
     welcome.finds_functions = welcome.stores_snapshots = hello && hello->role == HEAPWIRE__ROLE__ROLE_AGENT;
     welcome.weighs_samples = welcome.stores_snapshots;
     welcome.imports_recordings = welcome.stores_snapshots;
+    welcome.keeps_windows = welcome.stores_snapshots;
     connection_post(c, &welcome.base, &ignored);
 }
 

@@ -1,6 +1,7 @@
 #include "server/sql/plain_tables.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "server/store/format.h"
 
@@ -69,6 +70,11 @@ static void call_has_word(sqlite3_context *out, int argc, sqlite3_value **argv)
         sqlite3_result_int(out, text && word && has_word(text, word));
 }
 
+static bool is_thinned(const char *table)
+{
+    return has_word("blocks block_data frames process_memory virtual_calls waits", table);
+}
+
 static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
 {
     struct view *v = l->q->view;
@@ -79,6 +85,9 @@ static int copy_named_tables(struct loader *l, sqlite3_stmt *named)
         bool has_table;
         TRY(format_has_table(l->store, table, &has_table, l->q->err));
         if (has_table) TRY(copy_table(l, named));
+        if (v->session.window_from_ns && is_thinned(table))
+            TRY(view_warn(v, l->q->err, "`%s` has all its rows only from time_ns = %" PRIu64 " on", table,
+                          v->session.window_from_ns));
         if (!v->facts.summarized && strcmp(table, "unfreed_stacks") == 0)
             TRY(view_warn(v, l->q->err,
                           "leaks, leak_frames and unfreed_stacks are empty until the session has ended: ask "

@@ -31,4 +31,9 @@ struct allocator {
 
 struct allocator allocator_make(enum allocator_kind kind, uint64_t key);
 
+static inline bool allocator_is_of_pages(const struct allocator *a)
+{
+    return a->kind == ALLOCATOR_VIRTUAL || a->kind == ALLOCATOR_RESERVED || a->kind == ALLOCATOR_MAPPED;
+}
+
 #endif

@@ -1,4 +1,6 @@
-/* backup.c: gives out a whole session file, as its bytes or as a new file. */
+/* backup.c: gives out a whole session file, as its bytes or as a new file, or some of its rows. */
+#include <stdio.h>
+
 #include "proto/base/error.h"
 #include "proto/base/numbers.h"
 #include "server/store/internal.h"
@@ -47,4 +49,43 @@ int store_back_up(struct store *s, const char *path, store_progress_fn *progress
     if (rc < 0 || result == SQLITE_DONE) return rc;
     return error_set(err, HEAPWIRE_EFAILED, "cannot copy %s, which is left as it was, to %s: %s", s->path, path,
                      os_error ? strerror(os_error) : sqlite3_errstr(result));
+}
+
+static int prepare_insert(struct store *s, const char *table, int column_count, sqlite3_stmt **out,
+                          struct heapwire_error *err)
+{
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(text, "INSERT INTO [%s] VALUES (?", table);
+    for (int i = 1; i < column_count; i++) sqlite3_str_appendall(text, ", ?");
+    sqlite3_str_appendall(text, ")");
+    char *sql = sqlite3_str_finish(text);
+    if (!sql) return error_no_memory(err);
+    int result = sqlite3_prepare_v2(s->db, sql, -1, out, NULL);
+    sqlite3_free(sql);
+    return result == SQLITE_OK ? 0 : store_fail(s, "write", err);
+}
+
+static int insert_row(struct cursor *c, struct store *to, sqlite3_stmt *insert)
+{
+    int result = SQLITE_OK;
+    for (int i = 0; i < sqlite3_bind_parameter_count(insert) && result == SQLITE_OK; i++)
+        result = sqlite3_bind_value(insert, i + 1, cursor_value(c, i));
+    if (result == SQLITE_OK) sqlite3_step(insert);
+    return result == SQLITE_OK && sqlite3_reset(insert) == SQLITE_OK ? 0 : store_fail(to, "write", c->err);
+}
+
+int store_copy_rows(struct store *from, enum statement statement, struct store *to, const char *table,
+                    struct heapwire_error *err, const struct value *values, size_t value_count)
+{
+    char whole[64];
+    snprintf(whole, sizeof whole, "SELECT * FROM [%s]", table);
+    struct cursor c = statement == STMT_COUNT ? store_query_text(from, whole, err)
+                                              : store_query(from, statement, err, values, value_count);
+    sqlite3_stmt *insert = NULL;
+    store_lock(to);
+    if (c.rc == 0) c.rc = prepare_insert(to, table, sqlite3_column_count(c.statement), &insert, err);
+    while (cursor_next(&c)) c.rc = insert_row(&c, to, insert);
+    sqlite3_finalize(insert);
+    store_unlock(to);
+    return cursor_close(&c);
 }

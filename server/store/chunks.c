@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "server/store/checksum.h"
+#include "server/store/window.h"
 
 int chunk_writer_make_room(struct chunk_writer *w, enum list list, struct heapwire_error *err)
 {
@@ -44,9 +45,15 @@ int chunk_writer_finish(struct chunk_writer *w, enum list list, struct store *s,
                         struct heapwire_error *err)
 {
     int rc = chunk_writer_save(w, list, s, codec, err);
-    w->chunk = (struct chunk){0};
-    for (int i = 0; i < CODEC_MAX_COLUMNS; i++) w->columns[i].count = w->previous[i] = 0;
+    chunk_writer_clear(w);
     return rc;
+}
+
+void chunk_writer_clear(struct chunk_writer *w)
+{
+    w->chunk = (struct chunk){0};
+    w->room = 0;
+    for (int i = 0; i < CODEC_MAX_COLUMNS; i++) w->columns[i].count = w->previous[i] = 0;
 }
 
 void chunk_writer_free(struct chunk_writer *w)
@@ -63,9 +70,11 @@ int chunk_directory_check(struct store *s, struct heapwire_error *err)
     for (; cursor_next(&c); count++) c.rc = checksum_check_row(&c, 6, false);
     int rc = cursor_close(&c);
     if (rc == 0) rc = store_select_number(s, STMT_NEXT_CHUNK_ID, &next_id, err, NO_VALUES);
+    struct window w;
+    if (rc == 0) rc = window_read(s, &w, NULL, err);
     store_unlock(s);
     TRY(rc);
-    return count + 1 == next_id ? 0 : store_damaged(s, err, "some of its chunks are missing");
+    return count + w.removed_chunk_count + 1 == next_id ? 0 : store_damaged(s, err, "some of its chunks are missing");
 }
 
 /* The most rows that a list in a file of this size is believed to have. It stops a small file from unpacking to
@@ -78,17 +87,38 @@ static int find_believable_rows(enum list list, struct store *s, uint64_t *out, 
     return 0;
 }
 
-int chunk_directory_load(struct chunk_directory *out, enum list list, struct store *s, struct heapwire_error *err)
+int chunk_directory_check_rows(const struct chunk_directory *chunks, enum list list, struct store *s,
+                               struct heapwire_error *err)
 {
-    bool is_index = list == LIST_FAR_FREES || list == LIST_SURVIVORS || list == LIST_VERDICTS || list == LIST_REALLOCS;
-    uint64_t max_rows = is_index ? MAX_INDEX_CHUNK_ROWS : MAX_SITES;
-    struct cursor c = store_query(s, STMT_SELECT_CHUNKS, err, VALUES(value_number(list)));
+    uint64_t believable_rows, row_count = 0;
+    TRY(find_believable_rows(list, s, &believable_rows, err));
+    for (size_t i = 0; i < chunks->count; i++) row_count += chunks->items[i].row_count;
+    return row_count <= believable_rows ? 0 : store_damaged(s, err, "a list is too long");
+}
+
+static int read_directory(struct chunk_directory *out, struct cursor c, uint64_t max_rows)
+{
     while (cursor_next(&c)) {
         struct chunk chunk = {cursor_number(&c, 0), cursor_number(&c, 1), cursor_number(&c, 2), cursor_number(&c, 3),
                               cursor_number(&c, 4)};
-        c.rc = chunk.row_count > max_rows ? store_damaged(s, err, "a chunk is too long") : array_push(out, err, chunk);
+        c.rc = chunk.row_count > max_rows ? store_damaged(c.store, c.err, "a chunk is too long")
+                                          : array_push(out, c.err, chunk);
     }
     return cursor_close(&c);
+}
+
+int chunk_directory_load(struct chunk_directory *out, enum list list, struct store *s, struct heapwire_error *err)
+{
+    bool is_index = list == LIST_FAR_FREES || list == LIST_SURVIVORS || list == LIST_VERDICTS ||
+                    list == LIST_REALLOCS || list == LIST_ENDED;
+    return read_directory(out, store_query(s, STMT_SELECT_CHUNKS, err, VALUES(value_number(list))),
+                          is_index ? MAX_INDEX_CHUNK_ROWS : MAX_SITES);
+}
+
+int chunk_directory_select(struct chunk_directory *out, enum statement statement, struct store *s,
+                           struct heapwire_error *err, const struct value *values, size_t value_count)
+{
+    return read_directory(out, store_query(s, statement, err, values, value_count), MAX_SITES);
 }
 
 int store_decoded(struct store *s, int rc, struct heapwire_error *err)

@@ -55,6 +55,7 @@ int chunk_writer_save(struct chunk_writer *w, enum list list, struct store *s, s
 int chunk_writer_finish(struct chunk_writer *w, enum list list, struct store *s, struct codec *codec,
                         struct heapwire_error *err);
 
+void chunk_writer_clear(struct chunk_writer *w); /* Drops the rows so far. */
 void chunk_writer_free(struct chunk_writer *w);
 
 /* Writes codec->blob as the chunk, and gives it an id if it has none. */
@@ -64,6 +65,14 @@ int chunk_put(struct chunk *chunk, enum list list, struct store *s, struct codec
 int chunk_directory_check(struct store *s, struct heapwire_error *err);
 
 int chunk_directory_load(struct chunk_directory *out, enum list list, struct store *s, struct heapwire_error *err);
+
+/* Likewise for the chunks that a statement selects. */
+int chunk_directory_select(struct chunk_directory *out, enum statement statement, struct store *s,
+                           struct heapwire_error *err, const struct value *values, size_t value_count);
+
+/* Fails if those chunks claim more rows than a file of this size is believed to have. */
+int chunk_directory_check_rows(const struct chunk_directory *chunks, enum list list, struct store *s,
+                               struct heapwire_error *err);
 
 /* A zeroed one is ready. */
 struct chunk_reader {

@@ -7,7 +7,7 @@
 
 #include "proto/base/array.h"
 
-enum { CODEC_MAX_COLUMNS = 12 };
+enum { CODEC_MAX_COLUMNS = 13 };
 
 struct codec {
     struct bytes blob;

@@ -25,7 +25,7 @@ struct cursor store_query(struct store *s, enum statement statement, struct heap
     s->step_count = 0;
     sqlite3_stmt **prepared = &s->statements[statement];
     int result = *prepared ? SQLITE_OK : sqlite3_prepare_v2(s->db, schema_statements[statement], -1, prepared, NULL);
-    for (size_t i = 0; i < value_count && result == SQLITE_OK; i++)
+    for (size_t i = 0; i < value_count && result == SQLITE_OK && (int)i < sqlite3_bind_parameter_count(*prepared); i++)
         result = bind_value(*prepared, (int)i + 1, &values[i]);
     return open_cursor(s, *prepared, result, err);
 }
@@ -79,6 +79,9 @@ int store_run(struct store *s, enum statement statement, struct heapwire_error *
         if (result != SQLITE_DONE) c.rc = store_fail(s, "write", err);
     }
     if (c.rc < 0) s->write_failure = *err;
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < value_count; i++) size_bytes += values[i].data ? values[i].number : sizeof(uint64_t);
+    atomic_fetch_add(&s->written_bytes, size_bytes);
     return cursor_close(&c);
 }
 

@@ -5,18 +5,23 @@
 #include <stdint.h>
 
 enum list {
-    LIST_CODES = 1,     /* As in Definitions, from 1. */
-    LIST_NODES,         /* Likewise, but a tag node is two zeros, and nothing names it. */
-    LIST_SITES,         /* Each allocator, stack and tag that records name together, from 0. */
-    LIST_TEXTS,         /* The strings that symbols name, from 1. Not varints: one column of terminated strings. */
-    LIST_SYMBOLS,       /* By code address, and within one the innermost function first. */
-    LIST_FAR_FREES,     /* A copy of each free whose allocation is in an earlier block. */
-    LIST_CHECKPOINTS,   /* A chunk has a row per site, with its totals up to the chunk's position. */
-    LIST_SURVIVORS,     /* The allocations that were not wholly freed at the end, by id. */
-    LIST_OLDER_FREES,   /* In a capture that began late, the frees of blocks from before it. A size of 0 is unknown. */
+    LIST_CODES = 1,   /* As in Definitions, from 1. */
+    LIST_NODES,       /* Likewise, but a tag node is two zeros, and nothing names it. */
+    LIST_SITES,       /* Each allocator, stack and tag that records name together, from 0. */
+    LIST_TEXTS,       /* The strings that symbols name, from 1. Not varints: one column of terminated strings. */
+    LIST_SYMBOLS,     /* By code address, and within one the innermost function first. */
+    LIST_FAR_FREES,   /* A copy of each free whose allocation is in an earlier block. */
+    LIST_CHECKPOINTS, /* A chunk has a row per site, with its totals up to the chunk's position. */
+    LIST_SURVIVORS,   /* The allocations that were not wholly freed at the end, by id. */
+    LIST_OLDER_FREES, /* In a capture that began late, the frees of blocks from before it. A size of 0 is unknown. */
+    LIST_KEPT_ALLOCATIONS, /* Those from before the window that were live at its start or at a snapshot, by id. */
+    LIST_HISTORY, /* Before the window, a chunk has what each site did since the chunk before, up to its position. */
     LIST_VERDICTS = 12, /* The blocks that a snapshot has judged, by id. A chunk's position is the snapshot's number. */
     LIST_REALLOCS,      /* The allocations that took the place of another block, by id. */
     LIST_FUNCTION_STARTS = 14, /* Where the function of a code address without a symbol begins. In any order. */
+    LIST_ENDED,                /* Kept allocations that ended before the window, and so are to be ignored. */
+    LIST_KEPT_FREES,           /* The frees before the window of kept allocations. In any order. */
+    LIST_EXTENTS,              /* The addresses that heaps and pools handed out before the window. */
     LIST_END,
     /* To write or read a chunk of LIST_CHECKPOINTS in a sampled session: the totals, and then the variance of each. */
     LIST_SAMPLED_CHECKPOINTS
@@ -33,6 +38,16 @@ enum { SURVIVOR_ID, SURVIVOR_SITE, SURVIVOR_BYTES, SURVIVOR_ADDRESS, SURVIVOR_CO
 enum { OLDER_TIME, OLDER_ALLOCATOR, OLDER_STACK, OLDER_SIZE, OLDER_COLUMNS };
 enum { VERDICT_ID, VERDICT_SITE, VERDICT_BYTES, VERDICT_STATE, VERDICT_HOLDER, VERDICT_NEAREST, VERDICT_COLUMNS };
 enum { REALLOC_ID, REALLOC_DISTANCE /* in ids, or 0 if unknown */, REALLOC_COPIED_BYTES, REALLOC_COLUMNS };
+enum { KEPT_ID, KEPT_SITE, KEPT_SIZE, KEPT_TIME, KEPT_THREAD, KEPT_ADDRESS, KEPT_DETAIL, KEPT_COLUMNS };
+enum { KEPT_KIND = KEPT_COLUMNS, KEPT_POSITION, KEPT_ALLOCATION_SITE, KEPT_FREE_COLUMNS };
+enum { EXTENT_ALLOCATOR, EXTENT_START, EXTENT_SIZE, EXTENT_COLUMNS };
+enum {
+    HISTORY_SITE,
+    HISTORY_FIRST_FIGURE,
+    HISTORY_FIGURES = 6, /* Those of a struct tally. */
+    HISTORY_FIRST_VARIANCE = HISTORY_FIRST_FIGURE + HISTORY_FIGURES,
+    HISTORY_COLUMNS = HISTORY_FIRST_VARIANCE + HISTORY_FIGURES
+};
 
 /* A row of LIST_SITES. */
 struct site {
@@ -62,6 +77,14 @@ __attribute__((always_inline)) static inline struct list_format list_format(enum
     case LIST_VERDICTS: return (struct list_format){VERDICT_COLUMNS, 1 << VERDICT_ID | 1 << VERDICT_SITE};
     case LIST_REALLOCS: return (struct list_format){REALLOC_COLUMNS, 1 << REALLOC_ID};
     case LIST_FUNCTION_STARTS: return (struct list_format){START_COLUMNS, 1 << START_CODE | 1 << START_ADDRESS};
+    case LIST_KEPT_ALLOCATIONS:
+        return (struct list_format){KEPT_COLUMNS, 1 << KEPT_ID | 1 << KEPT_SITE | 1 << KEPT_TIME | 1 << KEPT_ADDRESS};
+    case LIST_KEPT_FREES:
+        return (struct list_format){KEPT_FREE_COLUMNS, 1 << KEPT_ID | 1 << KEPT_SITE | 1 << KEPT_TIME |
+                                                           1 << KEPT_ADDRESS | 1 << KEPT_POSITION};
+    case LIST_HISTORY: return (struct list_format){HISTORY_COLUMNS, 1 << HISTORY_SITE};
+    case LIST_ENDED: return (struct list_format){1, 1};
+    case LIST_EXTENTS: return (struct list_format){EXTENT_COLUMNS, 1 << EXTENT_START};
     default: return (struct list_format){1, 0};
     }
 }

@@ -69,6 +69,66 @@ int store_size(struct store *s, uint64_t *size_bytes, struct heapwire_error *err
     return 0;
 }
 
+int store_free_bytes(struct store *s, uint64_t *size_bytes, struct heapwire_error *err)
+{
+    uint64_t page_count, page_bytes;
+    TRY(store_select_number(s, STMT_FREE_PAGE_COUNT, &page_count, err, NO_VALUES));
+    TRY(store_select_number(s, STMT_PAGE_SIZE, &page_bytes, err, NO_VALUES));
+    *size_bytes = page_count * page_bytes;
+    return 0;
+}
+
+int store_make_shrinkable(struct store *s, struct heapwire_error *err)
+{
+    TRY(store_run(s, STMT_ALLOW_SHRINKING, err, NO_VALUES));
+    return store_run(s, STMT_REBUILD, err, NO_VALUES);
+}
+
+int store_shrink(struct store *s, uint64_t size_bytes, struct heapwire_error *err)
+{
+    for (uint64_t last_bytes = UINT64_MAX, file_bytes;; last_bytes = file_bytes) {
+        TRY(store_size(s, &file_bytes, err));
+        if (file_bytes <= size_bytes || file_bytes >= last_bytes) return 0;
+        TRY(store_run(s, STMT_SHRINK, err, NO_VALUES));
+    }
+}
+
+int store_limit_log(struct store *s, uint64_t size_bytes, struct heapwire_error *err)
+{
+    uint64_t page_bytes;
+    TRY(store_select_number(s, STMT_PAGE_SIZE, &page_bytes, err, NO_VALUES));
+    syncer_limit_log(s->syncer, size_bytes / page_bytes);
+    TRY(store_run(s, STMT_LEAVE_FREED_PAGES, err, NO_VALUES));
+    return store_run(s, STMT_TRUNCATE_LOG, err, NO_VALUES);
+}
+
+unsigned store_hold(struct store *s)
+{
+    unsigned hold = atomic_load(&s->hold_age) % 2;
+    atomic_fetch_add(&s->hold_counts[hold], 1);
+    return hold;
+}
+
+void store_drop_hold(struct store *s, unsigned hold)
+{
+    atomic_fetch_sub(&s->hold_counts[hold], 1);
+}
+
+void store_age_holds(struct store *s)
+{
+    atomic_fetch_add(&s->hold_age, 1);
+}
+
+bool store_has_older_holds(const struct store *s)
+{
+    return atomic_load(&s->hold_counts[(atomic_load(&s->hold_age) + 1) % 2]) != 0;
+}
+
+uint64_t store_written_bytes(const struct store *s)
+{
+    return atomic_load(&s->written_bytes);
+}
+
 void store_lock(struct store *s)
 {
     sqlite3_mutex_enter(s->mutex);

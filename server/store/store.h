@@ -51,6 +51,28 @@ int store_begin_reading(struct store *s, struct heapwire_error *err);
 /* How many transactions have been dropped, on request or by SQLite after a failure. */
 unsigned store_rollback_count(const struct store *s);
 
+/* A reader that shares a writer's store holds it, and the writer keeps what that reader may yet ask for. It calls
+ * store_age_holds() when no older hold is left, and can then tell when all the holds of that time have been dropped. */
+unsigned store_hold(struct store *s);
+void store_drop_hold(struct store *s, unsigned hold);
+void store_age_holds(struct store *s);
+bool store_has_older_holds(const struct store *s);
+
+/* About how much all statements so far have written. */
+uint64_t store_written_bytes(const struct store *s);
+
+/* The part of store_size() that nothing uses. */
+int store_free_bytes(struct store *s, uint64_t *size_bytes, struct heapwire_error *err);
+
+/* Prepares a file that was just made here for store_shrink(). No transaction may be open. */
+int store_make_shrinkable(struct store *s, struct heapwire_error *err);
+
+/* Gives unused pages back, until the file is down to about that size. */
+int store_shrink(struct store *s, uint64_t size_bytes, struct heapwire_error *err);
+
+/* From here on, a recording store waits for the disk whenever a commit leaves more than this in its log. */
+int store_limit_log(struct store *s, uint64_t size_bytes, struct heapwire_error *err);
+
 /* Keeps other threads out between several calls. It nests. */
 void store_lock(struct store *s);
 void store_unlock(struct store *s);
@@ -116,6 +138,11 @@ int store_select_number(struct store *s, enum statement statement, uint64_t *out
 /* Replaces the contents of out with the blob that the statement selects for key. */
 int store_read_blob(struct store *s, enum statement statement, uint64_t key, struct bytes *out,
                     struct heapwire_error *err);
+
+/* Inserts rows into a table of another store, which has the same columns: those of the statement, or with STMT_COUNT
+ * all of the table. */
+int store_copy_rows(struct store *from, enum statement statement, struct store *to, const char *table,
+                    struct heapwire_error *err, const struct value *values, size_t value_count);
 
 /* The rows of a statement. Other threads wait for the store until it is closed:
  *

@@ -16,6 +16,7 @@ struct syncer {
     /* The writer's. */
     struct store *writer;
     int log_pages;
+    uint64_t most_log_pages; /* 0 for no limit. */
     bool has_unsynced_commit, has_thread;
     uint64_t pass_began_ms, log_began_ms;
     uv_thread_t thread;
@@ -84,6 +85,7 @@ static void run(void *syncer)
         y->has_checkpoint = has_checkpoint;
         y->pass_ms = clock_now_ms() - since_ms;
         y->pass = PASS_NONE;
+        uv_cond_broadcast(&y->changed);
     }
     uv_mutex_unlock(&y->mutex);
 }
@@ -124,6 +126,19 @@ static void copy_rest_of_log(struct syncer *y)
         y->log_began_ms = clock_now_ms();
 }
 
+void syncer_limit_log(struct syncer *y, uint64_t page_count)
+{
+    y->most_log_pages = page_count;
+}
+
+static void await_pass(struct syncer *y)
+{
+    uv_mutex_lock(&y->mutex);
+    while (y->pass != PASS_NONE) uv_cond_wait(&y->changed, &y->mutex);
+    y->has_checkpoint = false;
+    uv_mutex_unlock(&y->mutex);
+}
+
 int syncer_commit(struct syncer *y, struct heapwire_error *err)
 {
     /* This comes before the commit, which is then known to have pages that no pass has seen. Older SQLites can lose
@@ -139,6 +154,10 @@ int syncer_commit(struct syncer *y, struct heapwire_error *err)
 
     int old_log_pages = y->log_pages;
     TRY(store_run(y->writer, STMT_COMMIT, err, NO_VALUES));
+    if (y->most_log_pages && y->has_unsynced_commit && (uint64_t)y->log_pages >= y->most_log_pages) {
+        await_pass(y);
+        restarts = true;
+    }
     if (restarts) copy_rest_of_log(y);
     TRY(store_begin(y->writer, err));
 

@@ -14,6 +14,9 @@ int syncer_open(struct store *writer, struct syncer **out, struct heapwire_error
 /* Commits the writer's transaction and begins the next. Fails if an earlier commit could not be synced. */
 int syncer_commit(struct syncer *y, struct heapwire_error *err);
 
+/* A commit that leaves this many pages in the log then waits until the log can start over. */
+void syncer_limit_log(struct syncer *y, uint64_t page_count);
+
 /* Waits until the disk has all that has been committed. */
 int syncer_sync(struct syncer *y, struct heapwire_error *err);
 

@@ -37,7 +37,17 @@ __attribute__((always_inline)) static inline struct tally tally_record(unsigned 
     };
 }
 
-/* What it adds to the variance of each. */
+static inline void tally_add(struct tally *sum, struct tally more)
+{
+    sum->allocation_count += more.allocation_count;
+    sum->allocated_bytes += more.allocated_bytes;
+    sum->free_count += more.free_count;
+    sum->freed_bytes += more.freed_bytes;
+    sum->live_count += more.live_count;
+    sum->live_bytes += more.live_bytes;
+}
+
+/* What a record adds to the variance of each figure. */
 static inline struct tally tally_variance(unsigned kind, struct weight w)
 {
     return tally_record(kind, (struct weight){.count = w.count_variance, .bytes = w.bytes_variance});

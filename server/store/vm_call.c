@@ -141,6 +141,12 @@ struct vm_call vm_call_unpack(uint64_t detail)
     };
 }
 
+uint64_t vm_call_partner(enum allocator_kind kind, uint64_t id, uint64_t detail)
+{
+    if ((kind != ALLOCATOR_RESERVED && kind != ALLOCATOR_VIRTUAL) || !vm_call_unpack(detail).paired) return 0;
+    return kind == ALLOCATOR_RESERVED ? id + 1 : id - 1;
+}
+
 const char *vm_call_name(struct vm_call call)
 {
     return functions[call.function].name;

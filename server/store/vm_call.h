@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "server/store/allocator.h"
+
 /* File format. Each Windows function is followed by its Ex and 2 forms, as the protocol counts them. */
 enum vm_function {
     VM_MMAP = 1,
@@ -60,6 +62,9 @@ struct vm_call {
 /* As a record's detail. Bits 16 to 23 of the protection, which neither OS uses, are not kept. */
 uint64_t vm_call_pack(struct vm_call call);
 struct vm_call vm_call_unpack(uint64_t detail);
+
+/* The id of the other allocation that the same call made, or 0. */
+uint64_t vm_call_partner(enum allocator_kind kind, uint64_t id, uint64_t detail);
 
 const char *vm_call_name(struct vm_call call);
 

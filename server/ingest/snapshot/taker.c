@@ -20,6 +20,11 @@ static bool is_sampled(const struct taker *t)
     return t->model->recorder.sampling.interval_bytes;
 }
 
+uint64_t taker_held_position(const struct taker *t)
+{
+    return t->current ? t->current->moment.position : UINT64_MAX;
+}
+
 void taker_drop_current(struct taker *t)
 {
     struct open_snapshot *s = t->current;

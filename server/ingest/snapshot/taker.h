@@ -41,6 +41,9 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
 /* Tells the agent to take one. It is over once `outcome.command` has reached *command. */
 int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command, struct heapwire_error *err);
 
+/* Of the snapshot that is under way, or UINT64_MAX. */
+uint64_t taker_held_position(const struct taker *t);
+
 void taker_drop_current(struct taker *t);
 
 #endif

@@ -140,6 +140,12 @@ void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns
         chunk_writer_finish(w, LIST_FAR_FREES, r->store, &r->codec, &r->failure);
 }
 
+void recorder_drop_far_frees(struct recorder *r, uint64_t position)
+{
+    for (int level = 0; level < FAR_LEVELS; level++)
+        if (r->far_frees[level].chunk.position < position) chunk_writer_clear(&r->far_frees[level]);
+}
+
 static int save_block(struct recorder *r, struct heapwire_error *err)
 {
     struct block_writer *block = &r->block;
@@ -203,17 +209,22 @@ void recorder_seal_block(struct recorder *r)
     if (!r->failure.code && r->block_start - r->checkpoint_position >= interval) recorder_checkpoint(r, &r->failure);
 }
 
-static int save_allocator(struct recorder *r, size_t id, struct heapwire_error *err)
+int recorder_put_allocator(struct store *s, const struct sampling *sampling, size_t id, const struct allocator *a,
+                           struct heapwire_error *err)
 {
-    const struct allocator *a = &r->allocators.items[id].row;
-    r->allocators.items[id].unsaved = false;
-    TRY(sampling_save_allocator(r->store, &r->sampling, id, a, err));
-    return store_run(r->store, STMT_PUT_ALLOCATOR, err,
+    TRY(sampling_save_allocator(s, sampling, id, a, err));
+    return store_run(s, STMT_PUT_ALLOCATOR, err,
                      VALUES(value_number(id), value_text(a->text), value_text(a->name), value_number(a->kind),
                             value_number(a->key), value_number(a->totals.count), value_number(a->totals.bytes),
                             value_number(a->totals.unfreed_count), value_number(a->totals.unfreed_bytes),
                             value_number(a->peak_bytes), value_number(a->peak.time_ns), value_number(a->peak.position),
                             value_number(a->peak.next_id)));
+}
+
+static int save_allocator(struct recorder *r, size_t id, struct heapwire_error *err)
+{
+    r->allocators.items[id].unsaved = false;
+    return recorder_put_allocator(r->store, &r->sampling, id, &r->allocators.items[id].row, err);
 }
 
 static int save_everything(struct recorder *r, struct heapwire_error *err)

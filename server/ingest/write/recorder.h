@@ -77,6 +77,13 @@ int recorder_flush(struct recorder *r, struct heapwire_error *err);
 
 int recorder_checkpoint(struct recorder *r, struct heapwire_error *err);
 
+/* Writes an allocator's rows, in any store. */
+int recorder_put_allocator(struct store *s, const struct sampling *sampling, size_t id, const struct allocator *a,
+                           struct heapwire_error *err);
+
+/* Folding has removed the chunks of far frees that end before the position, so those must not be written again. */
+void recorder_drop_far_frees(struct recorder *r, uint64_t position);
+
 static inline struct moment recorder_now(const struct recorder *r, uint64_t time_ns)
 {
     return (struct moment){r->block_start + r->block.record_count, r->block.next_id, time_ns};

@@ -143,7 +143,9 @@ int answer_allocations(struct answer *a, const Heapwire__Request *request)
         !(q->view->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL))
         TRY(view_warn(q->view, q->err, "virtual was not captured in this session"));
     struct scan *scan;
-    TRY(scan_open(q, (struct scan_options){options->unfreed_only, options->virtual_calls}, &scan));
+    TRY(scan_open(q,
+                  (struct scan_options){.unfreed_only = options->unfreed_only, .virtual_calls = options->virtual_calls},
+                  &scan));
     struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     struct lister l = {.a = a,
                        .options = options,

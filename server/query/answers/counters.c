@@ -3,6 +3,7 @@
  * block up to the range's end. */
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
+#include "proto/base/units.h"
 #include "proto/estimate/estimate.h"
 #include "server/query/answers/answers.h"
 #include "server/query/answers/process_counters.h"
@@ -58,11 +59,14 @@ static int prepare_filters(struct counters *c)
     bool is_filtered = q->selection.needs_scan;
     for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
         is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
+    if (is_filtered && q->selection.from.position < view_window_position(v))
+        return view_refuse_folded(v, "the counters of anything but whole allocators in that range", q->err);
+    if (is_filtered) TRY(scan_check_late_frees(q, q->selection.from.position, q->selection.to.position));
     if (is_filtered) TRY(arena_new(&q->arena, c->chosen_ids, v->blocks.end.next_id / 8 + 1, q->err));
     if (!scans_first(c)) return 0;
     struct moment from = q->selection.from;
     q->selection.from = (struct moment){.next_id = 1};
-    int rc = scan_all(q, (struct scan_options){0}, choose_scanned, c);
+    int rc = scan_all(q, (struct scan_options){.kept_suffice = true}, choose_scanned, c);
     q->selection.from = from;
     return rc;
 }
@@ -165,6 +169,40 @@ static void add_records(struct counters *c, struct record_span span, size_t buck
             add_weighed_run(c, &c->series[ALLOCATOR_HEAP], span, bucket);
         span.next = add_weighed_run(c, &c->series[allocator], span, bucket);
     }
+}
+
+static int add_kept(void *counters, struct record_span records)
+{
+    add_records(counters, records, SIZE_MAX);
+    return 0;
+}
+
+/* The intervals before the window are taken as the summaries of blocks are, but cannot be divided. */
+static int add_folded(struct counters *c)
+{
+    struct query *q = c->q;
+    struct view *v = q->view;
+    if (c->chosen_ids) return view_visit_kept(v, add_kept, c, q->err);
+    const struct folded_counters *all = &v->folded.counters;
+    uint64_t from = q->selection.from.position, to = q->selection.to.position;
+    for (size_t i = 0, next = 0; i < all->count && all->items[i].position < to; i++) {
+        const struct folded_counter *row = &all->items[i];
+        while (next < all->count && all->items[next].position <= row->position) next++;
+        uint64_t end = next < all->count ? all->items[next].position : view_window_position(v);
+        size_t bucket = bucket_of(c, row->first_ns);
+        if (end > from && (row->position < from || end > to || bucket != bucket_of(c, row->last_ns)))
+            return view_refuse_folded(v, "the counters at the ends of that range", q->err);
+        struct series *s = &c->series[row->allocator];
+        if (end > from) enter_bucket(c, bucket, row->next_id);
+        if (end > from && s->values[0]) {
+            start_buckets(c, s, bucket + 1);
+            s->values[ALLOCATIONS][bucket] += row->allocation_count;
+            s->values[FREES][bucket] += row->free_count;
+            note_usage(s, bucket, row->peak_bytes, row->peak.time_ns);
+        }
+        s->live_bytes = row->end_bytes;
+    }
+    return 0;
 }
 
 static int add_block(struct counters *c, size_t block)
@@ -290,6 +328,33 @@ static int send_series(struct answer *a, struct counters *c, uint32_t id)
     return view_interval(c->q->view, id) ? add_errors(c, id, out) : 0;
 }
 
+/* Whether the counters can be divided at that time, whatever happened around it. */
+static bool is_edge(const struct view *v, uint64_t time_ns)
+{
+    return time_ns >= v->session.window_from_ns || time_ns % v->session.folded_step_ns == 0;
+}
+
+/* Before the window, a bucket has to be made of whole steps. So there may be fewer than were asked for. */
+static int choose_buckets(struct counters *c, size_t wanted_count)
+{
+    struct query *q = c->q;
+    const struct selection *s = &q->selection;
+    uint64_t span_ns = s->to.time_ns > s->from.time_ns ? s->to.time_ns - s->from.time_ns : 1;
+    c->bucket_count = wanted_count;
+    c->bucket_ns = (span_ns - 1) / wanted_count + 1;
+    if (s->from.time_ns >= q->view->session.window_from_ns || wanted_count == 1) return 0;
+    uint64_t step_ns = q->view->session.folded_step_ns;
+    c->bucket_ns =
+        is_edge(q->view, s->from.time_ns) ? add_capped(c->bucket_ns, step_ns - 1) / step_ns * step_ns : span_ns;
+    c->bucket_count = (span_ns - 1) / c->bucket_ns + 1;
+    if (c->bucket_count == wanted_count) return 0;
+    char step[UNITS_TEXT_BYTES];
+    return view_warn(q->view, q->err,
+                     "this has %zu of the %zu buckets asked for: before the window, counters can be divided only at "
+                     "multiples of %s",
+                     c->bucket_count, wanted_count, units_format_exact_time(step, step_ns));
+}
+
 int answer_counters(struct answer *a, const Heapwire__Request *request)
 {
     const Heapwire__CountersQuery *options = request->counters;
@@ -299,16 +364,20 @@ int answer_counters(struct answer *a, const Heapwire__Request *request)
     if (options->bucket_count > MAX_BUCKETS)
         return error_set(q->err, HEAPWIRE_EINVALID, "%u buckets are too many: the limit is %d", options->bucket_count,
                          MAX_BUCKETS);
-    struct counters c = {.q = q, .bucket_count = options->bucket_count ? options->bucket_count : DEFAULT_BUCKETS};
-    uint64_t span_ns = s->to.time_ns > s->from.time_ns ? s->to.time_ns - s->from.time_ns : 1;
-    a->status.bucket_ns = c.bucket_ns = (span_ns - 1) / c.bucket_count + 1;
+    struct counters c = {.q = q};
+    TRY(choose_buckets(&c, options->bucket_count ? options->bucket_count : DEFAULT_BUCKETS));
+    a->status.bucket_ns = c.bucket_ns;
     TRY(make_series(&c));
     TRY(prepare_filters(&c));
 
-    for (size_t block = 0; blocks_start(&q->view->blocks, block) < s->to.position; block++) TRY(add_block(&c, block));
+    TRY(add_folded(&c));
+    for (size_t block = v->folded.block_count; blocks_start(&q->view->blocks, block) < s->to.position; block++)
+        TRY(add_block(&c, block));
     enter_bucket(&c, c.bucket_count, s->to.next_id);
     TRY(unfreed_visit(q, s->from.next_id, s->to.next_id, add_part, &c));
     for (size_t i = 0; i < v->allocators.count; i++)
         if (c.series[v->allocators.order[i]].values[0]) TRY(send_series(a, &c, v->allocators.order[i]));
-    return answer_process_counters(a, c.bucket_count);
+    if (is_edge(v, s->from.time_ns) && is_edge(v, s->to.time_ns)) return answer_process_counters(a, c.bucket_count);
+    return view_warn(q->view, q->err,
+                     "resident and private memory are left out: the range has an end between their folded samples");
 }

@@ -274,6 +274,9 @@ int answer_game_frames(struct answer *a, const Heapwire__Request *request)
     const Heapwire__FramesQuery *options = request->frames;
     if (options->times_only && options->sort > SORT(WAIT))
         return error_set(a->q->err, HEAPWIRE_EINVALID, "times_only leaves out the figure that is to be sorted by");
+    /* A title can go through many frames without a record. */
+    if (add_capped(a->q->selection.from.time_ns, 1) < a->q->view->session.window_from_ns)
+        return view_refuse_folded(a->q->view, "the frames of that range", a->q->err);
     struct game_frames f = {.q = a->q};
     int rc = answer_with(a, &f, options);
     free(f.list.items);

@@ -74,6 +74,22 @@ static int add_free(struct story *s, struct record r)
     return array_push(&s->frees, s->q->err, r);
 }
 
+/* The frees of the reservation and those of the allocation are each in order, and are merged. */
+static int add_kept_frees(struct story *s)
+{
+    const struct folded *f = &s->q->view->folded;
+    TRY(view_need_kept_frees(s->q->view, s->q->err));
+    const struct kept_record *rows = f->free_rows.items;
+    size_t reserved = folded_find_frees(f, s->first_id), first_own = folded_find_frees(f, s->row.record.id);
+    size_t own = first_own, end = folded_find_frees(f, s->row.record.id + 1);
+    while (reserved < first_own || own < end) {
+        bool is_own = reserved == first_own || (own < end && rows[own].position < rows[reserved].position);
+        const struct kept_record *row = &rows[is_own ? own++ : reserved++];
+        if (row->position < s->q->selection.horizon.position) TRY(add_free(s, row->record));
+    }
+    return 0;
+}
+
 static int find_frees(struct story *s)
 {
     struct query *q = s->q;
@@ -81,8 +97,9 @@ static int find_frees(struct story *s)
     uint64_t id = s->row.record.id, horizon = q->selection.horizon.position;
     TRY(arena_new(&q->arena, s->blocks, v->blocks.count, q->err));
     s->blocks[blocks_find_id(&v->blocks, id)] = true;
-    TRY(far_frees_visit(v, (struct far_search){s->first_id, id + 1, 0, horizon, NULL}, note_far_free, s, q->err));
-    for (size_t block = 0; block < v->blocks.count; block++) {
+    TRY(far_frees_visit(v, (struct far_search){s->first_id, id + 1, 0, horizon, NULL, true}, note_far_free, s, q->err));
+    if (s->first_id < v->facts.window.start.next_id) TRY(add_kept_frees(s));
+    for (size_t block = v->folded.block_count; block < v->blocks.count; block++) {
         if (!s->blocks[block]) continue;
         TRY(query_progress(q, "reading events", block, v->blocks.count));
         TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));

@@ -16,7 +16,7 @@ int judged_filter_make(struct query *q, struct judged_filter *out)
     for (uint32_t site = 0; site < v->sites.count; site++) out->sites[site] = query_selects_site(q, site);
     if (!q->selection.needs_scan || q->selection.reach.is_alone) return 0;
     TRY(arena_new(&q->arena, out->ids, v->blocks.end.next_id / 8 + 1, q->err));
-    return scan_all(q, (struct scan_options){0}, choose_scanned, out->ids);
+    return scan_all(q, (struct scan_options){.kept_suffice = true}, choose_scanned, out->ids);
 }
 
 struct visitor {

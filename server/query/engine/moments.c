@@ -10,9 +10,25 @@
 #include "server/query/engine/allocator_filter.h"
 #include "server/query/engine/snapshot.h"
 
+/* Before the window, a time is known only where it falls between two intervals of the counters. */
+static int find_folded_time(struct query *q, uint64_t time_ns, struct moment *out)
+{
+    const struct view *v = q->view;
+    const struct folded_counters *all = &v->folded.counters;
+    size_t at;
+    SEARCH(at, all->count, all->items[at].last_ns < time_ns);
+    *out = (struct moment){all->items[at].position, all->items[at].next_id, time_ns};
+    if (all->items[at].first_ns >= time_ns) return 0;
+    char what[192], time[UNITS_TEXT_BYTES], step[UNITS_TEXT_BYTES];
+    snprintf(what, sizeof what, "the moment %s (before its window, use a mark, a peak or a multiple of %s)",
+             units_format_exact_time(time, time_ns), units_format_exact_time(step, v->facts.window.history_step_ns));
+    return view_refuse_folded(v, what, q->err);
+}
+
 int query_find_time(struct query *q, uint64_t time_ns, struct moment *out)
 {
     struct view *v = q->view;
+    if (v->folded.block_count && time_ns <= v->blocks.items[0].info.last_ns) return find_folded_time(q, time_ns, out);
     size_t block;
     SEARCH(block, v->blocks.count, v->blocks.items[block].info.last_ns < time_ns);
     *out = (struct moment){blocks_start(&v->blocks, block), blocks_first_id(&v->blocks, block), time_ns};
@@ -86,6 +102,10 @@ static int find_game_frame(struct query *q, uint64_t number, struct moment *out)
     if (!count)
         return error_set(q->err, HEAPWIRE_ENOTFOUND,
                          "the session has no frames: the title did not call heapwire_frame");
+    uint64_t first_kept = 0;
+    if (window_is_folded(&q->view->facts.window))
+        TRY(store_select_number(q->view->store, STMT_FIND_FIRST_FRAME, &first_kept, q->err, NO_VALUES));
+    if (number < min_u64(first_kept, count)) return view_refuse_folded(q->view, "the start of that frame", q->err);
     if (number < count)
         return error_set(q->err, HEAPWIRE_ENOTFOUND, "the start of frame %" PRIu64 " was lost in a gap", number);
     return error_set(q->err, HEAPWIRE_ENOTFOUND, "the session has no frame %" PRIu64 ": its last is %" PRIu64, number,
@@ -194,6 +214,7 @@ static int find(struct query *q, const struct time_spec *spec, struct moment *ou
     case TIME_PEAK_RESIDENT:
     case TIME_PEAK_PRIVATE: return find_process_peak(q, spec, out);
     case TIME_SNAPSHOT: return find_snapshot(q, spec->value, out);
+    case TIME_WINDOW: return query_find_time(q, q->view->facts.window.start.time_ns, out);
     case TIME_END: *out = end; return 0;
     default: *out = (struct moment){.next_id = 1}; return 0;
     }

@@ -9,10 +9,15 @@ struct replay {
     struct query *q;
     const bool *allocators; /* By id: those whose blocks are read. At first, the selected ones. */
     uint8_t *chosen_ids;    /* A bit per allocation of the range. NULL if only allocators are chosen. */
+    bool kept_suffice;
 };
 
 /* With a filter on more than sites, this reads the range. */
 int replay_open(struct query *q, struct replay *out);
+
+/* For a query about what is live in the window. A replay from the session's start then begins with the kept records,
+ * where it would otherwise be refused. */
+int replay_open_live(struct query *q, struct replay *out);
 
 /* It must not read a block. It returns 0 to go on, REPLAY_STOP, or a failure. */
 enum { REPLAY_STOP = 1 };

@@ -2,11 +2,6 @@
 
 #include "server/store/vm_call.h"
 
-static bool is_pages(const struct allocator *a)
-{
-    return a->kind == ALLOCATOR_VIRTUAL || a->kind == ALLOCATOR_RESERVED || a->kind == ALLOCATOR_MAPPED;
-}
-
 static int describe_call(struct answer *a, uint64_t detail, char **call_name, char ***flags, size_t *flag_count)
 {
     struct vm_call call = vm_call_unpack(detail);
@@ -24,6 +19,7 @@ int rows_read_allocation(struct query *q, uint64_t id, struct record *out)
 {
     struct view *v = q->view;
     size_t block = blocks_find_id(&v->blocks, id);
+    if (block < v->folded.block_count) return view_find_kept(v, id, out, q->err);
     TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
     *out = *blocks_allocation(&v->blocks, block, id);
     return 0;
@@ -57,7 +53,7 @@ int rows_send_allocation(struct answer *a, const struct row *row, bool with_stac
         out->stands_for_bytes = weight.bytes;
     }
     if (allocator->kind == ALLOCATOR_CUSTOM) out->user_data = r->detail;
-    if (is_pages(allocator)) TRY(describe_call(a, r->detail, &out->call, &out->flags, &out->n_flags));
+    if (allocator_is_of_pages(allocator)) TRY(describe_call(a, r->detail, &out->call, &out->flags, &out->n_flags));
     TRY(answer_take_tag(a, site.tag, &out->tag));
     return with_stack ? answer_take_stack(a, &out->stack, &out->n_stack) : 0;
 }
@@ -82,7 +78,7 @@ int rows_send_free(struct answer *a, const struct record *r)
     if (r->kind & RECORD_SUPERSEDED) out->kind = HEAPWIRE__FREE__KIND__KIND_SUPERSEDED;
     if (r->kind & RECORD_LATE) out->kind = HEAPWIRE__FREE__KIND__KIND_LATE;
     if (allocator->kind == ALLOCATOR_CUSTOM) out->user_data = r->detail;
-    if (is_pages(allocator)) TRY(describe_call(a, r->detail, &out->call, &out->flags, &out->n_flags));
+    if (allocator_is_of_pages(allocator)) TRY(describe_call(a, r->detail, &out->call, &out->flags, &out->n_flags));
     TRY(answer_take_tag(a, site.tag, &out->tag));
     return answer_take_stack(a, &out->stack, &out->n_stack);
 }

@@ -15,7 +15,7 @@ static inline struct row row_of(const struct scanned *s)
     return (struct row){*s->record, s->outcome.unfreed_bytes, s->reservation.unfreed_bytes};
 }
 
-/* The id is from 1 to below the next at the end. */
+/* The id is from 1 to below the next at the end. One that is folded and not kept is refused. */
 int rows_read_allocation(struct query *q, uint64_t id, struct record *out);
 
 int rows_send_allocation(struct answer *a, const struct row *row, bool with_stack);

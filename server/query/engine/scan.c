@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "server/query/engine/unfreed.h"
+#include "server/query/view/survivors_replay.h"
 #include "server/store/vm_call.h"
 
 /* Outcomes are gathered for a window of blocks at a time. The first windows are small, for the sake of a first page. */
@@ -17,6 +18,7 @@ struct scan {
     /* The window starts one id early, where the reservation of its first allocation may be. */
     uint64_t first_id;
     struct outcome *outcomes;
+    bool is_folded; /* Then the window is one folded block, and the outcomes after the first are as its rows. */
 };
 
 static bool is_listed(const struct scan *s, uint32_t allocator)
@@ -60,14 +62,18 @@ int scan_open(struct query *q, struct scan_options options, struct scan **out)
     TRY(arena_new(&q->arena, s->row_counts, v->blocks.count, q->err));
     for (uint32_t site = 0; site < v->sites.count; site++)
         s->selects_by_stack |= selection->allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    uint64_t most_ids = min_u64((uint64_t)MAX_WINDOW_BLOCKS * BLOCK_RECORDS, v->blocks.end.next_id) + 1;
+    uint64_t most_ids = min_u64((uint64_t)MAX_WINDOW_BLOCKS * BLOCK_RECORDS, v->blocks.end.next_id) + 2;
     TRY(arena_new(&q->arena, s->outcomes, most_ids, q->err));
     *out = s;
     if (options.unfreed_only)
         return unfreed_visit(q, selection->from.next_id, selection->to.next_id, want_block_of_part, s);
 
     struct block_span blocks = blocks_between(&q->view->blocks, selection->from.position, selection->to.position);
+    if (blocks.first < min_u64(blocks.end, v->folded.block_count) && !options.kept_suffice &&
+        !selection->reach.snapshot)
+        return view_refuse_folded(v, "the allocations of that range that have been freed", q->err);
     for (size_t block = blocks.first; block < blocks.end; block++) {
+        if (block < v->folded.block_count) s->wanted_blocks[block] = query_may_select_in_block(q, block);
         uint64_t fields[SUMMARY_FIELDS];
         for (size_t at = v->blocks.items[block].summary_start; view_next_summary(v, block, &at, fields);) {
             uint32_t allocator = (uint32_t)fields[SUMMARY_ALLOCATOR];
@@ -79,10 +85,16 @@ int scan_open(struct query *q, struct scan_options options, struct scan **out)
     return 0;
 }
 
+/* An allocation that a folded block does not keep gets a place after all others. */
+static inline struct outcome *outcome_of(const struct scan *s, uint64_t id)
+{
+    if (!s->is_folded || id == s->first_id) return &s->outcomes[id - s->first_id];
+    return &s->outcomes[folded_find_row(&s->q->view->folded, id) + 1];
+}
+
 static void note_part(void *scan, const struct live_part *part)
 {
-    struct scan *s = scan;
-    struct outcome *outcome = &s->outcomes[part->id - s->first_id];
+    struct outcome *outcome = outcome_of(scan, part->id);
     outcome->unfreed_bytes += part->bytes;
     outcome->is_unfreed = true;
 }
@@ -90,8 +102,8 @@ static void note_part(void *scan, const struct live_part *part)
 static void note_free(struct scan *s, uint64_t id, unsigned kind, uint64_t position, uint64_t time_ns)
 {
     if (kind & RECORD_LEAVES) return;
-    s->outcomes[id - s->first_id].freed_position = position;
-    s->outcomes[id - s->first_id].freed_ns = time_ns;
+    outcome_of(s, id)->freed_position = position;
+    outcome_of(s, id)->freed_ns = time_ns;
 }
 
 static void note_far_free(void *scan, const struct far_free *far)
@@ -109,11 +121,17 @@ static int gather_outcomes(struct scan *s, struct block_span window)
     struct query *q = s->q;
     s->first_id = blocks_first_id(&q->view->blocks, window.first) - 1;
     uint64_t end_id = blocks_first_id(&q->view->blocks, window.end);
-    memset(s->outcomes, 0, (end_id - s->first_id) * sizeof *s->outcomes);
+    const struct kept_records *kept = &q->view->folded.rows;
+    s->is_folded = window.first < q->view->folded.block_count;
+    /* Working the survivors out reads other folded blocks, so it comes first. */
+    if (s->is_folded) TRY(view_need_survivors(q->view, false, q->err));
+    if (s->is_folded) TRY(view_read_kept(q->view, window.first, q->err));
+    if (s->is_folded && kept->count) s->first_id = kept->items[0].record.id - 1;
+    memset(s->outcomes, 0, (s->is_folded ? kept->count + 2 : end_id - s->first_id) * sizeof *s->outcomes);
     end_id = min_u64(end_id, q->selection.to.next_id);
     TRY(unfreed_visit(q, s->first_id, end_id, note_part, s));
     if (!asks_when_freed(s)) return 0;
-    struct far_search search = {s->first_id, end_id, 0, q->selection.horizon.position, NULL};
+    struct far_search search = {s->first_id, end_id, 0, q->selection.horizon.position, NULL, true};
     return far_frees_visit(q->view, search, note_far_free, s, q->err);
 }
 
@@ -131,14 +149,14 @@ static bool select_row(const struct scan *s, const struct record *r, struct scan
     const struct query *q = s->q;
     struct site site = q->view->sites.items[r->site];
     if (!is_listed(s, site.allocator) || !query_selects_stack_and_tag(q, site)) return false;
-    const struct outcome *outcome = &s->outcomes[r->id - s->first_id];
+    const struct outcome *outcome = outcome_of(s, r->id);
     *out = (struct scanned){.record = r, .outcome = *outcome};
     if (site.allocator == ALLOCATOR_RESERVED) {
         if (s->options.virtual_calls && vm_call_unpack(r->detail).paired) return false;
         out->reservation = *outcome;
     } else if (site.allocator == ALLOCATOR_VIRTUAL) {
         if (vm_call_unpack(r->detail).paired)
-            out->reservation = outcome[-1];
+            out->reservation = *outcome_of(s, r->id - 1);
         else if (!q->selection.allocators[ALLOCATOR_VIRTUAL])
             return false;
     }
@@ -147,12 +165,27 @@ static bool select_row(const struct scan *s, const struct record *r, struct scan
     return !q->selection.needs_scan || (query_selects_record(q, r) && selects_outcome(&q->selection, out));
 }
 
+static int scan_kept(struct scan *s, scan_fn *visit, void *context)
+{
+    const struct selection *selection = &s->q->selection;
+    const struct kept_records *rows = &s->q->view->folded.rows;
+    for (const struct kept_record *row = rows->items; row < array_end(rows); row++) {
+        struct scanned one;
+        uint64_t id = row->record.id;
+        if (id < selection->from.next_id || id >= selection->to.next_id || !select_row(s, &row->record, &one)) continue;
+        int rc = visit(context, &one);
+        if (rc != 0) return rc;
+    }
+    return 0;
+}
+
 static int scan_block(struct scan *s, size_t block, scan_fn *visit, void *context)
 {
     struct query *q = s->q;
     struct view *v = q->view;
     struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     TRY(query_progress(q, "reading events", block - all.first, all.end - all.first));
+    if (s->is_folded) return scan_kept(s, visit, context);
     TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
     if (asks_when_freed(s)) {
         for (struct record_span r = blocks_records(&v->blocks, block, 0, q->selection.horizon.position); r.next < r.end;
@@ -179,6 +212,7 @@ int scan_blocks(struct scan *s, struct block_span blocks, scan_fn *visit, void *
             continue;
         }
         struct block_span window = {first, min_u64(first + s->window_blocks, blocks.end)};
+        if (first < s->q->view->folded.block_count) window.end = first + 1;
         while (!s->wanted_blocks[window.end - 1]) window.end--;
         s->window_blocks = min_u64(s->window_blocks * 4, MAX_WINDOW_BLOCKS);
         TRY(gather_outcomes(s, window));
@@ -228,6 +262,24 @@ int scan_count(struct scan *s, struct block_span blocks, uint64_t *out)
     for (size_t block = blocks.first; block < blocks.end; block++)
         if (s->wanted_blocks[block]) TRY(count_block(s, block, out));
     return 0;
+}
+
+static void note_late_free(void *last_ns, const struct far_free *far)
+{
+    if (far->kind & RECORD_LATE) *(uint64_t *)last_ns = max_u64(*(uint64_t *)last_ns, far->time_ns + 1);
+}
+
+int scan_check_late_frees(struct query *q, uint64_t from, uint64_t to)
+{
+    struct view *v = q->view;
+    if (!v->session.late_free_count || from >= to) return 0;
+    uint64_t after_ns = 0;
+    struct far_search search = {.first_id = 1,
+                                .end_id = v->facts.window.start.next_id,
+                                .from_position = max_u64(from, view_window_position(v)),
+                                .to_position = v->blocks.end.position};
+    TRY(far_frees_visit(v, search, note_late_free, &after_ns, q->err));
+    return after_ns ? view_refuse_before(v, "the allocation of a late free", after_ns, q->err) : 0;
 }
 
 int scan_all(struct query *q, struct scan_options options, scan_fn *visit, void *context)

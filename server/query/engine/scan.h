@@ -29,6 +29,9 @@ static inline struct totals scanned_totals(const struct view *v, const struct sc
 struct scan_options {
     bool unfreed_only;
     bool virtual_calls; /* As in AllocationsQuery. */
+    /* Before the window, only the allocations that were live at its start or at a snapshot are needed. Without this, a
+     * scan there is refused, unless it is of unfreed, lost or kept blocks. */
+    bool kept_suffice;
 };
 
 struct scan;
@@ -48,6 +51,10 @@ int scan_count(struct scan *s, struct block_span blocks, uint64_t *out);
 
 /* Whether scan_count() of a single block costs less than visiting it. */
 bool scan_counts_quickly(const struct scan *s);
+
+/* For those who judge the frees at some positions by their allocations. It refuses if one is a late free of an
+ * allocation from before the window, which may not be kept. */
+int scan_check_late_frees(struct query *q, uint64_t from, uint64_t to);
 
 /* Opens a scan and runs it over the whole selection. */
 int scan_all(struct query *q, struct scan_options options, scan_fn *visit, void *context);

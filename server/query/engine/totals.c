@@ -10,6 +10,7 @@ struct sum {
     struct totals *totals;
     bool of_frees;
     uint8_t *chosen_ids; /* A bit per allocation whose frees count. NULL for all. */
+    uint64_t sign;       /* For add_history_row(). */
 };
 
 /* sign is 1, or UINT64_MAX to subtract. */
@@ -55,19 +56,38 @@ static uint64_t distance(uint64_t a, uint64_t b)
     return a > b ? a - b : b - a;
 }
 
-/* The start of the session is a checkpoint without rows. */
+/* The start of the window is a checkpoint without rows, whose totals are the sum of the history. */
 static struct chunk nearest_checkpoint(const struct view *v, uint64_t position)
 {
-    struct chunk nearest = {0};
+    struct chunk nearest = {.position = view_window_position(v)};
     for (size_t i = 0; i < v->indexes.checkpoints.count; i++)
         if (distance(v->indexes.checkpoints.items[i].position, position) < distance(nearest.position, position))
             nearest = v->indexes.checkpoints.items[i];
     return nearest;
 }
 
+static int add_history_row(void *sum, uint32_t site, const struct history_row *row)
+{
+    const struct sum *s = sum;
+    const struct tally *t = &row->figures, *v = &row->variance;
+    struct totals more = {.count = s->sign * (s->of_frees ? t->free_count : t->allocation_count),
+                          .bytes = s->sign * (s->of_frees ? t->freed_bytes : t->allocated_bytes),
+                          .variance = {.count = s->sign * (s->of_frees ? v->free_count : v->allocation_count),
+                                       .bytes = s->sign * (s->of_frees ? v->freed_bytes : v->allocated_bytes)}};
+    totals_add(&s->totals[site], more);
+    return 0;
+}
+
+static int add_history(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
+{
+    s->sign = sign;
+    return view_visit_history(s->q->view, from, to, add_history_row, s, s->q->err);
+}
+
 static int add_up_to(struct sum *s, uint64_t position, const struct chunk *checkpoint, uint64_t sign)
 {
     struct view *v = s->q->view;
+    if (!checkpoint->row_count) TRY(add_history(s, 0, view_window_position(v), sign));
     if (checkpoint->row_count) {
         bool is_sampled = v->session.sample_bytes;
         TRY(chunk_read(&v->indexes.reader, checkpoint, is_sampled ? LIST_SAMPLED_CHECKPOINTS : LIST_CHECKPOINTS,
@@ -90,6 +110,15 @@ static int add_up_to(struct sum *s, uint64_t position, const struct chunk *check
 
 static int add_range(struct sum *s, uint64_t from, uint64_t to)
 {
+    uint64_t window = view_window_position(s->q->view);
+    if (from < window && from < to) {
+        if (!from && to >= window) {
+            struct chunk nearest = nearest_checkpoint(s->q->view, to);
+            return add_up_to(s, to, &nearest, 1);
+        }
+        TRY(add_history(s, from, min_u64(to, window), 1));
+        from = min_u64(to, window);
+    }
     struct chunk before = nearest_checkpoint(s->q->view, from), after = nearest_checkpoint(s->q->view, to);
     if (to - from <= distance(before.position, from) + distance(after.position, to)) return add_records(s, from, to, 1);
     TRY(add_up_to(s, from, &before, UINT64_MAX));
@@ -139,6 +168,26 @@ static int add_by_verdicts(struct sum *s)
     return 0;
 }
 
+static int add_live_row(void *sum, uint32_t site, const struct history_row *row)
+{
+    totals_add(((struct sum *)sum)->totals + site,
+               (struct totals){
+                   .unfreed_count = row->figures.live_count,
+                   .unfreed_bytes = row->figures.live_bytes,
+                   .variance = {.unfreed_count = row->variance.live_count, .unfreed_bytes = row->variance.live_bytes}});
+    return 0;
+}
+
+/* The history has all that was live at a moment, but not when it was made. */
+static int add_unfreed(struct sum *s)
+{
+    struct query *q = s->q;
+    const struct selection *selection = &q->selection;
+    if (!unfreed_is_known(q) && !selection->from.position && selection->to.position == selection->horizon.position)
+        return view_visit_history(q->view, 0, selection->horizon.position, add_live_row, s, q->err);
+    return unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, s);
+}
+
 int totals_of_allocations(struct query *q, struct totals **out)
 {
     const struct selection *selection = &q->selection;
@@ -147,7 +196,7 @@ int totals_of_allocations(struct query *q, struct totals **out)
     if (selection->reach.is_alone && !selection->reach.has_pools) return add_by_verdicts(&s);
     if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, &s);
     TRY(add_range(&s, selection->from.position, selection->to.position));
-    TRY(unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, &s));
+    TRY(add_unfreed(&s));
     drop_unselected(q, *out);
     return 0;
 }
@@ -168,7 +217,7 @@ static int choose_by_lifetime(struct sum *s)
     q->selection.stacks = q->selection.tags = NULL;
     q->selection.size_bytes = (struct bounds){0, UINT64_MAX};
     q->selection.threads = q->selection.user_data = (struct map){0};
-    int rc = scan_all(q, (struct scan_options){0}, choose_id, s->chosen_ids);
+    int rc = scan_all(q, (struct scan_options){.kept_suffice = true}, choose_id, s->chosen_ids);
     q->selection = given;
     return rc;
 }
@@ -181,6 +230,7 @@ int totals_of_frees(struct query *q, struct totals **out)
     uint64_t from = max_u64(selection->from.position, selection->freed_from.position);
     from = max_u64(from, query_first_free_position(q));
     uint64_t to = max_u64(from, min_u64(selection->to.position, selection->freed_to.position));
+    if (selection->by_lifetime) TRY(scan_check_late_frees(q, from, to));
     if (selection->by_lifetime) TRY(choose_by_lifetime(&s));
     TRY(selection->needs_scan ? add_records(&s, from, to, 1) : add_range(&s, from, to));
     drop_unselected(q, *out);

@@ -74,7 +74,7 @@ static int visit_near_frees(struct query *q, const struct visitor *to)
     uint64_t horizon = q->selection.horizon.position;
     size_t block = blocks_find_position(&v->blocks, horizon);
     uint64_t first_id = blocks_first_id(&v->blocks, block);
-    if (horizon == v->blocks.end.position || first_id >= to->end_id) return 0;
+    if (horizon == v->blocks.end.position || block < v->folded.block_count || first_id >= to->end_id) return 0;
     TRY(view_read_block(v, block, 0, q->err));
     for (struct record_span r = blocks_records(&v->blocks, block, horizon, UINT64_MAX); r.next < r.end; r.next++) {
         struct live_part part;
@@ -94,13 +94,24 @@ int unfreed_visit_survivors(struct query *q, uint64_t first_id, uint64_t end_id,
     return 0;
 }
 
+bool unfreed_is_known(const struct query *q)
+{
+    const struct view *v = q->view;
+    uint64_t horizon = q->selection.horizon.position;
+    bool is_known = horizon >= view_window_position(v);
+    for (size_t i = 0; i < v->snapshots.count && !is_known; i++)
+        is_known = v->snapshots.items[i].at.position == horizon;
+    return is_known;
+}
+
 int unfreed_visit(struct query *q, uint64_t first_id, uint64_t end_id, live_part_fn *visit, void *context)
 {
     struct view *v = q->view;
     struct visitor to = {first_id, end_id, visit, context};
     if (first_id >= end_id) return 0;
+    if (!unfreed_is_known(q)) return view_refuse_folded(v, "the single blocks that were live at that moment", q->err);
     TRY(unfreed_visit_survivors(q, first_id, end_id, visit, context));
-    struct far_search search = {first_id, end_id, q->selection.horizon.position, v->blocks.end.position, NULL};
+    struct far_search search = {first_id, end_id, q->selection.horizon.position, v->blocks.end.position, NULL, true};
     TRY(far_frees_visit(v, search, visit_far_free, &to, q->err));
     return visit_near_frees(q, &to);
 }

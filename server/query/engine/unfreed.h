@@ -27,6 +27,9 @@ typedef void live_part_fn(void *context, const struct live_part *part);
  * survives to the end, and what frees at or after the horizon take. */
 int unfreed_visit(struct query *q, uint64_t first_id, uint64_t end_id, live_part_fn *visit, void *context);
 
+/* Before the window, that is known only at a snapshot. At any other horizon there, unfreed_visit() refuses. */
+bool unfreed_is_known(const struct query *q);
+
 /* Only what survives to the end, whatever the horizon. */
 int unfreed_visit_survivors(struct query *q, uint64_t first_id, uint64_t end_id, live_part_fn *visit, void *context);
 

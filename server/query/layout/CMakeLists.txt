@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base server/query/engine)
+heapwire_library(USES proto/base server/query/engine server/store)

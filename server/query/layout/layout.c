@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
+#include "proto/base/units.h"
 #include "server/query/engine/unfreed.h"
 
 /* A free of part of an allocation. It took the first size_bytes that were live from its address on. */
@@ -83,16 +84,44 @@ static int by_address(const void *left, const void *right)
     return order ? order : compare_u64(a->site, b->site);
 }
 
+static int add_folded_extents(struct reading *reading)
+{
+    struct query *q = reading->replay.q;
+    struct view *v = q->view;
+    TRY(chunk_directory_check_rows(&v->folded.extents, LIST_EXTENTS, v->store, q->err));
+    for (const struct chunk *chunk = v->folded.extents.items; chunk < array_end(&v->folded.extents); chunk++) {
+        TRY(chunk_read(&v->indexes.reader, chunk, LIST_EXTENTS, v->store, q->err));
+        const uint64_t *const *columns = v->indexes.reader.columns;
+        for (size_t row = 0; row < chunk->row_count; row++) {
+            uint64_t id = columns[EXTENT_ALLOCATOR][row], start = columns[EXTENT_START][row];
+            if (id >= v->allocators.count) return store_damaged(v->store, q->err, "an extent has an unknown allocator");
+            struct extent used = {start, add_capped(start, columns[EXTENT_SIZE][row])};
+            const uint32_t owners[] = {(uint32_t)id, allocators_whole(&v->allocators, (uint32_t)id)};
+            for (size_t i = 0; i < COUNT_OF(owners); i++)
+                if (reading->replay.allocators[owners[i]])
+                    TRY(extents_add(&reading->layouts[owners[i]].used, used, v->facts.page_bytes, q->err));
+        }
+    }
+    char size[UNITS_TEXT_BYTES];
+    if (!v->facts.window.join_bytes) return 0;
+    return view_warn(
+        v, q->err,
+        "gaps may be too many and too large: folding has joined stretches of used addresses that were up to "
+        "%s apart",
+        units_format_size(size, v->facts.window.join_bytes));
+}
+
 int layouts_read(struct query *q, const bool *wanted, struct layout **out)
 {
     const struct view *v = q->view;
     struct moment horizon = q->selection.horizon;
     TRY(arena_new(&q->arena, *out, v->allocators.count, q->err));
     struct reading reading = {.layouts = *out};
-    TRY(replay_open(q, &reading.replay));
+    TRY(replay_open_live(q, &reading.replay));
     reading.replay.allocators = wanted;
     TRY(arena_new(&q->arena, reading.live_ids, horizon.next_id / 8 + 1, q->err));
     TRY(unfreed_visit(q, 1, horizon.next_id, note_live, reading.live_ids));
+    if (horizon.position) TRY(add_folded_extents(&reading));
     TRY(replay_records(&reading.replay, 0, horizon.position, BLOCK_WANT_REST, add_records, &reading));
 
     for (struct layout *l = *out; l < *out + v->allocators.count; l++) {

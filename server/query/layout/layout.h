@@ -3,7 +3,7 @@
 #define HEAPWIRE_SERVER_QUERY_LAYOUT_LAYOUT_H
 
 #include "server/query/engine/replay.h"
-#include "server/query/layout/extents.h"
+#include "server/store/extents.h"
 
 /* Adjoining live bytes of one allocation. One that is freed in part can have several pieces. */
 struct piece {

@@ -8,6 +8,11 @@
 /* So that a summary can be read without a check at each field. */
 static const uint8_t SUMMARY_SLACK[SUMMARY_FIELDS * VARINT_MAX_BYTES + VARINT_MAX_BYTES];
 
+uint64_t view_block_number(const struct view *v, size_t block)
+{
+    return v->facts.window.block_number + (block - v->folded.block_count);
+}
+
 static int read_block_entry(struct view *v, struct cursor *c)
 {
     TRY(checksum_check_row(c, 5, true));
@@ -17,7 +22,7 @@ static int read_block_entry(struct view *v, struct cursor *c)
                                 .start = v->blocks.end.position,
                                 .summary_start = v->blocks.summaries.count};
     const struct block_info *info = &entry.info;
-    if (cursor_number(c, 0) != v->blocks.count || record_count - 1 >= BLOCK_RECORDS ||
+    if (cursor_number(c, 0) != view_block_number(v, v->blocks.count) || record_count - 1 >= BLOCK_RECORDS ||
         allocation_count > record_count || info->first_ns < v->blocks.end.time_ns || info->last_ns < info->first_ns ||
         info->last_ns >= v->session.duration_ns)
         return store_damaged(v->store, c->err, "its blocks are out of order");
@@ -35,6 +40,7 @@ int blocks_read_directory(struct view *v, struct heapwire_error *err)
     struct blocks *b = &v->blocks;
     b->count = b->summaries.count = 0;
     b->end = (struct moment){.next_id = 1};
+    TRY(folded_read_directories(v, err));
     struct cursor c = store_query(v->store, STMT_SELECT_BLOCKS, err, NO_VALUES);
     while (cursor_next(&c)) c.rc = read_block_entry(v, &c);
     TRY(cursor_close(&c));
@@ -47,9 +53,11 @@ int blocks_read_directory(struct view *v, struct heapwire_error *err)
 int view_read_block(struct view *v, size_t block, unsigned wanted, struct heapwire_error *err)
 {
     if (v->blocks.read_block_plus_1 == block + 1 && !(wanted & ~v->blocks.read_columns)) return 0;
+    if (block < v->folded.block_count) return view_refuse_folded(v, "the single events of that range", err);
     v->blocks.read_block_plus_1 = 0;
     v->blocks.decoded_count++;
-    TRY(store_read_blob(v->store, STMT_SELECT_BLOCK_DATA, block, &v->blocks.reader.codec.blob, err));
+    TRY(store_read_blob(v->store, STMT_SELECT_BLOCK_DATA, view_block_number(v, block), &v->blocks.reader.codec.blob,
+                        err));
     TRY(store_decoded(v->store,
                       block_decode(&v->blocks.reader, &v->blocks.items[block].info, v->sites.count, wanted, err), err));
     v->blocks.read_block_plus_1 = block + 1;
@@ -67,7 +75,7 @@ size_t blocks_find_id(const struct blocks *b, uint64_t id)
 size_t blocks_find_position(const struct blocks *b, uint64_t position)
 {
     size_t block;
-    SEARCH(block, b->count, b->items[block].start + b->items[block].info.record_count <= position);
+    SEARCH(block, b->count, blocks_start(b, block + 1) <= position);
     return block;
 }
 

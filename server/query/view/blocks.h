@@ -27,7 +27,11 @@ struct blocks {
 
 int blocks_read_directory(struct view *v, struct heapwire_error *err); /* For view_need_contents(). */
 
-/* Decodes a block into v->blocks.reader, where it stays until another is read. wanted has BLOCK_WANT_ bits. */
+/* Its number in the file. It must not be one that stands for a folded part, as window.h has them. */
+uint64_t view_block_number(const struct view *v, size_t block);
+
+/* Decodes a block into v->blocks.reader, where it stays until another is read. wanted has BLOCK_WANT_ bits. It refuses
+ * a folded one. */
 int view_read_block(struct view *v, size_t block, unsigned wanted, struct heapwire_error *err);
 
 /* Reads the next entry of a block's summary. *at starts as its summary_start. Returns false at the end. */

@@ -86,6 +86,24 @@ static int assess_sampling(struct view *v, struct heapwire_error *err)
                      units_format_size(size, v->session.sample_bytes));
 }
 
+static int assess_window(struct view *v, struct heapwire_error *err)
+{
+    char time[UNITS_TEXT_BYTES], size[UNITS_TEXT_BYTES], keep[UNITS_TEXT_BYTES];
+    const struct window *w = &v->facts.window;
+    if (window_is_folded(w)) {
+        TRY(add_caveat(v, CAVEAT_FOLDED, err));
+        TRY(view_warn(v, err,
+                      "the session is folded before %s: of that part it has the totals and the blocks that were still "
+                      "live, but no other single events",
+                      units_format_exact_time(time, w->start.time_ns)));
+    }
+    if (!w->keep.size_bytes || v->session.file_bytes <= w->keep.size_bytes) return 0;
+    return view_warn(v, err,
+                     "the file has %s, which is more than --keep %s: its live blocks, stacks, marks and snapshots take "
+                     "that much, or a slow reader kept its old events from being deleted",
+                     units_format_size(size, v->session.file_bytes), units_format_size(keep, w->keep.size_bytes));
+}
+
 static int assess_end(struct view *v, struct heapwire_error *err)
 {
     char at[UNITS_TEXT_BYTES], ending[END_CAUSE_TEXT_BYTES];
@@ -283,6 +301,7 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
         TRY(view_need_allocators(v, err));
     TRY(assess_start(v, err));
     TRY(assess_sampling(v, err));
+    TRY(assess_window(v, err));
     TRY(assess_end(v, err));
     TRY(assess_gaps(v, err));
     TRY(assess_unseen_calls(v, err));
@@ -292,7 +311,8 @@ int coverage_assess(struct view *v, struct heapwire_error *err)
     TRY(warn_of_failed_snapshots(v, err));
     s->caveats = v->coverage.caveats.items;
     s->n_caveats = v->coverage.caveats.count;
-    s->complete = !s->live && s->n_caveats == (size_t)v->facts.began_late + (s->sample_bytes != 0);
+    s->complete =
+        !s->live && s->n_caveats == (size_t)v->facts.began_late + (s->sample_bytes != 0) + (s->window_from_ns != 0);
     s->unfreed_uncertain = is_uncertain(v, NULL, 0, UINT64_MAX);
     return s->unfreed_uncertain ? view_warn(v, err, "%s", UNCERTAIN) : 0;
 }
@@ -302,6 +322,7 @@ int coverage_describe_answer(struct view *v, const bool *allocators, uint64_t fr
 {
     status->complete = v->session.complete;
     status->sample_bytes = v->session.sample_bytes;
+    status->window_from_ns = v->session.window_from_ns;
     status->caveats = v->session.caveats;
     status->n_caveats = v->session.n_caveats;
     status->unfreed_uncertain = is_uncertain(v, allocators, from_ns, to_ns);

@@ -156,6 +156,16 @@ static int read_page_bytes(struct view *v, struct heapwire_error *err)
     return 0;
 }
 
+static int read_window(struct view *v, struct heapwire_error *err)
+{
+    const struct window *w = &v->facts.window;
+    TRY(window_read(v->store, &v->facts.window, NULL, err));
+    v->facts.block_count = max_u64(v->facts.block_count, w->block_number);
+    v->session.window_from_ns = w->start.time_ns;
+    v->session.folded_step_ns = window_is_folded(w) ? w->counter_step_ns : 0;
+    return 0;
+}
+
 int facts_read(struct view *v, struct heapwire_error *err)
 {
     Heapwire__Session *s = &v->session;
@@ -173,6 +183,7 @@ int facts_read(struct view *v, struct heapwire_error *err)
     TRY(read_page_bytes(v, err));
     TRY(sampling_read(v->store, &v->facts.sampling, err));
     s->sample_bytes = v->facts.sampling.interval_bytes;
+    TRY(read_window(v, err));
     TRY(read_hooked_mismatches(v, err));
     return read_evidence(v, err);
 }

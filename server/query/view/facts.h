@@ -7,6 +7,7 @@
 #include "heapwire.pb-c.h"
 #include "proto/base/array.h"
 #include "server/store/sampling.h"
+#include "server/store/window.h"
 
 struct view;
 
@@ -27,6 +28,7 @@ struct facts {
     Heapwire__ExitStatus exit_status;
     ARRAY(Heapwire__Gap) gaps;
     struct evidence evidence;
+    struct window window;
     struct sampling sampling;
     ARRAY(struct hooked_mismatches) hooked_mismatches;
     bool may_lack_heap_frees, may_lack_custom_frees; /* By a notice of unseen calls. */

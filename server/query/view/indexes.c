@@ -11,8 +11,25 @@ int indexes_read_directories(struct view *v, struct heapwire_error *err)
     if (v->facts.summarized) TRY(chunk_directory_load(&x->stored_survivors, LIST_SURVIVORS, v->store, err));
     for (size_t i = 0; i < x->checkpoints.count; i++)
         if (x->checkpoints.items[i].position > v->blocks.end.position ||
+            x->checkpoints.items[i].position < view_window_position(v) ||
             x->checkpoints.items[i].row_count > v->sites.count)
-            return store_damaged(v->store, err, "a checkpoint lies past the end");
+            return store_damaged(v->store, err, "a checkpoint lies outside its events");
+    return 0;
+}
+
+static int visit_kept_frees(struct view *v, struct far_search search, far_free_fn *visit, void *context,
+                            struct heapwire_error *err)
+{
+    if (!search.kept_suffice) return view_refuse_folded(v, "the frees of those allocations", err);
+    TRY(view_need_kept_frees(v, err));
+    const struct kept_records *all = &v->folded.free_rows;
+    for (size_t i = folded_find_frees(&v->folded, search.first_id); i < all->count; i++) {
+        const struct kept_record *k = &all->items[i];
+        if (k->record.id >= search.end_id) break;
+        if (k->position < search.from_position || k->position >= search.to_position) continue;
+        visit(context, &(struct far_free){k->record.id, k->position, k->record.time_ns, k->record.size_bytes,
+                                          k->allocation_site, k->record.kind & ~(RECORD_FREE | RECORD_FAR)});
+    }
     return 0;
 }
 
@@ -20,6 +37,11 @@ int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit
                     struct heapwire_error *err)
 {
     if (search.first_id >= search.end_id || search.from_position >= search.to_position) return 0;
+    struct moment window = v->facts.window.start;
+    if (search.from_position < window.position && search.first_id < window.next_id)
+        TRY(visit_kept_frees(v, search, visit, context, err));
+    /* A chunk may still have rows from before the window. */
+    if (search.from_position < window.position) search.from_position = window.position;
     for (size_t i = 0; i < v->indexes.far_frees.count; i++) {
         const struct chunk *chunk = &v->indexes.far_frees.items[i];
         if (chunk->position < search.from_position || chunk->high_id < search.first_id ||

@@ -26,6 +26,7 @@ struct far_search {
     uint64_t first_id, end_id;
     uint64_t from_position, to_position;
     bool (*wants)(void *context, const struct chunk *chunk); /* If set, it can rule out more chunks. */
+    bool kept_suffice; /* Before the window, only the frees of kept allocations are needed. Otherwise it is refused. */
 };
 
 /* Visits the frees at those positions that take from those allocations from a later block. */

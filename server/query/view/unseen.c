@@ -170,12 +170,16 @@ int unseen_look_for_allocator(struct view *v, bool *found, struct heapwire_error
         add_capped(allocators[ALLOCATOR_VIRTUAL].peak_bytes, allocators[ALLOCATOR_MAPPED].peak_bytes);
     /* Hardly any code but an allocator moves the break, whatever its name. */
     uint64_t break_bytes;
-    TRY(store_select_number(v->store, STMT_SUM_BREAK_BYTES, &break_bytes, err, NO_VALUES));
+    bool is_folded = window_is_folded(&v->facts.window);
+    TRY(store_select_number(v->store, is_folded ? STMT_SUM_FOLDED_BREAK_BYTES : STMT_SUM_BREAK_BYTES, &break_bytes, err,
+                            NO_VALUES));
     paged_bytes -= min_u64(paged_bytes, break_bytes);
     const char *mapper = NULL;
     if (paged_bytes >= grown_bytes / 2) {
         if (allocators[ALLOCATOR_VIRTUAL].peak_bytes < allocators[ALLOCATOR_MAPPED].peak_bytes) return 0;
-        TRY(store_select_number(v->store, STMT_FIND_LARGEST_VIRTUAL_STACK, &stack, err, NO_VALUES));
+        TRY(store_select_number(v->store,
+                                is_folded ? STMT_FIND_LARGEST_FOLDED_VIRTUAL_STACK : STMT_FIND_LARGEST_VIRTUAL_STACK,
+                                &stack, err, NO_VALUES));
         TRY(is_allocator_stack(v, stack, found, err));
         if (*found) TRY(spell_stack(v, stack, &mapper, err));
     } else {

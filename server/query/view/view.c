@@ -7,7 +7,8 @@ int view_of_store(struct store *s, struct survivors *survivors, struct view **ou
 {
     struct view *v = calloc(1, sizeof *v);
     int rc = v ? 0 : error_no_memory(err);
-    if (v) *v = (struct view){.store = store_retain(s), .rollback_count = store_rollback_count(s)};
+    if (v)
+        *v = (struct view){.store = store_retain(s), .rollback_count = store_rollback_count(s), .hold = store_hold(s)};
     if (rc == 0 && survivors) rc = arena_new(&v->arena, v->indexes.survivors, 1, err);
     if (rc == 0 && survivors) {
         *v->indexes.survivors = *survivors;
@@ -99,6 +100,7 @@ void view_close(struct view *v)
     free(v->indexes.checkpoints.items);
     free(v->indexes.stored_survivors.items);
     if (v->indexes.survivors) survivors_free(v->indexes.survivors);
+    folded_free(&v->folded);
     names_free(v->names);
     free(v->tags.items);
     free(v->threads.items);
@@ -107,6 +109,7 @@ void view_close(struct view *v)
     chunk_reader_free(&v->indexes.reader);
     arena_free(&v->arena);
     store_release(v->plain_tables);
+    store_drop_hold(v->store, v->hold);
     store_release(v->store);
     free(v);
 }

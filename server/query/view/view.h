@@ -13,12 +13,14 @@
 #include "server/query/view/snapshots.h"
 #include "server/query/view/tags.h"
 #include "server/query/view/threads.h"
+#include "server/query/view/window.h"
 
 struct view {
     struct store *store;
     struct store *plain_tables; /* Of a live session: NULL, or a connection that shows them as of the same moment.
                                    Release it early. */
     unsigned rollback_count;    /* The store's, when the view was made. */
+    unsigned hold;              /* Keeps a live session from deleting what it folds meanwhile. */
     struct arena arena;
 
     /* Always there. */
@@ -34,6 +36,7 @@ struct view {
     struct blocks blocks;
     ARRAY(struct site) sites;
     struct indexes indexes;
+    struct folded folded;
 
     /* view_need_names(), view_need_tags() and view_need_threads() */
     struct names *names;
@@ -61,6 +64,12 @@ bool view_is_outdated(const struct view *v);
 static inline bool view_is_unfinished(const struct view *v)
 {
     return !v->facts.summarized || store_has_log(v->store);
+}
+
+/* The position from which the session has every record. */
+static inline uint64_t view_window_position(const struct view *v)
+{
+    return v->facts.window.start.position;
 }
 
 /* The interval at which an allocator is sampled, or 0 if its figures are exact. */

@@ -1,6 +1,7 @@
 #include "server/sessions/requests/copy.h"
 
 #include "proto/os/files.h"
+#include "server/cut/cut.h"
 #include "server/finish/finish.h"
 #include "server/query/query.h"
 #include "server/sessions/requests/handlers.h"
@@ -39,6 +40,11 @@ static void remove_folder(const char *folder)
     uv_fs_req_cleanup(&request);
 }
 
+static bool asks_for_cut(const Heapwire__Request *request)
+{
+    return request->selection && heapwire__selection__get_packed_size(request->selection);
+}
+
 /* The copy is gone from its folder on return, and lasts as long as its view. */
 static int open_ended_copy(const struct session_request *r, struct view *view, struct view **out,
                            struct heapwire_error *err)
@@ -49,7 +55,9 @@ static int open_ended_copy(const struct session_request *r, struct view *view, s
     char folder[FILES_PATH_BYTES], path[FILES_PATH_BYTES];
     TRY(make_folder(folder, err));
     int rc = files_path(path, "%s/copy", folder) == 0 ? 0 : error_set(err, HEAPWIRE_EFAILED, "TMPDIR is too long");
-    if (rc == 0)
+    if (rc == 0 && asks_for_cut(r->request))
+        rc = cut_write(view, r->request->selection, path, &r->sink, err);
+    else if (rc == 0)
         rc = store_back_up(view->plain_tables ? view->plain_tables : view->store, path, copy_report_progress,
                            (void *)&r->sink, err);
     store_release(view->plain_tables);
@@ -63,7 +71,7 @@ static int open_ended_copy(const struct session_request *r, struct view *view, s
 static int answer(struct session_request *r, struct view *view, struct heapwire_error *err)
 {
     struct view *copy = NULL;
-    if (view_is_unfinished(view)) TRY(open_ended_copy(r, view, &copy, err));
+    if (view_is_unfinished(view) || asks_for_cut(r->request)) TRY(open_ended_copy(r, view, &copy, err));
     int rc = query_answer(copy ? copy : view, r->request, &r->sink, err);
     view_close(copy);
     return rc;

@@ -76,14 +76,23 @@ static int start_allocations(struct table_cursor *base, const struct conditions 
     return conditions->unfreed_only ? source_need_unfreed(base->source) : 0;
 }
 
+static int refuse_frees(const struct event_cursor *c)
+{
+    return view_refuse_folded(view_of(c), "its early frees (add a least time_ns)", c->base.source->q->err);
+}
+
 static int start_frees(struct table_cursor *base, const struct conditions *conditions)
 {
     struct event_cursor *c = (struct event_cursor *)base;
     if (!begin(c, conditions, conditions->has_id ? ROWS_FREES_BY_ID : ROWS_FREES)) return 0;
+    const struct view *v = view_of(c);
+    struct block_span in_time = blocks_in_time(v, conditions->time_ns);
     if (!conditions->has_id) {
-        c->blocks_left = blocks_in_time(view_of(c), conditions->time_ns);
+        c->blocks_left = in_time;
         return 0;
     }
+    if (in_time.first < v->folded.block_count && c->conditions.id.min < v->facts.window.start.next_id)
+        return refuse_frees(c);
     TRY(source_find_frees(base->source, c->conditions.id.min, c->conditions.id.max + 1, &c->listed));
     c->blocks_left.end = c->listed.count;
     return 0;
@@ -97,6 +106,7 @@ static bool may_have_rows(const struct event_cursor *c)
         return entry->info.allocation_count < entry->info.record_count &&
                entry->info.last_ns >= c->conditions.time_ns.min && entry->info.first_ns <= c->conditions.time_ns.max;
     if (c->conditions.unfreed_only && !c->base.source->blocks_with_unfreed[c->block]) return false;
+    if (c->block < v->folded.block_count) return true;
     if (c->allocator == ANY_ALLOCATOR) return entry->info.allocation_count > 0;
     uint64_t fields[SUMMARY_FIELDS];
     for (size_t at = entry->summary_start; view_next_summary(v, c->block, &at, fields);)
@@ -126,10 +136,25 @@ static void narrow_rows(struct event_cursor *c, size_t field, struct bounds boun
     c->rows_left.end = first_row_from(c, field, bounds.max + 1);
 }
 
+/* Of the folded part, `allocations` can give those that are unfreed, and a kept one by its id. */
+static int check_folded_block(struct event_cursor *c)
+{
+    struct query *q = c->base.source->q;
+    if (c->list != ROWS_ALLOCATIONS) return refuse_frees(c);
+    if (c->conditions.unfreed_only) return 0;
+    if (c->conditions.id.min != c->conditions.id.max)
+        return view_refuse_folded(
+            q->view, "its early allocations that have been freed (add unfreed_bytes > 0, or a least time_ns)", q->err);
+    TRY(hold(c, 0));
+    if (source_find_allocation(c->held, c->conditions.id.min) < c->held->info.allocation_count) return 0;
+    return view_refuse_folded(q->view, "that allocation, which was freed before its window", q->err);
+}
+
 static int enter_next_block(struct event_cursor *c)
 {
     c->block = take(&c->blocks_left, c->conditions.descending);
     if (c->list == ROWS_FREES_BY_ID) c->block = c->listed.items[c->block];
+    if (c->block < view_of(c)->folded.block_count) TRY(check_folded_block(c));
     if (!may_have_rows(c)) return 0;
     TRY(hold(c, 0));
     c->rows_left =
@@ -198,7 +223,7 @@ static int give_field(struct event_cursor *c, enum field field, unsigned parts, 
     const struct record *r = &b->records[c->record];
     const struct site *site = &v->sites.items[r->site];
     const struct allocator *allocator = &v->allocators.items[site->allocator];
-    uint64_t index = r->id - b->info.first_id;
+    uint64_t index = source_find_allocation(b, r->id);
     switch (field) {
     case FIELD_ID: table_give_number(out, r->id); break;
     case FIELD_ALLOCATOR: table_give_known_text(out, v->allocators.items[allocator_of(v, r)].text); break;

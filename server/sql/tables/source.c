@@ -25,6 +25,31 @@ static int decode(struct source *s, size_t number)
     return view_read_block(v, number, BLOCK_WANT_ALL, s->q->err);
 }
 
+size_t source_find_allocation(const struct source_block *b, uint64_t id)
+{
+    if (!b->is_folded) return id - b->info.first_id;
+    size_t at;
+    SEARCH(at, b->info.allocation_count, b->records[at].id < id);
+    return at < b->info.allocation_count && b->records[at].id == id ? at : b->info.allocation_count;
+}
+
+static int keep_folded_block(struct source *s, size_t number, struct source_block *b)
+{
+    struct view *v = s->q->view;
+    TRY(query_progress(s->q, "reading events", number, v->blocks.count));
+    TRY(view_read_kept(v, number, s->q->err));
+    b->number_plus_1 = number + 1;
+    b->parts = b->free_count = 0;
+    b->is_folded = true;
+    b->info = v->blocks.items[number].info;
+    b->info.record_count = b->info.allocation_count = (uint32_t)v->folded.rows.count;
+    for (size_t i = 0; i < v->folded.rows.count; i++) {
+        b->records[i] = v->folded.rows.items[i].record;
+        b->allocations[i] = (uint16_t)i;
+    }
+    return 0;
+}
+
 static int keep_block(struct source *s, size_t number, struct source_block **out)
 {
     struct view *v = s->q->view;
@@ -33,9 +58,11 @@ static int keep_block(struct source *s, size_t number, struct source_block **out
         if (!s->kept[i] || s->kept[i]->used_at < (*slot)->used_at) slot = &s->kept[i];
     if (!*slot) *slot = calloc(1, sizeof **slot);
     if (!*slot) return error_no_memory(s->q->err);
+    if (number < v->folded.block_count) return keep_folded_block(s, number, *out = *slot);
     TRY(decode(s, number));
 
     struct source_block *b = *out = *slot;
+    b->is_folded = false;
     b->number_plus_1 = number + 1;
     b->parts = 0;
     b->info = v->blocks.items[number].info;
@@ -64,22 +91,24 @@ static int find_blocks_with_unfreed(struct source *s)
 static void note_part(void *block, const struct live_part *part)
 {
     struct source_block *b = block;
-    b->is_unfreed[part->id - b->info.first_id] = true;
-    b->unfreed_bytes[part->id - b->info.first_id] += part->bytes;
+    size_t index = source_find_allocation(b, part->id);
+    b->is_unfreed[index] = true;
+    b->unfreed_bytes[index] += part->bytes;
 }
 
 static int add_unfreed(struct source *s, struct source_block *b)
 {
     memset(b->is_unfreed, 0, sizeof b->is_unfreed);
     memset(b->unfreed_bytes, 0, sizeof b->unfreed_bytes);
-    return unfreed_visit_survivors(s->q, b->info.first_id, b->info.first_id + b->info.allocation_count, note_part, b);
+    return unfreed_visit_survivors(s->q, b->info.first_id, blocks_first_id(&s->q->view->blocks, b->number_plus_1),
+                                   note_part, b);
 }
 
 static int visit_far_frees(struct source *s, uint64_t first_id, uint64_t end_id, far_free_fn *visit, void *context)
 {
     struct view *v = s->q->view;
-    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->blocks.end.position, NULL}, visit, context,
-                           s->q->err);
+    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->blocks.end.position, NULL, true}, visit,
+                           context, s->q->err);
 }
 
 static void note_freed_time(void *source, const struct far_free *far)
@@ -97,7 +126,7 @@ static int move_window(struct source *s, size_t number)
     size_t count = min_u64(max_u64(4 * (old.end - old.first), 1), MAX_WINDOW_BLOCKS);
     if (number >= old.first && number < old.end) return 0;
     if (number == old.end) next.end = min_u64(number + count, v->blocks.count);
-    if (next.end == old.first) next.first = next.end - min_u64(count, next.end);
+    if (next.end == old.first) next.first = next.end - min_u64(count, next.end - v->folded.block_count);
 
     uint64_t first_id = blocks_first_id(&v->blocks, next.first), end_id = blocks_first_id(&v->blocks, next.end);
     s->window_freed_ns_plus_1.count = 0;
@@ -106,8 +135,19 @@ static int move_window(struct source *s, size_t number)
     return visit_far_frees(s, first_id, end_id, note_freed_time, s);
 }
 
+static void note_kept_freed_time(void *block, const struct far_free *far)
+{
+    struct source_block *b = block;
+    if (!(far->kind & RECORD_LEAVES)) b->freed_ns_plus_1[source_find_allocation(b, far->id)] = far->time_ns + 1;
+}
+
 static int add_freed_times(struct source *s, struct source_block *b)
 {
+    if (b->is_folded) {
+        memset(b->freed_ns_plus_1, 0, sizeof b->freed_ns_plus_1);
+        uint64_t end_id = blocks_first_id(&s->q->view->blocks, b->number_plus_1);
+        return visit_far_frees(s, b->info.first_id, end_id, note_kept_freed_time, b);
+    }
     TRY(move_window(s, b->number_plus_1 - 1));
     memcpy(b->freed_ns_plus_1,
            s->window_freed_ns_plus_1.items + (b->info.first_id - blocks_first_id(&s->q->view->blocks, s->window.first)),
@@ -140,6 +180,12 @@ static int add_free_addresses(struct source *s, struct source_block *b)
     for (size_t i = 0; i < b->free_count; i++) {
         struct record *r = &b->records[b->frees_by_id[i]];
         if (r->kind & RECORD_PART) continue;
+        if (r->id < v->facts.window.start.next_id) {
+            struct record allocation;
+            TRY(view_find_kept(v, r->id, &allocation, s->q->err));
+            r->address = allocation.address;
+            continue;
+        }
         if (!records || r->id >= end_id) {
             size_t number = blocks_find_id(&v->blocks, r->id);
             const struct source_block *kept = find_kept(s, number);
@@ -219,7 +265,8 @@ static int find_frees_of_many(struct source *s, uint64_t first_id, uint64_t end_
     int rc = query_progress(s->q, "reading events", 0, 0);
     if (rc == 0) rc = visit_far_frees(s, first_id, end_id, mark_block, &marks);
     size_t last_own = blocks_find_id(&v->blocks, end_id - 1);
-    for (size_t number = blocks_find_id(&v->blocks, first_id); number < v->blocks.count && rc == 0; number++)
+    for (size_t number = max_u64(blocks_find_id(&v->blocks, first_id), v->folded.block_count);
+         number < v->blocks.count && rc == 0; number++)
         if (number <= last_own || marks.by_block[number]) rc = array_push(out, s->q->err, (uint32_t)number);
     free(marks.by_block);
     return rc;
@@ -229,7 +276,8 @@ static int find_frees_of_many(struct source *s, uint64_t first_id, uint64_t end_
 static int find_frees(struct source *s, uint64_t first_id, uint64_t end_id, struct block_list *out)
 {
     out->count = 0;
-    if (end_id - first_id > 1) return find_frees_of_many(s, first_id, end_id, out);
+    if (end_id - first_id > 1 || first_id < s->q->view->facts.window.start.next_id)
+        return find_frees_of_many(s, first_id, end_id, out);
     size_t number = blocks_find_id(&s->q->view->blocks, first_id);
     struct source_block *b;
     TRY(fetch_block(s, number, SOURCE_LATER_BLOCKS, &b));

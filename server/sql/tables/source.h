@@ -26,7 +26,10 @@ struct source_block {
     uint16_t allocations[BLOCK_RECORDS], frees[BLOCK_RECORDS], frees_by_id[BLOCK_RECORDS];
     size_t free_count;
 
-    /* By id, from the block's first. */
+    /* A folded block has only its kept allocations, and `info` counts those. */
+    bool is_folded;
+
+    /* As `allocations`. */
     bool is_unfreed[BLOCK_RECORDS];
     uint64_t unfreed_bytes[BLOCK_RECORDS];
     uint64_t freed_ns_plus_1[BLOCK_RECORDS];
@@ -35,6 +38,9 @@ struct source_block {
     ARRAY(uint64_t) later_blocks;
     bool has_too_many_later_blocks;
 };
+
+/* The index of an allocation in the block, or the count of them if it is folded and not kept. */
+size_t source_find_allocation(const struct source_block *b, uint64_t id);
 
 enum { SOURCE_KEPT_BLOCKS = 32 };
 
@@ -75,7 +81,7 @@ struct block_list {
 };
 
 /* Replaces the list with the blocks, in order, that may have frees of the allocations [first_id, end_id). Those exist,
- * and are at least one. */
+ * and are at least one. Folded blocks are left out. */
 int source_find_frees(struct source *s, uint64_t first_id, uint64_t end_id, struct block_list *out);
 
 int source_need_unfreed(struct source *s); /* Fills blocks_with_unfreed. */

@@ -3,6 +3,6 @@ target_compile_definitions(query_kinds PRIVATE FIXTURE_PATH="${PROJECT_SOURCE_DI
 
 heapwire_suite(query_against_model SOURCES test_against_model.c random_session.c LIBRARIES server_test_support)
 
-foreach(part out_of_memory paging)
+foreach(part folded_twins out_of_memory paging)
   heapwire_suite(query_${part} SOURCES test_${part}.c LIBRARIES server_test_support)
 endforeach()

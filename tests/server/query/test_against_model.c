@@ -1,6 +1,7 @@
 /* Random sessions, in blocks of several lengths and in each state, answer as a naive model of lists does.
  *
- * An answer and the model are each written out as lines of text, which must be the same. */
+ * A folded session may refuse instead, but not what folding is to keep, and it must then answer from the time that it
+ * names. An answer and the model are each written out as lines of text, which must be the same. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -11,7 +12,7 @@
 
 #define U "%" PRIu64
 
-enum { SEEDS = 2, QUESTIONS = 20, ANY = -1 };
+enum { SEEDS = 2, FOLDED_SEEDS = 24, QUESTIONS = 20, ANY = -1 };
 
 static const uint32_t block_lengths[] = {1, 2, 7, 64, 0};
 
@@ -32,6 +33,9 @@ static struct question {
     int allocator;
     enum filter filter;
     const char *state;
+    bool keeps_marks;    /* Folding has had room for the history at each. */
+    bool is_by_marks;    /* The range lies between marks or ends, and the horizon is the end. */
+    uint64_t refusal_ns; /* Of the last question, or 0 if it was answered. */
 } q;
 
 static uint64_t pick_time(char text[32])
@@ -47,6 +51,19 @@ static uint64_t pick_time(char text[32])
     return time_ns;
 }
 
+static void spell_selection(const char *from, const char *to, const char *at)
+{
+    snprintf(q.selection, sizeof q.selection,
+             "selection.from_time=%s; selection.to_time=%s; selection.at_time=%s; %s; %s%s", from, to, at,
+             filter_texts[q.filter],
+             q.allocator == ANY ? "" : "selection.allocators=", q.allocator == ANY ? "" : allocator_names[q.allocator]);
+}
+
+static bool is_mark_or_end(const char *text, uint64_t time_ns)
+{
+    return *text == 'm' || time_ns == 0 || time_ns == m.end_ns;
+}
+
 static void pick_selection(void)
 {
     char texts[2][32], at[32] = "end";
@@ -57,10 +74,8 @@ static void pick_selection(void)
     q.from_ns = min_u64(times_ns[swaps], q.to_ns);
     q.allocator = pick(3) ? ANY : (int)pick(ALLOCATORS);
     q.filter = pick(2) ? NO_FILTER : pick(FILTERS);
-    snprintf(q.selection, sizeof q.selection,
-             "selection.from_time=%s; selection.to_time=%s; selection.at_time=%s; %s; %s%s", texts[swaps],
-             texts[!swaps], at, filter_texts[q.filter],
-             q.allocator == ANY ? "" : "selection.allocators=", q.allocator == ANY ? "" : allocator_names[q.allocator]);
+    q.is_by_marks = *at == 'e' && is_mark_or_end(texts[0], times_ns[0]) && is_mark_or_end(texts[1], times_ns[1]);
+    spell_selection(texts[swaps], texts[!swaps], at);
 }
 
 static bool counts_under(int allocator, int whole)
@@ -132,11 +147,28 @@ static int stack_of(const Heapwire__Response *r, uint32_t innermost)
     return (int)strtol(r->frames[innermost]->name, NULL, 16) - SCRIPT_FIRST_CODE;
 }
 
-static Heapwire__Response *ask(const char *query)
+static bool is_in_window(void)
+{
+    return q.from_ns >= q.view->session.window_from_ns;
+}
+
+static bool has_totals(void)
+{
+    return is_in_window() || (q.keeps_marks && q.is_by_marks && q.filter <= BY_TAG);
+}
+
+/* Gives NULL if the session refuses. */
+static Heapwire__Response *ask(const char *query, bool must_answer)
 {
     expected.count = got.count = 0;
     snprintf(q.line, sizeof q.line, "%s; %s", query, q.selection);
-    return ask_view(q.view, q.line);
+    if (must_answer || !q.view->session.window_from_ns) return ask_view(q.view, q.line);
+    struct heapwire_error err;
+    Heapwire__Response *r;
+    if (try_view(q.view, request_of(q.line), &r, &err) == 0) return r;
+    answer_release(r);
+    q.refusal_ns = refusal_time_ns(q.line, &err);
+    return NULL;
 }
 
 static int compare_lines(const void *a, const void *b)
@@ -162,7 +194,8 @@ static void compare(Heapwire__Response *r, enum order order)
 
 static void check_unfreed(void)
 {
-    Heapwire__Response *r = ask("unfreed");
+    Heapwire__Response *r = ask("unfreed", has_totals());
+    if (!r) return;
     SAY(expected, "from " U " to " U, q.from_ns, q.to_ns);
     SAY(got, "from " U " to " U, r->status->from_ns, r->status->to_ns);
     for (int a = 0; a < ALLOCATORS; a++) {
@@ -192,9 +225,11 @@ static struct totals add_up_frees(int allocator, int stack)
     return t;
 }
 
-static void check_tree(bool of_frees)
+static void check_either_tree(bool of_frees)
 {
-    Heapwire__Response *r = ask(of_frees ? "tree.invert=1; tree.depth=1; tree.frees=1" : "tree.invert=1; tree.depth=1");
+    Heapwire__Response *r =
+        ask(of_frees ? "tree.invert=1; tree.depth=1; tree.frees=1" : "tree.invert=1; tree.depth=1", has_totals());
+    if (!r) return;
     for (int a = 0; a < ALLOCATORS; a++) {
         for (int stack = ANY; stack < SCRIPT_STACKS; stack++) {
             struct totals t = of_frees ? add_up_frees(a, stack) : add_up(a, stack, q.from_ns, q.to_ns);
@@ -208,6 +243,16 @@ static void check_tree(bool of_frees)
                    totals_of(n->totals));
     }
     compare(r, IN_ANY_ORDER);
+}
+
+static void check_tree(void)
+{
+    check_either_tree(false);
+}
+
+static void check_tree_of_frees(void)
+{
+    check_either_tree(true);
 }
 
 /* Follows the usage through the script, and calls each bucket's highest value its own. */
@@ -241,9 +286,17 @@ static void check_counters(void)
     char query[64];
     uint64_t bucket_count = 1 + pick(9), span_ns = max_u64(q.to_ns - q.from_ns, 1);
     snprintf(query, sizeof query, "counters.bucket_count=" U, bucket_count);
-    Heapwire__Response *r = ask(query);
+    Heapwire__Response *r = ask(query, is_in_window());
+    if (!r) return;
+    uint64_t bucket_ns = (span_ns + bucket_count - 1) / bucket_count;
+    /* Before the window the buckets may be fewer and longer. */
+    if (!is_in_window()) {
+        ck_assert_uint_ge(r->status->bucket_ns, bucket_ns);
+        bucket_ns = r->status->bucket_ns;
+        bucket_count = (span_ns + bucket_ns - 1) / bucket_ns;
+    }
     for (int a = 0; a < ALLOCATORS; a++)
-        if (counts_under(a, q.allocator)) expect_counters(a, bucket_count, (span_ns + bucket_count - 1) / bucket_count);
+        if (counts_under(a, q.allocator)) expect_counters(a, bucket_count, bucket_ns);
     for (size_t i = 0; i < r->n_counters; i++) {
         const Heapwire__Counters *c = r->counters[i];
         for (size_t k = 0; k < c->n_memory_usage; k++)
@@ -286,7 +339,8 @@ static void check_allocations(void)
              "allocations.stacks=1; allocations.count=1; allocations.sort=%s; allocations.descending=%u; "
              "allocations.unfreed_only=%u; allocations.offset=%u; allocations.limit=%u",
              by_size ? "SORT_SIZE" : "SORT_TIME", descending, unfreed_only, offset, limit);
-    Heapwire__Response *r = ask(query);
+    Heapwire__Response *r = ask(query, is_in_window() || (unfreed_only && q.is_by_marks));
+    if (!r) return;
     uint64_t keys[EVENTS]; /* What is sorted by, above the id. */
     size_t count = 0;
     EACH_ALLOCATION(a)
@@ -310,7 +364,8 @@ static void check_show(void)
     if (a->event.time_ns >= q.at_ns) return;
     char query[64];
     snprintf(query, sizeof query, "show.allocation_id=%zu", a->id);
-    Heapwire__Response *r = ask(query);
+    Heapwire__Response *r = ask(query, is_in_window() && left_bytes(a, m.end_ns));
+    if (!r) return;
     expect_row(a);
     EACH_FREE(f)
     {
@@ -329,7 +384,8 @@ static void check_show(void)
 
 static void check_game_frames(void)
 {
-    Heapwire__Response *r = ask("frames");
+    Heapwire__Response *r = ask("frames", is_in_window());
+    if (!r) return;
     for (size_t i = 0; i < m.game_frame_count; i++) {
         uint64_t start_ns = m.game_frames_ns[i];
         uint64_t end_ns = min_u64(i + 1 < m.game_frame_count ? m.game_frames_ns[i + 1] : UINT64_MAX, q.at_ns);
@@ -351,7 +407,8 @@ static void check_game_frames(void)
 
 static void check_growth(void)
 {
-    Heapwire__Response *r = ask("growth.every=mark:m");
+    Heapwire__Response *r = ask("growth.every=mark:m", has_totals());
+    if (!r) return;
     for (size_t i = 0; i < m.mark_count; i++) {
         uint64_t time_ns = m.marks_ns[i], bytes[ALLOCATORS][SCRIPT_STACKS] = {0};
         if (time_ns < q.from_ns || time_ns > q.to_ns) continue;
@@ -384,7 +441,8 @@ static void check_sql_allocations(void)
              "sql.text=SELECT printf('%%d %%s %%d %%d %%d %%s', id, allocator, size, unfreed_bytes, freed_ns, tag) "
              "FROM allocations WHERE time_ns >= " U " AND time_ns < " U " AND unfreed_bytes >= %u ORDER BY id DESC",
              q.from_ns, q.to_ns, unfreed_only);
-    Heapwire__Response *r = ask(query);
+    Heapwire__Response *r = ask(query, is_in_window() || unfreed_only);
+    if (!r) return;
     for (size_t i = m.allocation_count; i-- > 0;) {
         const struct call *a = &m.allocations[i];
         uint64_t left = left_bytes(a, m.end_ns);
@@ -397,8 +455,9 @@ static void check_sql_allocations(void)
 }
 
 /* By their own times, or through a join that looks up the frees of one allocation after another. */
-static void check_sql_frees(bool by_allocation)
+static void check_sql_frees(void)
 {
+    bool by_allocation = pick(2);
     char query[240];
     snprintf(query, sizeof query,
              "sql.text=SELECT printf('%%d %%d %%d %%d %%d', allocation_id, f.time_ns, f.thread, f.address, f.size) "
@@ -406,7 +465,8 @@ static void check_sql_frees(bool by_allocation)
              by_allocation ? "allocations a CROSS JOIN frees f ON allocation_id = id WHERE a.time_ns"
                            : "frees f WHERE time_ns",
              q.from_ns, q.to_ns);
-    Heapwire__Response *r = ask(query);
+    Heapwire__Response *r = ask(query, is_in_window());
+    if (!r) return;
     EACH_FREE(f)
     {
         const struct scripted *e = &f->event;
@@ -416,25 +476,44 @@ static void check_sql_frees(bool by_allocation)
     compare_sql(r, by_allocation ? IN_ANY_ORDER : IN_ORDER);
 }
 
+/* After a refusal, it asks again with each time moved up to the one that was named. */
+static void check(void (*question)(void))
+{
+    q.refusal_ns = 0;
+    question();
+    if (!q.refusal_ns) return;
+    ck_assert_uint_eq(q.refusal_ns, q.view->session.window_from_ns);
+    const struct question asked = q;
+    uint64_t *times_ns[] = {&q.from_ns, &q.to_ns, &q.at_ns};
+    char texts[3][32];
+    for (size_t i = 0; i < 3; i++) snprintf(texts[i], 32, U "ns", *times_ns[i] = max_u64(*times_ns[i], q.refusal_ns));
+    spell_selection(texts[0], texts[1], texts[2]);
+    q.is_by_marks = false;
+    question();
+    q = asked;
+}
+
 static void examine(struct view *v, const char *state, uint32_t block_length)
 {
     size_t record_count = m.allocation_count + m.free_count;
-    ck_assert_uint_eq(v->facts.block_count, block_length ? (record_count + block_length - 1) / block_length : 1);
-    q = (struct question){.view = v, .state = state};
+    bool is_folded = v->session.window_from_ns;
+    if (!is_folded)
+        ck_assert_uint_eq(v->facts.block_count, block_length ? (record_count + block_length - 1) / block_length : 1);
+    q = (struct question){.view = v, .state = state, .keeps_marks = !v->facts.window.keep.size_bytes};
     for (int i = 0; i < QUESTIONS; i++) {
         pick_selection();
-        check_unfreed();
-        check_tree(false);
-        check_counters();
-        check_allocations();
-        check_show();
-        check_game_frames();
-        if (q.filter <= BY_THREAD) check_tree(true);
-        if (q.filter <= BY_TAG) check_growth();
-        if (i == 0) check_sql_allocations();
-        if (i == 1 || i == 2) check_sql_frees(i == 1);
+        check(check_unfreed);
+        check(check_tree);
+        check(check_counters);
+        check(check_allocations);
+        check(check_show);
+        check(check_game_frames);
+        if (q.filter <= BY_THREAD) check(check_tree_of_frees);
+        if (q.filter <= BY_TAG) check(check_growth);
+        if (i == 0 || (is_folded && i < 4)) check(check_sql_allocations);
+        if (i >= 1 && i <= 3) check(check_sql_frees);
     }
-    if (m.has_few_sites && block_length == 1) ck_assert_uint_ge(v->indexes.checkpoints.count, 2);
+    if (!is_folded && m.has_few_sites && block_length == 1) ck_assert_uint_ge(v->indexes.checkpoints.count, 2);
     view_close(v);
 }
 
@@ -472,10 +551,73 @@ START_TEST(a_random_session_answers_as_the_model_does)
 }
 END_TEST
 
+/* Sends the events from `first` up to `end` a few at a time, so that the window moves on in many steps. */
+static void send_and_fold(struct capture *c, size_t first, size_t end)
+{
+    struct heapwire_error err;
+    for (size_t count; first < end; first += count) {
+        count = min_u64(1 + pick(30), end - first);
+        MUST(script_send_events(fixture_sink(c), m.script.events + first, count, &err));
+        MUST(capture_tick(c, &err));
+    }
+}
+
+static struct view *open_folded(unsigned id)
+{
+    struct heapwire_error err;
+    struct view *v;
+    MUST(view_open(fixture_path(id), &v, &err));
+    MUST(view_abandon(v, &err));
+    ck_assert_uint_gt(view_window_position(v), 0);
+    return v;
+}
+
+START_TEST(a_folded_session_answers_as_the_model_does_or_names_a_time_from_which_it_does)
+{
+    struct heapwire_error err;
+    struct view *v;
+    make_session((uint64_t)_i);
+    uint32_t block_length = block_lengths[pick(COUNT_OF(block_lengths) - (_i % 3 == 0))];
+    struct recording r = {.id = 1, .block_records = block_length};
+    /* The sizes are far below what a user may give, so the history has room for only some of the marks. */
+    r.keep =
+        _i % 3 ? (struct keep){.duration_ns = 1 + pick(m.end_ns / 2)} : (struct keep){.size_bytes = 2048 + pick(12000)};
+
+    struct capture *c = fixture_record(r);
+    send_and_fold(c, 0, EVENTS);
+    MUST(live_view_open(c, VIEW_WITH_PLAIN_TABLES, NULL, NULL, &v, &err));
+    /* A view stays whole, though the session folds all that it shows. */
+    MUST(capture_apply(c, HEARTBEAT(10 * m.end_ns), &err));
+    MUST(script_send_events(
+        fixture_sink(c),
+        &(struct scripted){.kind = EVENT(MARK), .mark = "later", .thread = 1, .time_ns = 10 * m.end_ns}, 1, &err));
+    MUST(capture_tick(c, &err));
+    examine(v, "live", block_length);
+    fixture_finish(c);
+
+    r.id = 2;
+    send_and_fold(c = fixture_record(r), 0, EVENTS);
+    fixture_finish(c);
+    v = open_folded(2);
+    ck_assert(v->session.complete);
+    if (r.keep.duration_ns) ck_assert_uint_le(v->session.window_from_ns, m.end_ns - r.keep.duration_ns);
+    examine(v, "finished", block_length);
+
+    r.id = 3;
+    send_and_fold(c = fixture_record(r), 0, EVENTS);
+    fixture_abandon(c);
+    examine(open_folded(3), "abandoned", block_length);
+    MUST(finish_file(fixture_path(3), STORE_WRITE, END_COLLECTOR_CRASHED, (struct symbol_dirs){0}, &err));
+    examine(open_folded(3), "recovered", block_length);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("queries against a model");
     tcase_add_loop_test(fixture_add_case(suite, "random"), a_random_session_answers_as_the_model_does, 0,
                         SEEDS * COUNT_OF(block_lengths));
+    tcase_add_loop_test(fixture_add_case(suite, "folded"),
+                        a_folded_session_answers_as_the_model_does_or_names_a_time_from_which_it_does, 0, FOLDED_SEEDS);
     return suite;
 }

@@ -1,8 +1,10 @@
 #include "tests/server/support/ask.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/units.h"
 #include "proto/wire/message.h"
 #include "server/sql/sql.h"
 #include "tests/server/support/failing_malloc.h"
@@ -124,6 +126,18 @@ Heapwire__Response *ask_file(const char *path, const char *line)
     Heapwire__Response *answer = ask_view(v, line);
     view_close(v);
     return answer;
+}
+
+uint64_t refusal_time_ns(const char *line, const struct heapwire_error *err)
+{
+    static const char words[] = "the earliest time that this can be answered for is ";
+    const char *text = strstr(err->message, words);
+    char time[UNITS_TEXT_BYTES];
+    uint64_t time_ns = 0;
+    if (!text || sscanf(text + strlen(words), "%31[0-9.s]", time) != 1 ||
+        units_parse_duration(time, &time_ns, &(struct heapwire_error){0}) < 0)
+        ck_abort_msg("%s: %s", line, err->message);
+    return time_ns;
 }
 
 static uint8_t *pack_lasting_parts(Heapwire__Response *answer, size_t *size_bytes)

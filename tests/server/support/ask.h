@@ -24,6 +24,9 @@ int try_view(struct view *v, const Heapwire__Request *request, Heapwire__Respons
 Heapwire__Response *ask_view(struct view *v, const char *line);
 Heapwire__Response *ask_file(const char *path, const char *line);
 
+/* The time that a refusal of something folded names. It fails the test on any other error. */
+uint64_t refusal_time_ns(const char *line, const struct heapwire_error *err);
+
 /* It first clears, in both, what differs between two recordings of one script. Either may be NULL. */
 bool answers_agree(Heapwire__Response *a, Heapwire__Response *b);
 

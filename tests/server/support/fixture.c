@@ -76,6 +76,7 @@ int fixture_open_capture(struct recording r, struct capture **out, struct heapwi
                                       .session_id = r.id,
                                       .process = &script_process,
                                       .begin = message->begin,
+                                      .keep = r.keep,
                                       .block_records = r.block_records};
     return capture_open(&options, out, err);
 }

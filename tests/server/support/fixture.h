@@ -27,6 +27,7 @@ struct recording {
     const struct script *script; /* NULL for no events. */
     uint32_t block_records;
     bool began_late;
+    struct keep keep;
 };
 
 /* Opens a capture with no definitions yet. */

@@ -1,10 +1,11 @@
 #include "tests/server/support/made_up_snapshots.h"
 
 #include "server/query/engine/unfreed.h"
+#include "server/sessions/route/live_view.h"
 #include "server/store/verdict.h"
 #include "tests/server/support/fixture.h"
 
-enum { MAX_BLOCKS = 256 };
+enum { MAX_BLOCKS = 2 * SCRIPT_MAX_EVENTS };
 
 struct heap {
     const struct view *view;
@@ -19,11 +20,11 @@ static void note_block(void *heap, const struct live_part *part)
     if (h->view->sites.items[part->site].allocator == ALLOCATOR_HEAP) h->by_id[part->id] = *part;
 }
 
-static void read_heap(const char *path, struct heap *out)
+/* It closes the view. */
+static void read_heap(struct view *v, struct heap *out)
 {
     struct heapwire_error err;
-    struct query q = {.err = &err};
-    MUST(view_open(path, &q.view, &err));
+    struct query q = {.view = v, .err = &err};
     MUST(query_select(&q, NULL));
     *out = (struct heap){.view = q.view, .end = q.view->blocks.end};
     MUST(unfreed_visit(&q, 1, out->end.next_id, note_block, out));
@@ -72,7 +73,9 @@ void made_up_snapshots_add(const char *path)
 {
     struct heapwire_error err;
     static struct heap heap;
-    read_heap(path, &heap);
+    struct view *v;
+    MUST(view_open(path, &v, &err));
+    read_heap(v, &heap);
     struct store *s;
     MUST(store_open(path, STORE_WRITE, &s, &err));
     MUST(store_begin(s, &err));
@@ -82,4 +85,15 @@ void made_up_snapshots_add(const char *path)
         VALUES(value_number(1), value_number(1), value_text("command"), value_text("a thread did not stop"))));
     MUST(store_commit(s, false, &err));
     store_release(s);
+}
+
+void made_up_snapshots_take(struct capture *c)
+{
+    struct heapwire_error err;
+    static struct heap heap;
+    struct view *v;
+    MUST(live_view_open(c, VIEW_CONTENTS, NULL, NULL, &v, &err));
+    uint64_t number = v->snapshots.count + 1;
+    read_heap(v, &heap);
+    add_snapshot(capture_store(c), &heap, number);
 }

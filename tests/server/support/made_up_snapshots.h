@@ -6,4 +6,8 @@
  * second and third are lost, and the others are a list that a global keeps. */
 void made_up_snapshots_add(const char *path);
 
+/* Adds one of that kind to a live session, as of now. */
+struct capture;
+void made_up_snapshots_take(struct capture *c);
+
 #endif

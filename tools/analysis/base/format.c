@@ -87,11 +87,9 @@ struct formatted format_time(uint64_t time_ns)
 
 struct formatted format_exact_time(uint64_t time_ns)
 {
-    uint64_t fraction = time_ns % NS_PER_SECOND;
-    if (!fraction) return make("%" PRIu64 "s", time_ns / NS_PER_SECOND);
-    int digits = 9;
-    for (; fraction % 10 == 0; digits--) fraction /= 10;
-    return make("%" PRIu64 ".%0*" PRIu64 "s", time_ns / NS_PER_SECOND, digits, fraction);
+    struct formatted f;
+    units_format_exact_time(f.text, time_ns);
+    return f;
 }
 
 struct formatted format_date(uint64_t unix_ns)

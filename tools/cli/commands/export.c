@@ -57,6 +57,13 @@ static bool adds_up(const struct export *e)
     return e->format == FORMAT_PPROF || e->format == FORMAT_FOLDED;
 }
 
+static bool selects_beyond_time(const Heapwire__Selection *selection)
+{
+    Heapwire__Selection rest = *selection;
+    rest.from_time = rest.to_time = (char *)protobuf_c_empty_string;
+    return heapwire__selection__get_packed_size(&rest) != 0;
+}
+
 static int choose_format(struct export *e)
 {
     struct invocation *call = e->call;
@@ -70,8 +77,9 @@ static int choose_format(struct export *e)
     e->profile.value = value;
     if (given.value && !adds_up(e)) return error_set(err, HEAPWIRE_EINVALID, "--value is for pprof and folded");
     if (given.rows && e->format != FORMAT_CSV) return error_set(err, HEAPWIRE_EINVALID, "--rows is for csv");
-    if (e->format == FORMAT_SESSION && call->selection_options)
-        return error_set(err, HEAPWIRE_EINVALID, "--format session copies the whole file, so it cannot take%.500s",
+    if (e->format == FORMAT_SESSION && selects_beyond_time(call->selection))
+        return error_set(err, HEAPWIRE_EINVALID,
+                         "--format session can be cut only with --from and --to, so it cannot take%.500s",
                          call->selection_options);
     return 0;
 }
@@ -263,11 +271,14 @@ const struct command command_export = {
     .arguments = "[S] --format FORMAT --output FILE",
     .max_words = 1,
     .summary = "Write pprof, folded stacks, CSV or a copy of the session file",
-    .details = "Allocators overlap, so without --allocator, pprof and folded have only the heap, or else the first "
-               "allocator that was used. CSV has them all. FILE is replaced only once the export is whole.",
+    .details =
+        "Allocators overlap, so without --allocator, pprof and folded have only the heap, or else the first "
+        "allocator that was used. CSV has them all. With --from or --to, session cuts that range out as a small "
+        "session, which is folded before the range and ends with it. FILE is replaced only once the export is whole.",
     .examples = "heapwire export --format pprof --output heap.pb.gz\n"
                 "heapwire export --format folded --value allocation_count --from mark:level2 --output -\n"
-                "heapwire export --format session --output today.heapwire",
+                "heapwire export --format session --output today.heapwire\n"
+                "heapwire export --format session --from -30s --output crash.heapwire",
     .options = options,
     .selection = SELECTION_WHOLE,
     .run = run,

@@ -70,6 +70,8 @@ static void print_facts(struct invocation *call, const Heapwire__Session *s)
     if (s->n_labels) field(t, "Labels", "%s", (char *)invocation_keep(call, memory_join(s->labels, s->n_labels, ", ")));
     field(t, "Capture", "%s%s", format_kinds(s->kinds).text, s->free_stacks ? "" : "; no stacks on frees");
     if (s->sample_bytes) field(t, "Sampled", "the heap, once in %s on average", format_size(s->sample_bytes).text);
+    if (s->window_from_ns)
+        field(t, "Window", "from %s; earlier events are folded", format_exact_time(s->window_from_ns).text);
     bool losses_counted = !caveat_applies(CAVEAT_CUT_SHORT, s);
     if (losses_counted || s->lost_event_count)
         field(t, "Events", "%s received, %s%s lost", format_count(s->event_count).text,

@@ -41,6 +41,7 @@ void answer_emit_status(struct json_writer *w, const Heapwire__Status *status)
     emit_bool(w, "live", status->live);
     emit_bool(w, "complete", status->complete);
     emit_strings(w, "caveats", status->caveats, status->n_caveats);
+    emit_known_number(w, "window_from_ns", status->window_from_ns);
     emit_strings(w, "warnings", status->warnings, status->n_warnings);
     emit_bool(w, "unfreed_uncertain", status->unfreed_uncertain);
     emit_known_number(w, "sample_bytes", status->sample_bytes);

@@ -114,6 +114,7 @@ void session_emit(struct json_writer *w, const Heapwire__Session *s, const Heapw
     emit_bool(w, "live", s->live);
     emit_bool(w, "complete", s->complete);
     emit_strings(w, "caveats", s->caveats, s->n_caveats);
+    emit_known_number(w, "window_from_ns", s->window_from_ns);
     emit_strings(w, "warnings", s->warnings, s->n_warnings);
     emit_bool(w, "unfreed_uncertain", s->unfreed_uncertain);
     emit_known_string(w, "problem", s->problem);

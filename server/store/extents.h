@@ -1,6 +1,6 @@
 /* extents.h: the stretches of addresses that an allocator has ever handed out. A zeroed set is empty. */
-#ifndef HEAPWIRE_SERVER_QUERY_LAYOUT_EXTENTS_H
-#define HEAPWIRE_SERVER_QUERY_LAYOUT_EXTENTS_H
+#ifndef HEAPWIRE_SERVER_STORE_EXTENTS_H
+#define HEAPWIRE_SERVER_STORE_EXTENTS_H
 
 #include "proto/base/array.h"
 

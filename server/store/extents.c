@@ -1,4 +1,4 @@
-#include "server/query/layout/extents.h"
+#include "server/store/extents.h"
 
 #include <stdbool.h>
 
