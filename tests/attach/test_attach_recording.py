@@ -157,3 +157,15 @@ def test_a_title_on_the_oldest_glibc_and_without_libpthread(spawn, heapwire, tmp
     record_leak(spawn, heapwire, title)
     record_leak(spawn, heapwire, title)
     end_leaking(title)
+
+
+def test_each_attach_has_its_own_sampling(spawn, heapwire, title):
+    for flags, interval in ((["--sample", "1"], 1), (["--sample", "1GiB"], 1 << 30), ([], None)):
+        attached = Attached(spawn, heapwire, title.pid, *flags)
+        tell(title, "l")
+        session = attached.interrupt(signal.SIGINT)
+        assert session["sample_bytes"] == interval
+        if interval == 1:  # It misses a block of 77 bytes with the chance exp(-77).
+            assert cli.totals(cli.allocator(session, "heap")) == LEAK
+    assert_is_the_leak(session)
+    end_leaking(title)

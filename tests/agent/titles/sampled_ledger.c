@@ -64,9 +64,20 @@ static void *allocate_owned(size_t size_bytes)
     return HeapAlloc(heap, 0, size_bytes);
 }
 
+static void *refusal[5];
+
+static LONG WINAPI on_exception(EXCEPTION_POINTERS *exception)
+{
+    if (exception->ExceptionRecord->ExceptionCode == STATUS_NO_MEMORY) __builtin_longjmp(refusal, 1);
+    return EXCEPTION_CONTINUE_SEARCH;
+}
+
+/* A call that fails never returns. */
 static void *resize_owned(void *old, size_t size_bytes)
 {
-    return HeapReAlloc(heap, 0, old, size_bytes);
+    static void *handler;
+    if (!handler) handler = AddVectoredExceptionHandler(false, on_exception);
+    return __builtin_setjmp(refusal) ? NULL : HeapReAlloc(heap, HEAP_GENERATE_EXCEPTIONS, old, size_bytes);
 }
 
 static void release_owned(void *block)
