@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import ingest, overhead, patched, queries, sampling, snapshots, streaming, workloads
+from . import ingest, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
 from .report import CheckFailed, paragraph, progress
 from .rig import Rig
 
@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[Rig], None]] = {
     "live-query": streaming.live_query,
     "titles": streaming.titles,
     "snapshots": snapshots.snapshots,
+    "outage": outage.outage,
 }
 PROGRAMS = [*workloads.TUNED, *workloads.OTHERS]
 NEEDED = ["bin/heapwire", "lib/libheapwire.so", "bench/bench-replay", "bench/bench-floor.so", "bench/churn",
