@@ -208,7 +208,7 @@ bool backlog_seek(uint64_t message_count)
         pass_entry();
     }
     uint64_t skipped_count = message_count - tallies->sent.message_count;
-    if (skipped_count && !open_entry()) return false;
+    if (skipped_count && (!open_entry() || !backlog.expanded)) return false; /* Only a batch holds several. */
     while (skipped_count) {
         skipped_count -= !is_heartbeat(backlog.expanded);
         backlog_advance(WIRE_HEADER_BYTES + wire_get_length(backlog.expanded));

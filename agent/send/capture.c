@@ -101,7 +101,7 @@ static uint64_t send_gap(void)
     gap.cause = end_cause_name(loss.out_of_memory ? END_OUT_OF_MEMORY : END_BUFFER_FULL);
     WARN("events were dropped, because ",
          loss.out_of_memory       ? "the agent ran out of memory"
-         : file_link_is_open() ? "the disk is too slow for the title"
+         : file_link_is_open()    ? "the disk is too slow for the title"
          : capture.has_overflowed ? "the link to the collector was down for longer than HEAPWIRE_BUFFER lasts"
                                   : "the collector or the link is too slow for the title");
     LINK_SEND(GAP, gap, &gap);
@@ -127,6 +127,7 @@ static struct clock_reading checked_now(void)
 
 bool capture_pump(void)
 {
+    static atomic_uint never;
     enum link_room room = link_room();
     bool is_overflowing = room != LINK_HAS_ROOM && capture.is_announced;
     capture.has_overflowed |= is_overflowing;
@@ -144,7 +145,7 @@ bool capture_pump(void)
     if (!more) capture.drained_os_ns = now_ns;
     if (capture.is_announced) send_notices();
     /* Calls that were being dropped as the overflow ended are given a moment to be counted in the same gap. */
-    if (capture.is_gap_open && !is_overflowing) platform_wait(&(atomic_uint){0}, 0, NS_PER_MS);
+    if (capture.is_gap_open && !is_overflowing) platform_wait(&never, 0, NS_PER_MS);
     capture.is_gap_open = is_overflowing;
     if (!is_overflowing && (!buffer_is_dropping() || now_ns - capture.gap_sent_os_ns > GAP_REPORT_NS)) send_gap();
     drain_reap_threads();

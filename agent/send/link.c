@@ -230,7 +230,8 @@ enum link_room link_room(void)
 void link_end_capture(void)
 {
     while (state.stage == OPEN && backlog_is_inside_message()) exchange(POLL_MS);
-    state.is_expecting = state.keeps_capture = state.is_overflowing = state.hears_commits = false;
+    state.keeps_capture = false;
+    state.is_expecting = state.is_overflowing = state.hears_commits = false;
     state.session_id = state.committed_count = state.silence_ns = 0;
     backlog_clear();
     room_init(state.backlog_bytes, state.settings->drop_when_full);

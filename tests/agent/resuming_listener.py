@@ -30,10 +30,11 @@ def is_numbered(message):
 
 class ResumingListener(Listener):
     """Clear `commits` to hold commits back, and set `refusal` to resume nothing. `breaks(message)` may return true to
-    break the connection in place of taking that message. `resumptions` has each ResumeCapture."""
+    break the connection in place of taking that message. `resumptions` has each ResumeCapture. `functions` has the
+    FoundFunction entries to answer with, by the module's path."""
 
     def __init__(self, **options):
-        self.sessions, self.resumptions, self.snapshot_ends = {}, [], []
+        self.sessions, self.resumptions, self.snapshot_ends, self.functions = {}, [], [], {}
         self.commits, self.refusal, self.resumes, self.breaks = True, "", True, lambda message: False
         self.connection_count = self._cable = 0
         self._is_unplugged = self._is_closed = False
@@ -80,7 +81,7 @@ class ResumingListener(Listener):
             return
         state = {"session": None}
         if cable == self._cable:
-            peer.send(pb.Welcome(version=1, resumes_captures=self.resumes, stores_snapshots=True))
+            peer.send(pb.Welcome(version=1, resumes_captures=self.resumes, stores_snapshots=True, finds_functions=True))
             threading.Thread(target=self._beat, args=(peer, cable, state), daemon=True).start()
         while cable == self._cable and self.reading.wait() and (message := peer.receive(pb.AgentMessage)) is not None:
             with self._lock:
@@ -124,6 +125,10 @@ class ResumingListener(Listener):
             state["session"] = session
             answer = {"session_id": session.id, "message_count": session.arrived()} if session else {}
             peer.send(pb.AgentCommand(resumed=pb.CaptureResumed(refusal=self.refusal, **answer)))
+            return
+        if which == "find_functions":
+            found = self.functions.get(message.find_functions.module.path.decode(), [])
+            peer.send(pb.AgentCommand(found_functions={"id": message.find_functions.id, "functions": found}))
             return
         if which == "begin":
             assert len(message.begin.key) == 16 * self.resumes and message.begin.key not in self.sessions

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import wait_until
+from harness import paths, wait_until
 from harness.wire import pb
 from resuming_listener import ResumingListener
 from rig import TIMEOUT_S, Puppet, allocations, functions, title
@@ -320,3 +320,34 @@ def test_a_snapshot_is_committed_by_the_time_the_call_returns(listener, start):
     game.begin_frame(f"snapshot {signal.SIGKILL:d}")
     assert game.process.wait(TIMEOUT_S) == -signal.SIGKILL
     assert [end.failure for end in listener.snapshot_ends] == [""]
+
+
+@pytest.fixture
+def hooked(listener):
+    """The settings for a hook on a function of the plugin, which the listener can find. Each call counts as a free."""
+    plugin = title("outage").parent / "libagent_plugin_a.so"
+    symbols = subprocess.run(["nm", "-S", plugin], capture_output=True, text=True, check=True).stdout
+    address, size = (int(word, 16) for word in re.search(r"(\w+) (\w+) T work\n", symbols).groups())
+    listener.functions[str(plugin)] = [pb.FoundFunction(address=address, size_bytes=size)]
+    return {"PLUGIN": plugin, "HEAPWIRE_HOOKS": "7:free_all:work:1", "LD_PRELOAD": paths.AGENT}
+
+
+def test_a_question_before_the_capture_is_asked_again_after_a_break(listener, launch, hooked):
+    left = break_at(listener, "find_functions")
+    game = launch(**{**hooked, "LD_PRELOAD": f"{paths.AGENT}:{hooked['PLUGIN']}"})
+    game.do("load 0")
+    assert game.end() == [] and not left
+    capture = whole(listener, 0)
+    assert len(capture.of_kind(pb.EVENT_CUSTOM_FREE_ALL)) == 1 and not capture.notices
+
+
+def test_a_module_that_loads_in_an_outage_is_patched_later_and_a_notice_says_so(listener, start, hooked):
+    game = start(**hooked)
+    go_down(listener)
+    game.do("load 0")
+    come_back(listener)
+    wait_until(lambda: any("link was down" in text for text in listener.captures[0].notices), "the notice")
+    game.do("load 0")
+    line, = game.end()
+    assert "not in the title so far" in line
+    assert len(whole(listener, 1).of_kind(pb.EVENT_CUSTOM_FREE_ALL)) == 1

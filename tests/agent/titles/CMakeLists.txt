@@ -53,7 +53,7 @@ agent_library(plugin_b plugin.c)
 target_compile_definitions(agent_plugin_a PRIVATE PLUGIN_FUNCTION=work_of_a PLUGIN_BYTES=7701)
 target_compile_definitions(agent_plugin_b PRIVATE PLUGIN_FUNCTION=work_of_b PLUGIN_BYTES=7702)
 
-agent_title(outage outage.c heapwire_agent)
+agent_title(outage outage.c heapwire_agent ${CMAKE_DL_LIBS})
 agent_title(api_shared api.c heapwire_agent)
 agent_title(api_static api.c heapwire_agent_static)
 agent_title(api_all_static api.c heapwire_agent_static -static)

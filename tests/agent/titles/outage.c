@@ -1,4 +1,5 @@
 /* Obeys an order on each line of its input, and prints "done" after it. An order is a word and a number. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -63,6 +64,13 @@ ORDER(child)
     REQUIRE(waitpid(id, NULL, 0) == id);
 }
 
+ORDER(load)
+{
+    static void (*work)(char **);
+    if (!work) *(void **)&work = dlsym(dlopen(getenv("PLUGIN"), RTLD_NOW), "work");
+    work(NULL);
+}
+
 ORDER(leave_network)
 {
     REQUIRE(unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0);
@@ -70,8 +78,8 @@ ORDER(leave_network)
 
 int main(int argc, char **argv)
 {
-    static const struct scene orders[] = {SCENE(blocks), SCENE(noise),   SCENE(moments), SCENE(snapshot),
-                                          SCENE(die),    SCENE(replace), SCENE(child),   SCENE(leave_network)};
+    static const struct scene orders[] = {SCENE(blocks),  SCENE(noise), SCENE(moments), SCENE(snapshot),     SCENE(die),
+                                          SCENE(replace), SCENE(child), SCENE(load),    SCENE(leave_network)};
     REQUIRE(argc == 1);
     self = argv[0];
     for (char word[16]; scanf("%15s %ld", word, &count) == 2;) {
