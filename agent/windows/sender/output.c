@@ -34,7 +34,6 @@ static const char *describe(DWORD error)
     switch (error) {
     case ERROR_DISK_FULL:
     case ERROR_HANDLE_DISK_FULL: return "No space left on device";
-    case ERROR_DISK_QUOTA_EXCEEDED: return "Disk quota exceeded";
     case ERROR_FILE_TOO_LARGE: return "File too large";
     case ERROR_ACCESS_DENIED: return "Permission denied";
     case ERROR_WRITE_PROTECT: return "Read-only file system";
