@@ -311,6 +311,16 @@ CREATE TABLE virtual_calls (
     stack_id      INTEGER NOT NULL
 );
 
+-- One row if the agent can resume the capture after a broken link, and otherwise none. A file may lack the table.
+CREATE TABLE delivery (
+    capture_key   BLOB NOT NULL,
+    message_count INTEGER NOT NULL,           -- how many of the agent's messages the file holds
+    beginning     BLOB,                       -- the CaptureBegin, or NULL once the session cannot go on
+    goodbye       BLOB,                       -- the Goodbye, if that is the last of those messages
+    stop_wanted   INTEGER NOT NULL DEFAULT 0, -- `heapwire stop` has yet to reach the title
+    reopen_count  INTEGER NOT NULL DEFAULT 0
+);
+
 -- Each stack with unfreed bytes. Written when the session ends.
 CREATE TABLE unfreed_stacks (
     allocator        TEXT NOT NULL,
@@ -396,5 +406,11 @@ CREATE TABLE chunks (
 
 CREATE TABLE chunk_data (
     id   INTEGER PRIMARY KEY,
+    data BLOB NOT NULL
+);
+
+-- What a collector needs beside the blocks to go on recording. No reader needs it, and a file may lack the table.
+CREATE TABLE ingest_state (
+    id   INTEGER PRIMARY KEY, -- the part times 2^32, plus the piece's number from 1
     data BLOB NOT NULL
 );

@@ -112,6 +112,89 @@ SELECT id, name, program, program_path, host, os, architecture, process_id, run_
        (SELECT coalesce(max(number) + 1, 0) FROM blocks), summarized
 FROM session LIMIT 1;
 
+-- name: INSERT_DELIVERY
+INSERT INTO delivery (capture_key, message_count, beginning) VALUES (?, 1, ?);
+
+-- name: UPDATE_DELIVERY
+UPDATE delivery SET message_count = ?, goodbye = ?, stop_wanted = ?;
+
+-- name: SELECT_DELIVERY
+SELECT capture_key, message_count, beginning, goodbye, stop_wanted, reopen_count, (SELECT end_cause FROM session)
+FROM delivery LIMIT 1;
+
+-- name: CLOSE_DELIVERY
+UPDATE delivery SET beginning = NULL;
+
+-- name: DELETE_DELIVERY
+DELETE FROM delivery;
+
+-- name: COUNT_REOPENING
+UPDATE delivery SET reopen_count = reopen_count + 1;
+
+-- 0 if the session cannot go on.
+-- name: COUNT_OPENINGS
+SELECT reopen_count + 1 FROM delivery WHERE beginning IS NOT NULL;
+
+-- name: APPEND_STATE
+INSERT INTO ingest_state
+SELECT coalesce((SELECT max(id) FROM ingest_state WHERE id > ?1 AND id < ?1 + (1 << 32)), ?1) + 1, ?2;
+
+-- name: COUNT_STATE_PIECES
+SELECT count(*) FROM ingest_state WHERE id > ?1 AND id < ?1 + (1 << 32);
+
+-- name: SELECT_STATE
+SELECT data FROM ingest_state WHERE id = ?;
+
+-- name: DELETE_STATE_PART
+DELETE FROM ingest_state WHERE id > ?1 AND id < ?1 + (1 << 32);
+
+-- name: DELETE_STATE
+DELETE FROM ingest_state;
+
+-- name: DELETE_FINAL_GAP
+DELETE FROM gaps
+WHERE rowid = (SELECT max(rowid) FROM gaps) AND event_count IS NULL AND cause = (SELECT end_cause FROM session);
+
+-- name: UNDO_END
+UPDATE session SET end_cause = NULL, end_detail = NULL, complete = 0, exit_code = NULL, signal = NULL,
+                   unrecorded_child_count = 0, summarized = 0;
+
+-- name: DELETE_UNFREED_STACK_ERRORS
+DELETE FROM unfreed_stack_errors;
+
+-- name: SELECT_RESOLVED
+SELECT resolved_code_count FROM session;
+
+-- name: COUNT_NOTE
+SELECT count(*) FROM notes WHERE kind = ? AND text = ?;
+
+-- name: FIRST_CHUNK_OF_LIST
+SELECT min(id) FROM chunks WHERE list = ?;
+
+-- name: LAST_CHUNK_POSITION
+SELECT max(position) FROM chunks WHERE list = ?;
+
+-- name: SELECT_NEXT_CHUNK
+SELECT list, id, row_count, low_id, high_id, position, checksum FROM chunks WHERE id > ? ORDER BY id LIMIT 1;
+
+-- name: DELETE_DATA_OF_LIST
+DELETE FROM chunk_data WHERE id IN (SELECT id FROM chunks WHERE list = ?);
+
+-- name: DELETE_CHUNKS_OF_LIST
+DELETE FROM chunks WHERE list = ?;
+
+-- name: RENUMBER_CHUNK
+UPDATE chunks SET id = ?3, checksum = ?4 WHERE list = ?1 AND id = ?2;
+
+-- name: RENUMBER_CHUNK_DATA
+UPDATE chunk_data SET id = ?2 WHERE id = ?1;
+
+-- name: FIRST_WHOLE_BLOCK
+SELECT coalesce((SELECT min(number) FROM blocks), ?);
+
+-- name: SELECT_BLOCK_ROW
+SELECT number, record_count, allocation_count, first_ns, last_ns, summary, checksum FROM blocks WHERE number = ?;
+
 -- name: INSERT_EVIDENCE
 INSERT INTO evidence (has_other_malloc) VALUES (?);
 

@@ -58,7 +58,7 @@ static void on_stop(uv_async_t *stop)
     struct hub *hub = stop->loop->data;
     hub->refuses_titles = true;
     uv_close((uv_handle_t *)stop, NULL);
-    registry_stop_downloads(hub->registry);
+    registry_begin_stopping(hub->registry);
     for (struct connection *peer = hub->connections; peer; peer = peer->next)
         if (peer->role->peer == PEER_AGENT) connection_stop(peer);
     go_on_stopping(hub);
@@ -99,6 +99,7 @@ static int open_registry(struct hub *hub, const struct collector_options *option
     struct registry *r = hub->registry;
     r->max_session_bytes = options->max_session_bytes;
     r->keep = options->keep;
+    r->away_limit_ms = options->away_limit_ms ? options->away_limit_ms : LIMIT_AWAY_MS;
     r->max_session_memory_bytes = options->max_session_memory_bytes;
     r->opens_paths = options->opens_paths;
     r->is_shared = hub->token && !options->opens_paths;

@@ -28,6 +28,8 @@ struct collector_options {
      * the usual limit. */
     unsigned hello_limit_ms, silence_limit_ms, pause_limit_ms, query_limit_ms;
 
+    unsigned away_limit_ms; /* How long a session waits for a title whose link has broken. 0 for the usual minute. */
+
     /* Takes agents, and lets the store's other collectors find it. Off for one that only answers a command. */
     bool records;
 

@@ -1,4 +1,4 @@
-/* system.h: what only the OS knows of errors and of time. Threads: any. */
+/* system.h: what only the OS knows of errors, time and processes. Threads: any. */
 #ifndef HEAPWIRE_PROTO_OS_SYSTEM_H
 #define HEAPWIRE_PROTO_OS_SYSTEM_H
 
@@ -14,5 +14,9 @@ bool system_local_time(time_t seconds, struct tm *out);
 
 /* The processor time that the calling thread has used. */
 uint64_t system_thread_cpu_ns(void);
+
+/* A number that tells a process of this machine from any other that has had its id. 0 if it has ended, also if its
+ * parent has yet to hear of that, and if the OS does not tell. */
+uint64_t system_process_birth(uint64_t process_id);
 
 #endif

@@ -7,22 +7,34 @@
 #include "server/ingest/write/session_row.h"
 #include "server/query/view/view.h"
 
+/* The collector may have died between committing a goodbye and ending the session. A copy cannot go on. */
+static int write_end(struct store *s, enum end_cause cause, const char *detail, struct heapwire_error *err)
+{
+    struct delivery d;
+    int rc = delivery_read(s, &d, err);
+    bool has_goodbye = d.goodbye && d.end_cause == END_UNKNOWN && cause == END_COLLECTOR_CRASHED;
+    if (rc == 0)
+        rc = has_goodbye ? session_row_end_with_goodbye(s, d.goodbye, err) : session_row_end(s, cause, detail, err);
+    if (rc == 0 && d.message_count && cause == END_COPIED) rc = delivery_remove(s, err);
+    delivery_free(&d);
+    return rc;
+}
+
 /* The cause is committed first, so that a file with no room for the rest still says what happened, and still answers.
  */
 static int end_in_steps(struct store *s, enum end_cause cause, const char *detail, struct symbol_dirs dirs,
                         struct heapwire_error *err)
 {
     TRY(store_begin(s, err));
-    TRY(session_row_end(s, cause, detail, err));
+    TRY(write_end(s, cause, detail, err));
     TRY(store_commit(s, true, err));
 
     struct view *v;
     TRY(view_of_store(s, NULL, &v, err));
     bool summarized = v->facts.summarized;
-    uint64_t resolved_count = v->facts.resolved_code_count;
     view_close(v);
     if (!summarized) {
-        TRY(resolver_catch_up(s, dirs, resolved_count, err));
+        TRY(resolver_catch_up(s, dirs, err));
         TRY(store_commit(s, true, err));
         TRY(summary_write(s, NULL, err));
     }

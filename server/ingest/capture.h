@@ -1,8 +1,8 @@
 /* capture.h: turns one capture's messages into a session file. They pass through decode/, model/ and write/, while
  * names/ looks up their code addresses.
  *
- * Threads: calls wait on disk, so none belongs on the loop. One thread calls capture_apply(), capture_tick() and
- * capture_end(). Any thread may call the others, up to capture_close(). */
+ * Threads: calls wait on disk, so none belongs on the loop. One thread at a time calls those from
+ * capture_apply() to capture_want_stop(), and capture_end(). Any thread may call the others, up to capture_close(). */
 #ifndef HEAPWIRE_SERVER_INGEST_CAPTURE_H
 #define HEAPWIRE_SERVER_INGEST_CAPTURE_H
 
@@ -11,12 +11,13 @@
 #include "proto/wire/end_cause.h"
 #include "server/ingest/names/resolver.h"
 #include "server/ingest/snapshot/taker.h"
+#include "server/ingest/state/delivery.h"
 #include "server/store/survivors.h"
 
 struct capture;
 
 struct capture_options {
-    const char *path; /* A file that is absent, and that the caller has locked. */
+    const char *path; /* A file that the caller has locked. It is absent unless `stored` is set. */
     uint64_t session_id;
     const Heapwire__Process *process;
     const Heapwire__CaptureBegin *begin;
@@ -27,6 +28,12 @@ struct capture_options {
     taker_command_fn *command;      /* Sends one to the agent, from any thread. NULL if none listens. */
     void *command_context;
     uint32_t block_records; /* Up to BLOCK_RECORDS, and 0 for that. Tests get many blocks from few events. */
+
+    /* To go on with a session that is in the file, also one that has ended: its row, whose `begin` is the one above.
+     * `progress` is then called often, and its failure ends the attempt. A failure leaves the session as it was. */
+    const struct delivery *stored;
+    int (*progress)(void *context, struct heapwire_error *err);
+    void *progress_context;
 };
 
 /* On success the caller owns *out and releases it with capture_close(). */
@@ -36,10 +43,27 @@ void capture_close(struct capture *c); /* Accepts NULL. */
 /* Takes any message of the capture after its CaptureBegin, and trusts none of it. After a failure, end the capture. */
 int capture_apply(struct capture *c, const Heapwire__AgentMessage *message, struct heapwire_error *err);
 
-/* Commits what has waited for half a second. Call it at least every CAPTURE_TICK_MS, busy or idle. It is cheap when
- * there is nothing to do, and fails as capture_apply() does. */
+/* Commits what has waited for half a second, or what the agent needs acknowledged. Call it after each message, and at
+ * least every CAPTURE_TICK_MS. It is cheap when there is nothing to do, and fails as capture_apply() does. */
 enum { CAPTURE_TICK_MS = 200 };
 int capture_tick(struct capture *c, struct heapwire_error *err);
+int capture_commit_now(struct capture *c, struct heapwire_error *err);
+
+/* Of a capture with a key: how many messages have been applied, and how many of those the agent may forget. */
+struct capture_counts {
+    uint64_t applied, acknowledged;
+};
+struct capture_counts capture_count_messages(const struct capture *c);
+
+/* Whether the agent has said goodbye, with no events since, and whether that was because it has stopped capturing. */
+bool capture_has_goodbye(const struct capture *c);
+bool capture_has_stopped(const struct capture *c);
+
+/* Replaces `command` of the options. */
+void capture_set_link(struct capture *c, taker_command_fn *command, void *context);
+
+/* Notes in the file that the title is to be told to stop, should it come back. */
+void capture_want_stop(struct capture *c);
 
 /* Waits until the disk has the new name. */
 int capture_rename(struct capture *c, const char *name, struct heapwire_error *err);

@@ -411,6 +411,17 @@ void connection_stop(struct connection *c)
     if (!c->workers) end_for_stop(c);
 }
 
+/* The shutdown in linger_if_done() then fails, which closes the socket. */
+void connection_end_output(struct connection *c)
+{
+    if (c->workers) uv_shutdown(&c->early_shutdown, stream_of(c), NULL);
+}
+
+bool connection_is_receiving(const struct connection *c)
+{
+    return is_midway(c);
+}
+
 void connection_pause_input(struct connection *c)
 {
     if (c->stopping) return;

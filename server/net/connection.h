@@ -42,7 +42,7 @@ struct connection {
     uv_tcp_t socket;
     uv_timer_t timer;
     uv_async_t wake;
-    uv_shutdown_t shutdown;
+    uv_shutdown_t shutdown, early_shutdown;
     struct tls_server *tls; /* NULL on a plain connection. */
     struct message_reader reader;
     struct worker *workers;
@@ -76,6 +76,11 @@ void connection_end(struct connection *c, enum connection_end how, struct heapwi
 /* Ends it as CONNECTION_STOPPED: an agent's once all that has arrived is read, a client's once its requests are done
  * or have had their grace. */
 void connection_stop(struct connection *c);
+
+/* Lets the peer see that the connection has ended, before its workers have returned. Later output is dropped. */
+void connection_end_output(struct connection *c);
+
+bool connection_is_receiving(const struct connection *c); /* Part of a message has come. */
 
 void connection_pause_input(struct connection *c); /* The time until it resumes does not count as silence. */
 

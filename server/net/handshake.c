@@ -101,7 +101,8 @@ static void send_welcome(struct connection *c, const Heapwire__Hello *hello, str
     } else if (hello && !c->hub->token && hello->role == HEAPWIRE__ROLE__ROLE_CLIENT && !hello->forwarded) {
         welcome.agent_token = c->hub->agent_token;
     }
-    welcome.finds_functions = welcome.stores_snapshots = hello && hello->role == HEAPWIRE__ROLE__ROLE_AGENT;
+    welcome.resumes_captures = welcome.finds_functions = welcome.stores_snapshots =
+        hello && hello->role == HEAPWIRE__ROLE__ROLE_AGENT;
     welcome.weighs_samples = welcome.stores_snapshots;
     welcome.imports_recordings = welcome.stores_snapshots;
     welcome.keeps_windows = welcome.stores_snapshots;

@@ -11,6 +11,7 @@ enum {
     LIMIT_HELLO_MS = 5000,
     LIMIT_SILENCE_MS = 10000,
     LIMIT_PAUSE_MS = 3600000, /* Of a title whose host still answers, as it does for one in a debugger. */
+    LIMIT_AWAY_MS = 60000,    /* Of a title whose link has broken, before its session ends. */
     LIMIT_QUERY_MS = 600000,
 
     LIMIT_STOP_GRACE_MS = 3000, /* For running queries to finish once the collector stops. */

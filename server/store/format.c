@@ -38,7 +38,7 @@ int format_has_table(struct store *s, const char *table, bool *out, struct heapw
     uint64_t count = strcmp(table, "evidence") != 0 || s->version >= 2;
     /* These came without a new version. */
     if (strcmp(table, "hooked_allocators") == 0 || strstr(table, "snapshot") || strcmp(table, "sampling") == 0 ||
-        strstr(table, "_errors") || strcmp(table, "window") == 0 || strstr(table, "folded_"))
+        strstr(table, "_errors") || strcmp(table, "window") == 0 || strstr(table, "folded_") || strcmp(table, "delivery") == 0 || strcmp(table, "ingest_state") == 0)
         TRY(store_select_number(s, STMT_COUNT_TABLES_NAMED, &count, err, VALUES(value_text(table))));
     *out = count != 0;
     return 0;

@@ -172,8 +172,17 @@ static void share_log(const struct store *s)
         files_set_group(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), status.st_gid);
 }
 
+/* A session that goes on after its end has been sealed. Any reader that is within a transaction holds this up. */
+static int use_log(struct store *s, struct heapwire_error *err)
+{
+    uint64_t version;
+    TRY(store_run(s, STMT_JOURNAL_WAL, err, NO_VALUES));
+    return store_select_number(s, STMT_DATA_VERSION, &version, err, NO_VALUES); /* A read makes the log. */
+}
+
 static int start_recording(struct store *s, struct heapwire_error *err)
 {
+    TRY(use_log(s, err));
     share_log(s);
     TRY(store_run(s, STMT_SYNC_NORMAL, err, NO_VALUES));
     TRY(syncer_open(s, &s->syncer, err));

@@ -24,6 +24,12 @@ int store_fail(struct store *s, const char *action, struct heapwire_error *err)
     return error_set(err, HEAPWIRE_EFAILED, "cannot %s %s: %s", action, s->path, cause);
 }
 
+bool store_was_busy(const struct heapwire_error *err)
+{
+    const char *cause = strrchr(err->message, ':');
+    return cause && cause[1] && strcmp(cause + 2, sqlite3_errstr(SQLITE_BUSY)) == 0;
+}
+
 void store_remove_side_files(const char *path)
 {
     static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
@@ -187,6 +193,11 @@ int store_sync_file(struct store *s, int which, struct heapwire_error *err)
 int store_sync(struct store *s, struct heapwire_error *err)
 {
     return s->syncer ? syncer_sync(s->syncer, err) : store_sync_file(s, SQLITE_FCNTL_FILE_POINTER, err);
+}
+
+struct commit_counts store_count_commits(struct store *s)
+{
+    return syncer_count_commits(s->syncer);
 }
 
 /* SQLite changes how it syncs only between transactions. */

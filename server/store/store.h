@@ -16,7 +16,7 @@ struct store;
 enum store_mode {
     STORE_READ,
     STORE_WRITE,   /* A commit waits until the disk has it. */
-    STORE_RECORD,  /* For a file with a log. A commit goes to the disk in the background, within a second or so. */
+    STORE_RECORD,  /* Gives the file a log. A commit goes to the disk in the background, within a second or so. */
     STORE_SCRATCH, /* Nothing goes to the disk before store_sync(), and until then a power cut may ruin the file. */
     STORE_CREATE,  /* As STORE_SCRATCH. Makes the file and its tables, in a transaction that it leaves open. */
 };
@@ -40,6 +40,12 @@ void store_rollback(struct store *s);
 
 /* Waits until the disk has all that has been committed. Other threads can use a recording store meanwhile. */
 int store_sync(struct store *s, struct heapwire_error *err);
+
+/* How many commits a recording store has made, and how many of those the disk is known to have. It does not wait. */
+struct commit_counts {
+    uint64_t made, synced;
+};
+struct commit_counts store_count_commits(struct store *s);
 
 /* Turns STORE_RECORD into STORE_WRITE, as store_seal() needs. An open transaction is committed and begun again. */
 int store_stop_recording(struct store *s, struct heapwire_error *err);
@@ -91,6 +97,9 @@ int store_read_file(struct store *s, uint64_t offset, void *out, size_t *size_by
 typedef int store_progress_fn(void *context, uint64_t done, uint64_t total, struct heapwire_error *err);
 int store_back_up(struct store *s, const char *path, store_progress_fn *progress, void *context,
                   struct heapwire_error *err);
+
+/* Whether a failure was only that another process had the file locked for too long. */
+bool store_was_busy(const struct heapwire_error *err);
 
 /* Says that the file's contents make no sense. Yields the failure. */
 #define store_damaged(s, err, what) error_set((err), HEAPWIRE_EFAILED, "%s is damaged: %s", store_path(s), (what))

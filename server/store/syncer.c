@@ -28,6 +28,7 @@ struct syncer {
     uv_cond_t changed;
     enum pass { PASS_NONE, PASS_SYNC, PASS_CHECKPOINT } pass; /* What the thread has been given to do. */
     bool stopping;
+    struct commit_counts commits;
     bool has_checkpoint; /* The last pass left little for the writer to copy, */
     uint64_t pass_ms;    /* and took so long. */
     struct heapwire_error failure;
@@ -39,6 +40,9 @@ static int note_commit(void *syncer, sqlite3 *db, const char *name, int log_page
     struct syncer *y = syncer;
     y->log_pages = log_pages;
     y->has_unsynced_commit = true;
+    uv_mutex_lock(&y->mutex);
+    y->commits.made++;
+    uv_mutex_unlock(&y->mutex);
     return SQLITE_OK;
 }
 
@@ -78,10 +82,12 @@ static void run(void *syncer)
             uv_cond_wait(&y->changed, &y->mutex);
             continue;
         }
+        uint64_t commit_count = y->commits.made;
         uv_mutex_unlock(&y->mutex);
         uint64_t since_ms = clock_now_ms();
         bool has_checkpoint = make_pass(y, pass);
         uv_mutex_lock(&y->mutex);
+        if (!y->failure.code) y->commits.synced = commit_count;
         y->has_checkpoint = has_checkpoint;
         y->pass_ms = clock_now_ms() - since_ms;
         y->pass = PASS_NONE;
@@ -170,6 +176,14 @@ int syncer_commit(struct syncer *y, struct heapwire_error *err)
     uv_cond_signal(&y->changed);
     uv_mutex_unlock(&y->mutex);
     return 0;
+}
+
+struct commit_counts syncer_count_commits(struct syncer *y)
+{
+    uv_mutex_lock(&y->mutex);
+    struct commit_counts counts = y->commits;
+    uv_mutex_unlock(&y->mutex);
+    return counts;
 }
 
 int syncer_sync(struct syncer *y, struct heapwire_error *err)

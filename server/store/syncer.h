@@ -17,6 +17,8 @@ int syncer_commit(struct syncer *y, struct heapwire_error *err);
 /* A commit that leaves this many pages in the log then waits until the log can start over. */
 void syncer_limit_log(struct syncer *y, uint64_t page_count);
 
+struct commit_counts syncer_count_commits(struct syncer *y); /* For any thread. */
+
 /* Waits until the disk has all that has been committed. */
 int syncer_sync(struct syncer *y, struct heapwire_error *err);
 

@@ -4,6 +4,8 @@ paths       where the build and the sources are
 cli         runs `heapwire` and `heapwire serve`
 wire        the generated protobuf module, and a peer that speaks the framing
 fake_agent  sends chosen events to a collector
+courier     delivers them over links that break
+breakage    breaks those links, and collectors, at random
 extension   opens a session file with the SQLite extension
 accounts    runs programs and makes sockets as other users
 hosts       makes a workstation and a kit, joined by a cable

@@ -8,15 +8,20 @@
 #include "proto/wire/wire.h"
 #include "server/store/lists.h"
 
+static int number_path(struct tag_table *t, uint32_t parent, const char *name, uint32_t *id, struct heapwire_error *err)
+{
+    t->key.count = 0;
+    TRY(bytes_append(&t->key, &parent, sizeof parent, err));
+    TRY(bytes_append(&t->key, name, strlen(name), err));
+    return intern_add(&t->ids, t->key.items, t->key.count, id, err);
+}
+
 /* Moves *id to its child of that name. */
 static int descend(struct tag_table *t, uint32_t *id, const char *name, struct store *store, struct heapwire_error *err)
 {
     uint32_t parent = *id;
     size_t known_count = t->ids.ends.count;
-    t->key.count = 0;
-    TRY(bytes_append(&t->key, &parent, sizeof parent, err));
-    TRY(bytes_append(&t->key, name, strlen(name), err));
-    TRY(intern_add(&t->ids, t->key.items, t->key.count, id, err));
+    TRY(number_path(t, parent, name, id, err));
     if (*id <= known_count) return 0;
     if (*id > MAX_TAGS) return error_set(err, HEAPWIRE_ELIMIT, "the title's tags have more than %d paths", MAX_TAGS);
     return store_run(store, STMT_INSERT_TAG, err, VALUES(value_number(*id), value_number(parent), value_text(name)));
@@ -42,6 +47,19 @@ int tag_table_add(struct tag_table *t, const Heapwire__TagName *tag, struct stor
         rc = descend(t, &sent.id, part, store, err);
     free(name);
     return rc < 0 ? rc : array_push(&t->sent, err, sent);
+}
+
+int tag_table_restore_paths(struct tag_table *t, struct store *store, struct heapwire_error *err)
+{
+    struct arena names = {0};
+    struct cursor c = store_query(store, STMT_SELECT_TAGS, err, NO_VALUES);
+    for (uint32_t id = 0; cursor_next(&c);) {
+        const char *name = cursor_text(&c, 2, &names);
+        if (c.rc == 0) c.rc = number_path(t, (uint32_t)cursor_number(&c, 1), name, &id, err);
+        if (c.rc == 0 && id != cursor_number(&c, 0)) c.rc = store_damaged(store, err, "its tags make no sense");
+    }
+    arena_free(&names);
+    return cursor_close(&c);
 }
 
 uint64_t tag_table_memory_bytes(const struct tag_table *t)

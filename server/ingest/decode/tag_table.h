@@ -19,6 +19,10 @@ struct tag_table {
 };
 
 int tag_table_add(struct tag_table *t, const Heapwire__TagName *tag, struct store *store, struct heapwire_error *err);
+
+/* Reads the table `tags` back into an empty one. `sent` is left to the caller. */
+int tag_table_restore_paths(struct tag_table *t, struct store *store, struct heapwire_error *err);
+
 uint64_t tag_table_memory_bytes(const struct tag_table *t);
 void tag_table_free(struct tag_table *t);
 

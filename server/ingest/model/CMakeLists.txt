@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/os proto/wire server/ingest/write server/store)
+heapwire_library(USES proto/base proto/os proto/wire server/ingest/state server/ingest/write server/store)

@@ -33,7 +33,7 @@ static void remove_member(struct arenas *a, uint32_t number)
     a->member_count--;
 }
 
-static int add_member(struct arenas *a, uint64_t arena, struct live_block block, struct heapwire_error *err)
+int arenas_insert(struct arenas *a, uint64_t arena, struct live_block block, struct heapwire_error *err)
 {
     if (!a->unused_member) {
         if (a->members.count == UINT32_MAX)
@@ -57,7 +57,7 @@ int arenas_add(struct arenas *a, uint64_t arena, struct live_block block, struct
     uint32_t before = (uint32_t)map_get(&a->freed_by_address, block.address);
     if (arena == ARENA_AS_BEFORE) arena = before ? member_at(a, before)->arena : ARENA_NONE;
     if (before) remove_member(a, before);
-    return arena == ARENA_NONE ? 0 : add_member(a, arena, block, err);
+    return arena == ARENA_NONE ? 0 : arenas_insert(a, arena, block, err);
 }
 
 int arenas_end(struct arenas *a, uint64_t id, const uint32_t *freed_by, struct heapwire_error *err)
@@ -86,6 +86,51 @@ bool arenas_take(struct arenas *a, uint64_t arena, struct live_block *out)
         if (out->id) return true;
     }
     return false;
+}
+
+static void pass_freed_member(struct arena_member *m, struct state_stream *s)
+{
+    STATE_PASS(s, m->arena);
+    STATE_PASS(s, m->block.address);
+    STATE_PASS(s, m->freed_by);
+}
+
+void arenas_pass_freed(struct arenas *a, struct state_stream *s)
+{
+    const struct map *freed = &a->freed_by_thread;
+    uint64_t count = state_number(s, freed->count);
+    for (size_t i = 0; !s->reads && i < freed->capacity; i++)
+        if (freed->slots[i].value) pass_freed_member(member_at(a, freed->slots[i].value), s);
+    while (s->reads && count-- && state_is_sound(s)) {
+        struct arena_member m = {.block.id = UINT64_MAX};
+        pass_freed_member(&m, s);
+        if (arenas_insert(a, m.arena, m.block, &s->failure) == 0) arenas_end(a, m.block.id, &m.freed_by, &s->failure);
+    }
+}
+
+/* An arena with new members has its number, the differences of their ids from the newest on, and a 0. */
+void arenas_write_members(const struct arenas *a, uint64_t first_id, struct state_stream *s)
+{
+    for (size_t i = 0; i < a->first_by_arena.capacity; i++) {
+        uint64_t oldest = a->first_by_arena.slots[i].value, last_id = 0;
+        for (uint64_t number = oldest; number;) {
+            const struct arena_member *m = member_at(a, number = member_at(a, number)->older);
+            if (m->block.id && m->block.id < first_id) break;
+            if (m->block.id && !last_id) state_number(s, m->arena);
+            if (m->block.id) state_step(s, m->block.id, &last_id);
+            if (number == oldest) break;
+        }
+        if (last_id) state_number(s, 0);
+    }
+}
+
+void arenas_read_members(struct map *out, struct state_stream *s)
+{
+    while (state_has_more(s)) {
+        uint64_t arena = state_number(s, 0);
+        for (uint64_t id = 0, last_id = 0; state_check(s, arena) && state_step(s, 0, &id) != last_id; last_id = id)
+            map_put(out, id, arena, &s->failure);
+    }
 }
 
 uint64_t arenas_memory_bytes(const struct arenas *a)

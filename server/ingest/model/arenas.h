@@ -5,6 +5,7 @@
 
 #include "proto/base/array.h"
 #include "proto/base/map.h"
+#include "server/ingest/state/state.h"
 #include "server/store/survivors.h"
 
 enum { ARENA_NONE, ARENA_AS_BEFORE };
@@ -27,6 +28,16 @@ int arenas_end(struct arenas *a, uint64_t id, const uint32_t *freed_by, struct h
 
 /* Takes the oldest block out of the arena, and gives it as it was added. False once it has none. */
 bool arenas_take(struct arenas *a, uint64_t arena, struct live_block *out);
+
+/* Passes the freed blocks that are still members. */
+void arenas_pass_freed(struct arenas *a, struct state_stream *s);
+
+/* Writes the live members from an id on. arenas_read_members() gives the arena of each by its id. */
+void arenas_write_members(const struct arenas *a, uint64_t first_id, struct state_stream *s);
+void arenas_read_members(struct map *out, struct state_stream *s);
+
+/* Makes the block the arena's newest member, whatever was at its address before. */
+int arenas_insert(struct arenas *a, uint64_t arena, struct live_block block, struct heapwire_error *err);
 
 uint64_t arenas_memory_bytes(const struct arenas *a);
 void arenas_free(struct arenas *a); /* Leaves it empty. */

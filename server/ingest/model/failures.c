@@ -20,6 +20,11 @@ static int find_allocator(const struct event *e, struct recorder *r, uint32_t *o
     }
 }
 
+static uint64_t pair_of(struct site site)
+{
+    return (uint64_t)site.allocator << 32 | site.stack;
+}
+
 static int save(struct failure *f, struct store *store, struct heapwire_error *err)
 {
     f->unsaved = false;
@@ -35,7 +40,7 @@ int failures_add(struct failures *f, const struct event *e, struct recorder *r, 
     uint32_t allocator;
     TRY(find_allocator(e, r, &allocator, err));
     struct site site = recorder_describe_site(r, allocator, e->origin.stack);
-    uint64_t pair = (uint64_t)site.allocator << 32 | site.stack, index_plus_1 = map_get(&f->latest_by_pair, pair);
+    uint64_t pair = pair_of(site), index_plus_1 = map_get(&f->latest_by_pair, pair);
     if (!index_plus_1) {
         TRY(array_push(&f->latest, err, (struct failure){0}));
         TRY(map_put(&f->latest_by_pair, pair, index_plus_1 = f->latest.count, err));
@@ -52,6 +57,20 @@ int failures_flush(struct failures *f, struct store *store, struct heapwire_erro
 {
     while (f->unsaved.count) TRY(save(&f->latest.items[f->unsaved.items[--f->unsaved.count]], store, err));
     return 0;
+}
+
+void failures_pass(struct failures *f, struct state_stream *s)
+{
+    STATE_PASS(s, f->count);
+    uint64_t pair_count = state_number(s, f->latest.count);
+    for (size_t i = 0; i < pair_count && state_is_sound(s); i++) {
+        if (s->reads && array_push(&f->latest, &s->failure, (struct failure){0}) < 0) return;
+        struct failure *latest = &f->latest.items[i];
+        STATE_PASS(s, latest->site.allocator);
+        STATE_PASS(s, latest->site.stack);
+        STATE_PASS(s, latest->repeat);
+        if (s->reads) map_put(&f->latest_by_pair, pair_of(latest->site), i + 1, &s->failure);
+    }
 }
 
 void failures_free(struct failures *f)

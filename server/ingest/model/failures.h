@@ -4,6 +4,7 @@
 #define HEAPWIRE_SERVER_INGEST_MODEL_FAILURES_H
 
 #include "server/ingest/model/event.h"
+#include "server/ingest/state/state.h"
 #include "server/ingest/write/recorder.h"
 
 struct failure {
@@ -24,6 +25,8 @@ struct failures {
 /* Takes an EVENT_ALLOC_FAILED of a known FailedAllocator. */
 int failures_add(struct failures *f, const struct event *e, struct recorder *r, struct heapwire_error *err);
 int failures_flush(struct failures *f, struct store *store, struct heapwire_error *err);
+void failures_pass(struct failures *f,
+                   struct state_stream *s); /* The counts, which are all that is left after a flush. */
 void failures_free(struct failures *f);
 
 #endif

@@ -50,6 +50,11 @@ int heap_table_init(struct heap_table *t, struct heapwire_error *err)
     return 0;
 }
 
+uint32_t heap_shard_count(const struct heap_shard *shard)
+{
+    return most_blocks(shard->capacity) - shard->room;
+}
+
 void heap_shard_free(struct heap_shard *shard)
 {
     pages_free(shard->slots, shard->capacity * sizeof *shard->slots);

@@ -28,6 +28,7 @@ struct heap_table {
 int heap_table_init(struct heap_table *t, struct heapwire_error *err); /* Free it even after a failure. */
 void heap_table_free(struct heap_table *t);
 int heap_shard_grow(struct heap_shard *shard, struct heapwire_error *err);
+uint32_t heap_shard_count(const struct heap_shard *shard);
 void heap_shard_free(struct heap_shard *shard);
 
 static inline struct heap_block heap_block_make(uint64_t address, uint64_t size_bytes, uint64_t id, uint32_t site)

@@ -219,7 +219,8 @@ static __attribute__((noinline)) int apply_other(struct model *m, const struct e
         return 0;
     case EVENT(ARENA_FORGET):
         m->counts.events++;
-        for (struct live_block block; arenas_take(&m->heap_arenas, e->extras[0], &block);) continue;
+        for (struct live_block block; arenas_take(&m->heap_arenas, e->extras[0], &block);)
+            m->has_released_members = true;
         return 0;
     case EVENT(MARK): return save_mark(m, e->text, err);
     case EVENT(FRAME):

@@ -36,7 +36,8 @@ struct model {
     struct recorder recorder;
     struct heap_table heap;
     struct arenas heap_arenas;
-    uint64_t now_ns; /* Of the last event. */
+    bool has_released_members; /* Since they were last saved, blocks have left an arena and lived on. */
+    uint64_t now_ns;           /* Of the last event. */
     struct counts counts;
     struct failures failures;
     struct unmatched unmatched;

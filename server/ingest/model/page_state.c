@@ -75,6 +75,46 @@ void remap_free(struct remap *remap)
     free(remap);
 }
 
+static void pass_remap(struct remap *remap, struct state_stream *s)
+{
+    STATE_PASS(s, remap->page_bytes);
+    for (enum layer layer = LAYER_VIRTUAL; layer < LAYER_END; layer++) {
+        uint64_t count = state_number(s, remap->layers[layer].count), last_end = 0;
+        for (size_t i = 0; i < count && state_is_sound(s); i++)
+            if (!s->reads || array_push(&remap->layers[layer], &s->failure, (struct range){0}) == 0)
+                range_pass(&remap->layers[layer].items[i], &last_end, s);
+    }
+}
+
+static void read_remap(struct page_state *p, struct state_stream *s)
+{
+    uint32_t thread = (uint32_t)state_number(s, 0);
+    if (!state_check(s, !map_get(&p->remapping, thread))) return;
+    struct remap *remap = calloc(1, sizeof *remap);
+    if (!remap || map_put(&p->remapping, thread, (uintptr_t)remap, &s->failure) < 0) {
+        free(remap);
+        (void)error_no_memory(&s->failure);
+        return;
+    }
+    pass_remap(remap, s);
+    p->remapping_bytes += remap_memory_bytes(remap);
+}
+
+void page_state_pass(struct page_state *p, struct state_stream *s)
+{
+    range_map_pass(&p->no_access, s);
+    range_map_pass(&p->discarded, s);
+    range_map_pass(&p->huge, s);
+    state_map(s, &p->heap_stacks);
+    uint64_t count = state_number(s, p->remapping.count);
+    for (size_t i = 0; i < p->remapping.capacity; i++) {
+        if (!p->remapping.slots[i].value) continue;
+        state_number(s, p->remapping.slots[i].key);
+        pass_remap((struct remap *)(uintptr_t)p->remapping.slots[i].value, s);
+    }
+    while (s->reads && count-- && state_is_sound(s)) read_remap(p, s);
+}
+
 uint64_t page_state_memory_bytes(const struct page_state *p)
 {
     return range_map_memory_bytes(&p->no_access) + range_map_memory_bytes(&p->discarded) +

@@ -42,6 +42,7 @@ int page_state_begin_remap(struct page_state *p, struct spans *spans, uint32_t t
 struct remap *page_state_end_remap(struct page_state *p, uint32_t thread);
 void remap_free(struct remap *remap);
 
+void page_state_pass(struct page_state *p, struct state_stream *s);
 uint64_t page_state_memory_bytes(const struct page_state *p);
 void page_state_free(struct page_state *p);
 

@@ -105,6 +105,26 @@ int range_map_clear(struct range_map *m, uint64_t start, uint64_t end, struct he
     return 0;
 }
 
+void range_pass(struct range *range, uint64_t *last_end, struct state_stream *s)
+{
+    range->start = *last_end + state_bounded(s, range->start - *last_end, UINT64_MAX - *last_end);
+    *last_end = range->end = range->start + state_bounded(s, range->end - range->start, UINT64_MAX - range->start);
+    STATE_PASS(s, range->id);
+}
+
+void range_map_pass(struct range_map *m, struct state_stream *s)
+{
+    uint64_t count = 0, last_end = 0;
+    for (size_t i = 0; i < m->leaves.count; i++) count += m->leaves.items[i].count;
+    STATE_PASS(s, count);
+    RANGE_MAP_FOR_EACH (range, m) range_pass(&(struct range){range->start, range->end, .id = range->id}, &last_end, s);
+    while (s->reads && count-- && state_is_sound(s)) {
+        struct range range = {0};
+        range_pass(&range, &last_end, s);
+        if (state_check(s, range.start < range.end)) range_map_insert(m, range, &s->failure);
+    }
+}
+
 uint64_t range_map_memory_bytes(const struct range_map *m)
 {
     /* Only a map's one leaf can be smaller than the full size. */

@@ -4,6 +4,7 @@
 #define HEAPWIRE_SERVER_INGEST_MODEL_RANGE_MAP_H
 
 #include "proto/base/array.h"
+#include "server/ingest/state/state.h"
 
 struct range {
     uint64_t start, end; /* Not empty. */
@@ -38,6 +39,11 @@ void range_map_set_found_split(struct range_map *m, uint32_t split);
 
 int range_map_insert(struct range_map *m, struct range range, struct heapwire_error *err); /* It must overlap none. */
 int range_map_clear(struct range_map *m, uint64_t start, uint64_t end, struct heapwire_error *err);
+
+/* Passes one range's bounds and id, or those of all. *last_end is that of the range before. */
+void range_pass(struct range *range, uint64_t *last_end, struct state_stream *s);
+void range_map_pass(struct range_map *m, struct state_stream *s);
+
 uint64_t range_map_memory_bytes(const struct range_map *m);
 void range_map_free(struct range_map *m);
 

@@ -7,6 +7,13 @@ static struct split *split_at(const struct spans *s, uint32_t number)
     return &s->splits.items[number - 1];
 }
 
+static uint32_t find_split(const struct spans *s, uint64_t address, uint64_t id)
+{
+    uint32_t number = (uint32_t)map_get(&s->newest_split, address);
+    while (number && split_at(s, number)->span.ref.id != id) number = split_at(s, number)->older;
+    return number;
+}
+
 static struct span span_of(const struct spans *s, const struct range *range)
 {
     if (range->split) return split_at(s, range->split)->span;
@@ -108,8 +115,7 @@ int spans_take_rest(struct spans *s, const struct span *span, struct taken_list 
 {
     out->count = 0;
     if (span->size_bytes) return take(s, span->address, span->end, span->ref.id, out, err);
-    uint32_t number = (uint32_t)map_get(&s->newest_split, span->address);
-    while (number && split_at(s, number)->span.ref.id != span->ref.id) number = split_at(s, number)->older;
+    uint32_t number = find_split(s, span->address, span->ref.id);
     if (!number) return 0;
     TRY(array_push(out, err, (struct taken){.from = *span, .address = span->address}));
     return remove_split(s, number, err);
@@ -153,6 +159,64 @@ void spans_visit(const struct spans *s, live_block_fn *visit, void *context)
         struct allocation_ref ref = split->span.ref;
         if (ref.id) visit(context, (struct live_block){ref.id, split->span.address, split->left_bytes, ref.site});
     }
+}
+
+static void span_pass(struct span *span, size_t site_count, struct state_stream *state)
+{
+    STATE_PASS(state, span->ref.id);
+    span->ref.site = (uint32_t)state_bounded(state, span->ref.site, site_count - 1);
+    STATE_PASS(state, span->address);
+    span->end = span->address + state_bounded(state, span->end - span->address, UINT64_MAX - span->address);
+    STATE_PASS(state, span->size_bytes);
+}
+
+/* A split has its span, the bytes that are left, and the ranges that make those up. */
+static void write_split(struct spans *s, uint32_t number, struct state_stream *state)
+{
+    struct split *split = split_at(s, number);
+    span_pass(&split->span, SIZE_MAX, state);
+    uint64_t left_bytes = state_number(state, split->left_bytes), last_end = split->span.address;
+    const struct range *found;
+    for (uint64_t start = last_end; left_bytes && (found = range_map_find(&s->ranges, start, split->span.end));) {
+        start = found->end;
+        if (found->split != number) continue;
+        range_pass(&(struct range){.start = found->start, .end = found->end}, &last_end, state);
+        left_bytes -= found->end - found->start;
+    }
+}
+
+static void read_split(struct spans *s, size_t site_count, struct state_stream *state)
+{
+    struct span span = {0};
+    uint32_t number;
+    span_pass(&span, site_count, state);
+    if (!state_check(state, span.ref.id) || add_split(s, &span, &number, &state->failure) < 0) return;
+    uint64_t left_bytes = split_at(s, number)->left_bytes = state_number(state, 0), last_end = span.address;
+    while (left_bytes) {
+        struct range range = {0};
+        range_pass(&range, &last_end, state);
+        bool fits = range.start < range.end && range.end <= span.end && range.end - range.start <= left_bytes;
+        if (!state_check(state, fits && !range_map_find(&s->ranges, range.start, range.end))) return;
+        left_bytes -= range.end - range.start;
+        range_map_insert(&s->ranges, (struct range){range.start, range.end, span.ref.id, span.ref.site, number},
+                         &state->failure);
+    }
+}
+
+void spans_pass_splits(struct spans *s, size_t site_count, struct state_stream *state)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < s->splits.count; i++) count += s->splits.items[i].span.ref.id != 0;
+    STATE_PASS(state, count);
+    for (uint32_t number = 1; number <= s->splits.count; number++)
+        if (split_at(s, number)->span.ref.id) write_split(s, number, state);
+    while (state->reads && count-- && state_is_sound(state)) read_split(s, site_count, state);
+}
+
+const struct span *spans_find_split(const struct spans *s, uint64_t address, uint64_t id)
+{
+    uint32_t number = find_split(s, address, id);
+    return number ? &split_at(s, number)->span : NULL;
 }
 
 void spans_free(struct spans *s)

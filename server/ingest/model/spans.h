@@ -57,6 +57,12 @@ bool spans_newest_at(struct spans *s, uint64_t address, struct span *out);
 typedef void live_block_fn(void *context, struct live_block block);
 void spans_visit(const struct spans *s, live_block_fn *visit, void *context);
 
+/* Passes the splits. The blocks tell all about the other allocations. */
+void spans_pass_splits(struct spans *s, size_t site_count, struct state_stream *state);
+
+/* The allocation as it was made, if it is a split. Otherwise NULL. */
+const struct span *spans_find_split(const struct spans *s, uint64_t address, uint64_t id);
+
 void spans_free(struct spans *s);
 
 /* Records each entry as a free. kind is 0 or RECORD_SUPERSEDED. */

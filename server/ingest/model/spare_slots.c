@@ -43,3 +43,23 @@ int spare_slots_add(struct spare_slots *s, const struct taken_list *freed, uint6
     }
     return 0;
 }
+
+/* Each slot keeps its place, since that decides which one is forgotten next. */
+void spare_slots_pass(struct spare_slots *s, struct state_stream *state)
+{
+    STATE_PASS(state, s->peak_live_count);
+    size_t capacity = state_bounded(state, s->capacity, UINT32_MAX);
+    if (state->reads && capacity && state_check(state, !(capacity & (capacity - 1)))) {
+        s->slots = calloc(capacity, sizeof *s->slots);
+        s->capacity = s->slots ? capacity : 0;
+        if (!s->slots) (void)error_no_memory(&state->failure);
+    }
+    uint64_t last_address = 0;
+    for (size_t i = 0; i < s->capacity && state_is_sound(state); i++) {
+        struct heap_block *slot = &s->slots[i];
+        if (!STATE_PASS(state, slot->id_and_size)) continue;
+        slot->address = state_step(state, slot->address, &last_address);
+        STATE_PASS(state, slot->size_low);
+        s->count += state->reads;
+    }
+}

@@ -18,4 +18,6 @@ struct spare_slots {
 int spare_slots_add(struct spare_slots *s, const struct taken_list *freed, uint64_t next_id, uint64_t live_count,
                     struct heapwire_error *err);
 
+void spare_slots_pass(struct spare_slots *s, struct state_stream *state);
+
 #endif

@@ -75,6 +75,26 @@ int stand_ins_add(struct stand_ins *s, const struct late_free *f, uint64_t block
     return answers_to(a, block_bytes) ? 0 : array_push(&a->sizes, err, block_bytes);
 }
 
+void stand_ins_pass(struct stand_ins *s, struct state_stream *state)
+{
+    struct heapwire_error *err = &state->failure;
+    STATE_PASS(state, s->sweep_count);
+    uint64_t count = state_number(state, s->addresses.count);
+    for (size_t i = 0; i < count && state_is_sound(state); i++) {
+        if (state->reads && array_push(&s->addresses, err, (struct stand_in_address){0}) < 0) return;
+        struct stand_in_address *a = &s->addresses.items[i];
+        STATE_PASS(state, a->address);
+        STATE_PASS(state, a->end_id);
+        STATE_PASS(state, a->time_ns);
+        size_t size_count = state_bounded(state, a->sizes.count, MAX_SIZES);
+        if (state->reads &&
+            (!state_check(state, !find(s, a->address)) || array_extend(&a->sizes, size_count, err) < 0 ||
+             map_put(&s->numbers, a->address, i + 1, err) < 0))
+            return;
+        for (size_t j = 0; j < size_count; j++) STATE_PASS(state, a->sizes.items[j]);
+    }
+}
+
 void stand_ins_free(struct stand_ins *s)
 {
     for (size_t i = 0; i < s->addresses.count; i++) free(s->addresses.items[i].sizes.items);

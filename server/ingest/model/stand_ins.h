@@ -30,6 +30,7 @@ int stand_ins_add(struct stand_ins *s, const struct late_free *f, uint64_t block
 /* Every block at the address has had its free, so none is still to come. */
 int stand_ins_settle(struct stand_ins *s, uint64_t address, struct heapwire_error *err);
 
+void stand_ins_pass(struct stand_ins *s, struct state_stream *state);
 void stand_ins_free(struct stand_ins *s);
 
 #endif

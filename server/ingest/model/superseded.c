@@ -161,6 +161,43 @@ bool superseded_overlaps(struct superseded *s, const struct late_free *f)
     return false;
 }
 
+static void pass_entry(struct superseded_entry *e, uint64_t number, struct superseded_entry *last,
+                       struct state_stream *s)
+{
+    struct taken *t = &e->taken;
+    t->from.ref.id = state_step(s, t->from.ref.id, &last->taken.from.ref.id);
+    t->from.address = state_step(s, t->from.address, &last->taken.from.address);
+    e->time_ns = state_step(s, e->time_ns, &last->time_ns);
+    STATE_PASS(s, t->from.ref.site);
+    STATE_PASS(s, t->from.size_bytes);
+    t->from.end = t->from.address + state_number(s, t->from.end - t->from.address);
+    t->address = t->from.address + state_number(s, t->address - t->from.address);
+    t->size_bytes = t->from.size_bytes - state_number(s, t->from.size_bytes - t->size_bytes);
+    e->main = number - state_bounded(s, number - e->main, 1);
+    STATE_PASS(s, e->allocator);
+    STATE_PASS(s, e->thread);
+    e->state = state_bounded(s, e->state, CLOSED);
+}
+
+void superseded_pass(struct superseded *s, uint64_t now_ns, size_t site_count, struct state_stream *state)
+{
+    struct superseded_ring *r = &s->ranges;
+    struct superseded_entry last = {0};
+    uint64_t dropped_count = r->dropped_count;
+    while (dropped_count < r->added_count && now_ns - entry_at(r, dropped_count + 1)->time_ns > SUPERSEDED_WINDOW_NS)
+        dropped_count++;
+    dropped_count = state_bounded(state, dropped_count, INT64_MAX);
+    uint64_t count = state_bounded(state, r->added_count - dropped_count, SUPERSEDED_MAX_RANGES);
+    if (state->reads) r->added_count = r->dropped_count = dropped_count;
+    for (uint64_t number = dropped_count + 1; number <= dropped_count + count && state_is_sound(state); number++) {
+        struct superseded_entry e = state->reads ? (struct superseded_entry){0} : *entry_at(r, number);
+        pass_entry(&e, number, &last, state);
+        if (state->reads && state_check(state, e.taken.from.ref.site < site_count))
+            add_entry(r, e, key_of(e.allocator, e.main == number ? e.taken.from.address : e.taken.address),
+                      &state->failure);
+    }
+}
+
 void superseded_free(struct superseded *s)
 {
     free(s->ranges.entries);

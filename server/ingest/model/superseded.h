@@ -70,6 +70,9 @@ bool superseded_awaits_free(struct superseded *s, const struct late_free *f);
 /* Whether the free has bytes of an unclaimed range that another thread superseded, among the newest ranges. */
 bool superseded_overlaps(struct superseded *s, const struct late_free *f);
 
+/* Passes the entries that are not too old at now_ns. */
+void superseded_pass(struct superseded *s, uint64_t now_ns, size_t site_count, struct state_stream *state);
+
 void superseded_free(struct superseded *s);
 
 #endif

@@ -96,6 +96,28 @@ int unmatched_flush(struct unmatched *u, struct recorder *r, struct heapwire_err
                             value_number(u->older_heap_bytes)));
 }
 
+static void pass_mismatches(struct mismatches *m, struct state_stream *s)
+{
+    STATE_PASS(s, m->free_count);
+    STATE_PASS(s, m->block_count);
+    STATE_PASS(s, m->first_free_stack);
+    STATE_PASS(s, m->first_block_stack);
+}
+
+void unmatched_pass(struct unmatched *u, struct state_stream *s)
+{
+    STATE_PASS(s, u->older_heap_bytes);
+    pass_mismatches(&u->heap, s);
+    size_t custom_count = state_bounded(s, u->custom.count, MAX_ALLOCATORS);
+    size_t hooked_count = state_bounded(s, u->hooked_keys.count, HOOK_SPEC_MAX_COUNT);
+    if (s->reads && (array_extend(&u->custom, custom_count, &s->failure) < 0 ||
+                     array_extend(&u->hooked_keys, hooked_count, &s->failure) < 0))
+        return;
+    for (size_t i = 0; i < custom_count; i++) pass_mismatches(&u->custom.items[i], s);
+    for (size_t i = 0; i < hooked_count; i++) STATE_PASS(s, u->hooked_keys.items[i]);
+    state_map(s, &u->unpaired_sites);
+}
+
 void unmatched_free(struct unmatched *u)
 {
     free(u->custom.items);

@@ -4,6 +4,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_MODEL_UNMATCHED_H
 #define HEAPWIRE_SERVER_INGEST_MODEL_UNMATCHED_H
 
+#include "server/ingest/state/state.h"
 #include "server/ingest/write/recorder.h"
 
 /* Of one allocator. */
@@ -43,6 +44,7 @@ void unmatched_claim_ranges(struct unmatched *u, uint32_t allocator, uint64_t co
 int unmatched_note_hooked(struct unmatched *u, uint32_t key, struct heapwire_error *err);
 
 int unmatched_flush(struct unmatched *u, struct recorder *r, struct heapwire_error *err);
+void unmatched_pass(struct unmatched *u, struct state_stream *s);
 void unmatched_free(struct unmatched *u);
 
 #endif

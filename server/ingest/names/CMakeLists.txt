@@ -1,1 +1,1 @@
-heapwire_library(USES proto/base proto/os proto/wire server/store server/symbols)
+heapwire_library(USES proto/base proto/os proto/wire server/ingest/state server/store server/symbols)

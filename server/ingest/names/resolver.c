@@ -36,6 +36,7 @@ struct code {
 struct work {
     ARRAY(struct module_ref) modules;
     ARRAY(struct code) codes;
+    ARRAY(uint32_t) used_modules; /* By code addresses that an earlier resolver has looked up. */
     size_t held_count, table_bytes;
 };
 
@@ -54,8 +55,10 @@ struct resolver {
     char activity[SYMBOLS_ACTIVITY_BYTES]; /* Of a download, or empty. */
     struct heapwire_error failure;
 
-    struct title_files title; /* These two are for the thread that adds modules. */
+    struct title_files title; /* These four are for the thread that adds modules. */
     size_t sent_file_bytes;
+    struct state_stream *loads;
+    uint64_t stored_code_count; /* Looked up before this resolver was opened. */
 
     struct store *store; /* The rest is the thread's, but see resolver_find_symbol(). */
     struct namer namer;
@@ -77,6 +80,7 @@ static void work_free(struct work *w)
     for (size_t i = 0; i < w->modules.count; i++) module_ref_free(&w->modules.items[i]);
     free(w->modules.items);
     free(w->codes.items);
+    free(w->used_modules.items);
 }
 
 /* Builds without an id can follow each other at one path and inode. The agent sends a table with the first load of
@@ -145,6 +149,7 @@ static int save_symbols(struct resolver *r, struct heapwire_error *err)
 static int do_work(struct resolver *r, const struct work *w, struct heapwire_error *err)
 {
     for (size_t i = 0; i < w->modules.count; i++) TRY(open_module(r, &w->modules.items[i], err));
+    for (size_t i = 0; i < w->used_modules.count; i++) r->modules.items[w->used_modules.items[i] - 1].used = true;
     for (size_t i = 0; i < w->codes.count; i++) {
         TRY(resolve(r, w->codes.items[i], err));
         if (symbol_texts_fill_a_chunk(&r->namer.texts)) TRY(save_symbols(r, err));
@@ -254,6 +259,25 @@ static int hold_sent_file(struct resolver *r, ProtobufCBinaryData file)
     return -1;
 }
 
+void resolver_keep_loads(struct resolver *r, struct state_stream *loads)
+{
+    r->loads = loads;
+}
+
+/* A file that could be reached through the title's process can be again, so the copy of its table is left out. */
+static void keep_load(struct resolver *r, Heapwire__ModuleLoad load, bool is_reachable)
+{
+    if (is_reachable) load.symbols = load.symbol_names = (ProtobufCBinaryData){0};
+    Heapwire__ModuleLoad *list = &load;
+    Heapwire__Definitions definitions = HEAPWIRE__DEFINITIONS__INIT;
+    definitions.n_modules = 1;
+    definitions.modules = &list;
+    Heapwire__AgentMessage message = HEAPWIRE__AGENT_MESSAGE__INIT;
+    message.message_case = HEAPWIRE__AGENT_MESSAGE__MESSAGE_DEFINITIONS;
+    message.definitions = &definitions;
+    state_put_message(r->loads, &message);
+}
+
 int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, struct heapwire_error *err)
 {
     uv_mutex_lock(&r->mutex);
@@ -263,6 +287,7 @@ int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, stru
     if (!copy_load(load, may_copy, &ref)) return error_no_memory(err);
     /* The title may be gone by the time that the thread gets to this module. */
     if (may_hold) ref.held_fd = title_files_hold(&r->title, ref.path, ref.inode);
+    if (r->loads) keep_load(r, *load, ref.held_fd >= 0 && load->build_id.len);
     if (may_hold && ref.held_fd < 0) ref.held_fd = hold_sent_file(r, load->file);
     uv_mutex_lock(&r->mutex);
     r->waiting.held_count += ref.held_fd >= 0;
@@ -300,7 +325,7 @@ static int open_waiting_modules(struct resolver *r, struct heapwire_error *err)
         module_ref_free(&r->waiting.modules.items[i]);
     }
     r->waiting.modules.count = r->waiting.held_count = r->waiting.table_bytes = 0;
-    if (rc < 0) r->waiting.codes.count = 0; /* Their modules may be missing. */
+    if (rc < 0) r->waiting.codes.count = r->waiting.used_modules.count = 0; /* Their modules may be missing. */
     return rc;
 }
 
@@ -369,46 +394,61 @@ void resolver_close(struct resolver *r)
     free(r);
 }
 
-struct catch_up {
+struct stored_codes {
     struct resolver *resolver;
-    uint64_t module_count, skip_count;
+    uint64_t module_count, count;
 };
 
 static int add_stored_codes(void *context, const struct chunk_reader *rows, size_t row_count,
                             struct heapwire_error *err)
 {
-    struct catch_up *c = context;
-    size_t first = min_u64(c->skip_count, row_count);
-    c->skip_count -= first;
-    uv_mutex_lock(&c->resolver->mutex);
+    struct stored_codes *c = context;
+    struct resolver *r = c->resolver;
+    uv_mutex_lock(&r->mutex);
     int rc = 0;
-    for (size_t i = first; i < row_count && rc == 0; i++) {
-        uint64_t module = rows->columns[CODE_MODULE][i];
-        struct code code = {rows->columns[CODE_ADDRESS][i], module <= c->module_count ? (uint32_t)module : 0};
-        rc = array_push(&c->resolver->waiting.codes, err, code);
+    for (size_t i = 0; i < row_count && rc == 0; i++) {
+        const uint64_t *modules = rows->columns[CODE_MODULE];
+        struct code code = {rows->columns[CODE_ADDRESS][i], modules[i] <= c->module_count ? (uint32_t)modules[i] : 0};
+        if (c->count++ >= r->stored_code_count)
+            rc = array_push(&r->waiting.codes, err, code);
+        else if (code.module && (!i || modules[i - 1] != code.module))
+            rc = array_push(&r->waiting.used_modules, err, code.module);
     }
-    return added(c->resolver, rc, err);
+    return added(r, rc, err);
 }
 
-int resolver_catch_up(struct store *store, struct symbol_dirs dirs, uint64_t resolved_count, struct heapwire_error *err)
+/* The thread has had no work yet, so its part is ours to set up. */
+int resolver_restore_texts(struct resolver *r, struct heapwire_error *err)
 {
-    struct catch_up c = {.skip_count = resolved_count};
-    TRY(resolver_open(store, dirs, &c.resolver, err));
-    struct resolver *r = c.resolver;
+    TRY(store_select_number(r->store, STMT_SELECT_RESOLVED, &r->stored_code_count, err, NO_VALUES));
+    r->code_count = r->stored_code_count;
+    return symbol_texts_load(&r->namer.texts, r->store, err);
+}
 
-    /* The thread has had no work yet, so its part is ours to set up. */
-    int rc = symbol_texts_load(&r->namer.texts, store, err);
-    r->code_count = resolved_count;
+int resolver_restore_codes(struct resolver *r, uint64_t module_count, uint64_t *code_count, struct heapwire_error *err)
+{
+    struct stored_codes c = {.resolver = r, .module_count = module_count};
+    TRY(chunk_read_list(LIST_CODES, MAX_CODES, r->store, add_stored_codes, &c, err));
+    *code_count = c.count;
+    return 0;
+}
+
+int resolver_catch_up(struct store *store, struct symbol_dirs dirs, struct heapwire_error *err)
+{
+    struct resolver *r;
+    uint64_t module_count = 0, code_count;
+    TRY(resolver_open(store, dirs, &r, err));
+    int rc = resolver_restore_texts(r, err);
 
     struct cursor modules = store_query(store, STMT_SELECT_MODULE_FILES, err, NO_VALUES);
-    for (; rc == 0 && cursor_next(&modules); c.module_count++) {
+    for (; rc == 0 && cursor_next(&modules); module_count++) {
         Heapwire__ModuleLoad load = HEAPWIRE__MODULE_LOAD__INIT;
         load.path.data = (uint8_t *)cursor_blob(&modules, 0, &load.path.len);
         load.build_id.data = (uint8_t *)cursor_blob(&modules, 1, &load.build_id.len);
         rc = resolver_add_load(r, &load, err);
     }
     if (cursor_close(&modules) < 0) rc = err->code;
-    if (rc == 0) rc = chunk_read_list(LIST_CODES, MAX_CODES, store, add_stored_codes, &c, err);
+    if (rc == 0) rc = resolver_restore_codes(r, module_count, &code_count, err);
     if (rc == 0) rc = resolver_wait(r, err);
     resolver_close(r);
     return rc;

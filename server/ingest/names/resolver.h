@@ -5,6 +5,7 @@
 
 #include "heapwire.pb-c.h"
 #include "server/ingest/names/namer.h"
+#include "server/ingest/state/state.h"
 
 struct resolver;
 
@@ -13,6 +14,14 @@ int resolver_open(struct store *store, struct symbol_dirs dirs, struct resolver 
 
 /* Names the title's process, in case it is on this machine. Call it before adding modules. */
 void resolver_follow_process(struct resolver *r, uint64_t process_id);
+
+/* Has each load from now on written to the stream as a Definitions message, with what it takes to add it again. */
+void resolver_keep_loads(struct resolver *r, struct state_stream *loads);
+
+/* To go on with a stored session: call the first while the resolver is new, add the modules, and call the second. That
+ * queues the code addresses that have not been looked up, and counts all. */
+int resolver_restore_texts(struct resolver *r, struct heapwire_error *err);
+int resolver_restore_codes(struct resolver *r, uint64_t module_count, uint64_t *code_count, struct heapwire_error *err);
 
 /* These copy their arguments, and are for one thread at a time. A code's module must have been added, or be 0. */
 int resolver_add_load(struct resolver *r, const Heapwire__ModuleLoad *load, struct heapwire_error *err);
@@ -40,8 +49,7 @@ void resolver_stop_downloads(struct resolver *r);
 
 void resolver_close(struct resolver *r); /* Drops the work that is left. Accepts NULL. */
 
-/* Looks up the code addresses of a stored session after the first resolved_count. */
-int resolver_catch_up(struct store *store, struct symbol_dirs dirs, uint64_t resolved_count,
-                      struct heapwire_error *err);
+/* Looks up the code addresses of a stored session that have not been looked up. */
+int resolver_catch_up(struct store *store, struct symbol_dirs dirs, struct heapwire_error *err);
 
 #endif

@@ -88,8 +88,7 @@ static int begin(struct taker *t, const Heapwire__SnapshotBegin *given, struct h
 {
     taker_drop_current(t);
     char pools[2 * POOL_LIST_BYTES];
-    snprintf(pools, sizeof pools, "%s\n%s", t->pools, given->command ? t->commanded_pools : "");
-    if (given->command == t->last_command) *t->commanded_pools = '\0';
+    snprintf(pools, sizeof pools, "%s\n%s", t->pools, t->current_pools);
 
     struct recorder *r = &t->model->recorder;
     struct open_snapshot *s = t->current = calloc(1, sizeof *s);
@@ -237,13 +236,21 @@ static int apply_recorded(struct taker *t, const Heapwire__AgentMessage *message
     return findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err);
 }
 
+static void choose_pools(struct taker *t, const Heapwire__SnapshotBegin *given)
+{
+    snprintf(t->current_pools, sizeof t->current_pools, "%s", given->command ? t->commanded_pools : "");
+    if (given->command == t->last_command) *t->commanded_pools = '\0';
+}
+
 int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err)
 {
     struct open_snapshot *s = t->current;
     if (t->is_recorded && message->message_case != HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN)
         return apply_recorded(t, message, err);
     switch (message->message_case) {
-    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN: return begin(t, message->snapshot_begin, err);
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN:
+        choose_pools(t, message->snapshot_begin);
+        return begin(t, message->snapshot_begin, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_END: return finish(t, message->snapshot_end, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_MORE_BLOCKS:
         if (s && s->id == message->more_blocks) send_batch(t);
@@ -278,4 +285,19 @@ int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t 
     order.take_snapshot = *command = ++t->last_command;
     if (t->command) t->command(t->command_context, &order);
     return 0;
+}
+
+void taker_pass(struct taker *t, struct state_stream *s)
+{
+    STATE_PASS(s, t->has_other_malloc);
+    STATE_PASS(s, t->count);
+    STATE_PASS(s, t->last_command);
+    state_text(s, t->commanded_pools, sizeof t->commanded_pools);
+    state_text(s, t->current_pools, sizeof t->current_pools);
+}
+
+int taker_replay(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err)
+{
+    bool begins = message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN;
+    return begins ? begin(t, message->snapshot_begin, err) : taker_apply(t, message, err);
 }

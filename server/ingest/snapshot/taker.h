@@ -31,7 +31,8 @@ struct taker {
     struct open_snapshot *current; /* While one is under way. */
     uint64_t begun_ms, count;
     uint32_t last_command;
-    char commanded_pools[POOL_LIST_BYTES];
+    char commanded_pools[POOL_LIST_BYTES]; /* For the next one, */
+    char current_pools[POOL_LIST_BYTES];   /* and what that was when the latest began. */
     struct snapshot_outcome outcome;
 };
 
@@ -43,6 +44,10 @@ int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t 
 
 /* Of the snapshot that is under way, or UINT64_MAX. */
 uint64_t taker_held_position(const struct taker *t);
+
+/* Passes all but the snapshot that is under way. To get that back, give its messages to taker_replay(). */
+void taker_pass(struct taker *t, struct state_stream *s);
+int taker_replay(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err);
 
 void taker_drop_current(struct taker *t);
 

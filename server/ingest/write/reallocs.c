@@ -8,11 +8,6 @@ enum {
     MAX_PENDING = 1024,
 };
 
-struct pending_realloc {
-    struct realloc_block freed;
-    uint64_t next_address;
-};
-
 static void remove_pending(struct reallocs *r, size_t index)
 {
     struct pending_realloc *at = &r->pending.items[index];

@@ -13,6 +13,11 @@ struct realloc_block {
     uint32_t pool; /* 0 for the heap, or else one more than the custom allocator's id. */
 };
 
+struct pending_realloc {
+    struct realloc_block freed;
+    uint64_t next_address;
+};
+
 struct reallocs {
     ARRAY(struct pending_realloc) pending; /* While it is empty, no allocation needs reallocs_end(). */
     struct chunk_writer list;

@@ -66,8 +66,10 @@ void reports_note_goodbye(struct reports *r, const Heapwire__Goodbye *goodbye)
         return;
     }
     r->goodbye = *goodbye;
+    r->goodbye.base.n_unknown_fields = 0; /* They are the caller's. */
     if (goodbye->status) {
         r->exit_status = *goodbye->status;
+        r->exit_status.base.n_unknown_fields = 0;
         r->goodbye.status = &r->exit_status;
     }
     reports_note_time(r, goodbye->time_ns);

@@ -10,6 +10,7 @@
 #include "proto/os/files.h"
 #include "proto/wire/naming.h"
 #include "proto/wire/wire.h"
+#include "server/ingest/state/delivery.h"
 #include "server/ingest/write/title_text.h"
 #include "server/store/sampling.h"
 
@@ -85,6 +86,7 @@ static int fill_draft(struct store *s, uint64_t session_id, const Heapwire__Proc
         TRY(session_row_add_note(s, "argument", process->arguments[i], err));
     for (size_t i = 0; i < begin->n_labels; i++) TRY(session_row_add_note(s, "label", begin->labels[i], err));
     TRY(add_what_is_known(s, process, begin, err));
+    TRY(delivery_create(s, begin, err));
     TRY(sampling_write(s, sampling_of(process, begin), err));
     TRY(store_commit(s, false, err));
     /* Only after that commit, so that the file's own header and first pages always say what it is. */

@@ -169,6 +169,9 @@ static int read_window(struct view *v, struct heapwire_error *err)
 int facts_read(struct view *v, struct heapwire_error *err)
 {
     Heapwire__Session *s = &v->session;
+    bool has_delivery;
+    TRY(format_has_table(v->store, "delivery", &has_delivery, err));
+    if (has_delivery) TRY(store_select_number(v->store, STMT_COUNT_OPENINGS, &v->facts.opening_count, err, NO_VALUES));
     TRY(read_session(v, err));
     TRY(store_size(v->store, &s->file_bytes, err));
     TRY(read_notes(v, "argument", &s->arguments, &s->n_arguments, err));

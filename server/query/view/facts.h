@@ -38,6 +38,7 @@ struct facts {
     const char *end_detail;
     uint64_t record_count, block_count, resolved_code_count, custom_superseded_count;
     bool summarized, began_late;
+    uint64_t opening_count; /* It changes when the title comes back to a session that has ended. 0 if it cannot. */
 };
 
 /* Fills v->session and v->facts. */

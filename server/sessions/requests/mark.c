@@ -3,6 +3,7 @@
 
 #include "proto/wire/wire.h"
 #include "server/sessions/requests/handlers.h"
+#include "server/sessions/route/live.h"
 #include "server/sessions/route/stored.h"
 #include "server/sessions/route/title_command.h"
 
@@ -14,6 +15,7 @@ static int mark(struct session_request *r, struct title *title, struct heapwire_
     command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_MARK;
     command.mark = (ProtobufCBinaryData){strlen(name), (uint8_t *)name};
     uint64_t session_id;
+    TRY(live_need_link(r, title, err));
     TRY(title_command(r->job, title, &command, name, &session_id, err));
 
     /* The mark is in, and must not be made again or refused if the session ends before it has been described. */

@@ -13,14 +13,17 @@
 enum { HANDSHAKE_PATIENCE_MS = 100 };
 
 /* True while data of the process, or of a child that has gone too, has yet to be stored. Needs the mutex. */
-static bool run_is_draining(const struct registry *registry, const Heapwire__RunEndedQuery *run)
+static bool run_is_draining(struct registry *registry, const Heapwire__RunEndedQuery *run)
 {
     bool draining = false;
     for (struct title *title = registry->titles; title; title = title->next) {
         if (strcmp(title->process->run_id, run->run_id) != 0) continue;
+        bool is_dead = title->process->process_id == run->process_id;
         /* A child that inherited the socket would keep it open. */
-        if (title->process->process_id == run->process_id) title->link.expect_end(title->link.context);
-        draining |= title->leaving || title->process->process_id == run->process_id;
+        if (is_dead) title->link.expect_end(title->link.context);
+        if (is_dead && !title->is_dead) uv_cond_broadcast(&registry->changed);
+        title->is_dead |= is_dead;
+        draining |= title->leaving || is_dead;
     }
     return draining;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "server/sessions/requests/handlers.h"
+#include "server/sessions/route/live.h"
 #include "server/sessions/route/stored.h"
 
 /* The kind comes first, so that the hook finds the rest. */
@@ -35,7 +36,7 @@ static int take(struct session_request *r, struct capture *capture, struct heapw
 
 int request_snapshot(struct job *job, const Heapwire__Request *request, struct heapwire_error *err)
 {
-    struct snapshot_request own = {{.on_capture = take, .on_file = stored_refuse},
+    struct snapshot_request own = {{.on_title = live_need_link, .on_capture = take, .on_file = stored_refuse},
                                    HEAPWIRE__REQUEST__INIT,
                                    HEAPWIRE__LEAKS_QUERY__INIT,
                                    HEAPWIRE__SELECTION__INIT,

@@ -9,6 +9,8 @@ static int stop(struct session_request *r, struct title *title, struct heapwire_
     command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_STOP;
     command.stop = true;
     title->link.command(title->link.context, &command);
+    title->stop_wanted = true; /* If its link is or turns out to be broken, the session does not wait for it. */
+    uv_cond_broadcast(&r->job->registry->changed);
     return live_await_end(r, title, err);
 }
 

@@ -2,12 +2,12 @@
 
 #include "proto/os/clock.h"
 
-enum { NS_PER_MS = 1000000, AWAIT_MS = 50 };
+enum { AWAIT_MS = 50 };
 
 int job_await_change(struct job *job, const char *activity, struct heapwire_error *err)
 {
     struct registry *registry = job->registry;
-    (void)uv_cond_timedwait(&registry->changed, &registry->mutex, (uint64_t)AWAIT_MS * NS_PER_MS);
+    registry_await_change(registry, AWAIT_MS);
     registry_unlock(registry);
     int rc = job->waiting(job->sink.context, activity, err);
     registry_lock(registry);

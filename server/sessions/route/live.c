@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 
+#include "proto/base/units.h"
 #include "proto/os/clock.h"
+#include "server/sessions/route/guard.h"
 #include "server/sessions/route/live_view.h"
+
+enum { NS_PER_MS = 1000000 };
 
 /* Needs the registry's mutex. */
 
@@ -27,9 +31,35 @@ int live_await_end(struct session_request *r, struct title *title, struct heapwi
 
 int live_refuse(struct session_request *r, struct title *title, struct heapwire_error *err)
 {
-    if (title->leaving || !title->capture) return live_await_end(r, title, err);
+    if (!title->capture) return live_await_end(r, title, err);
+    if (title->leaving) { /* It is about to end, or else to be away. */
+        TRY(job_await_change(r->job, "waiting for the session to end", err));
+        return ROUTE_AGAIN;
+    }
     return error_set(err, HEAPWIRE_EFAILED, "session %" PRIu64 " is live; end it first: heapwire stop %" PRIu64,
                      title->session_id, title->session_id);
+}
+
+int live_need_link(struct session_request *r, struct title *title, struct heapwire_error *err)
+{
+    (void)r;
+    char away[UNITS_TEXT_BYTES];
+    if (!title->away_since_ms) return 0;
+    return error_set(err, HEAPWIRE_EFAILED,
+                     "the title of session %" PRIu64 " has been out of reach for %s: try again once it is back",
+                     title->session_id, units_format_duration(away, title_away_ns(title)));
+}
+
+static int warn_of_absence(const struct registry *registry, struct view *view, uint64_t away_ns,
+                           struct heapwire_error *err)
+{
+    char away[UNITS_TEXT_BYTES], at[UNITS_TEXT_BYTES], limit[UNITS_TEXT_BYTES];
+    if (!away_ns || !view->session.live) return 0;
+    return view_warn(view, err,
+                     "the title has been out of reach for %s, and the events since %s have yet to arrive: the session "
+                     "ends unless it is back within %s in all",
+                     units_format_duration(away, away_ns), units_format_duration(at, view->session.duration_ns),
+                     units_format_duration(limit, (uint64_t)registry->away_limit_ms * NS_PER_MS));
 }
 
 /* The symbols are awaited first too, so that the view's moment is a recent one and no connection is held meanwhile. */
@@ -42,45 +72,6 @@ static int open_view(const struct session_request *r, struct capture *capture, s
     if (extent == VIEW_CONTENTS || extent == VIEW_WITH_PLAIN_TABLES)
         TRY(capture_await_symbols(capture, job->waiting, job->sink.context, err));
     return live_view_open(capture, extent, job->waiting, job->sink.context, out, err);
-}
-
-/* Stands before the request's sink, so that no page leaves that was read from an outdated view. */
-struct guard {
-    const struct query_sink *sink;
-    const struct view *view;
-    bool has_sent, has_sent_last;
-};
-
-static int refuse_outdated(struct heapwire_error *err)
-{
-    return error_set(err, HEAPWIRE_EFAILED,
-                     "the session could not be stored any further and lost its last events while this answer was being "
-                     "read: ask again");
-}
-
-static int send_guarded(void *context, Heapwire__Response *page, struct heapwire_error *err)
-{
-    struct guard *guard = context;
-    if (view_is_outdated(guard->view)) return refuse_outdated(err);
-    guard->has_sent = true;
-    guard->has_sent_last = page->last;
-    return sink_send(guard->sink, page, err);
-}
-
-static int pass_progress(void *context, const Heapwire__Progress *progress, struct heapwire_error *err)
-{
-    const struct query_sink *sink = ((struct guard *)context)->sink;
-    return sink->progress(sink->context, progress, err);
-}
-
-static int answer_guarded(struct session_request *r, struct view *view, struct heapwire_error *err)
-{
-    struct guard guard = {.sink = &r->sink, .view = view};
-    struct session_request guarded = *r;
-    guarded.sink = (struct query_sink){send_guarded, pass_progress, &guard};
-    int rc = session_request_answer(&guarded, view, err);
-    if (rc == 0 || guard.has_sent_last || !view_is_outdated(view)) return rc;
-    return guard.has_sent ? refuse_outdated(err) : ROUTE_AGAIN_LATER;
 }
 
 /* Keeps the capture from being closed only while the view is made, so that a slow reader does not hold up its end. */
@@ -103,12 +94,14 @@ static int answer(struct session_request *r, uint64_t id, struct heapwire_error 
     if (rc == 0) rc = open_view(r, capture, &view, err);
     bool file_will_answer = rc < 0 && capture_has_failed(capture);
     registry_lock(registry);
+    uint64_t away_ns = title_away_ns(title);
     title->borrower_count--;
     uv_cond_broadcast(&registry->changed);
     if (file_will_answer) rc = await_end(r->job, id, err);
     registry_unlock(registry);
 
-    if (rc == 0) rc = answer_guarded(r, view, err);
+    if (rc == 0) rc = warn_of_absence(registry, view, away_ns, err);
+    if (rc == 0) rc = guard_answer_live(r, view, err);
     view_close(view);
     return rc;
 }

@@ -63,6 +63,7 @@ static int gather_own(struct job *job, struct roster *roster, struct heapwire_er
         entry.address = (char *)title->address;
         entry.session_id = title->session_id;
         entry.kinds = title->kinds;
+        entry.away_ns = title_away_ns(title);
         entry.started_as = text_to_utf8(title->process->started_as.data, title->process->started_as.len);
         rc = entry.started_as ? roster_add(roster, &entry, err) : error_no_memory(err);
         free(entry.started_as);

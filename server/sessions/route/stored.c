@@ -1,6 +1,14 @@
 #include "server/sessions/route/stored.h"
 
 #include "server/finish/finish.h"
+#include "server/sessions/route/guard.h"
+
+static bool is_recorded(const char *path)
+{
+    struct contact contact;
+    uint64_t id;
+    return lock_file_look(path, &contact, &id) == LOCK_PUBLISHED;
+}
 
 /* Opens the file, after recovering it if need be. For that it takes the lock, unless the caller has it already. */
 static int open_file(const struct session_request *r, enum lock_state state, struct lock_file *lock, struct view **view,
@@ -10,7 +18,8 @@ static int open_file(const struct session_request *r, enum lock_state state, str
     const char *path = r->ref->path;
     if (state != LOCK_ABANDONED) {
         int rc = view_open(path, view, err);
-        if (rc < 0) return rc;
+        /* A title that comes back changes the file under its readers. */
+        if (rc < 0) return state == LOCK_FREE && is_recorded(path) ? ROUTE_AGAIN_LATER : rc;
         /* Only the store's own files are tidied: one given by its path may be someone else's. */
         bool tidies = state == LOCK_FREE && r->ref->id && view_is_unfinished(*view);
         if (!(*view)->session.live && !tidies) return 0;
@@ -56,10 +65,10 @@ int stored_answer(struct session_request *r, enum lock_state state, struct heapw
     struct view *view = NULL;
     int rc = open_file(r, state, &lock, &view, err);
     if (!kind->locks_file) lock_file_release(&lock);
-    if (kind->on_file && (rc == 0 || kind->takes_damaged_file)) rc = kind->on_file(r, &view, err);
+    if (kind->on_file && (rc == 0 || (rc < 0 && kind->takes_damaged_file))) rc = kind->on_file(r, &view, err);
     lock_file_release(&lock);
 
-    if (rc == 0 && view) rc = session_request_answer(r, view, err);
+    if (rc == 0 && view) rc = guard_answer_stored(r, view, err);
     view_close(view);
     return rc;
 }

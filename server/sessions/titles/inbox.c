@@ -18,6 +18,7 @@ enum {
     BEGIN_TAG = 0x0a,         /* The first byte of an AgentMessage that holds a CaptureBegin. */
     DEFINITIONS_TAG = 0x12,
     SNAPSHOT_BEGIN_TAG = 0x5a,
+    RESUME_TAG = 0x7a,
     MODULES_TAG = 0x0a, /* The first byte of Definitions that have modules. */
     HELD_UP_MS = 90,    /* Far longer than a message usually takes to store. */
     IDLE_NS = CAPTURE_TICK_MS * 1000000 / 2,
@@ -44,7 +45,7 @@ static bool is_goodbye(const Heapwire__AgentMessage *message)
     return message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE;
 }
 
-static void send_receipt(struct inbox *box)
+void inbox_send_receipt(struct inbox *box)
 {
     Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
     command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_GOODBYE_RECEIVED;
@@ -80,7 +81,7 @@ static void resume_if_room(struct inbox *box)
 static bool must_precede_exit(const struct raw_message *raw)
 {
     if (!raw->size_bytes) return false;
-    if (raw->bytes[0] != DEFINITIONS_TAG) return raw->bytes[0] == BEGIN_TAG;
+    if (raw->bytes[0] != DEFINITIONS_TAG) return raw->bytes[0] == BEGIN_TAG || raw->bytes[0] == RESUME_TAG;
     size_t at = 1;
     while (at < raw->size_bytes && raw->bytes[at++] & 0x80) continue; /* Their length. */
     return at < raw->size_bytes && raw->bytes[at] == MODULES_TAG;
@@ -125,7 +126,8 @@ bool inbox_put(struct inbox *box, struct raw_message *raw)
     if (raw->size_bytes && raw->bytes[0] == SNAPSHOT_BEGIN_TAG) confirm_snapshot(box);
     uv_mutex_lock(&box->mutex);
     if (must_precede_exit(raw)) box->opening = raw;
-    bool receipt_waits = goodbye && box->opening;
+    box->expects_counts |= raw->size_bytes && raw->bytes[0] == RESUME_TAG;
+    bool receipt_waits = goodbye && box->opening, sends_receipt = goodbye && !box->opening && !box->commits_goodbye;
     box->owed_receipts += receipt_waits;
     *box->queue_end = raw;
     box->queue_end = &raw->next;
@@ -136,7 +138,7 @@ bool inbox_put(struct inbox *box, struct raw_message *raw)
     box->paused |= full;
     uv_mutex_unlock(&box->mutex);
     uv_cond_signal(&box->arrived);
-    if (goodbye && !receipt_waits) send_receipt(box);
+    if (sends_receipt) inbox_send_receipt(box);
     return full;
 }
 
@@ -145,6 +147,39 @@ void inbox_check_room(struct inbox *box)
     uv_mutex_lock(&box->mutex);
     excuse_backlog(box);
     resume_if_room(box);
+    uv_mutex_unlock(&box->mutex);
+}
+
+/* Needs the mutex, so that no count overtakes the beginning of the next capture. */
+static void send_count(struct inbox *box)
+{
+    Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
+    command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_COMMITTED;
+    command.committed = box->acknowledged_count;
+    box->link.command(box->link.context, &command);
+}
+
+void inbox_repeat_count(struct inbox *box)
+{
+    uv_mutex_lock(&box->mutex);
+    if (box->expects_counts) send_count(box);
+    uv_mutex_unlock(&box->mutex);
+}
+
+void inbox_begin_capture(struct inbox *box, bool has_key)
+{
+    uv_mutex_lock(&box->mutex);
+    box->commits_goodbye = box->expects_counts = has_key;
+    box->acknowledged_count = 0;
+    uv_mutex_unlock(&box->mutex);
+}
+
+void inbox_acknowledge(struct inbox *box, uint64_t count)
+{
+    if (count <= box->acknowledged_count) return; /* This thread alone writes it. */
+    uv_mutex_lock(&box->mutex);
+    box->acknowledged_count = count;
+    send_count(box);
     uv_mutex_unlock(&box->mutex);
 }
 
@@ -214,7 +249,7 @@ int inbox_take(struct inbox *box, const Heapwire__AgentMessage **out, bool *over
         return error_set(err, HEAPWIRE_ELIMIT, "a message unpacks to more than the limit of %d MiB",
                          MAX_UNPACKED_BYTES >> 20);
     if (!*out) return error_set(err, HEAPWIRE_EPROTO, "a message of %zu bytes is malformed", raw->size_bytes);
-    if (raw->size_bytes > MAX_GOODBYE_BYTES && is_goodbye(*out)) send_receipt(box);
+    if (raw->size_bytes > MAX_GOODBYE_BYTES && is_goodbye(*out) && !box->commits_goodbye) inbox_send_receipt(box);
     return 0;
 }
 
@@ -225,7 +260,7 @@ static void send_owed_receipts(struct inbox *box)
     size_t count = box->opening ? 0 : box->owed_receipts;
     box->owed_receipts -= count;
     uv_mutex_unlock(&box->mutex);
-    while (count-- > 0) send_receipt(box);
+    while (count-- > 0 && !box->commits_goodbye) inbox_send_receipt(box);
 }
 
 void inbox_done(struct inbox *box, bool is_stored)

@@ -2,28 +2,21 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "proto/base/path.h"
-#include "proto/base/text.h"
-#include "proto/os/pages.h"
 #include "proto/wire/message.h"
-#include "proto/wire/naming.h"
-#include "server/finish/finish.h"
 #include "server/hooks/find.h"
 #include "server/sessions/directory/agent_token.h"
-#include "server/sessions/directory/directory.h"
+#include "server/sessions/titles/reopening.h"
+#include "server/sessions/titles/reunion.h"
 
 struct intake {
     struct registry *registry;
-    Heapwire__Process *process;
     const char *agent_token;
     struct inbox inbox;
-    struct title title; /* This thread alone writes its ids and capture, so it reads them without the mutex. */
-    struct lock_file title_lock, session_lock;
     struct title_files files;
-    bool said_goodbye;
-    bool awaits_hook_reports; /* So whoever began the capture has not been answered. */
+    /* It changes under the registry's mutex, and is NULL once a newer connection has it. */
+    struct recording *recording;
+    bool is_given_up; /* The connection is being closed, and its other messages are to be ignored. */
 };
 
 int intake_open(struct registry *registry, const Heapwire__Process *process, const char *address,
@@ -37,21 +30,11 @@ int intake_open(struct registry *registry, const Heapwire__Process *process, con
     in->registry = registry;
     in->agent_token = agent_token;
     in->files.process_id = message_live_process_id(process);
-    in->process = message_copy(&process->base);
-    in->title = (struct title){.process = in->process, .address = address, .link = link};
-    char *path = text_to_utf8(process->path.data, process->path.len);
-    in->title.program = path ? strdup(path_file_name(path)) : NULL;
-    free(path);
-    in->title.host = text_to_utf8(process->host.data, process->host.len);
-    if (!in->process || !in->title.program || !in->title.host) {
+    int rc = recording_open(registry, process, address, link, &in->recording, err);
+    if (rc < 0) {
         intake_close(in);
-        return error_no_memory(err);
+        return rc;
     }
-
-    registry_lock(registry);
-    in->title.next = registry->titles;
-    registry->titles = &in->title;
-    registry_unlock_changed(registry);
     *out = in;
     return 0;
 }
@@ -64,143 +47,114 @@ struct inbox *intake_inbox(struct intake *in)
 void intake_note_leaving(struct intake *in, enum end_cause cause, const struct heapwire_error *detail)
 {
     registry_lock(in->registry);
-    in->title.leaving = true;
+    in->recording->title.leaving = true;
     registry_unlock_changed(in->registry);
     inbox_close(&in->inbox, cause, detail);
 }
 
-/* Gives the title its id. */
-static int announce(struct intake *in, struct heapwire_error *err)
+static void send_command(struct intake *in, const Heapwire__AgentCommand *command)
 {
-    struct registry *registry = in->registry;
-    char path[FILES_PATH_BYTES];
-    uint64_t id;
-    int rc = directory_new_id(registry->store_dir, DIRECTORY_TITLE, &id, err);
-    if (rc < 0) return rc;
-    directory_path(registry->store_dir, DIRECTORY_TITLE, id, path);
-    rc = lock_file_take(path, &in->title_lock, err);
-    if (rc == 0) rc = lock_file_publish(&in->title_lock, &registry->contact, id, err);
-    if (rc < 0) return rc;
-    registry_lock(registry);
-    in->title.id = id;
-    registry_unlock_changed(registry);
-    log_line(&registry->log, "title %" PRIu64 " connected from %s: %.200s, process %" PRIu64 " on %.200s", id,
-             in->title.address, in->title.program, in->title.process->process_id, in->title.host);
-    if (in->agent_token && agent_token_save(registry->store_dir, in->agent_token, err) < 0)
-        log_line(&registry->log, "%s", err->message);
+    in->inbox.link.command(in->inbox.link.context, command);
+}
+
+/* Without an error, so that the agent connects again. */
+static void give_up(struct intake *in, const char *reason)
+{
+    log_line(&in->registry->log, "title %" PRIu64 " must try again: %s", in->recording->title.id, reason);
+    in->is_given_up = true;
+    in->inbox.link.end(in->inbox.link.context);
+}
+
+/* The beginning of one capture can arrive twice, on a connection that has broken and on the next. */
+static int begin(struct intake *in, const Heapwire__CaptureBegin *given, struct heapwire_error *err)
+{
+    struct recording *r = in->recording;
+    inbox_begin_capture(&in->inbox, given->key.len);
+    if (!given->key.len) return recording_begin_session(r, given, err);
+    struct capture_key key;
+    TRY(capture_key_read(given->key, &key, err));
+    registry_lock(in->registry);
+    r->has_key = !recording_with_key(in->registry, &key);
+    r->key = key;
+    registry_unlock(in->registry);
+    if (r->has_key) return recording_begin_session(r, given, err);
+    give_up(in, "another connection has begun its capture");
     return 0;
 }
 
-/* Meets the oldest expectation of this mark, or with NULL of a new capture. Needs the mutex. */
-static void meet_expectation(struct intake *in, const ProtobufCBinaryData *mark)
+static void send_resumed(struct intake *in, uint64_t session_id, uint64_t message_count, char *refusal)
 {
-    for (struct expectation *e = in->registry->expectations; e; e = e->next) {
-        if (e->title_id != in->title.id || e->session_id || !e->mark != !mark) continue;
-        if (mark && (strlen(e->mark) != mark->len || memcmp(e->mark, mark->data, mark->len) != 0)) continue;
-        e->session_id = in->title.session_id;
-        uv_cond_broadcast(&in->registry->changed);
+    Heapwire__CaptureResumed resumed = HEAPWIRE__CAPTURE_RESUMED__INIT;
+    resumed.session_id = session_id;
+    resumed.message_count = message_count;
+    resumed.refusal = refusal;
+    Heapwire__AgentCommand command = HEAPWIRE__AGENT_COMMAND__INIT;
+    command.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_RESUMED;
+    command.resumed = &resumed;
+    send_command(in, &command);
+}
+
+/* The goodbye is the last of so many messages, which are all committed. */
+static void confirm_goodbye(struct intake *in, uint64_t message_count)
+{
+    inbox_acknowledge(&in->inbox, message_count);
+    inbox_send_receipt(&in->inbox);
+}
+
+static void go_on(struct intake *in)
+{
+    const struct title *title = &in->recording->title;
+    uint64_t count = capture_count_messages(title->capture).applied;
+    send_resumed(in, title->session_id, count, "");
+    if (capture_has_goodbye(title->capture)) {
+        confirm_goodbye(in, count);
         return;
     }
+    Heapwire__AgentCommand stop = HEAPWIRE__AGENT_COMMAND__INIT;
+    stop.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_STOP;
+    registry_lock(in->registry);
+    stop.stop = title->stop_wanted;
+    registry_unlock(in->registry);
+    if (stop.stop) send_command(in, &stop);
 }
 
-static void report_marks(struct intake *in, const Heapwire__Events *events)
+static void reopen(struct intake *in, const Heapwire__ResumeCapture *given)
 {
-    for (size_t i = 0; i < events->n_runs; i++) {
-        const Heapwire__EventRun *run = events->runs[i];
-        if (!run->n_texts) continue;
-        registry_lock(in->registry);
-        for (size_t j = 0; j < run->n_texts; j++) meet_expectation(in, &run->texts[j]);
-        registry_unlock(in->registry);
+    struct reopening attempt;
+    reopening_try(in->recording, given, &attempt);
+    if (attempt.outcome != REOPENING_DONE) recording_end_session(in->recording, END_DISCONNECTED, NULL);
+    switch (attempt.outcome) {
+    case REOPENING_DONE: go_on(in); break;
+    case REOPENING_ABSENT: send_resumed(in, 0, 0, ""); break;
+    case REOPENING_LATER: give_up(in, attempt.reason.message); break;
+    case REOPENING_FINISHED:
+        send_resumed(in, attempt.session_id, attempt.message_count, "");
+        confirm_goodbye(in, attempt.message_count);
+        break;
+    case REOPENING_REFUSED:
+        log_line(&in->registry->log, "title %" PRIu64 " cannot go on with session %" PRIu64 ": %s",
+                 in->recording->title.id, given->session_id, attempt.reason.message);
+        send_resumed(in, 0, 0, message_make_error(&attempt.reason).message);
     }
 }
 
-/* A title is recorded whatever its name. */
-static void log_misleading_name(const struct intake *in, const Heapwire__CaptureBegin *begin)
+static int resume(struct intake *in, const Heapwire__ResumeCapture *given, struct heapwire_error *err)
 {
-    char *given = text_to_utf8(begin->name.data, begin->name.len);
-    const char *name = given && *given ? given : in->title.program, *objection = naming_objection(name);
-    if (objection)
-        log_line(&in->registry->log,
-                 "ask for session %" PRIu64 " by its id or as 'name:%.200s', not by its name alone: %s",
-                 in->title.session_id, name, objection);
-    free(given);
-}
-
-/* The lock comes before the file and goes after it is whole, so a live file without one is a dead collector's. */
-static int begin_session(struct intake *in, const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
-{
-    struct registry *registry = in->registry;
-    char path[FILES_PATH_BYTES];
-    struct capture *capture = NULL;
-    struct capture_options options = {
-        .path = path,
-        .process = in->title.process,
-        .begin = begin,
-        .symbol_dirs = registry->symbol_dirs,
-        .max_file_bytes = registry->max_session_bytes,
-        .max_memory_bytes = registry->max_session_memory_bytes,
-        .keep = registry->keep,
-        .command = in->title.link.command,
-        .command_context = in->title.link.context,
-    };
-    int rc = directory_new_id(registry->store_dir, DIRECTORY_SESSION, &options.session_id, err);
-    if (rc < 0) return rc;
-    uint64_t id = options.session_id;
-    directory_path(registry->store_dir, DIRECTORY_SESSION, id, path);
-    TRY(lock_file_take(path, &in->session_lock, err));
-    rc = lock_file_publish(&in->session_lock, &registry->contact, id, err);
-    if (rc == 0) rc = capture_open(&options, &capture, err);
-    if (rc < 0) {
-        struct heapwire_error ignored;
-        directory_remove_session(path, &ignored);
-        lock_file_release(&in->session_lock);
-        return rc;
+    struct capture_key key;
+    TRY(capture_key_read(given->key, &key, err));
+    inbox_begin_capture(&in->inbox, true);
+    if (!reunion_claim(&in->recording, &key)) {
+        in->is_given_up = true;
+        return 0;
     }
-
-    registry_lock(registry);
-    in->title.session_id = id;
-    in->title.kinds = begin->kinds;
-    in->title.capture = capture;
-    /* A run that goes on after a broken connection may have begun under an earlier collector. */
-    if (begin->previous_session_id) registry->first_run_session_id = 0;
-    if (id < registry->first_run_session_id) registry->first_run_session_id = id;
-    in->awaits_hook_reports = begin->reports_hooks;
-    if (!in->awaits_hook_reports) meet_expectation(in, NULL);
-    registry_unlock_changed(registry);
-
-    in->said_goodbye = false;
-    log_line(&registry->log, "session %" PRIu64 " began: title %" PRIu64 ", %s", id, in->title.id, path);
-    log_misleading_name(in, begin);
-    Heapwire__AgentCommand answer = HEAPWIRE__AGENT_COMMAND__INIT;
-    answer.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_SESSION_ID;
-    answer.session_id = id;
-    in->title.link.command(in->title.link.context, &answer);
-    return 0;
-}
-
-static void end_session(struct intake *in, enum end_cause cause, const char *detail)
-{
-    struct registry *registry = in->registry;
-    struct capture *capture = in->title.capture;
-    struct heapwire_error err;
-    if (!capture) return;
-    if (finish_capture(capture, cause, detail, registry->symbol_dirs, &err) < 0)
-        log_line(&registry->log, "session %" PRIu64 " could not be finished: %s", in->title.session_id, err.message);
+    const struct capture *capture = in->recording->title.capture;
+    if (capture && given->dropped_count > capture_count_messages(capture).applied)
+        return error_set(err, HEAPWIRE_EPROTO, "the agent has dropped messages that never arrived");
+    if (capture)
+        go_on(in);
     else
-        log_line(&registry->log, "session %" PRIu64 " ended: %s", in->title.session_id,
-                 in->said_goodbye ? "the title said goodbye" : end_cause_name(cause));
-
-    registry_lock(registry);
-    in->title.capture = NULL;
-    while (in->title.borrower_count) uv_cond_wait(&registry->changed, &registry->mutex);
-    registry_unlock(registry);
-    capture_close(capture);
-    lock_file_release(&in->session_lock);
-    registry_lock(registry);
-    in->title.session_id = 0;
-    in->title.kinds = 0;
-    registry_unlock_changed(registry);
-    pages_trim_heap();
+        reopen(in, given);
+    return 0;
 }
 
 static int answer_question(struct intake *in, const Heapwire__FindFunctions *question, struct heapwire_error *err)
@@ -211,80 +165,99 @@ static int answer_question(struct intake *in, const Heapwire__FindFunctions *que
     answer.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_FOUND_FUNCTIONS;
     answer.found_functions = &found;
     int rc = find_functions(question, &in->files, in->registry->symbol_dirs, &arena, &found, err);
-    if (rc == 0) in->title.link.command(in->title.link.context, &answer);
+    if (rc == 0) send_command(in, &answer);
     arena_free(&arena);
     return rc;
 }
 
+static void report_marks(struct recording *r, const Heapwire__Events *events)
+{
+    for (size_t i = 0; i < events->n_runs; i++)
+        for (size_t j = 0; j < events->runs[i]->n_texts; j++) recording_meet_expectation(r, &events->runs[i]->texts[j]);
+}
+
+static int store(struct intake *in, const Heapwire__AgentMessage *message, struct heapwire_error *err)
+{
+    struct recording *r = in->recording;
+    struct capture *capture = r->title.capture;
+    TRY(capture_apply(capture, message, err));
+    if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_EVENTS) {
+        report_marks(r, message->events);
+    } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_HEARTBEAT && r->awaits_hook_reports) {
+        r->awaits_hook_reports = false;
+        recording_meet_expectation(r, NULL);
+    } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE && r->has_key) {
+        TRY(capture_commit_now(capture, err));
+        confirm_goodbye(in, capture_count_messages(capture).applied);
+    }
+    return 0;
+}
+
 static int apply(struct intake *in, const Heapwire__AgentMessage *message, struct heapwire_error *err)
 {
-    struct capture *capture = in->title.capture;
+    bool has_capture = in->recording->title.capture;
     switch (message->message_case) {
-    case HEAPWIRE__AGENT_MESSAGE__MESSAGE__NOT_SET: return 0; /* From a newer agent. */
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_FIND_FUNCTIONS: return answer_question(in, message->find_functions, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_BEGIN:
-        if (capture) return error_set(err, HEAPWIRE_EPROTO, "a capture began before the last one had ended");
-        return begin_session(in, message->begin, err);
+        if (has_capture) return error_set(err, HEAPWIRE_EPROTO, "a capture began before the last one had ended");
+        return begin(in, message->begin, err);
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_RESUME:
+        if (has_capture) return error_set(err, HEAPWIRE_EPROTO, "a capture was resumed while another was running");
+        return resume(in, message->resume, err);
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE__NOT_SET: /* From a newer agent. */
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_HEARTBEAT:
-    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE:
-        if (!capture) return 0;
-        break;
+    case HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE: return has_capture ? store(in, message, err) : 0;
     default:
-        if (!capture) return error_set(err, HEAPWIRE_EPROTO, "a capture's data came before its CaptureBegin");
+        if (!has_capture) return error_set(err, HEAPWIRE_EPROTO, "a capture's data came before its CaptureBegin");
+        return store(in, message, err);
     }
-    int rc = capture_apply(capture, message, err);
-    if (rc < 0) return rc;
-    if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_EVENTS) {
-        in->said_goodbye = false;
-        report_marks(in, message->events);
-    } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_HEARTBEAT && in->awaits_hook_reports) {
-        in->awaits_hook_reports = false;
-        registry_lock(in->registry);
-        meet_expectation(in, NULL);
-        registry_unlock(in->registry);
-    } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE) {
-        in->said_goodbye = true;
-        if (message->goodbye->cause == HEAPWIRE__GOODBYE__CAUSE__CAUSE_STOPPED) end_session(in, END_STOPPED, NULL);
+}
+
+static int keep_up(struct intake *in, struct heapwire_error *err)
+{
+    struct recording *r = in->recording;
+    if (capture_has_stopped(r->title.capture)) {
+        recording_end_session(r, END_STOPPED, NULL);
+        return 0;
     }
+    TRY(capture_tick(r->title.capture, err));
+    if (r->has_key) inbox_acknowledge(&in->inbox, capture_count_messages(r->title.capture).acknowledged);
     return 0;
 }
 
 int intake_run(struct intake *in, struct heapwire_error *err)
 {
     struct inbox *box = &in->inbox;
-    TRY(announce(in, err));
-    for (;;) {
+    TRY(recording_announce(in->recording, err));
+    if (in->agent_token && agent_token_save(in->registry->store_dir, in->agent_token, err) < 0)
+        log_line(&in->registry->log, "%s", err->message);
+    for (bool over = false; !over;) {
         const Heapwire__AgentMessage *message;
-        bool over;
         int rc = inbox_take(box, &message, &over, err);
-        if (message) rc = apply(in, message, err);
+        if (message && !in->is_given_up) rc = apply(in, message, err);
         inbox_done(box, rc == 0);
         TRY(rc);
-        if (over) break;
-        if (in->title.capture) TRY(capture_tick(in->title.capture, err));
+        if (in->recording->title.capture) TRY(keep_up(in, err));
     }
-    intake_finish(in, box->end_cause, *box->detail.message ? box->detail.message : NULL);
+    if (in->recording->has_key && delivery_awaits_title(box->end_cause)) TRY(reunion_await(&in->recording, err));
+    if (in->recording) intake_finish(in, box->end_cause, *box->detail.message ? box->detail.message : NULL);
     return 0;
 }
 
 void intake_finish(struct intake *in, enum end_cause cause, const char *detail)
 {
-    struct registry *registry = in->registry;
-    end_session(in, cause, detail);
-    lock_file_release(&in->title_lock);
-    if (in->title.id) log_line(&registry->log, "title %" PRIu64 " disconnected", in->title.id);
-    registry_lock(registry);
-    struct title **link = &registry->titles;
-    while (*link != &in->title) link = &(*link)->next;
-    *link = in->title.next;
-    registry_unlock_changed(registry);
+    struct recording *r = in->recording;
+    recording_end_session(r, cause, detail);
+    lock_file_release(&r->title_lock);
+    if (r->title.id) log_line(&in->registry->log, "title %" PRIu64 " disconnected", r->title.id);
+    registry_lock(in->registry);
+    recording_unlist(r);
+    registry_unlock_changed(in->registry);
 }
 
 void intake_close(struct intake *in)
 {
     inbox_free(&in->inbox);
-    if (in->process) heapwire__process__free_unpacked(in->process, NULL);
-    free(in->title.program);
-    free(in->title.host);
+    recording_close(in->recording);
     free(in);
 }

@@ -3,8 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/os/clock.h"
 #include "proto/os/pages.h"
 #include "server/sessions/directory/directory.h"
+
+enum { NS_PER_MS = 1000000 };
+
+uint64_t title_away_ns(const struct title *title)
+{
+    return title->away_since_ms ? (clock_now_ms() - title->away_since_ms + 1) * NS_PER_MS : 0;
+}
 
 /* Sessions report their paths to clients, whose working directory is another. */
 static int make_absolute(const char *dir, char path[FILES_PATH_BYTES], struct heapwire_error *err)
@@ -74,12 +82,18 @@ void registry_unlock_changed(struct registry *r)
     uv_mutex_unlock(&r->mutex);
 }
 
-void registry_stop_downloads(struct registry *r)
+void registry_await_change(struct registry *r, unsigned most_ms)
+{
+    (void)uv_cond_timedwait(&r->changed, &r->mutex, (uint64_t)most_ms * NS_PER_MS);
+}
+
+void registry_begin_stopping(struct registry *r)
 {
     registry_lock(r);
+    r->is_stopping = true;
     for (const struct title *title = r->titles; title; title = title->next)
         if (title->capture) capture_stop_downloads(title->capture);
-    registry_unlock(r);
+    registry_unlock_changed(r);
 }
 
 void registry_count_handshakes(struct registry *r, int change)

@@ -14,22 +14,27 @@
 #include "server/sessions/titles/title_link.h"
 #include "server/sql/sql.h"
 
-/* A connected agent. Its intake owns it. */
+/* An agent that is connected, or whose capture waits for it to come back. Its recording owns it. */
 struct title {
     const Heapwire__Process *process;
     char *program, *host; /* Valid UTF-8. */
-    const char *address;
-    struct title_link link;
 
     /* Under the mutex. */
     struct title *next;
-    uint64_t id;         /* 0 until the store has given it one. */
-    bool leaving;        /* Its connection has ended, and what it sent is being stored. */
-    uint64_t session_id; /* 0 while it waits. */
+    char address[ADDRESS_TEXT_BYTES];
+    struct title_link link;
+    uint64_t away_since_ms; /* When its link broke, or 0. */
+    bool is_dead;           /* Its launcher has seen the process end. */
+    bool stop_wanted;       /* It has been told to end its capture, and may not have heard. */
+    uint64_t id;            /* 0 until the store has given it one. */
+    bool leaving;           /* Its connection has ended, and what it sent is being stored. */
+    uint64_t session_id;    /* 0 while it waits. */
     uint32_t kinds;
     struct capture *capture; /* NULL while it waits, and while its session's file is being closed. */
     unsigned borrower_count; /* Threads that are using `capture`. */
 };
+
+uint64_t title_away_ns(const struct title *title); /* 0 unless it is away. Needs the mutex. */
 
 /* A request's wish to hear that a title has carried out a command. */
 struct expectation {
@@ -45,6 +50,7 @@ struct registry {
     struct symbol_dirs symbol_dirs;
     uint64_t max_session_bytes, max_session_memory_bytes;
     struct keep keep;
+    unsigned away_limit_ms; /* How long a session stays live for a title whose link has broken. */
     bool opens_paths;
     bool is_shared; /* It has a token for others, who may be on other machines. */
     struct contact contact;
@@ -55,6 +61,7 @@ struct registry {
 
     uv_mutex_t mutex;
     uv_cond_t changed; /* Broadcast whenever something below, or in a title, changes. */
+    bool is_stopping;
     struct title *titles;
     struct expectation *expectations;
     unsigned handshake_count; /* Connections that have yet to say hello. */
@@ -70,10 +77,11 @@ void registry_close(struct registry *r); /* Accepts NULL. */
 
 void registry_lock(struct registry *r);
 void registry_unlock(struct registry *r);
-void registry_unlock_changed(struct registry *r); /* Also wakes all who wait. */
+void registry_unlock_changed(struct registry *r);                 /* Also wakes all who wait. */
+void registry_await_change(struct registry *r, unsigned most_ms); /* Needs the mutex. */
 
-/* So that a slow debuginfod server does not hold up the end of the collector. */
-void registry_stop_downloads(struct registry *r);
+/* So that neither a slow debuginfod server nor a title that is away holds up the end of the collector. */
+void registry_begin_stopping(struct registry *r);
 
 void registry_count_handshakes(struct registry *r, int change);
 

@@ -9,6 +9,7 @@ struct title_link {
     void (*resume_input)(void *context); /* Its inbox has room again. */
     void (*expect_end)(void *context);   /* The process has ended, so silence need not be borne for long. */
     void *context;
+    void (*end)(void *context); /* Closes the connection without an error, so that the agent tries again. */
 };
 
 #endif

@@ -23,7 +23,7 @@ static void count_resume(void *unused)
 static void open_box(void)
 {
     receipt_count = resume_count = 0;
-    MUST(inbox_init(&box, (struct title_link){count_receipt, count_resume, NULL, NULL}, &err));
+    MUST(inbox_init(&box, (struct title_link){count_receipt, count_resume, NULL, NULL, NULL}, &err));
 }
 
 static void close_box(void)

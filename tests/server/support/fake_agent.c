@@ -109,7 +109,7 @@ void fake_agent_open(struct fake_agent *a)
 void fake_agent_connect(struct fake_agent *a)
 {
     struct heapwire_error err;
-    struct title_link link = {obey, ignore, ignore, a};
+    struct title_link link = {obey, ignore, ignore, a, ignore};
     a->has_left = false;
     MUST(intake_open(a->registry, &script_process, "here", NULL, link, &a->intake, &err));
     if (uv_thread_create(&a->thread, run_intake, a) < 0) ck_abort_msg("cannot start a thread");

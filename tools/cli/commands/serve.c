@@ -4,6 +4,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "proto/base/numbers.h"
 #include "proto/os/files.h"
 #include "proto/os/signals.h"
 #include "proto/os/system.h"
@@ -16,7 +17,7 @@ enum { MAX_TOKEN_BYTES = 1024 };
 static struct {
     char *listen, *token_file, *keep;
     struct word_list symbol_dirs;
-    struct option_number max_size, max_memory;
+    struct option_number max_size, max_memory, away_limit;
 } given;
 
 static const struct option_spec options[] = {
@@ -26,6 +27,8 @@ static const struct option_spec options[] = {
     {"symbols", OPTION_LIST, &given.symbol_dirs, "DIR", .help = "Also look here for binaries and debug files"},
     {"keep", OPTION_TEXT, &given.keep, "TIME|SIZE",
      .help = "Keep the detail of only each session's newest part, such as 10m or 2GiB"},
+    {"away-limit", OPTION_DURATION, &given.away_limit, "TIME",
+     .help = "End a session whose title has been out of reach for TIME (default 60s)"},
     {"max-session-size", OPTION_SIZE, &given.max_size, "SIZE",
      .help = "End a session when its file reaches SIZE, such as 10GiB"},
     {"max-session-memory", OPTION_SIZE, &given.max_memory, "SIZE",
@@ -63,6 +66,12 @@ static void log_line(void *context, const char *line)
     fprintf(stderr, "%s %s\n", stamp, line);
 }
 
+/* Never 0, which would mean the default. */
+static unsigned to_limit_ms(uint64_t limit_ns)
+{
+    return (unsigned)min_u64(max_u64(limit_ns / 1000000, 1), UINT32_MAX);
+}
+
 static int run(struct invocation *call)
 {
     struct collector_options settings = {
@@ -72,6 +81,7 @@ static int run(struct invocation *call)
         .symbol_dir_count = given.symbol_dirs.count,
         .max_session_bytes = given.max_size.value,
         .max_session_memory_bytes = given.max_memory.value,
+        .away_limit_ms = given.away_limit.given ? to_limit_ms(given.away_limit.value) : 0,
         .records = true,
         .log = log_line,
     };

@@ -21,6 +21,7 @@ static void emit_titles(const Heapwire__Response *answer)
         emit_known_string(&w, "address", title->address);
         emit_known_number(&w, "session_id", title->session_id);
         session_emit_capture(&w, title->session_id ? title->kinds : 0);
+        emit_known_number(&w, "away_ns", title->away_ns);
         emit_object_end(&w);
     }
     emit_array_end(&w);
@@ -48,7 +49,11 @@ static void print_titles(struct invocation *call, const Heapwire__Response *answ
         table_add(&table, STYLE_PLAIN, format_id(title->process_id).text);
         table_add(&table, STYLE_PLAIN, title->host);
         table_add(&table, STYLE_PLAIN, title->address);
-        if (title->session_id) {
+        if (title->away_ns) {
+            table_take(&table, STYLE_WARNING,
+                       memory_format("session %s (away for %s)", format_id(title->session_id).text,
+                                     format_duration(title->away_ns).text));
+        } else if (title->session_id) {
             table_take(
                 &table, STYLE_GOOD,
                 memory_format("session %s (%s)", format_id(title->session_id).text, format_kinds(title->kinds).text));

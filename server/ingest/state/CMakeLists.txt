@@ -1,0 +1,1 @@
+heapwire_library(USES proto/base proto/wire server/store)
