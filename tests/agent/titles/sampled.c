@@ -110,7 +110,7 @@ static void on_alarm(int number)
 static void interrupted(char **unused)
 {
     (void)unused;
-    signal(SIGALRM, on_alarm);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 30}, {0, 30}}, NULL);
     for (long i = 0; handled_count < 1000; i++)
         if (i < 100000) pass_on(PASSED_BYTES);
