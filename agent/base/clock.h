@@ -10,7 +10,7 @@
 #define NS_PER_S UINT64_C(1000000000)
 
 /* What is added to the OS clock to make ticks, or 0 while they come from the counter. */
-extern _Atomic uint64_t clock_os_offset;
+extern PLATFORM_HIDDEN _Atomic uint64_t clock_os_offset;
 
 PLATFORM_INLINE uint64_t clock_ticks(void)
 {

@@ -75,7 +75,7 @@ PLATFORM_INLINE void record_close(struct lane *lane)
 }
 
 /* While the gate is closed, threads wait before they take a hold, so that a moment comes at which none has one. */
-extern atomic_uint record_gate;
+extern PLATFORM_HIDDEN atomic_uint record_gate;
 void record_close_gate(bool is_closed);
 PLATFORM_COLD void record_wait_at_gate(const struct lane *lane);
 

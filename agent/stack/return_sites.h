@@ -12,11 +12,11 @@ struct return_site {
     uint32_t code;
 };
 
-extern struct table return_sites_table;
+extern PLATFORM_HIDDEN struct table return_sites_table;
 
 /* Its upper half counts the times that sites were forgotten, which makes every remembered walk void. Its lower half
  * counts the unloads under way. */
-extern _Atomic uint64_t return_sites_state;
+extern PLATFORM_HIDDEN _Atomic uint64_t return_sites_state;
 #define RETURN_SITES_UNLOADS_MASK UINT64_C(0xffffffff)
 
 void return_sites_init(void);

@@ -24,21 +24,32 @@ PLATFORM_INLINE bool heap_is_recorded(uintptr_t return_address, const void *free
 /* The commonest hooks are in two parts. The exported one serves the calls that leave no event, with next to no stack
  * frame. It passes the others on with its return address. Should that be no tail call, the walk hides its frame. */
 
+PLATFORM_INLINE bool heap_is_hooked(unsigned mode)
+{
+    return mode & next_hooked_heap_kind;
+}
+
+/* Whether a call that is not recorded needs nothing but next_table. */
+PLATFORM_INLINE bool heap_can_pass(void)
+{
+    return PLATFORM_LIKELY(linux_local.heap_state != HEAP_AGENT) &&
+           PLATFORM_LIKELY(atomic_load_explicit(&next_is_ready, memory_order_acquire));
+}
+
 PLATFORM_INLINE bool heap_is_idle(unsigned mode)
 {
-    return !(mode & next_hooked_heap_kind) && PLATFORM_LIKELY(linux_local.heap_state != HEAP_AGENT) &&
-           PLATFORM_LIKELY(atomic_load_explicit(&next_is_ready, memory_order_acquire));
+    return !heap_is_hooked(mode) && heap_can_pass();
 }
 
 /* Once this or the next is true, next_table is ready. */
 PLATFORM_INLINE bool heap_skips(unsigned mode, size_t size_bytes)
 {
-    return mode & next_hooked_heap_kind && sampler_skips(mode, size_bytes);
+    return heap_is_hooked(mode) && sampler_skips(mode, size_bytes);
 }
 
 PLATFORM_INLINE bool heap_is_unsampled(unsigned mode, const void *block)
 {
-    return mode & next_hooked_heap_kind && sampler_is_current(mode) &&
+    return heap_is_hooked(mode) && sampler_is_current(mode) &&
            PLATFORM_LIKELY(!sampled_blocks_may_have((uintptr_t)block));
 }
 
@@ -50,18 +61,21 @@ PLATFORM_INLINE bool heap_is_unsampled(unsigned mode, const void *block)
         linux_local.heap_state = HEAP_TITLE;                                                                           \
     } while (0)
 
-void heap_free_slowly(void *block, uintptr_t return_address);
+void heap_free_unrecorded(void *block);
+void heap_free_slowly(void *block, uintptr_t return_address); /* While the heap is hooked. */
 
 /* The body of a hook that frees. */
-PLATFORM_INLINE void heap_free(void *block)
+PLATFORM_INLINE void heap_free(void *block, uintptr_t return_address)
 {
     unsigned mode = record_mode();
     if (heap_is_unsampled(mode, block))
         HEAP_UNSAMPLED(next_table.free(block));
-    else if (heap_is_idle(mode))
+    else if (heap_is_hooked(mode))
+        heap_free_slowly(block, return_address);
+    else if (heap_can_pass())
         next_table.free(block);
     else
-        heap_free_slowly(block, RETURN_ADDRESS());
+        heap_free_unrecorded(block);
 }
 
 /* Settles how C++'s operators are served, which otherwise happens at the first one. */

@@ -32,11 +32,16 @@ static PLATFORM_NOINLINE void record_sized_free(void *block, const struct caller
     record_event(KIND_HEAP, *caller, record_sized_heap_free((uintptr_t)block, heap_usable_bytes(block)));
 }
 
+PLATFORM_NOINLINE void heap_free_unrecorded(void *block)
+{
+    if (linux_local.heap_state == HEAP_AGENT) unrecorded_replace_block((uintptr_t)block, NULL, 0);
+    next()->free(block);
+}
+
 PLATFORM_NOINLINE void heap_free_slowly(void *block, uintptr_t return_address)
 {
-    if (!block || !heap_is_recorded(return_address, block)) {
-        if (linux_local.heap_state == HEAP_AGENT) unrecorded_replace_block((uintptr_t)block, NULL, 0);
-        next()->free(block);
+    if (!block || !layers_is_titles_call(return_address, block)) {
+        heap_free_unrecorded(block);
         return;
     }
     if (heap_events_admit_free((uintptr_t)block)) {
@@ -50,7 +55,7 @@ PLATFORM_NOINLINE void heap_free_slowly(void *block, uintptr_t return_address)
 
 LINUX_EXPORT void free(void *block)
 {
-    heap_free(block);
+    heap_free(block, RETURN_ADDRESS());
 }
 
 /* The body of a hook that returns what `call` allocates. */
@@ -69,17 +74,24 @@ static PLATFORM_COLD void *record_refusal(size_t size_bytes)
     return NULL;
 }
 
-/* The rest of a hook whose block is not in the sample. */
+/* The rest of a hook whose block is not in the sample. Kept in a register, the size would have every way through the
+ * hook save that register. */
 #define HEAP_ALLOCATE_UNSAMPLED(call, size_bytes)                                                                      \
     do {                                                                                                               \
+        volatile size_t asked_bytes = size_bytes;                                                                      \
         void *new_block;                                                                                               \
         HEAP_UNSAMPLED(new_block = call);                                                                              \
-        return PLATFORM_LIKELY(new_block) ? new_block : record_refusal(size_bytes);                                    \
+        return PLATFORM_LIKELY(new_block) ? new_block : record_refusal(asked_bytes);                                   \
     } while (0)
+
+static PLATFORM_NOINLINE void *malloc_unrecorded(size_t size_bytes)
+{
+    return HEAP_PASS(NULL, next()->malloc(size_bytes), size_bytes);
+}
 
 static PLATFORM_NOINLINE void *malloc_slowly(size_t size_bytes, uintptr_t return_address)
 {
-    if (!heap_is_recorded(return_address, NULL)) return HEAP_PASS(NULL, next()->malloc(size_bytes), size_bytes);
+    if (!layers_is_titles_call(return_address, NULL)) return malloc_unrecorded(size_bytes);
     void *block;
     IN_ALLOCATOR(block = next()->malloc(size_bytes));
     heap_events_result(stale_links_divert(block, size_bytes), size_bytes, CALLER);
@@ -89,8 +101,9 @@ static PLATFORM_NOINLINE void *malloc_slowly(size_t size_bytes, uintptr_t return
 PLATFORM_INLINE void *allocate(size_t size_bytes)
 {
     unsigned mode = record_mode();
-    if (heap_skips(mode, size_bytes)) HEAP_ALLOCATE_UNSAMPLED(next_table.malloc(size_bytes), size_bytes);
-    return heap_is_idle(mode) ? next_table.malloc(size_bytes) : malloc_slowly(size_bytes, RETURN_ADDRESS());
+    if (!heap_is_hooked(mode)) return heap_can_pass() ? next_table.malloc(size_bytes) : malloc_unrecorded(size_bytes);
+    if (sampler_skips(mode, size_bytes)) HEAP_ALLOCATE_UNSAMPLED(next_table.malloc(size_bytes), size_bytes);
+    return malloc_slowly(size_bytes, RETURN_ADDRESS());
 }
 
 LINUX_EXPORT void *malloc(size_t size_bytes)

@@ -185,7 +185,7 @@ PLATFORM_INLINE void *take(const struct next *real, size_t size_bytes, size_t al
     static PLATFORM_NOINLINE void slowly##symbol(LIST parameters, const void *from)                                    \
     {                                                                                                                  \
         if (is_direct())                                                                                               \
-            heap_free_slowly(block, (uintptr_t)from);                                                                  \
+            heap_free(block, (uintptr_t)from);                                                                         \
         else                                                                                                           \
             ((void(*) parameters)next_operator(INDEX##symbol, from)) arguments;                                        \
     }                                                                                                                  \
@@ -194,7 +194,7 @@ PLATFORM_INLINE void *take(const struct next *real, size_t size_bytes, size_t al
     void symbol parameters                                                                                             \
     {                                                                                                                  \
         if (is_known_direct())                                                                                         \
-            heap_free(block);                                                                                          \
+            heap_free(block, RETURN_ADDRESS());                                                                        \
         else                                                                                                           \
             slowly##symbol(LIST arguments, __builtin_return_address(0));                                               \
     }
