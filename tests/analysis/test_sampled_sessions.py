@@ -98,6 +98,23 @@ def test_checkpoints_summaries_and_scans_agree_on_a_long_session_and_on_a_live_o
         assert count == title.address // 16 < early.allocation_count
 
 
+def test_folding_a_sample_changes_no_estimate_and_no_error(server, tmp_path):
+    title, live = Title(server, 64, 1), []
+    for _ in range(12):
+        title.allocate(1, 300, 8, 200)
+        live.append(title.allocate(2, 2500, 8, 200))
+        title.free(live.pop(0) if len(live) > 2 else [])
+        title.mark()
+    session, cut = title.end(), tmp_path / "cut.heapwire"
+    server.cli("export", session, "--format", "session", "--from", "mark:cycle#9", "--output", cut)
+    assert server.cli.json("info", cut)["caveats"] in (["sampled", "folded"], ["folded", "sampled"])
+    for key, *command in [("allocators", "info"), ("stacks", "unfreed"), ("roots", "tree", "--frees"),
+                          ("stacks", "unfreed", "--from", "mark:cycle#10", "--at", "mark:cycle#11"),
+                          ("stacks", "growth", "--every", "mark:cycle")]:
+        whole, folded = (server.cli.json(*command, one)[key] for one in (session, cut))
+        assert whole and whole == folded, command
+
+
 def test_a_windows_heap_is_weighed_under_both_of_its_names(server):
     title = Title(server, INTERVAL, 1)
     title.agent.heap_alloc(1, 16, 64, heap=0x50000)
