@@ -6,7 +6,7 @@ from harness.fake_agent import FakeAgent
 
 
 def picks(rng, interval, count, size):
-    """Which of so many allocations are sampled. Each is with the same chance, so the gaps between them are geometric."""
+    """Which of so many allocations are sampled. Each has the same chance, so the gaps are geometric."""
     if not interval:
         return range(count)
     rate, at, chosen = max(size, 1) / interval, -1, []

@@ -98,7 +98,8 @@ def test_an_allocation_keeps_its_size_and_says_what_it_stands_for(heapwire, sess
     assert {n: (row["size"], row["stands_for_count"], row["stands_for_bytes"]) for n, row in rows.items()} == {
         n: (size, *weigh(session, [n])[:2]) for n, size in SIZES.items()}
     assert [row["id"] for row in heapwire.json("allocations", session, "--offset", 4)["allocations"]] == [5, 6]
-    assert re.search(r"Size +64 bytes\n +Stands for +~4.0\d KiB in ~6[45] allocations", heapwire("show", session, 1).stdout)
+    assert re.search(r"Size +64 bytes\n +Stands for +~4.0\d KiB in ~6[45] allocations",
+                     heapwire("show", session, 1).stdout)
 
 
 def test_sql_has_weights_and_errors(heapwire, session):
@@ -129,7 +130,8 @@ def test_exports_have_the_errors(heapwire, session):
     assert sum(int(line.split()[-1]) for line in export("folded").splitlines()) == expected["unfreed_bytes"]
 
 
-@pytest.mark.parametrize("command", ["info", "unfreed", "tree", "frames", "sizes", "counters", "growth --every 2ms --all"])
+@pytest.mark.parametrize("command", [
+    "info", "unfreed", "tree", "frames", "sizes", "counters", "growth --every 2ms --all"])
 def test_text_marks_estimates_and_nothing_else(heapwire, session, command):
     text = heapwire(*command.split(), session).stdout
     assert re.search(r"~\S+ \w*B +(±|\+/-)\d", text) and "estimates" in text
