@@ -18,6 +18,7 @@ set(HEAPWIRE_PROTOBUF_C_SOURCE "" CACHE PATH "With HEAPWIRE_AGENT_ONLY: protobuf
 set(HEAPWIRE_CAPSTONE_SOURCE "" CACHE PATH "Capstone's source, to compile for the target")
 set(HEAPWIRE_ZSTD_SOURCE "" CACHE PATH "zstd's source, to compile for the target")
 set(HEAPWIRE_MBEDTLS_SOURCE "" CACHE PATH "The source of mbedTLS 2.28, to compile for the target")
+set(HEAPWIRE_SODIUM_SOURCE "" CACHE PATH "libsodium's source, to compile for the target")
 
 if(WIN32 AND NOT HEAPWIRE_AGENT_ONLY)
   message(FATAL_ERROR "The collector runs on Linux: for Windows, turn on HEAPWIRE_AGENT_ONLY")

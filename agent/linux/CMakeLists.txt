@@ -13,7 +13,7 @@ heapwire_agent_library(
   FILE shared.c)
 heapwire_agent_objects(objects objects agent_linux_shared)
 add_library(heapwire_agent SHARED ${objects})
-target_link_libraries(heapwire_agent PRIVATE heapwire_mbedtls heapwire_zstd)
+target_link_libraries(heapwire_agent PRIVATE heapwire_mbedtls heapwire_sodium heapwire_zstd)
 target_link_libraries(heapwire_agent PRIVATE heapwire_messages heapwire_protobuf_c heapwire_capstone heapwire_old_glibc
                                              Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(heapwire_agent PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,-Bsymbolic-functions
@@ -28,13 +28,14 @@ function(add_static_agent target name form)
   heapwire_agent_objects(objects ${form} agent_linux_stack agent_linux_static)
   string(REGEX REPLACE "[$]<TARGET_OBJECTS:([a-z_]+)>" "\\1" libraries "${objects}")
   get_target_property(mbedtls heapwire_mbedtls _archives)
+  get_target_property(sodium heapwire_sodium _archives)
   set(whole ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   add_custom_command(
     OUTPUT ${whole}
     COMMAND ${CMAKE_LINKER} -r --wrap=syscall -o ${whole} ${objects} $<TARGET_FILE:heapwire_messages>
-            $<TARGET_FILE:heapwire_protobuf_c> $<TARGET_FILE:heapwire_zstd> ${mbedtls}
+            $<TARGET_FILE:heapwire_protobuf_c> $<TARGET_FILE:heapwire_zstd> ${mbedtls} ${sodium}
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=heapwire_[a-z]* ${whole}
-    DEPENDS ${libraries} ${objects} heapwire_messages heapwire_protobuf_c heapwire_zstd ${mbedtls}
+    DEPENDS ${libraries} ${objects} heapwire_messages heapwire_protobuf_c heapwire_zstd ${mbedtls} ${sodium}
     COMMAND_EXPAND_LISTS VERBATIM)
   add_library(${target} STATIC ${whole})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)

@@ -1,5 +1,6 @@
 #include "agent/send/channel.h"
 
+#include "agent/base/warning.h"
 #include "agent/platform.h"
 #include "agent/send/tls_memory.h"
 #include "proto/tls/tls_client.h"
@@ -52,16 +53,19 @@ static bool find_seed(void)
     return channel.has_seed = true;
 }
 
+/* Only the first warning is printed, so this takes the place of the sender's, which would blame the collector. */
+static enum channel_state give_up(const char *cause, const char **why)
+{
+    WARN("not recording: ", cause);
+    *why = cause;
+    return CHANNEL_REFUSED;
+}
+
 static enum channel_state start_handshake(const char **why)
 {
-    if (channel.token.length < TOKEN_MIN_BYTES && !platform_peer_is_loopback()) {
-        *why = TOKEN_TOO_SHORT "; make one with 'heapwire token'";
-        return CHANNEL_REFUSED;
-    }
-    if (!find_seed()) {
-        *why = "encryption needs random bytes, and the title is not allowed any from the system";
-        return CHANNEL_REFUSED;
-    }
+    if (channel.token.length < TOKEN_MIN_BYTES && !platform_peer_is_loopback())
+        return give_up(TOKEN_TOO_SHORT "; make one with 'heapwire token'", why);
+    if (!find_seed()) return give_up("encryption needs random bytes, and the title is allowed none by the system", why);
     struct tls_transport socket = {send_to_socket, receive_from_socket, NULL};
     channel.tls = tls_client_new(channel.token, TOKEN_IDENTITY, channel.seed, socket);
     *why = "out of memory";

@@ -14,7 +14,7 @@ heapwire_agent_objects(objects objects agent_windows)
 add_library(heapwire_whole_agent INTERFACE)
 target_sources(heapwire_whole_agent INTERFACE ${objects})
 target_link_libraries(heapwire_whole_agent INTERFACE heapwire_capstone heapwire_messages heapwire_protobuf_c heapwire_zstd
-                                                     heapwire_mbedtls advapi32 ws2_32)
+                                                     heapwire_mbedtls heapwire_sodium advapi32 ws2_32)
 
 add_subdirectory(pix)
 

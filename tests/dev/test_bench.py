@@ -9,8 +9,8 @@ from harness.cli import environment
 
 pytestmark = pytest.mark.no_sanitizer
 
-SECTIONS = ["overhead", "others", "patched", "idle", "sampling", "ingest", "queries", "live-blocks", "live-query",
-            "titles", "snapshots", "outage"]
+SECTIONS = ["overhead", "others", "patched", "idle", "sampling", "encryption", "ingest", "queries", "live-blocks",
+            "live-query", "titles", "snapshots", "outage"]
 PROGRAMS = ["churn", "churn-2-threads", "lua", "sqlite", "godot", "cc1plus", "perl", "python", "jq", "cmake"]
 
 

@@ -1,5 +1,6 @@
 """With a token the link is TLS, and nothing falls back to plain. docs/encryption.md is what these tests hold it to."""
 import contextlib
+import json
 import re
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import threading
 import pytest
 
 from harness import paths, tls, wait_until
-from harness.cli import TIMEOUT_S, Heapwire, allocator
+from harness.cli import TIMEOUT_S, Heapwire, allocator, totals
 from harness.fake_agent import FakeAgent
 from harness.hosts import WORKSTATION_IP, make_hosts
 from harness.wire import Client, Peer, frame, pb
@@ -41,6 +42,32 @@ int main(int count, char **words)
     return 0;
 }
 """ % MARK
+
+# Its child lives until the test closes stdin, as it does itself.
+CONFINED = r"""
+#include <errno.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+int main(void)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(getrandom), 0);
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(openat), 0);
+    if (seccomp_load(filter) < 0) return 1;
+    puts("confined");
+    fflush(stdout);
+    pid_t child = fork();
+    free(malloc(1));
+    getchar();
+    int status = 0;
+    if (child) wait(&status);
+    return status != 0;
+}
+"""
 
 
 @pytest.fixture(scope="module", params=["libheapwire.so", "libheapwire.a"])
@@ -78,6 +105,10 @@ def ask(address, token=TOKEN, host=()):
 def assert_recorded(cli, session="latest"):
     assert cli.json("wait", session)["complete"]
     assert allocator(cli.json("unfreed", session), "custom:1")["unfreed_bytes"] == 7000
+
+
+def client_randoms(proxy):
+    return re.findall(rb"\x16\x03\x03\x00.\x01\x00\x00.\x03\x03(.{32})", bytes(proxy.sent), re.S)
 
 
 @contextlib.contextmanager
@@ -134,13 +165,35 @@ def test_bytes_may_come_one_at_a_time(server, program):
     assert (answer["complete"], allocator(answer, "heap")["unfreed_bytes"]) == (True, 100_000)
 
 
+def test_a_link_that_is_slower_than_the_title_loses_nothing(server, program):
+    """Far more than the sockets hold, so that sends end in the middle of a record."""
+    with tls.Proxy(server.address, part_bytes=300) as proxy:
+        printed = json.loads(ask(proxy.address).record(program("churn"), 700_000).stdout)
+    answer = server.cli.json("unfreed", "--filter", "churn_allocate")
+    assert answer["complete"] and totals(allocator(answer, "heap")) == totals(printed)
+
+
+@pytest.mark.no_sanitizer
+def test_a_title_that_has_given_up_random_bytes_can_reconnect_but_its_child_cannot_connect(server, spawn, tmp_path):
+    subprocess.run(["cc", "-x", "c", "-", "-lseccomp", "-o", tmp_path / "game"], input=CONFINED, text=True, check=True)
+    with tls.Proxy(server.address) as proxy:
+        title = spawn(tmp_path / "game", stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                      text=True, env={"LD_PRELOAD": paths.AGENT, "HEAPWIRE_COLLECTOR": proxy.address,
+                                      "HEAPWIRE_TOKEN": TOKEN, "HEAPWIRE_CHILDREN": 1})
+        assert title.stdout.readline() == "confined\n"
+        proxy.cut()
+        wait_until(lambda: len(client_randoms(proxy)) == 2, "the title to connect again")
+        assert "encryption needs random bytes" in title.communicate(timeout=TIMEOUT_S)[1]
+        assert (title.returncode, server.cli.json("wait")["end_cause"]) == (0, "exit")
+    assert len(set(client_randoms(proxy))) == 2
+
+
 def test_a_forked_child_has_a_link_and_random_bytes_of_its_own(server, title):
     with tls.Proxy(server.address) as proxy:
         assert run(title, proxy.address, TOKEN, "fork", HEAPWIRE_CHILDREN=1) == ""
         assert_recorded(server.cli, "1")
         assert_recorded(server.cli, "2")
-    randoms = re.findall(rb"\x16\x03\x03\x00.\x01\x00\x00.\x03\x03(.{32})", bytes(proxy.sent), re.S)
-    assert len(randoms) == len(set(randoms)) == 2
+    assert len(client_randoms(proxy)) == len(set(client_randoms(proxy))) == 2
 
 
 def test_a_changed_byte_breaks_the_link_and_is_not_stored(server, title):
@@ -275,7 +328,7 @@ def test_the_agent_exports_nothing_of_the_library_and_imports_nothing_for_it():
 
     archive = paths.BUILD / "lib/libheapwire.a"
     visible = symbols("-D", paths.AGENT) | symbols("--extern-only", archive)
-    assert not [name for name in visible if re.match("mbedtls_|psa_|tls_", name)]
+    assert not [name for name in visible if re.match("_?(mbedtls|psa|tls|sodium|crypto|randombytes)_", name)]
     assert not symbols("--undefined-only", archive) & {"pthread_mutex_init", "fopen", "printf", "rand", "time"}
 
 
@@ -310,6 +363,14 @@ with socket.create_connection(sys.argv[1].rsplit(":", 1)) as link:
             assert right == wrong and right.code == none.code == pb.ERROR_UNAUTHORIZED
             assert f"update {name}" in right.message and "HEAPWIRE_TOKEN" in none.message
             assert not self.welcome(hosts[0], f"127.0.0.1:{port}", role=role, token=TOKEN).HasField("error")
+
+    def test_the_example_client_keeps_its_token_to_itself(self, hosts, start, tmp_path):
+        server = start(WORKSTATION_IP)
+        subprocess.run(["protoc", f"--python_out={tmp_path}", f"-I{paths.SOURCE}/proto", "heapwire.proto"], check=True)
+        example = Heapwire((*hosts[1], sys.executable, paths.SOURCE / "tools/examples/fetch_tree.py"),
+                           HEAPWIRE_TOKEN=TOKEN, PYTHONPATH=tmp_path)
+        assert "SSH tunnel" in example(server.address, status=3).stderr
+        wait_until(lambda: "left without a Hello" in server.log(), "the collector to see it go")
 
     def test_a_private_token_does_not_work(self, hosts, start, title):
         server = start(WORKSTATION_IP)

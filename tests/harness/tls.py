@@ -1,4 +1,4 @@
-"""The encrypted link from outside, as docs/encryption.md specifies it: the openssl command as either end, and a proxy."""
+"""The encrypted link as docs/encryption.md specifies it: the openssl command as either end, and a proxy."""
 import contextlib
 import hashlib
 import re
@@ -51,14 +51,20 @@ class Proxy:
         self._target, self._damage_at, self._part_bytes = target.rsplit(":", 1), damage_at, part_bytes
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self._sockets = [self._listener]
+        self._sockets = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for each in self._sockets:
+        self._sockets.append(self._listener)
+        self.cut()
+
+    def cut(self):
+        """Ends the connections that there are."""
+        sockets, self._sockets = self._sockets, []
+        for each in sockets:
             with contextlib.suppress(OSError), each:
                 each.shutdown(socket.SHUT_RDWR)
 

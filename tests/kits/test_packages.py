@@ -81,9 +81,9 @@ def test_the_deb_has_the_tarballs_files_and_depends_on_each_library(packages, un
 
 
 @pytest.mark.parametrize("archive, notices", [
-    ("heapwire-kit-linux-x86_64.tar.gz", ["protobuf-c", "capstone", "zstd", "mbedtls"]),
+    ("heapwire-kit-linux-x86_64.tar.gz", ["protobuf-c", "capstone", "zstd", "mbedtls", "libsodium"]),
     ("heapwire-kit-linux-aarch64.tar.gz", ["protobuf-c", "capstone", "zstd", "mbedtls"]),
-    ("heapwire-kit-windows-x86_64.zip", ["protobuf-c", "capstone", "zstd", "mbedtls", "mingw-w64"]),
+    ("heapwire-kit-windows-x86_64.zip", ["protobuf-c", "capstone", "zstd", "mbedtls", "libsodium", "mingw-w64"]),
 ])
 def test_a_kit_has_its_notices_and_each_file_that_its_readme_names(unpack, archive, notices):
     kit = unpack(archive)

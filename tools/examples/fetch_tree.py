@@ -4,9 +4,11 @@
     protoc --python_out=. -I proto heapwire.proto
     PYTHONPATH=. tools/examples/fetch_tree.py 127.0.0.1:7719 latest --allocator virtual
 
-It needs the protobuf package (Debian: python3-protobuf), and takes the collector's token from HEAPWIRE_TOKEN.
+It needs the protobuf package (Debian: python3-protobuf), and takes the collector's token from HEAPWIRE_TOKEN. It does
+not encrypt, so reach another machine through an SSH tunnel, or add the TLS that docs/encryption.md specifies.
 """
 import argparse
+import ipaddress
 import os
 import socket
 import struct
@@ -27,6 +29,8 @@ class Client:
     """Asks one question at a time over a connected socket."""
 
     def __init__(self, connection: socket.socket, token: str) -> None:
+        if token and not ipaddress.ip_address(connection.getpeername()[0]).is_loopback:
+            raise CollectorError("this client would send the token in the clear: reach the collector by an SSH tunnel")
         self._connection = connection
         self._reader = connection.makefile("rb")
         self._send(pb.Hello(version=PROTOCOL_VERSION, role=pb.ROLE_CLIENT, token=token).SerializeToString())

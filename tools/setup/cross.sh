@@ -8,9 +8,9 @@ usage: tools/setup/cross.sh BUILD_FOLDER KIT [CMAKE_OPTION...]
 Builds the agent and its launcher for a dev kit in BUILD_FOLDER/kits/KIT, where they end up in bin/ and lib/. KIT is
 windows-x86_64, linux-aarch64 or linux-x86_64.
 
-The agent holds protobuf-c's runtime, Capstone's decoder, zstd and mbedTLS, for which distributions have no cross-built
-packages. Their sources are downloaded once, with apt, to protobuf-c, capstone, libzstd and mbedtls in BUILD_FOLDER/kits.
-Without apt, unpack them there yourself.
+The agent holds protobuf-c's runtime, Capstone's decoder, zstd, mbedTLS and libsodium's cipher, for which distributions
+have no cross-built packages. Their sources are downloaded once, with apt, to protobuf-c, capstone, libzstd, mbedtls and
+libsodium in BUILD_FOLDER/kits. Without apt, unpack them there yourself.
 END
 }
 
@@ -69,7 +69,7 @@ source tools/setup/common.sh
 
 options=(-DHEAPWIRE_AGENT_ONLY=ON "-DHEAPWIRE_PROTOBUF_C_SOURCE=$folder/protobuf-c"
     "-DHEAPWIRE_CAPSTONE_SOURCE=$folder/capstone" "-DHEAPWIRE_ZSTD_SOURCE=$folder/libzstd"
-    "-DHEAPWIRE_MBEDTLS_SOURCE=$folder/mbedtls")
+    "-DHEAPWIRE_MBEDTLS_SOURCE=$folder/mbedtls" "-DHEAPWIRE_SODIUM_SOURCE=$folder/libsodium")
 if [[ $kit == "linux-$(uname -m)" ]]; then
     require_packages build
 else
@@ -80,4 +80,5 @@ fetch_source "$folder/protobuf-c" protobuf-c-compiler
 fetch_source "$folder/capstone" libcapstone-dev
 fetch_source "$folder/libzstd" libzstd-dev
 fetch_source "$folder/mbedtls" libmbedtls-dev
+fetch_source "$folder/libsodium" libsodium-dev
 build "$folder/$kit" "${options[@]}" "$@"

@@ -62,6 +62,7 @@ def test_a_kit_that_is_built_as_on_ubuntu_24_04_runs_on_glibc_2_17(tmp_path, ser
         f"-DHEAPWIRE_PROTOBUF_C_SOURCE={paths.kit('protobuf-c')}", "-DCMAKE_BUILD_TYPE=None",
         f"-DHEAPWIRE_CAPSTONE_SOURCE={paths.kit('capstone')}", f"-DPROTOC_C={shutil.which('protoc-c')}",
         f"-DHEAPWIRE_ZSTD_SOURCE={paths.kit('libzstd')}", f"-DHEAPWIRE_MBEDTLS_SOURCE={paths.kit('mbedtls')}",
+        f"-DHEAPWIRE_SODIUM_SOURCE={paths.kit('libsodium')}",
         f"-DCMAKE_C_FLAGS=--sysroot={new} -B{new}/usr/lib64 -O1 -Wp,-D_FORTIFY_SOURCE=2 -fstack-protector-strong")
     run("cmake", "--build", kit, "--target", "heapwire_agent", "heapwire_agent_static", "heapwire-run")
     run(CHECK, *(kit / name for name in PORTABLE))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import ingest, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
+from . import encryption, ingest, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
 from .report import CheckFailed, paragraph, progress
 from .rig import Rig
 
@@ -20,6 +20,7 @@ SECTIONS: dict[str, Callable[[Rig], None]] = {
     "patched": patched.patched,
     "idle": overhead.idle,
     "sampling": sampling.sampling,
+    "encryption": encryption.encryption,
     "ingest": ingest.ingest,
     "queries": queries.queries,
     "live-blocks": queries.live_blocks,

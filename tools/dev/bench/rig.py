@@ -31,7 +31,7 @@ class Outcome:
 
 
 def cpu_seconds(pid: int) -> tuple[float, float]:
-    """Of a process that has ended but is not yet reaped: its own threads', and its children's."""
+    """Of a process that is not yet reaped: its own threads', and its children's."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user, system, children_user, children_system = (int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[11:15])
     return user + system, children_user + children_system
@@ -102,10 +102,10 @@ class Rig:
         return json.loads(self.run([self.heapwire, *arguments, "--json"]).stdout)
 
     @contextlib.contextmanager
-    def serving(self) -> Iterator["Collector"]:
+    def serving(self, env: Mapping[str, str] | None = None) -> Iterator["Collector"]:
         """A collector on the rig's store, so that its sessions stay within reach of ask()."""
         command: Command = [self.heapwire, "serve", "--listen", "127.0.0.1:0"]
-        with self.started(command, {}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        with self.started(command, env or {}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             line = process.stdout.readline().decode() if process.stdout else ""
             require(line.startswith("listening on "), "the collector did not start")
             yield Collector(process.pid, ("--collector", line.split()[-1]))
