@@ -68,7 +68,7 @@ static const char *record(const char *state)
     bool is_late = strcmp(state, "late") == 0;
     tour.count = 0;
     script_add_tour(&tour, is_late);
-    struct capture *c = fixture_record((struct recording){1, "tour", "build=1", &tour, 16, is_late});
+    struct capture *c = fixture_record((struct recording){1, "tour", "build=1", &tour, 16, is_late, {0}});
     (strcmp(state, "abandoned") == 0 ? fixture_abandon : fixture_finish)(c);
     if (strcmp(state, "judged") == 0) made_up_snapshots_add(fixture_path(1));
     return fixture_path(1);
