@@ -8,6 +8,7 @@
 #include "agent/detour/layers.h"
 #include "agent/detour/system.h"
 #include "agent/detour/traces.h"
+#include "agent/file/file_link.h"
 #include "agent/send/link.h"
 #include "agent/send/questions.h"
 #include "agent/send/sender.h"
@@ -282,8 +283,10 @@ static void report_trace(const struct examined *known)
     snprintf(
         text, sizeof text,
         "%.200s seems to have an allocator of its own, %s, whose calls are not recorded because its functions have no "
-        "symbols: give the collector the unstripped file with --symbols",
-        known->module.path, known->traced_allocator);
+        "symbols: %s",
+        known->module.path, known->traced_allocator,
+        file_link_is_open() ? "with --output, run the unstripped file"
+                            : "give the collector the unstripped file with --symbols");
     capture_send_notice(text, true);
 }
 

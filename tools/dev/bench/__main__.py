@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import encryption, ingest, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
+from . import encryption, ingest, offline, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
 from .report import CheckFailed, paragraph, progress
 from .rig import Rig
 
@@ -28,6 +28,7 @@ SECTIONS: dict[str, Callable[[Rig], None]] = {
     "titles": streaming.titles,
     "snapshots": snapshots.snapshots,
     "outage": outage.outage,
+    "offline": offline.offline,
 }
 PROGRAMS = [*workloads.TUNED, *workloads.OTHERS]
 NEEDED = ["bin/heapwire", "lib/libheapwire.so", "bench/bench-replay", "bench/bench-floor.so", "bench/churn",
