@@ -20,8 +20,8 @@ PAGE = 4096
 class Transcript(FakeAgent):
     """Keeps what it would have sent."""
 
-    def __init__(self, os):
-        process = pb.Process(path=b"/titles/game", arguments=[b"-x"], host=b"devkit", os=os, page_bytes=PAGE)
+    def __init__(self, os, **facts):
+        process = pb.Process(path=b"/titles/game", arguments=[b"-x"], host=b"devkit", os=os, page_bytes=PAGE, **facts)
         self.sent = frame(pb.Hello(version=1, role=pb.ROLE_AGENT, process=process))
 
     def send(self, message):
@@ -61,8 +61,8 @@ def random_events(agent, rng, families, count):
             agent.event(kind, time_ns, *fields, **where)
 
 
-def snapshot_seed():
-    agent = Transcript("linux")
+def snapshot_seed(is_recorded):
+    agent = Transcript("linux", is_recorded=is_recorded)
     agent.begin("seed", scan_pools=b"custom\n")
     stack = agent.stack(0x31, 0x10)
     agent.mmap(1, 8 * PAGE, 2 * PAGE, stack=stack)
@@ -73,8 +73,13 @@ def snapshot_seed():
     agent.custom_free(4, 7, 8 * PAGE, stack=stack)
     region, root = pb.SnapshotRegion, pb.SnapshotRoot
     holders = [(False, ("root", 0)), (False, 0), (True, None), (True, 2), (False, None), (False, ("root", 1))]
+    begin = agent.snapshot_begin(5)
+    if is_recorded:
+        blocks = [PAGE, 48 * 4, *[64, 48 * 4] * 3, 7 * PAGE - 3 * 64, 16 * 4 + 2, 16, 16 * 4 + 1]
+        agent.send(pb.AgentMessage(own_blocks=pb.SnapshotBlocks(
+            last=True, blocks=b"".join(map(varint, blocks)), mappings=bytes(varint(8 * PAGE) + varint(4 * PAGE)))))
     agent.snapshot_end(
-        agent.snapshot_begin(5), holders, variables=bytes(varint(0x80)),
+        begin, holders, variables=bytes(varint(0x80)),
         pages=bytes(varint(PAGE) + varint(9 * PAGE + 1)),
         regions=[region(address=PAGE, size_bytes=PAGE, kind=region.KIND_HEAP, protection=3),
                  region(address=7 * PAGE, size_bytes=4 * PAGE, protection=3, name=b"name")],
@@ -110,7 +115,7 @@ def ingest_seeds():
             if variant != 1:
                 agent.goodbye()
             yield agent.sent
-    yield snapshot_seed()
+    yield from map(snapshot_seed, (False, True))
 
 
 def function_seeds():
@@ -171,9 +176,16 @@ def pe_seeds():
     yield b"".join(block.ljust(512, b"\0") for block in blocks)
 
 
+def recording_seeds():
+    chunks = (Path(__file__).parents[1] / "fixtures/recording-1.hwr").read_bytes()[128:2000]
+    for state in range(4):
+        yield bytes([state]) + chunks
+        yield bytes([4 | state]) + 2 * (struct.pack("<HB", 14, 1) + 2 * (struct.pack("<I", 3) + b"abc"))
+
+
 def main(folder):
     targets = {"ingest": ingest_seeds, "blocks": block_seeds, "session": session_seeds, "units": unit_seeds,
-               "pe": pe_seeds, "functions": function_seeds}
+               "pe": pe_seeds, "functions": function_seeds, "recording": recording_seeds}
     for target, seeds in targets.items():
         Path(folder, target).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):

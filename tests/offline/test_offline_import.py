@@ -72,7 +72,8 @@ def test_it_answers_as_info_does_and_takes_a_name_and_labels(heapwire):
     assert heapwire.json("info")["labels"] == ["kit=a", "build=13", "os=linux"]
 
 
-@pytest.mark.parametrize("flags", [("--name", "latest"), ("--label", "bare"), ("--keep", "soon"), ("--symbols", "/none")])
+@pytest.mark.parametrize("flags", [("--name", "latest"), ("--label", "bare"), ("--keep", "soon"),
+                                   ("--symbols", "/none")])
 def test_a_wrong_option_is_a_usage_error(heapwire, flags):
     assert flags[0] in heapwire("import", FIXTURE, *flags, status=2).stderr
 
@@ -117,7 +118,8 @@ class TestCutShort:
         assert not heapwire.json("import", file)["complete"]
 
     def test_the_zeros_that_a_power_cut_leaves_are_no_damage(self, heapwire, file, contents):
-        file.write_bytes(recordings.header(recordings.OPEN, HEADER_BYTES) + WHOLE[HEADER_BYTES:ENDS[1] + 20] + bytes(9000))
+        written = WHOLE[HEADER_BYTES:ENDS[1] + 20]
+        file.write_bytes(recordings.header(recordings.OPEN, HEADER_BYTES) + written + bytes(9000))
         info = heapwire.json("import", file)
         assert (info["end_cause"], info["event_count"]) == ("recording_cut", event_count(contents[:2]))
 
@@ -137,8 +139,8 @@ class TestRefusals:
         assert "is a folder" in refused(None)
 
     def test_a_changed_byte_is_found_wherever_it_is(self, refused):
-        places = {16, 20, 24, 40, 127, *range(HEADER_BYTES, len(WHOLE), len(WHOLE) // 12), *range(ENDS[-2], ENDS[-2] + 10)}
-        for at in sorted({*places, len(WHOLE) - 1}):
+        places = {16, 20, 24, 40, 127, *range(HEADER_BYTES, len(WHOLE), len(WHOLE) // 12), len(WHOLE) - 1}
+        for at in sorted({*places, *range(ENDS[-2], ENDS[-2] + 10)}):
             assert "is damaged" in refused(WHOLE[:at] + bytes([WHOLE[at] ^ 0x41]) + WHOLE[at + 1:]), at
 
     def test_what_comes_before_the_damage_can_be_had_as_the_message_says(self, refused, heapwire, file):

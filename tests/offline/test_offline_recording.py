@@ -121,6 +121,15 @@ def test_a_sample_is_imported_as_one(heapwire, title, file):
     assert abs(heap["allocated_bytes"] - 300_000 * 8499.5) < 3 * heap["allocated_bytes_error"]
 
 
+@pytest.mark.parametrize("on_kit, on_import", [(("--keep", "4MiB"), ()), (("--keep", "1h"), ("--keep", "4MiB"))])
+def test_a_window_folds_the_session_and_leaves_what_is_live_exact(heapwire, title, file, on_kit, on_import):
+    record(file, title, "keep", *["flood"] * 10, "keep", flags=on_kit, status=STATUS)
+    info = heapwire.json("import", file, *on_import)
+    assert (info["complete"], info["caveats"], len(info["snapshots"])) == (True, ["folded"], 1)
+    stacks = heapwire.json("unfreed", "--filter", "keep_ten")["stacks"]
+    assert sum(entry["unfreed_bytes"] for entry in stacks) == 20 * 7001
+
+
 class TestFiles:
     def test_the_launcher_runs_nothing_over_a_file_that_exists_or_cannot_be_made(self, file):
         file.write_text("precious")
@@ -217,7 +226,8 @@ class TestSettings:
 
 class TestHooks:
     def test_names_are_found_among_the_titles_own_symbols(self, heapwire, file):
-        hooks = ("1:alloc:game::Pool::Take:2", "1:free:Give:2", "2:alloc:plain_take:1", "3:alloc:_ZN4game4Pool6EitherEmi:2")
+        hooks = ("1:alloc:game::Pool::Take:2", "1:free:Give:2", "2:alloc:plain_take:1",
+                 "3:alloc:_ZN4game4Pool6EitherEmi:2")
         record(file, paths.program("offline_engine"), flags=[f"--hook={hook}" for hook in hooks])
         info = heapwire.json("import", file)
         assert info["complete"]
@@ -257,11 +267,13 @@ class TestHardship:
     def test_so_does_a_full_disk(self, heapwire, title, tmp_path, spawn):
         disk = tmp_path / "disk"
         disk.mkdir()
-        holder = spawn("unshare", "--mount", *(() if os.geteuid() == 0 else ("--map-root-user",)), "sh", "-c",
+        is_root = os.geteuid() == 0
+        holder = spawn("unshare", "--mount", *(() if is_root else ("--map-root-user",)), "sh", "-c",
                        'mount -t tmpfs -o size=200k tmpfs "$0" && echo ready && exec cat', disk, **PIPES)
         assert holder.stdout.readline() == "ready\n"
-        enter = ("nsenter", "--target", holder.pid, "--mount", *(() if os.geteuid() == 0 else ("--user", "--preserve-credentials")))
-        launcher = spawn(*enter, LAUNCHER, "--output", disk / "game.hwr", "--", title, "keep", "pause", "flood", **PIPES)
+        user = () if is_root else ("--user", "--preserve-credentials")
+        launcher = spawn("nsenter", "--target", holder.pid, "--mount", *user, LAUNCHER, "--output", disk / "game.hwr",
+                         "--", title, "keep", "pause", "flood", **PIPES)
         file = Path(f"/proc/{holder.pid}/root{disk}/game.hwr")
         self.check_early_end(heapwire, file, self.run_into_limit(heapwire, launcher, file), "No space left on device")
 

@@ -34,6 +34,14 @@ def test_verdicts_holders_and_chains_match_the_model(record, server, seed):
     check(server.cli, graph)
 
 
+def test_so_they_do_in_a_recording(titles, heapwire, tmp_path):
+    (folder, machine), graph = titles, Graph(302, has_threads=False)
+    arm = Heapwire(machine, HEAPWIRE_OUTPUT=tmp_path / "graph.hwr", HEAPWIRE_SCAN_POOL=POOL)
+    arm(folder / "graph", input=graph.script)
+    heapwire("import", tmp_path / "graph.hwr")
+    check(heapwire, graph)
+
+
 @pytest.mark.parametrize("scene", ["dead_stack", "fiber_on_heap", "fiber_on_stack", "odd_pointers"])
 def test_a_block_is_kept_just_if_the_title_can_reach_it(record, server, scene):
     check_scene(server.cli, record("scenes", scene).stdout)
