@@ -32,7 +32,10 @@ bool file_link_open(const struct settings *settings)
 {
     if (has_failed) return false;
     state = platform_map(sizeof *state);
-    bool has_memory = state && page_buffer_reserve(&state->unpacked, FIRST_UNPACKED_BYTES) && page_buffer_reserve(&state->answers, 1);
+    /* Taken now, since a title that runs out of memory is worth recording. */
+    bool has_memory = state && page_buffer_reserve(&state->unpacked, FIRST_UNPACKED_BYTES) &&
+                      page_buffer_reserve(&state->partial, RECORDING_FULL_CHUNK_BYTES) &&
+                      page_buffer_reserve(&state->answers, 1);
     if (!has_memory) WARN("not recording: out of memory");
     if (has_memory && writer_open(&state->writer, settings)) return true;
     file_link_close();
@@ -85,7 +88,8 @@ static void *unpack(const ProtobufCMessageDescriptor *type, const uint8_t *frame
     struct page_buffer *buffer = &state->unpacked;
     ProtobufCAllocator allocator = {take_unpacked, keep_unpacked, buffer};
     do {
-        void *message = protobuf_c_message_unpack(type, &allocator, wire_get_length(framed), framed + WIRE_HEADER_BYTES);
+        void *message =
+            protobuf_c_message_unpack(type, &allocator, wire_get_length(framed), framed + WIRE_HEADER_BYTES);
         buffer->used_bytes = 0;
         if (message) return message;
     } while (buffer->capacity < MAX_UNPACKED_BYTES && page_buffer_reserve(buffer, 2 * buffer->capacity));
@@ -169,7 +173,8 @@ static bool takes_heartbeats(void)
 
 static void take_message(const uint8_t *framed)
 {
-    void *unpacked = unpack(state->has_hello ? &heapwire__agent_message__descriptor : &heapwire__hello__descriptor, framed);
+    void *unpacked =
+        unpack(state->has_hello ? &heapwire__agent_message__descriptor : &heapwire__hello__descriptor, framed);
     if (!unpacked) return;
     const Heapwire__AgentMessage *message = unpacked;
     if (!state->has_hello) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "agent/base/emergency.h"
+
 enum { GROUP_BITS = 16, FIRST_SLOTS = 1 << 12, HUGE_BYTES = 4 << 20 };
 
 /* The first two are spaces of `group_numbers` too. The blocks of a forgotten group live on in none. */
@@ -33,6 +35,7 @@ static PLATFORM_COLD void rebuild(struct live_heap *h)
     for (size_t i = 0; i < old_capacity; i++) count += is_live(h, &old[i]);
     while (capacity < 2 * count) capacity *= 2;
     struct heap_slot *slots = platform_map(capacity * sizeof *slots);
+    if (emergency_holds(slots)) slots = NULL; /* The last events need those pages more than a snapshot does. */
     h->has_failed |= !slots;
     if (!slots) return;
     if (capacity * sizeof *slots >= HUGE_BYTES) platform_prefer_huge_pages(slots, capacity * sizeof *slots);

@@ -287,6 +287,12 @@ class TestHardship:
         assert (info["complete"], heap["allocation_count"], heap["unfreed_count"]) == (True, 300_000, 0)
         assert info["wait_ns"] > 0
 
+    @pytest.mark.no_sanitizer
+    def test_a_title_with_no_address_space_left_loses_nothing(self, heapwire, file):
+        record(file, paths.program("starved"), "exhaust", status=128 + signal.SIGABRT)
+        info = heapwire.json("import", file)
+        assert (info["complete"], info["failed_allocations"][0]["size"]) == (True, 1 << 20)
+
     def test_a_title_may_close_all_of_its_descriptors(self, heapwire, title, file):
         record(file, title, "keep", "close", "keep", status=STATUS)
         assert heapwire.json("import", file)["complete"] and kept_count(heapwire) == 20
