@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from .rig import COMMAND_TIMEOUT_S, SANITIZER_REPORT, Rig
+from .rig import COMMAND_TIMEOUT_S, Rig
 
 KILLING_SHARE = 0.4  # Of the run.
 FLATNESS_MIN_S = 120  # A collector that lives less than this is still warming up.
@@ -34,15 +34,8 @@ def kill_collectors(rig: Rig, dice: random.Random) -> None:
     while (left_s := end - time.monotonic()) > 0:
         life_s = dice.uniform(0, min(20, rig.seconds / 4))
         time.sleep(min(left_s, life_s))
-        rig.expect("the collector's exit status before it was killed", rig.collector.poll(), None)
-        rig.outage_count += 1
-        rig.collector.kill()
-        rig.collector.wait()
+        rig.restart_collector(True, dice.uniform(0, min(1.5, rig.seconds / 20)))
         rig.count("collectors killed")
-        outage_s = dice.uniform(0, min(1.5, rig.seconds / 20))
-        time.sleep(outage_s)
-        rig.start_collector()
-        rig.outage_count += 1
 
 
 def watch_collector(rig: Rig) -> None:
@@ -71,7 +64,4 @@ def stop_collector(rig: Rig, idle_descriptors: float) -> None:
         time.sleep(0.05)
     print(f"descriptors of an idle collector: {idle_descriptors:.0f} at first, {descriptors:.0f} at the end")
     rig.expect("descriptors of the idle collector", descriptors, idle_descriptors)
-    rig.collector.terminate()
-    rig.expect("the collector's exit status", rig.collector.wait(COMMAND_TIMEOUT_S), 0)
-    if SANITIZER_REPORT.search(rig.log.read_text(errors="replace")):
-        rig.faults.append(f"a sanitizer has a report in {rig.log}")
+    rig.stop_collector()

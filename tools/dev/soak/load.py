@@ -6,14 +6,17 @@ import subprocess
 from .rig import COMMAND_TIMEOUT_S, CommandFailed, Rig
 
 STEPS_PER_SECOND = 2000  # Of each of a title's two threads. A step is about four events.
+SETTINGS: tuple[dict[str, str], ...] = ({}, {}, {"HEAPWIRE_KEEP": "1s"}, {"HEAPWIRE_SAMPLE": "4KiB"})
 QUERIES = (("info",), ("unfreed",), ("tree",), ("tree", "--invert", "--lines"), ("counters",),
-           ("allocations", "--limit", "50"), ("virtual",))
+           ("allocations", "--unfreed", "--limit", "50"), ("virtual", "--unfreed"))
 
 
 def run_titles(rig: Rig, dice: random.Random) -> None:
     while not rig.over.is_set():
         name = f"title-{dice.getrandbits(48):x}"
-        env = {**rig.env, "HEAPWIRE_COLLECTOR": rig.address, "HEAPWIRE_NAME": name}
+        file = rig.folder / name if dice.random() < 0.15 else None
+        place = {"HEAPWIRE_OUTPUT": str(file)} if file else {"HEAPWIRE_COLLECTOR": rig.address}
+        env = {**rig.env, **dice.choice(SETTINGS), **place, "HEAPWIRE_NAME": name}
         with subprocess.Popen([rig.title, "0", str(STEPS_PER_SECOND)], env=env, bufsize=0, stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as title:
             assert title.stdin
@@ -25,8 +28,12 @@ def run_titles(rig: Rig, dice: random.Random) -> None:
                 rig.count("titles killed")
                 continue
             output, _ = title.communicate(timeout=COMMAND_TIMEOUT_S)
-            if rig.expect(f"the exit status of {name}", title.returncode, 0):
-                rig.reports[name] = json.loads(output)
+        if rig.expect(f"the exit status of {name}", title.returncode, 0):
+            rig.reports[name] = json.loads(output)
+        if file:
+            rig.expect(f"whether the import of {name} is complete", rig.ask("import", file)["complete"], True)
+            rig.count("recordings imported")
+            file.unlink()
 
 
 def run_client(rig: Rig, dice: random.Random) -> None:

@@ -5,6 +5,7 @@ from .rig import CommandFailed, Rig, Totals
 
 ALLOCATORS = ("custom:1", "custom:2")
 TOTALS = ("allocation_count", "allocated_bytes", "unfreed_count", "unfreed_bytes")
+ERRORS_ALLOWED = 3  # Six standard deviations.
 
 
 def totals_of_steps(first: int, end: int) -> Totals:
@@ -19,6 +20,28 @@ def totals_in(answer: Any, allocator: str) -> Totals:
     return {key: sum(row[key] for row in rows) for key in TOTALS}
 
 
+def first_step(rig: Rig, session: Any, allocator: str, found: Totals, step_count: int) -> int | None:
+    """None if nothing tells it. `step_count` is the title's, or 0 if the session may end before the title did."""
+    if "began_late" not in session["caveats"]:
+        return 0
+    if "folded" in session["caveats"] or not found["allocation_count"]:
+        return step_count - found["allocation_count"] if step_count else None
+    rows = rig.ask("allocations", session["id"], "--allocator", allocator, "--limit", 1)["allocations"]
+    return int(rows[0]["user_data"], 16)
+
+
+def check_heap(rig: Rig, session: Any, report: dict[str, Totals]) -> bool:
+    answer = rig.ask("unfreed", session["id"], "--filter", "take_block")
+    both = {key: sum(report[allocator][key] for allocator in ALLOCATORS) for key in TOTALS}
+    heap, what = totals_in(answer, "heap"), f"the heap of session {session['id']}"
+    if "sampled" not in session["caveats"]:
+        return rig.expect(what, heap, both)
+    errors = [row["allocated_bytes_error"] for row in answer["allocators"] if row["allocator"] == "heap"]
+    allowed = ERRORS_ALLOWED * max([*errors, 3 * session["sample_bytes"]])
+    is_near = abs(heap["allocated_bytes"] - both["allocated_bytes"]) <= allowed
+    return rig.expect(f"whether {what}, {heap}, is near {both}", is_near, True)
+
+
 def check_session(rig: Rig, session: Any) -> None:
     """A session that began after its title did holds the title's steps from some step on."""
     number, complete = session["id"], session["complete"]
@@ -30,9 +53,10 @@ def check_session(rig: Rig, session: Any) -> None:
     whole = right = True
     for allocator in ALLOCATORS if not session["lost_event_count"] else ():
         found = totals_in(answer, allocator)
-        rows = found["allocation_count"] and rig.ask("allocations", number, "--allocator", allocator, "--limit", 1)
         done = report[allocator]["allocation_count"] if complete and report else 0
-        first = int(rows["allocations"][0]["user_data"], 16) if rows else done
+        first = first_step(rig, session, allocator, found, done)
+        if first is None:
+            continue
         whole &= first == 0
         what = f"{allocator} of session {number}"
         if complete and report:
@@ -42,21 +66,23 @@ def check_session(rig: Rig, session: Any) -> None:
             expected = totals_of_steps(first, first + found["allocation_count"])
             right &= rig.expect(what, found["allocated_bytes"], expected["allocated_bytes"])
     if complete and report and whole:
-        heap = totals_in(rig.ask("unfreed", number, "--filter", "take_block"), "heap")
-        both = {key: sum(report[allocator][key] for allocator in ALLOCATORS) for key in TOTALS}
-        right &= rig.expect(f"the heap of session {number}", heap, both)
+        right &= check_heap(rig, session, report)
     if not right:
         rig.count("sessions with wrong totals")
     elif complete:
         rig.count("sessions exact" if whole else "sessions exact from a late start")
     else:
         rig.count(f"sessions marked incomplete ({session['end_cause']})")
+    for caveat in {"sampled", "folded"} & set(session["caveats"]):
+        rig.count(f"of those sessions, {caveat}")
 
 
 def check_sessions(rig: Rig) -> None:
     sessions = rig.ask("sessions")["sessions"]
     rig.count("sessions", len(sessions))
     rig.expect("sessions listed", len(sessions), len(list(rig.store.glob("*.heapwire"))))
+    names = [session["name"] for session in sessions]
+    rig.expect("sessions that are not their title's first", len(names) - len(set(names)), 0)
     for session in sessions:
         try:
             check_session(rig, session)
