@@ -1,6 +1,4 @@
 /* import.c: the `import` command. */
-#include <signal.h>
-
 #include "proto/base/keep.h"
 #include "proto/os/clock.h"
 #include "proto/wire/end_cause.h"
@@ -14,7 +12,7 @@
 #include "tools/cli/recording/recording_options.h"
 #include "tools/launcher/linux/process.h"
 
-enum { WATCH_MS = 20 };
+enum { WATCH_MS = 20, EXIT_INTERRUPTED = 130 /* As a shell reports Ctrl-C. */ };
 
 static struct {
     char *name, *keep;
@@ -169,7 +167,7 @@ static void take_back(struct import *m)
     struct invocation *call = m->call;
     struct heapwire_error failure = *call->err;
     if (m->is_interrupted) (void)error_set(&failure, HEAPWIRE_EFAILED, "interrupted, so nothing was imported");
-    if (m->is_interrupted) call->failure_status = 128 + SIGINT;
+    if (m->is_interrupted) call->failure_status = EXIT_INTERRUPTED;
     for (size_t i = 0; i < m->playback.session_ids.count; i++) {
         uint64_t id = m->playback.session_ids.items[i];
         Heapwire__DeleteQuery query = HEAPWIRE__DELETE_QUERY__INIT;
