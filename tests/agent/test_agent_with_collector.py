@@ -45,23 +45,36 @@ def test_a_notice_becomes_a_warning(heapwire):
     assert answer["complete"] and any("does nothing" in warning for warning in answer["warnings"])
 
 
-def test_recording_goes_on_in_a_new_session_when_a_killed_collector_comes_back(serve, spawn):
-    def sessions(server):
-        return server.cli.json("sessions")["sessions"]
+@pytest.mark.parametrize("token", [None, "0123456789abcdef" * 2], ids=["plain", "encrypted"])
+@pytest.mark.parametrize("how", ["kill", "stop"])
+def test_recording_goes_on_in_the_same_session_when_the_collector_comes_back(serve, spawn, how, token):
+    first = serve(token=token)
+    puppet = Puppet(spawn, {"LD_PRELOAD": preload(), "HEAPWIRE_BUFFER": "4MiB", **first.agent_env})
+    puppet.frame(1)
+    wait_until(lambda: any(session["event_count"] for session in first.cli.json("sessions")["sessions"]), "events")
+    getattr(first, how)()
+    puppet.frame(500000)
+    second = serve(listen=first.address, token=token)
+    puppet.frame(5)
+    assert puppet.end() == []
+    second.cli("wait")
 
+    session, = second.cli.json("sessions")["sessions"]
+    assert (session["complete"], session["caveats"], session["unmatched_free_count"]) == (True, [], 0)
+    assert under(second.cli, "churn")["allocated_bytes"] == 500006 * 7901
+
+
+def test_a_session_that_was_deleted_meanwhile_is_continued_in_a_new_one(serve, spawn, heapwire):
     first = serve()
     puppet = Puppet(spawn, {"LD_PRELOAD": preload(), **first.agent_env})
     puppet.frame(1)
-    wait_until(lambda: any(session["event_count"] for session in sessions(first)), "the first session's events")
+    wait_until(lambda: any(session["event_count"] for session in first.cli.json("sessions")["sessions"]), "events")
+    first.cli("snapshot")  # It is committed at once, so the agent no longer has the session's start.
     first.kill()
-    puppet.frame(1)
+    heapwire("delete", 1)
     second = serve(listen=first.address)
-    wait_until(lambda: len(sessions(second)) == 2, "the second session")
+    wait_until(lambda: second.cli.json("sessions")["sessions"], "the second session")
     puppet.frame(5)
-    assert len(puppet.end()) == 1
-    second.cli("wait")
-
-    before, after = sessions(second)
-    assert (before["complete"], after["complete"], after["previous_session_id"]) == (False, False, before["id"])
-    assert (before["caveats"], after["caveats"]) == (["cut_short"], ["continued", "began_late"])
+    line, = puppet.end()
+    assert "did not resume" in line and second.cli.json("wait")["caveats"] == ["continued", "began_late"]
     assert under(second.cli, "churn")["allocated_bytes"] == 5 * 7901

@@ -62,6 +62,30 @@ def test_a_title_that_is_killed_leaves_a_session_that_says_so(spawn, heapwire, t
     assert (session["live"], session["complete"]) == (False, False) and "cut_short" in session["caveats"]
 
 
+def test_an_attached_title_goes_on_in_its_session_when_a_killed_collector_comes_back(spawn, serve, title):
+    first = serve()
+    launcher = spawn(LAUNCHER, "--collector", first.address, "--attach", title.pid, **PIPES)
+    assert "as session 1" in launcher.stderr.readline()
+    first.kill()
+    tell(title, "l")
+    second = serve(listen=first.address)
+    launcher.send_signal(signal.SIGINT)
+    assert launcher.wait(cli.TIMEOUT_S) == 0, launcher.stderr.read()
+    assert_is_the_leak(second.cli.json("wait", 1))
+    end_leaking(title)
+
+
+def test_an_attachment_that_ends_in_an_outage_says_what_is_lost_and_lets_the_title_go(spawn, server, title):
+    launcher = spawn(LAUNCHER, "--collector", server.address, "--attach", title.pid, **PIPES,
+                     env={"HEAPWIRE_EXIT_WAIT": "200ms"})
+    assert "as session 1" in launcher.stderr.readline()
+    server.kill()
+    launcher.send_signal(signal.SIGINT)
+    assert "events were not delivered" in launcher.communicate(timeout=cli.TIMEOUT_S)[1]
+    wait_until(lambda: len(threads_of(title.pid)) == 1, "our threads to end")
+    end_leaking(title)
+
+
 def test_exec_ends_the_recording_and_the_new_program_can_be_attached_to(spawn, heapwire, title):
     attached = Attached(spawn, heapwire, title.pid)
     tell(title, "x")

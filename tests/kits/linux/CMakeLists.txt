@@ -16,12 +16,13 @@ endfunction()
 
 kit_program(churn ${PROJECT_SOURCE_DIR}/tools/dev/workloads/churn.c -fomit-frame-pointer)
 kit_program(kit_pages pages.c -fno-optimize-sibling-calls -fno-ipa-cp)
-foreach(source endings.c manners.c operators.cc threads.c)
+foreach(source endings.c manners.c operators.cc outage.c threads.c)
   get_filename_component(name ${source} NAME_WE)
   kit_program(agent_${name} ${titles}/${source} -fno-builtin -fno-optimize-sibling-calls -fomit-frame-pointer)
 endforeach()
 # Binding a function at its first call would overflow the title's small fibers.
 target_link_options(agent_manners PRIVATE LINKER:-z,now)
+target_link_libraries(agent_outage PRIVATE heapwire_agent)
 
 add_library(stack_compare MODULE ${stack}/compare.c ${stack}/pages.c)
 add_library(stack_compare_old_glibc MODULE ${stack}/compare.c ${stack}/pages.c ${stack}/old_glibc.c)

@@ -3,10 +3,11 @@ import json
 import re
 import resource
 import signal
+import subprocess
 
 import pytest
 
-from harness import paths, qemu
+from harness import paths, qemu, wait_until
 from harness.cli import Heapwire, allocator, names, totals
 
 pytestmark = [pytest.mark.kit, pytest.mark.no_sanitizer]
@@ -58,6 +59,21 @@ def test_totals_equal_those_that_churn_prints(record, server, thread_count, cloc
     assert totals(allocator(server.cli.json("unfreed", "--filter", "churn_allocate"), "heap")) == totals(
         json.loads(output))
     assert (info["architecture"], info["warnings"]) == ("aarch64", [])
+
+
+def test_a_session_goes_on_from_a_compressed_backlog_when_a_killed_collector_comes_back(serve, spawn, tmp_path):
+    first = serve()
+    title = spawn(*qemu.machine(tmp_path), program("agent_outage"), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                  env={**first.agent_env, "HEAPWIRE_BUFFER": "4MiB", "HEAPWIRE_EXIT_WAIT": "1m"}, text=True, bufsize=1)
+    for order in ("blocks 1", "blocks 400000"):
+        title.stdin.write(order + "\n")
+        assert title.stdout.readline() == "done\n"
+        if first.process.returncode is None:
+            wait_until(lambda: first.cli.json("sessions")["sessions"], "the session")
+            first.kill()
+    second = serve(listen=first.address)
+    title.communicate(timeout=60)
+    assert second.cli.json("wait", 1)["complete"] and sized(second, 7901)["allocation_count"] == 400001
 
 
 def test_threads_that_reuse_an_address_at_once_leave_nothing_unfreed(record, server):

@@ -243,7 +243,22 @@ class TestLink:
             server.kill()
         status, output, errors = interrupt(launched(server.address, "endings", "waits", 500_000), kill)
         assert (status, output) == (EXIT_CODE, "done\n")
-        assert re.fullmatch(r"heapwire: lost the collector at .*\n", errors)
+        assert re.fullmatch(r"heapwire: lost the collector at .* events were not delivered.*\n", errors)
+
+    def test_a_session_goes_on_when_a_killed_collector_comes_back(self, wine, server, serve):
+        with wine.start(*launched(server.address, "endings", "waits", 2_000_000), stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+                        env={"HEAPWIRE_BUFFER": "8MiB", "HEAPWIRE_EXIT_WAIT": "1m"}) as title:
+            assert title.stdout.readline() == "ready\n"
+            server.cli("mark", await_first(server, "sessions")["id"], "connected")
+            server.kill()
+            title.stdin.write("\n")
+            title.stdin.flush()
+            assert title.stdout.readline() == "done\n"
+            second = serve("--symbols", kit_file("tests/bin"), listen=server.address)
+            assert title.wait(120) == EXIT_CODE
+        assert exact_info(second)["id"] == 1 and sized(second, 7001) == LEAK
+        assert tuple(sized(second, 77, under="waits").values()) == (1_000_000, 77_000_000, 0, 0)
 
     @pytest.mark.slow
     def test_the_title_outlives_a_collector_that_stalls(self, server, interrupt):
@@ -255,8 +270,8 @@ class TestLink:
                                                HEAPWIRE_BUFFER="1MiB")
         finally:
             server.process.send_signal(signal.SIGCONT)
-        assert (status, output, errors.count("\n")) == (EXIT_CODE, "done\n", 1)
-        assert not server.cli.json("wait")["complete"]
+        assert (status, output) == (EXIT_CODE, "done\n") and "were not delivered" in errors.splitlines()[-1]
+        assert not server.cli.json("info")["complete"]
 
     def test_a_waiting_title_gives_a_session_for_each_start(self, server, interrupt):
         def start_twice():

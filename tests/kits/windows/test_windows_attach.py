@@ -120,6 +120,16 @@ def test_an_idle_agent_that_the_title_holds_is_the_one_that_records(start, attac
     assert_is_the_leak(server)
 
 
+def test_the_session_goes_on_when_a_killed_collector_comes_back(title, attach, server, serve):
+    launcher = attach(title)
+    server.kill()
+    title.tell("l")
+    second = serve("--symbols", kit_file("tests/bin"), listen=server.address)
+    title.end()
+    launcher.wait(TIMEOUT_S)
+    assert assert_is_the_leak(second)["id"] == 1
+
+
 def test_a_killed_launcher_leaves_the_title_to_the_next(title, attach, server):
     attach(title).kill()
     title.tell("l")
