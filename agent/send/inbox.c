@@ -26,7 +26,8 @@ void inbox_clear(void)
 ptrdiff_t inbox_fill(unsigned timeout_ms)
 {
     if (inbox.size_bytes == INBOX_BYTES) return 0;
-    ptrdiff_t count = (file_link_is_open() ? file_link_receive : channel_receive)(inbox.bytes + inbox.size_bytes, INBOX_BYTES - inbox.size_bytes, timeout_ms);
+    ptrdiff_t count = (file_link_is_open() ? file_link_receive : channel_receive)(
+        inbox.bytes + inbox.size_bytes, INBOX_BYTES - inbox.size_bytes, timeout_ms);
     if (count > 0) inbox.size_bytes += (size_t)count;
     return count;
 }

@@ -38,7 +38,8 @@ void outbox_forget(void)
 
 static ptrdiff_t send_bytes(ProtobufCBinaryData bytes, unsigned timeout_ms)
 {
-    return file_link_is_open() ? file_link_send(bytes.data, bytes.len) : channel_send(bytes.data, bytes.len, timeout_ms);
+    return file_link_is_open() ? file_link_send(bytes.data, bytes.len)
+                               : channel_send(bytes.data, bytes.len, timeout_ms);
 }
 
 ptrdiff_t outbox_send(bool with_backlog, unsigned timeout_ms)

@@ -36,7 +36,8 @@ void patience_warn_of_loss(void)
     const char *collector = sender_shared.settings->collector;
     char digits[WARNING_NUMBER_BYTES];
     if (sender_shared.settings->output[0]) {
-        WARN("gave up on ", sender_shared.settings->output, ", whose disk took nothing for 2 s; the last events are lost");
+        WARN("gave up on ", sender_shared.settings->output,
+             ", whose disk took nothing for 2 s; the last events are lost");
         return;
     }
     if (!link_keeps_capture()) {
