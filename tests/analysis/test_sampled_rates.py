@@ -169,10 +169,12 @@ def test_check_is_over_or_within_only_where_the_sample_can_tell(server):
         first, second, grown = record(3 * seed, 400), record(3 * seed + 1, 400), record(3 * seed + 2, 560)
         for limit in 300, 400, 520:
             seen[limit][status(first, "--max-unfreed", f"heap={limit * INTERVAL}")] += 1
-        seen["same"][status(second, "--baseline", first)] += 1
+        same = server.cli("check", second, "--baseline", first, status=None)
+        seen["same"][same.returncode] += 1
+        seen["doubt"]["could hide a growth of up to" in " ".join((same.stdout + same.stderr).split())] += 1
         seen["room"][status(second, "--baseline", first, "--max-growth", "40%")] += 1
         seen["grown"][status(grown, "--baseline", first)] += 1
     print({case: dict(statuses) for case, statuses in seen.items()})
-    for case, expected in (300, 1), (400, 3), (520, 0), ("same", 3), ("room", 0), ("grown", 1):
+    for case, expected in (300, 1), (400, 3), (520, 0), ("same", 0), ("doubt", True), ("room", 0), ("grown", 1):
         assert seen[case][expected] >= 0.85 * trials, case
-    assert not seen[300][0] + seen["grown"][0] + seen[520][1] + seen["room"][1] and seen["same"][1] <= 0.02 * trials
+    assert not seen[300][0] + seen[520][1] + seen["room"][1] and seen["same"][1] <= 0.02 * trials

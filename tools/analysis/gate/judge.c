@@ -132,6 +132,11 @@ static int judge_figure(struct judge *j, const struct limit *limit, const struct
     struct finding *finding;
     TRY(add_finding(j, limit, f, reason, &finding));
     if (finding->reason && !is_lower_bound) return 0;
+    if (margin.hidden_growth && !finding->reason)
+        sentences_add(&j->v->warnings,
+                      "%s: the sample shows no growth over the limit, but could hide a growth of up to %s; a smaller "
+                      "--sample hides less",
+                      limit->origin, format_size(margin.hidden_growth).text);
     finding->is_lower_bound = is_lower_bound;
     finding->figure = *f;
     finding->allowed = margin.allowed;

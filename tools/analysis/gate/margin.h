@@ -9,7 +9,8 @@ struct margin {
     uint64_t allowed; /* The most that the figure, or its growth, may be. */
     uint64_t error;   /* Of the figure, or of its growth. */
     bool is_over, is_within;
-    uint64_t room; /* If it is within: by how much at least. */
+    uint64_t room;          /* If it is within: by how much at least. */
+    uint64_t hidden_growth; /* If a growth is within only for want of proof: the most that it may be. Otherwise 0. */
 };
 
 struct margin margin_of(const struct limit *limit, const struct figure *f);
