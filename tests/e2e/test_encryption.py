@@ -196,11 +196,11 @@ def test_a_forked_child_has_a_link_and_random_bytes_of_its_own(server, title):
     assert len(client_randoms(proxy)) == len(set(client_randoms(proxy))) == 2
 
 
-def test_a_changed_byte_breaks_the_link_and_is_not_stored(server, title):
+def test_a_changed_byte_breaks_the_link_and_the_session_goes_on_exact(server, title):
     with tls.Proxy(server.address, damage_at=100_000) as proxy:
         run(title, proxy.address)
-    wait_until(lambda: "cannot be decrypted" in server.log(), "the collector to notice")
-    assert "malformed" not in server.log()
+        assert_recorded(server.cli)
+    assert "cannot be decrypted" in server.log() and len(server.cli.json("sessions")["sessions"]) == 1
 
 
 def test_openssl_is_a_client_and_an_agent_by_the_manual(server):

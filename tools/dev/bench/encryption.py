@@ -27,7 +27,7 @@ def encryption(rig: Rig) -> None:
     plain: list[tuple[float, ...]] = []
     encrypted: list[tuple[float, ...]] = []
     with rig.serving() as without_token, rig.serving(keyed) as with_token:
-        ways = [(plain, without_token, {}), (encrypted, with_token, keyed)]
+        ways = [(plain, without_token, dict[str, str]()), (encrypted, with_token, keyed)]
         for round_number in range(1, round_count + 1):
             progress(f"encryption, round {round_number}")
             for results, collector, env in ways[::1 if round_number % 2 else -1]:
