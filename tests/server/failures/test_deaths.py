@@ -7,6 +7,7 @@ import sqlite3
 import time
 
 import pytest
+from harness import wait_until
 from harness.cli import allocator
 from harness.fake_agent import FakeAgent
 from steady import Title, answers, assert_breaks_off, assert_exact, await_events
@@ -20,7 +21,7 @@ def assert_self_contained(store, session):
 
 
 def test_killed_collector_loses_at_most_the_last_second(spawn, server, heapwire, store):
-    title = Title(spawn, server).go()
+    title = Title(spawn, server, HEAPWIRE_EXIT_WAIT="0s").go()
     event_count = await_events(server.cli, title.session)
     time.sleep(1)  # Time is the input here: what is older than this second is promised to survive.
     server.kill()
@@ -78,11 +79,23 @@ def test_terminated_collector_closes_every_session_and_the_next_one_goes_on(spaw
 
     server = serve(listen=server.address)
     for title in titles:
-        sequel = title.await_session(server.cli, after=title.session)
-        await_events(server.cli, sequel)
+        wait_until(lambda: server.cli.json("info", title.session)["live"], "the title to come back")
         title.finish()
-        info = server.cli.json("wait", sequel)
-        assert (info["previous_session_id"], info["caveats"]) == (title.session, ["continued", "began_late"])
+        assert_exact(server.cli, title.session, title.report)
+    assert len(server.cli.json("sessions")["sessions"]) == len(titles)
+
+
+def test_title_goes_on_exactly_through_collectors_that_are_killed(spawn, serve, heapwire):
+    server = serve()
+    title = Title(spawn, server, per_second=20000).go()
+    for is_finished_meanwhile in False, True, False:
+        await_events(server.cli, title.session, server.cli.json("info", title.session)["event_count"] + 1000)
+        server.kill()
+        if is_finished_meanwhile:
+            assert heapwire.json("info", title.session)["end_cause"] == "collector_crashed"
+        server = serve(listen=server.address)
+    title.finish()
+    assert_exact(server.cli, title.session, title.report)
 
 
 def test_killed_title_leaves_a_session_that_says_so(spawn, server):

@@ -2,16 +2,16 @@
 import subprocess
 
 import pytest
-from harness import paths
+from harness import paths, wait_until
 from harness.hosts import WORKSTATION_IP, make_hosts
-from steady import Title, assert_breaks_off, await_events
+from steady import Title, assert_breaks_off, assert_exact, await_events
 
 
 @pytest.mark.slow
 @pytest.mark.no_sanitizer
-def test_pulled_cable_ends_the_session_and_recording_goes_on_when_it_is_back(spawn, serve):
+def test_pulled_cable_ends_the_session_in_time_and_it_goes_on_when_the_cable_is_back(spawn, serve):
     workstation, kit = make_hosts(spawn)
-    server = serve(token="a-token-for-this-test", listen=f"{WORKSTATION_IP}:0", command=(*workstation, paths.HEAPWIRE))
+    server = serve("--away-limit", "1s", token="a-token-for-this-test", listen=f"{WORKSTATION_IP}:0", command=(*workstation, paths.HEAPWIRE))
     title = Title(spawn, server, host=kit).go()
     await_events(server.cli, title.session)
 
@@ -20,8 +20,6 @@ def test_pulled_cable_ends_the_session_and_recording_goes_on_when_it_is_back(spa
     assert_breaks_off(server.cli, title.session, "disconnected", "its host stopped answering")
 
     subprocess.run([*kit, "ip", "link", "set", "eth0", "up"], check=True)
-    sequel = title.await_session(server.cli, after=title.session)
-    assert title.finish().count("\n") == 1
-    info = server.cli.json("wait", sequel)
-    assert (info["previous_session_id"], info["complete"]) == (title.session, False)
-    assert set(info["caveats"]) == {"began_late", "continued"}
+    wait_until(lambda: server.cli.json("info", title.session)["live"], "the title to come back")
+    title.finish()
+    assert_exact(server.cli, title.session, title.report)

@@ -40,6 +40,7 @@ class Relay:
         self.times = collections.defaultdict(collections.deque)  # By thread id.
         self.thread_ids = {}
         self.count = 0
+        self.process, self.messages = None, []  # Of the Hello, and those that have a number.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._forward, args=(collector,), daemon=True).start()
@@ -49,8 +50,12 @@ class Relay:
             agent = Peer(self._listener.accept()[0], None)
         with agent, Peer(address, None) as collector, contextlib.suppress(OSError):
             threading.Thread(target=self._answer, args=(collector, agent), daemon=True).start()
-            collector.send(agent.receive(pb.Hello))
+            hello = agent.receive(pb.Hello)
+            self.process = hello.process
+            collector.send(hello)
             while (message := agent.receive(pb.AgentMessage)) is not None:
+                if message.WhichOneof("message") not in ("heartbeat", "find_functions"):
+                    self.messages.append(message)
                 collector.socket.sendall(frame(message))
                 self.thread_ids.update((thread.name.decode(), thread.id) for thread in message.definitions.threads)
                 for run in message.events.runs:
@@ -69,14 +74,14 @@ class Relay:
 
 class ScriptedTitle:
     def __init__(self, spawn, server, log_path, seed, rarity):
-        self._relay, self._log_path, self._count = Relay(server.address), log_path, 0
+        self.relay, self._log_path, self._count = Relay(server.address), log_path, 0
         self.process = spawn(paths.program("random_calls"), seed, rarity, log_path, stdin=subprocess.PIPE,
                              stdout=subprocess.PIPE, bufsize=0,
-                             env={"HEAPWIRE_COLLECTOR": self._relay.address, "HEAPWIRE_CAPTURE": "none"})
+                             env={"HEAPWIRE_COLLECTOR": self.relay.address, "HEAPWIRE_CAPTURE": "none"})
         assert self.process.stdout.read(1) == b"."
         wait_until(lambda: server.cli.json("titles")["titles"], "the title to connect")
         server.cli("start", "random_calls")
-        self.thread_ids = self._relay.thread_ids
+        self.thread_ids = self.relay.thread_ids
 
     def run(self, event_count):
         """Makes about this many more events, and returns them."""
@@ -84,9 +89,9 @@ class ScriptedTitle:
         assert self.process.stdout.read(1) == b"."
         entries = self._log_path.read_bytes()[self._count * 64:]
         self._count += len(entries) // 64
-        wait_until(lambda: self._relay.count >= self._count, "the agent to send every event")
-        assert self._relay.count == self._count, "the agent sent events that the title did not make"
-        ids, times = [self.thread_ids[f"w{index}"] for index in range(4)], self._relay.times
+        wait_until(lambda: self.relay.count >= self._count, "the agent to send every event")
+        assert self.relay.count == self._count, "the agent sent events that the title did not make"
+        ids, times = [self.thread_ids[f"w{index}"] for index in range(4)], self.relay.times
         return [Event(kind, times[ids[thread]].popleft(), ids[thread], stack_of(kind, route, line), *rest)
                 for kind, thread, route, line, *rest in struct.iter_unpack("8Q", entries)]
 

@@ -4,12 +4,14 @@ HEAPWIRE_TEST_SEED chooses other calls and questions."""
 import contextlib
 import gc
 import os
+import random
 import sqlite3
 
 import pytest
 
 from examiner import Examiner
 from harness import wait_until
+from harness.breakage import Breakage
 from harness.wire import Client
 from naive_model import Model
 from scripted_title import ScriptedTitle
@@ -103,3 +105,16 @@ def test_a_session_matches_the_model_before_and_after_its_collector_is_killed(se
     server.kill()
     status = trial.examine(serve(), 5)
     assert not status.live and not status.complete and status.block_count > BLOCKS_PER_CHECKPOINT
+
+
+def test_calls_that_are_delivered_through_resets_stops_and_kills_match_the_model(server, serve, trial, tmp_path):
+    trial = trial(SEED + 3000, rarity=1)
+    for _ in range(30):
+        trial.model.feed(trial.title.run(700))
+    trial.title.exit()
+    messages, chance = trial.title.relay.messages, random.Random(SEED)
+    process = {field.name: value for field, value in trial.title.relay.process.ListFields()}
+    breakage = Breakage(lambda *flags: serve(*flags, store=tmp_path / "broken"), messages, chance,
+                        **{**process, "host": b"devkit"})
+    breakage.deliver(chance.sample(range(1, len(messages)), 20))
+    assert is_whole(trial.examine(breakage.server, 15))

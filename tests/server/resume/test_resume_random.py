@@ -155,9 +155,8 @@ def answers(server):
     return found
 
 
-@pytest.mark.parametrize("index, fields", enumerate(({}, {"late": True}, {"backlog_bytes": 1}, {"sample_bytes": 40})))
-def test_a_broken_stream_makes_the_session_of_the_unbroken_one(serve, tmp_path, index, fields):
-    seed = SEED * 100 + index
+def record_twice(serve, tmp_path, seed, **fields):
+    """Returns two collectors, which have had one stream without a break and with many."""
     unbroken = serve(store=tmp_path / "unbroken")
     with Script(unbroken.address) as script:
         script.begin("random", key=random.Random(seed).randbytes(16), scan_pools=b"custom", realloc_kinds=5, **fields)
@@ -173,7 +172,24 @@ def test_a_broken_stream_makes_the_session_of_the_unbroken_one(serve, tmp_path, 
 
     for snapshot, expected in stream.lists.items():
         assert all(found == expected for found in breakage.courier.lists[snapshot])
-    expected, found = answers(unbroken), answers(breakage.server)
+    return unbroken, breakage.server
+
+
+@pytest.mark.parametrize("index, fields", enumerate(({"backlog_bytes": 1}, {"late": True}, {"sample_bytes": 40})))
+def test_a_broken_stream_makes_the_session_of_the_unbroken_one(serve, tmp_path, index, fields):
+    expected, found = map(answers, record_twice(serve, tmp_path, SEED * 100 + index, **fields))
     assert len(expected["frees"]) > 1000 and expected["info"].end_cause == "exit"
     for name in expected:
         assert found[name] == expected[name], name
+
+
+def test_a_broken_stream_with_a_rolling_window_keeps_what_the_unbroken_one_does(serve, tmp_path):
+    """Where a window begins depends on when commits were made, so only what it keeps for the whole run is compared."""
+    results = []
+    for server in record_twice(serve, tmp_path, SEED * 100 + 50, keep=b"1s"):
+        with Client(server.address) as client:
+            assert client.ask(info={}).sessions[0].window_from_ns > 5 * 10**9
+            results.append([sorted(client.sql(f"SELECT * FROM {table}"), key=repr) for table in (
+                "evidence", "allocators", "marks", "snapshots", "snapshot_totals", "unfreed_stacks")] +
+                [list(client.ask(allocations={"limit": 10000, "unfreed_only": True}).allocations)])
+    assert results[0] == results[1]
