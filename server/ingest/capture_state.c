@@ -104,6 +104,7 @@ int capture_state_restore(struct capture *c, const struct capture_options *optio
     TRY(base_restore(&c->base, &c->model, options->progress, options->progress_context, err));
     if (stored->goodbye) reports_note_goodbye(&c->reports, stored->goodbye);
     c->stop_wanted = stored->stop_wanted;
+    c->taker.may_misfit = true;
 
     TRY(resolver_restore_texts(c->resolver, err));
     TRY(replay(c, STATE_MODULES, replay_about_modules, err));

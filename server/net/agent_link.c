@@ -98,7 +98,7 @@ static void on_end(void *state, enum connection_end how, struct heapwire_error *
     /* After the other ends, the agent should try again as it does for any broken connection. */
     if (how == CONNECTION_REFUSED) send_error(link, reason);
     /* The thread may wait long for the title, which must see meanwhile that it has to connect again. */
-    if (how == CONNECTION_LOST) connection_end_output(link->connection);
+    if (how == CONNECTION_LOST && inbox_has_key(intake_inbox(link->intake))) connection_end_output(link->connection);
     uv_close((uv_handle_t *)link->repeater, free_handle);
     intake_note_leaving(link->intake, causes[how], how == CONNECTION_STOPPED ? NULL : reason);
 }

@@ -52,15 +52,16 @@ static void write_group(const struct survivors *live, size_t group, struct live_
     }
 }
 
-static int write_base(struct base *b, struct model *m, struct heapwire_error *err)
+/* A want of memory for the copy only puts it off, unless it `is_needed`. */
+static int write_base(struct base *b, struct model *m, bool is_needed, struct heapwire_error *err)
 {
     const struct recorder *r = &m->recorder;
     struct base_place place = {r->block_number, r->block_start, r->block.first_id, recorder_now(r, 0).position};
-    *b = (struct base){place.position, place.block_number, 0};
     struct survivors live = {.has_addresses = true};
     struct live_block last = {0};
     struct state_stream s = state_writer(r->store, STATE_BASE);
-    if (model_copy_survivors(m, &live, &s.failure) == 0) {
+    if (model_copy_survivors(m, &live, is_needed ? &s.failure : err) == 0) {
+        *b = (struct base){place.position, place.block_number, 0};
         state_clear(&s);
         base_pass_totals(&place, m, &s);
         state_number(&s, live.all.count);
@@ -70,21 +71,17 @@ static int write_base(struct base *b, struct model *m, struct heapwire_error *er
     return state_close(&s, err);
 }
 
-static int check_is_due(const struct base *b, const struct model *m, bool *out, struct heapwire_error *err)
+/* About how many rows a base would have. */
+static uint64_t count_rows(const struct model *m)
 {
     const struct recorder *r = &m->recorder;
-    uint64_t row_count = r->sites.count, first_block;
-    for (int i = 0; i < HEAP_SHARDS; i++) row_count += heap_shard_count(&m->heap.shards[i]);
+    uint64_t count = r->sites.count;
+    for (int i = 0; i < HEAP_SHARDS; i++) count += heap_shard_count(&m->heap.shards[i]);
     for (size_t i = ALLOCATOR_VIRTUAL; i < m->spans.count; i++)
         if (r->allocators.items[i].row.kind != ALLOCATOR_HEAP_HANDLE)
-            row_count += r->allocators.items[i].row.totals.unfreed_count;
-    for (size_t i = 0; i < m->pools.count; i++) row_count += m->pools.items[i].spare.count;
-    uint64_t record_count = recorder_now(r, 0).position - b->position;
-    /* A rolling window may have removed the blocks that follow the base. */
-    TRY(store_select_number(r->store, STMT_FIRST_WHOLE_BLOCK, &first_block, err, VALUES(value_number(INT64_MAX))));
-    *out = (record_count && first_block > b->block_number) ||
-           record_count >= max_u64((uint64_t)LEAST_BLOCKS_APART * r->block_records, RECORDS_PER_ROW * row_count);
-    return 0;
+            count += r->allocators.items[i].row.totals.unfreed_count;
+    for (size_t i = 0; i < m->pools.count; i++) count += m->pools.items[i].spare.count;
+    return count;
 }
 
 static int save_members(struct base *b, struct model *m, struct heapwire_error *err)
@@ -101,8 +98,12 @@ static int save_members(struct base *b, struct model *m, struct heapwire_error *
 
 int base_save(struct base *b, struct model *m, struct heapwire_error *err)
 {
-    bool is_due;
-    TRY(check_is_due(b, m, &is_due, err));
-    if (is_due) TRY(write_base(b, m, err));
+    const struct recorder *r = &m->recorder;
+    uint64_t record_count = recorder_now(r, 0).position - b->position, first_block;
+    /* A rolling window may have removed the blocks that follow the base. */
+    TRY(store_select_number(r->store, STMT_FIRST_WHOLE_BLOCK, &first_block, err, VALUES(value_number(INT64_MAX))));
+    bool is_needed = record_count && first_block > b->block_number;
+    uint64_t interval = max_u64((uint64_t)LEAST_BLOCKS_APART * r->block_records, RECORDS_PER_ROW * count_rows(m));
+    if (is_needed || record_count >= interval) TRY(write_base(b, m, is_needed, err));
     return save_members(b, m, err);
 }

@@ -236,6 +236,24 @@ static int apply_recorded(struct taker *t, const Heapwire__AgentMessage *message
     return findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err);
 }
 
+/* The two lists are nearly always the same. They differ if memory ran out, or a pool's spare memory was forgotten in
+ * another order. */
+static int apply_after_reopening(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err)
+{
+    struct open_snapshot *s = t->current;
+    if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_PART) {
+        int rc = s ? findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err) : 0;
+        if (rc != HEAPWIRE_EPROTO) return rc;
+        taker_drop_current(t);
+        return 0;
+    }
+    Heapwire__SnapshotEnd end = *message->snapshot_end;
+    if (!*end.failure && (!s || s->findings.verdicts.count != s->inventory.blocks.count))
+        end.failure = "the collector that took the session over had another list of blocks";
+    t->may_misfit = false;
+    return finish(t, &end, err);
+}
+
 static void choose_pools(struct taker *t, const Heapwire__SnapshotBegin *given)
 {
     snprintf(t->current_pools, sizeof t->current_pools, "%s", given->command ? t->commanded_pools : "");
@@ -247,6 +265,9 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
     struct open_snapshot *s = t->current;
     if (t->is_recorded && message->message_case != HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN)
         return apply_recorded(t, message, err);
+    if (t->may_misfit && (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_PART ||
+                          message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_END))
+        return apply_after_reopening(t, message, err);
     switch (message->message_case) {
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_BEGIN:
         choose_pools(t, message->snapshot_begin);

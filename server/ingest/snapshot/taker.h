@@ -29,6 +29,7 @@ struct taker {
     char pools[POOL_LIST_BYTES];
 
     struct open_snapshot *current; /* While one is under way. */
+    bool may_misfit;               /* The next findings may be about the list of an earlier collector. */
     uint64_t begun_ms, count;
     uint32_t last_command;
     char commanded_pools[POOL_LIST_BYTES]; /* For the next one, */

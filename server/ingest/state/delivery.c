@@ -53,13 +53,30 @@ int delivery_update(struct store *s, uint64_t message_count, const Heapwire__Goo
     return rc;
 }
 
+static void *allocate(void *lacks_memory, size_t size_bytes)
+{
+    void *part = malloc(size_bytes);
+    *(bool *)lacks_memory |= !part;
+    return part;
+}
+
+static void release(void *unused, void *part)
+{
+    (void)unused;
+    free(part);
+}
+
 static void *unpack_column(struct cursor *c, int column, const ProtobufCMessageDescriptor *type)
 {
     if (cursor_is_null(c, column)) return NULL;
     size_t size_bytes;
     const uint8_t *packed = cursor_blob(c, column, &size_bytes);
-    void *message = protobuf_c_message_unpack(type, NULL, size_bytes, packed);
-    if (!message && c->rc == 0) c->rc = store_damaged(c->store, c->err, "a message in it is malformed");
+    bool lacks_memory = false;
+    void *message =
+        protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, release, &lacks_memory}, size_bytes, packed);
+    if (!message && c->rc == 0)
+        c->rc =
+            lacks_memory ? error_no_memory(c->err) : store_damaged(c->store, c->err, "a message in it is malformed");
     return message;
 }
 

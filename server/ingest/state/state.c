@@ -148,7 +148,8 @@ Heapwire__AgentMessage *state_get_message(struct state_stream *s)
     Heapwire__AgentMessage *message =
         state_is_sound(s) ? heapwire__agent_message__unpack(NULL, size_bytes, packed.items) : NULL;
     free(packed.items);
-    state_check(s, message != NULL);
+    /* The piece's checksum was right, so it is not that the message is malformed. */
+    if (!message && state_is_sound(s)) (void)error_no_memory(&s->failure);
     return message;
 }
 

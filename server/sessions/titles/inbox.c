@@ -159,6 +159,14 @@ static void send_count(struct inbox *box)
     box->link.command(box->link.context, &command);
 }
 
+bool inbox_has_key(struct inbox *box)
+{
+    uv_mutex_lock(&box->mutex);
+    bool has_key = box->expects_counts;
+    uv_mutex_unlock(&box->mutex);
+    return has_key;
+}
+
 void inbox_repeat_count(struct inbox *box)
 {
     uv_mutex_lock(&box->mutex);

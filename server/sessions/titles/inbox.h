@@ -23,7 +23,7 @@ struct inbox {
     const struct raw_message *opening; /* The newest CaptureBegin or ModuleLoad, until it is stored. */
     size_t owed_receipts;              /* For the goodbyes that came meanwhile. */
     bool commits_goodbye;              /* The capture has a key, so the thread sends the receipt after a commit. */
-    bool expects_counts;               /* The agent has had a key, and takes silence for a dead link. */
+    bool expects_counts;               /* The agent has a key, and takes silence for a dead link. */
     uint64_t acknowledged_count;
 
     /* Fixed once it is closed. */
@@ -42,7 +42,8 @@ void inbox_free(struct inbox *box);
 
 /* Takes the message over. Returns true if the loop is to stop reading until link.resume_input() is called. */
 bool inbox_put(struct inbox *box, struct raw_message *message);
-void inbox_check_room(struct inbox *box);   /* Call it now and then while the loop is not reading. */
+void inbox_check_room(struct inbox *box); /* Call it now and then while the loop is not reading. */
+bool inbox_has_key(struct inbox *box);
 void inbox_repeat_count(struct inbox *box); /* Shows an agent that expects it that the link is alive. */
 void inbox_close(struct inbox *box, enum end_cause cause, const struct heapwire_error *detail); /* That may be NULL. */
 

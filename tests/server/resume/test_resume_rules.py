@@ -67,7 +67,7 @@ def test_the_session_of_a_title_that_is_away_is_live_and_says_so(server):
     go_away(server, agent)
     answer = server.cli.json("unfreed")
     assert answer["live"] and allocator(answer, "heap")["unfreed_bytes"] == 300
-    assert "out of reach" in answer["warnings"][-1] and "since 13 ns" in answer["warnings"][-1]
+    assert any("out of reach" in warning and "since 13 ns" in warning for warning in answer["warnings"])
     assert "away for" in server.cli("titles").stdout
     assert "out of reach" in server.cli("mark", "1", "boss", status=3).stderr
     assert "out of reach" in server.cli("snapshot", status=3).stderr
@@ -270,6 +270,14 @@ def test_a_snapshot_of_the_pools_that_a_command_named_outlasts_a_kill(serve, spa
     agent.snapshot_end(beginning, [(True, None)] * 2)
     agent.end()
     assert allocator(server.cli.json("leaks"), "custom:7")["lost_bytes"] == 64
+
+
+@pytest.mark.parametrize("verdict_count", (2, 4))
+def test_findings_that_do_not_fit_a_session_that_was_opened_again_cost_only_their_snapshot(ended, verdict_count):
+    server, agent = ended
+    come_back(server, agent)
+    agent.snapshot_end(agent.snapshot_begin(30), [(True, None)] * verdict_count)
+    assert "another list of blocks" in " ".join(free_one_and_end(server, agent)["warnings"])
 
 
 def test_a_table_of_symbols_that_the_agent_sent_still_names_frames_after_a_kill(serve):
