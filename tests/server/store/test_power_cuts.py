@@ -12,6 +12,7 @@ import subprocess
 
 import pytest
 from harness import cli, paths, wait_until
+from harness.courier import resume
 from harness.fake_agent import FakeAgent
 from harness.wire import Client
 
@@ -288,3 +289,17 @@ def test_sync_that_fails_ends_the_session_with_that_cause(disk, server):
             wait_until(lambda: agent.heartbeat(agent.time_ns + 1) or "dropped" in server.log(), "the failure")
             assert "Input/output error" in agent.command("error").message
         assert not client.ask(wait={}).sessions[0].complete
+
+
+def test_what_a_quiet_title_has_had_acknowledged_outlasts_a_cut(disk, server, serve):
+    key = bytes(range(16))
+    with FakeAgent(server.address) as agent:
+        session = agent.begin(key=key, backlog_bytes=48 << 20)
+        for expected_count in 3, 4:  # The first events come with their thread's definition.
+            allocate(agent, 10)
+            while agent.command("committed") < expected_count:
+                pass
+        with suspended(server):
+            image = disk.cut()
+    with FakeAgent(serve(store=image / "data" / "store").address) as agent:
+        assert resume(agent, key, session, dropped_count=4).message_count == 4

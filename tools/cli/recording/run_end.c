@@ -57,6 +57,15 @@ static int await_session(struct ending *e, const Heapwire__Session *s)
     return connection_ask_by_id(e->call, s->id, &query.base, &s);
 }
 
+/* No process of the run is left. A collector on another machine cannot see that, and would wait for this one. */
+static int report_death(struct ending *e, const Heapwire__Session *s)
+{
+    Heapwire__RunEndedQuery query = HEAPWIRE__RUN_ENDED_QUERY__INIT;
+    query.run_id = (char *)e->settings->run_id;
+    query.process_id = s->process_id;
+    return connection_ask(e->call, &query.base, &e->answer);
+}
+
 /* A wrapper may leave the title in the background, perhaps before it has connected or while it is between two images.
  * Its recording would end with this process's collector. */
 static int await_orphans(struct ending *e)
@@ -66,7 +75,7 @@ static int await_orphans(struct ending *e)
         const Heapwire__Session *live = find_live(e->answer, awaited_id);
         if (live) {
             awaited_id = live->id;
-            TRY(await_session(e, live));
+            TRY(e->has_orphans ? await_session(e, live) : report_death(e, live));
             since_ms = clock_now_ms();
         } else {
             uint64_t waited_ms = clock_now_ms() - since_ms;
