@@ -223,6 +223,16 @@ class TestSettings:
             assert (info["end_cause"], info["caveats"], kept_count(heapwire)) == ("stopped", ["began_late"], count)
         assert (*running.communicate(), running.returncode) == ("", "", STATUS)
 
+    def test_a_title_with_mounts_of_its_own_has_the_file_among_those(self, heapwire, title, tmp_path, spawn):
+        disk = tmp_path / "disk"
+        disk.mkdir()
+        running = spawn("unshare", "--mount", *(() if os.geteuid() == 0 else ("--map-root-user",)), "sh", "-c",
+                        'mount -t tmpfs tmpfs "$0" && exec "$1" pause', disk, title, **PIPES)
+        assert running.stdout.readline() == "ok\n"
+        path = f"/proc/{running.pid}/root{disk}/game.hwr"
+        assert f" to {path}. " in launch("--output", disk / "game.hwr", "--attach", running.pid, "--for", "1ms").stderr
+        assert heapwire.json("import", path)["complete"] and not list(disk.iterdir())
+
 
 class TestHooks:
     def test_names_are_found_among_the_titles_own_symbols(self, heapwire, file):

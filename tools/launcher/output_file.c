@@ -6,12 +6,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A title in a container has files of its own. */
-static bool has_other_root(const char *root)
+static bool differs(uint64_t process_id, const char *link)
 {
+    char their_path[64], our_path[64];
     struct stat theirs, ours;
-    return stat(root, &theirs) == 0 && stat("/", &ours) == 0 &&
+    snprintf(their_path, sizeof their_path, "/proc/%" PRIu64 "/%s", process_id, link);
+    snprintf(our_path, sizeof our_path, "/proc/self/%s", link);
+    return stat(their_path, &theirs) == 0 && stat(our_path, &ours) == 0 &&
            (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
+}
+
+/* As one in a container has. */
+static bool has_own_files(uint64_t process_id)
+{
+    return process_id && (differs(process_id, "root") || differs(process_id, "ns/mnt"));
 }
 
 int output_file_prepare(const char *given, uint64_t process_id, struct output_file *out, struct heapwire_error *err)
@@ -23,7 +31,7 @@ int output_file_prepare(const char *given, uint64_t process_id, struct output_fi
         (int)sizeof out->path)
         return error_set(err, HEAPWIRE_EFAILED, "cannot record to %.800s: %s", given, strerror(ENAMETOOLONG));
     snprintf(root, sizeof root, "/proc/%" PRIu64 "/root", process_id);
-    snprintf(out->own_path, sizeof out->own_path, "%s%s", process_id && has_other_root(root) ? root : "", out->path);
+    snprintf(out->own_path, sizeof out->own_path, "%s%s", has_own_files(process_id) ? root : "", out->path);
 
     /* The agent makes it anew, so that it is the title's user's. */
     int file = open(out->own_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

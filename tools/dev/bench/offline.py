@@ -4,12 +4,12 @@ from statistics import median
 
 from . import checks
 from .report import paragraph, progress, table, verdict
-from .rig import Rig
+from .rig import Command, Rig
 
 
 def offline(rig: Rig) -> None:
     """churn recorded to a file and over the link, and its import."""
-    churn = [rig.tool("churn"), rig.scaled(10_000_000)]
+    churn: Command = [rig.tool("churn"), rig.scaled(10_000_000)]
     file = rig.folder / "churn.hwr"
     times: dict[str, list[float]] = defaultdict(list)
     event_count = file_bytes = 0
