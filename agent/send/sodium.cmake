@@ -1,6 +1,6 @@
-# Defines heapwire_sodium: libsodium's ChaCha20-Poly1305 as a static library, for tls_cipher.c. Its property _archives has
-# the file. The target is empty on other processors than x86-64, for which libsodium has no vector code, and without
-# libsodium. The link is the same then, and only slower.
+# Defines heapwire_sodium: libsodium's ChaCha20-Poly1305 as a static library, for tls_cipher.c. Its property _archives
+# has the file. The target is empty on Arm, for which libsodium has no vector code, with MSVC, and without libsodium. The
+# link is the same then, and only slower.
 add_library(heapwire_sodium INTERFACE)
 set_property(TARGET heapwire_sodium PROPERTY _archives "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" OR MSVC)
@@ -19,8 +19,8 @@ if(HEAPWIRE_SODIUM_SOURCE)
                                                           EXPORT_COMPILE_COMMANDS OFF)
   target_include_directories(heapwire_sodium_cipher PRIVATE ${top}/include/sodium)
   target_compile_options(heapwire_sodium_cipher PRIVATE -w -g0 -O2 -fno-strict-aliasing -fno-strict-overflow)
-  # What its configure script finds on x86-64. The code asks the processor before it uses any of it. GCC for Windows does
-  # not align the stack for AVX2.
+  # What its configure script finds on x86-64. The code asks the processor before it uses any of it. GCC for Windows
+  # does not align the stack for AVX2.
   target_compile_definitions(heapwire_sodium_cipher PRIVATE
     CONFIGURED=1 SODIUM_STATIC NDEBUG NATIVE_LITTLE_ENDIAN HAVE_AMD64_ASM HAVE_AVX_ASM HAVE_CPUID HAVE_TI_MODE
     HAVE_EMMINTRIN_H HAVE_PMMINTRIN_H HAVE_TMMINTRIN_H HAVE_SMMINTRIN_H HAVE_AVXINTRIN_H

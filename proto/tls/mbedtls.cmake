@@ -9,8 +9,10 @@ if(HEAPWIRE_MBEDTLS_SOURCE)
   list(TRANSFORM modules REPLACE ".+" "${HEAPWIRE_MBEDTLS_SOURCE}/library/\\0.c")
   add_library(heapwire_mbedtls STATIC ${modules})
   set_target_properties(heapwire_mbedtls PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
-                                                    EXPORT_COMPILE_COMMANDS OFF _archives $<TARGET_FILE:heapwire_mbedtls>)
-  target_compile_definitions(heapwire_mbedtls PUBLIC "MBEDTLS_CONFIG_FILE=\"${CMAKE_CURRENT_LIST_DIR}/mbedtls_config.h\"")
+                                                    EXPORT_COMPILE_COMMANDS OFF)
+  set_property(TARGET heapwire_mbedtls PROPERTY _archives $<TARGET_FILE:heapwire_mbedtls>)
+  target_compile_definitions(heapwire_mbedtls
+                             PUBLIC "MBEDTLS_CONFIG_FILE=\"${CMAKE_CURRENT_LIST_DIR}/mbedtls_config.h\"")
   target_include_directories(heapwire_mbedtls SYSTEM PUBLIC ${HEAPWIRE_MBEDTLS_SOURCE}/include)
   if(NOT MSVC)
     target_compile_options(heapwire_mbedtls PRIVATE -w -g0 -O1)
@@ -47,9 +49,9 @@ foreach(part tls x509 crypto)
   string(TOUPPER HEAPWIRE_MBED${part}_ARCHIVE original)
   find_library(${original} NAMES libmbed${part}.a)
   if(NOT ${original} OR NOT HEAPWIRE_MBEDTLS_HEADERS)
-    message(FATAL_ERROR "There is no static mbedTLS library for ${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}. Install "
-                        "one, or add -DHEAPWIRE_MBEDTLS_SOURCE=FOLDER to compile it from its source. On Debian and "
-                        "Ubuntu, tools/setup/cross.sh gets that source and builds a kit.")
+    message(FATAL_ERROR "There is no static mbedTLS library for ${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}. "
+                        "Install one, or add -DHEAPWIRE_MBEDTLS_SOURCE=FOLDER to compile it from its source. On Debian "
+                        "and Ubuntu, tools/setup/cross.sh gets that source and builds a kit.")
   endif()
   set(copy ${CMAKE_CURRENT_BINARY_DIR}/libmbed${part}.a)
   add_custom_command(
