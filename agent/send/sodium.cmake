@@ -1,6 +1,6 @@
 # Defines heapwire_sodium: libsodium's ChaCha20-Poly1305 as a static library, for tls_cipher.c. Its property _archives
-# has the file. The target is empty on Arm, for which libsodium has no vector code, with MSVC, and without libsodium. The
-# link is the same then, and only slower.
+# has the file. The target is empty on Arm, for which libsodium has no vector code, with MSVC, and without libsodium.
+# The link is the same then, and only slower.
 add_library(heapwire_sodium INTERFACE)
 set_property(TARGET heapwire_sodium PROPERTY _archives "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" OR MSVC)
