@@ -254,7 +254,10 @@ class TestLink:
             server.kill()
             title.stdin.write("\n")
             title.stdin.flush()
-            assert title.stdout.readline() == "done\n"
+            with socket.create_server(("127.0.0.1", int(server.address.split(":")[1]))) as stand_in:
+                stand_in.settimeout(60)
+                for _ in range(8):  # The pauses between these attempts add up to over half a second.
+                    stand_in.accept()[0].close()
             second = serve("--symbols", kit_file("tests/bin"), listen=server.address)
             assert title.wait(120) == EXIT_CODE
         assert exact_info(second)["id"] == 1 and sized(second, 7001) == LEAK
