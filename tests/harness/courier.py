@@ -59,7 +59,8 @@ class Courier:
         is_new, self.agent = self.agent is None, FakeAgent(address, **self.process)
         if is_new:
             return
-        while (resumed := resume(self.agent, self.messages[0].begin.key, self.session_id, self.committed_count)) is None:
+        key = self.messages[0].begin.key
+        while (resumed := resume(self.agent, key, self.session_id, self.committed_count)) is None:
             self.agent.close()
             self.agent = FakeAgent(address, **self.process)
         assert not resumed.refusal, resumed.refusal

@@ -11,7 +11,8 @@ from steady import Title, assert_breaks_off, assert_exact, await_events
 @pytest.mark.no_sanitizer
 def test_pulled_cable_ends_the_session_in_time_and_it_goes_on_when_the_cable_is_back(spawn, serve):
     workstation, kit = make_hosts(spawn)
-    server = serve("--away-limit", "1s", token="a-token-for-this-test", listen=f"{WORKSTATION_IP}:0", command=(*workstation, paths.HEAPWIRE))
+    server = serve("--away-limit", "1s", token="a-token-for-this-test",
+                   listen=f"{WORKSTATION_IP}:0", command=(*workstation, paths.HEAPWIRE))
     title = Title(spawn, server, host=kit).go()
     await_events(server.cli, title.session)
 

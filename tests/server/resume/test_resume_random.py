@@ -63,14 +63,16 @@ class Stream:
         if share < 0.9:
             return pb.EVENT_CUSTOM_FREE, address, self.pick(*SIZES) if pool == 7 else self.pick(0, 0, 64), (pool, 0)
         if share < 0.99:
-            return self.realloc(thread, pb.EVENT_CUSTOM_FREE, address, (pool, 0), self.pick(address, other), (pool, 0, 1))
+            new_address = self.pick(address, other)
+            return self.realloc(thread, pb.EVENT_CUSTOM_FREE, address, (pool, 0), new_address, (pool, 0, 1))
         return pb.EVENT_CUSTOM_FREE_ALL, 0, 0, (pool, self.pick(0, 2, 2, 3, 3))
 
     def pages(self, thread):
         address, other = (0x40000000 + PAGE * self.random.randrange(80) for _ in range(2))
         size, protection = PAGE * self.random.randrange(1, 9), self.pick(0, 3, 3)
         if self.random.random() < 0.1:
-            self.second_halves[thread] = pb.EVENT_MREMAP_TO, other, PAGE * self.random.randrange(1, 9), (self.pick(1, 3),)
+            new_size = PAGE * self.random.randrange(1, 9)
+            self.second_halves[thread] = pb.EVENT_MREMAP_TO, other, new_size, (self.pick(1, 3),)
             return pb.EVENT_MREMAP_FROM, address, size, (self.pick(1, 1, 5),)
         return self.pick(
             (pb.EVENT_MMAP, address, size, (protection | self.pick(0, 1 << 32), self.pick(0x22, 0x32, 0x32, 0x2))),
@@ -101,7 +103,7 @@ class Stream:
         self.agent.flush()
 
     def add_report(self):
-        self.pick(lambda: self.agent.sample(self.time_ns, self.random.randrange(1 << 20), self.random.randrange(1 << 20)),
+        self.pick(lambda: self.agent.sample(self.time_ns, *self.random.sample(range(1 << 20), 2)),
                   lambda: self.agent.send(pb.AgentMessage(notice=pb.Notice(text=b"look out"))),
                   lambda: self.agent.name_allocator(self.pick(7, 9), self.pick("Meshes", "Sounds")),
                   lambda: self.agent.name_thread(2, f"worker{self.time_ns}"))()
@@ -129,8 +131,8 @@ class Stream:
         self.agent.end()
 
 
-TABLES = ("evidence", "notes", "modules", "threads", "allocators", "allocator_errors", "marks", "frames", "gaps", "waits",
-          "snapshots", "snapshot_totals", "tags", "failed_allocations", "process_memory", "virtual_calls",
+TABLES = ("evidence", "notes", "modules", "threads", "allocators", "allocator_errors", "marks", "frames", "gaps",
+          "waits", "snapshots", "snapshot_totals", "tags", "failed_allocations", "process_memory", "virtual_calls",
           "unfreed_stacks", "named_frames", "allocations", "frees")
 
 
@@ -149,8 +151,8 @@ def answers(server):
                     answer.status.ClearField(field)
                 answer.ClearField("id")
                 answer.ClearField("progress")
-                stacks = sorted(str((entry.allocator, [answer.frames[index].name for index in entry.stack], entry.totals))
-                                for entry in answer.stacks)
+                stacks = sorted(str((row.allocator, [answer.frames[index].name for index in row.stack], row.totals))
+                                for row in answer.stacks)
                 found[name, start] = (answer.status, stacks) if name == "unfreed" else answer
     return found
 
@@ -165,8 +167,8 @@ def record_twice(serve, tmp_path, seed, **fields):
     unbroken.cli("wait")
 
     messages, chance = script.messages, random.Random(seed)
-    within_snapshots = [count for count, message in enumerate(messages) if message.HasField("snapshot_part")]
-    counts = chance.sample(range(1, len(messages) + 1), 20) + chance.sample(within_snapshots, len(within_snapshots) // 2)
+    in_snapshots = [count for count, message in enumerate(messages) if message.HasField("snapshot_part")]
+    counts = chance.sample(range(1, len(messages) + 1), 20) + chance.sample(in_snapshots, len(in_snapshots) // 2)
     breakage = Breakage(serve, messages, chance)
     breakage.deliver([1, *counts, len(messages)])
 

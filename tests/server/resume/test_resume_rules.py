@@ -1,14 +1,16 @@
 """What a collector does while a title is away, and when it comes back."""
 import contextlib
 import os
+import re
 import shutil
 import socket
 import sqlite3
+import struct
 import subprocess
 
 import pytest
 
-from harness import wait_until
+from harness import paths, wait_until
 from harness.cli import allocator
 from harness.courier import reset, resume, snapshot_list
 from harness.fake_agent import FakeAgent
@@ -282,7 +284,7 @@ def test_findings_that_do_not_fit_a_session_that_was_opened_again_cost_only_thei
 
 def test_a_table_of_symbols_that_the_agent_sent_still_names_frames_after_a_kill(serve):
     server = serve()
-    entry = (1).to_bytes(4, "little") + bytes((0x12, 0, 1, 0)) + (0x100).to_bytes(8, "little") + (64).to_bytes(8, "little")
+    entry = struct.pack("<IBBHQQ", 1, 0x12, 0, 1, 0x100, 64)  # An Elf64_Sym: a function of 64 bytes at 0x100.
     agent = begin(server, block_count=0)
     agent.send(pb.AgentMessage(definitions=pb.Definitions(modules=[pb.ModuleLoad(
         path=b"/on/the/kit/libc.so", symbols=bytes(24) + entry, symbol_names=b"\0make_room\0")])))
@@ -294,6 +296,37 @@ def test_a_table_of_symbols_that_the_agent_sent_still_names_frames_after_a_kill(
     agent.heap_alloc(10, 0x1000, 100, stack=agent.stack((1, 0x110)))
     agent.end()
     assert server.cli.json("unfreed")["stacks"][0]["stack"][0]["name"] == "make_room"
+
+
+def test_symbols_that_were_added_meanwhile_stay(serve, tmp_path):
+    server, binary = serve("--away-limit", "1ms"), paths.program("steady_title")
+    listing = subprocess.run(["readelf", "-nsW", binary], capture_output=True, text=True, check=True).stdout
+    build_id, address = re.search(r"Build ID: (\w+)", listing)[1], re.search(r": (\w+) .* main$", listing, re.M)[1]
+    agent = begin(server, block_count=0)
+    stack = agent.stack((agent.module("/on/the/kit/steady_title", bytes.fromhex(build_id)), int(address, 16) + 1))
+    for index in range(3):
+        agent.heap_alloc(10, 0x1000 * (index + 1), 100, stack=stack)
+    agent.flush()
+    agent.close()
+    server.cli("wait", 1)
+    shutil.copy(binary, tmp_path)
+    server.cli("symbolize", "1", "--symbols", tmp_path)
+
+    come_back(server, agent)
+    free_one_and_end(server, agent)
+    assert server.cli.json("unfreed")["stacks"][0]["stack"][-1]["name"] == "main"
+
+
+@pytest.mark.slow
+def test_a_program_that_keeps_the_file_locked_only_puts_the_return_off(ended, store):
+    server, agent = ended
+    with contextlib.closing(sqlite3.connect(store / "1.heapwire", isolation_level=None)) as file:
+        file.execute("BEGIN")
+        file.execute("SELECT * FROM session").fetchall()
+        with FakeAgent(server.address) as early:
+            assert resume(early, KEY, 1) is None
+    come_back(server, agent)
+    free_one_and_end(server, agent)
 
 
 def test_a_reset_before_the_session_is_heard_of_loses_nothing(server):
