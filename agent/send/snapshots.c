@@ -10,6 +10,7 @@
 #include "agent/snapshot/roots.h"
 
 #define LISTING_PATIENCE_NS (30 * NS_PER_S) /* For a collector that has answered, and has events to store first. */
+#define SILENCE_PATIENCE_NS (500 * NS_PER_MS)
 #define HEARTBEAT_NS (500 * NS_PER_MS)
 enum { POLL_MS = 50 };
 
@@ -68,7 +69,7 @@ static bool goes_on(void)
         attempt.heard_progress = link_progress(); /* That the OS took it says nothing of the collector. */
     }
     /* With the list at hand, the rest can wait in the backlog. */
-    bool has_link = attempt.has_all_blocks ? link_takes_messages() : link_is_open() && !link_is_down();
+    bool has_link = attempt.has_all_blocks ? link_takes_messages() : link_is_open();
     return fail_if(has_link ? NULL : "the link to the collector was down");
 }
 
@@ -91,8 +92,18 @@ static void await_blocks(void)
     while (goes_on() && !attempt.has_all_blocks) {
         attempt.order->obey_commands(POLL_MS);
         if (link_progress() != attempt.heard_progress) note_sign_of_life();
-        check_patience(attempt.is_answered ? LISTING_PATIENCE_NS : PATIENCE_NS);
+        check_patience(attempt.is_answered && !link_is_down() ? LISTING_PATIENCE_NS : PATIENCE_NS);
     }
+}
+
+/* A collector that has been silent on an open connection may only just have gone on. */
+static bool await_word(void)
+{
+    while (attempt.order && link_is_open() && link_is_down()) {
+        attempt.order->obey_commands(POLL_MS);
+        if (link_is_down()) check_patience(SILENCE_PATIENCE_NS);
+    }
+    return goes_on();
 }
 
 /* The collector makes its list while the port makes its survey. */
@@ -119,7 +130,7 @@ void snapshots_take(const struct snapshot_order *order)
     attempt = (struct attempt_state){.order = order, .begun_os_ns = platform_now_ns()};
     note_sign_of_life();
     link_on_stall(on_stall);
-    if (!link_is_down()) capture_flush(); /* So that little is left to send while the title stands. */
+    if (await_word()) capture_flush(); /* So that little is left to send while the title stands. */
     begin.time_ns = capture_time_ns();
     attempt.begun_os_ns = order->waiter ? attempt.begun_os_ns : platform_now_ns();
     if (goes_on() && fail_if(pause_begin(order->waiter))) examine_stopped_title(order->waiter, &begin);
