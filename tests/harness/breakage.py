@@ -43,6 +43,7 @@ class Breakage:
         self.courier.reset()
 
     def leave_half_open(self):
+        self.courier.await_session()  # Or the beginning might arrive twice, and one of the links be closed for that.
         self.half_open.append(self.courier.agent)
 
     def stop(self, *flags):

@@ -76,11 +76,23 @@ int reunion_await(struct recording **own, struct heapwire_error *err)
     return rc;
 }
 
+/* An earlier connection of the process has ended, and may have brought a CaptureBegin that has yet to be read. Needs
+ * the mutex. */
+static bool may_be_beginning(const struct recording *r)
+{
+    for (const struct title *title = r->title.next; title; title = title->next)
+        if (title->leaving && !title->session_id && title->process->process_id == r->process->process_id &&
+            strcmp(title->host, r->title.host) == 0)
+            return true;
+    return false;
+}
+
 bool reunion_claim(struct recording **own, const struct capture_key *key)
 {
     struct recording *first = *own, *holder;
     struct registry *registry = first->registry;
     registry_lock(registry);
+    while (may_be_beginning(first)) registry_await_change(registry, STEP_MS);
     while (*own == first && (holder = recording_with_key(registry, key))) {
         /* An attempt that the agent has given up must not take the session from a later one. */
         if (first->title.leaving) {

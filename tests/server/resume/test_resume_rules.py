@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from harness import paths, wait_until
-from harness.cli import allocator
+from harness.cli import Heapwire, allocator
 from harness.courier import reset, resume, snapshot_list
 from harness.fake_agent import FakeAgent
 from harness.wire import Client, pb
@@ -118,6 +118,14 @@ def test_a_session_ends_at_once_when_its_process_on_this_machine_is_gone(serve, 
     go_away(server, begin(server, {"host": socket.gethostname().encode(), "process_id": process.pid}))
     process.kill()  # Nobody waits for it, so it stays a zombie.
     assert server.cli.json("wait", 1)["end_cause"] == "disconnected"
+
+
+def test_run_does_not_wait_for_a_killed_child_that_a_collector_elsewhere_cannot_see(serve):
+    as_root = ("--map-root-user",) if os.geteuid() else ()
+    elsewhere = ("unshare", "--uts", *as_root, "sh", "-c", 'hostname elsewhere && exec "$0" "$@"')
+    server = serve("--away-limit", "1h", token="a-token-for-this-test", command=(*elsewhere, paths.HEAPWIRE))
+    Heapwire(**server.agent_env).record("sh", "-c", "bash -c 'kill -KILL $$'; true", flags=("--only", "bash"))
+    assert server.cli.json("info")["end_cause"] == "disconnected"
 
 
 def test_stop_ends_the_session_of_a_title_that_is_away_and_reaches_it_later(serve):
