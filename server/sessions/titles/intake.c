@@ -15,7 +15,7 @@ struct intake {
     struct inbox inbox;
     struct title_files files;
     /* It changes under the registry's mutex, and is NULL once a newer connection has it. */
-    struct recording *recording;
+    struct presence *presence;
     bool is_given_up; /* The connection is being closed, and its other messages are to be ignored. */
 };
 
@@ -30,7 +30,7 @@ int intake_open(struct registry *registry, const Heapwire__Process *process, con
     in->registry = registry;
     in->agent_token = agent_token;
     in->files.process_id = message_live_process_id(process);
-    int rc = recording_open(registry, process, address, link, &in->recording, err);
+    int rc = presence_open(registry, process, address, link, &in->presence, err);
     if (rc < 0) {
         intake_close(in);
         return rc;
@@ -47,7 +47,7 @@ struct inbox *intake_inbox(struct intake *in)
 void intake_note_leaving(struct intake *in, enum end_cause cause, const struct heapwire_error *detail)
 {
     registry_lock(in->registry);
-    in->recording->title.leaving = true;
+    in->presence->title.leaving = true;
     registry_unlock_changed(in->registry);
     inbox_close(&in->inbox, cause, detail);
 }
@@ -60,7 +60,7 @@ static void send_command(struct intake *in, const Heapwire__AgentCommand *comman
 /* Without an error, so that the agent connects again. */
 static void give_up(struct intake *in, const char *reason)
 {
-    log_line(&in->registry->log, "title %" PRIu64 " must try again: %s", in->recording->title.id, reason);
+    log_line(&in->registry->log, "title %" PRIu64 " must try again: %s", in->presence->title.id, reason);
     in->is_given_up = true;
     in->inbox.link.end(in->inbox.link.context);
 }
@@ -68,16 +68,16 @@ static void give_up(struct intake *in, const char *reason)
 /* The beginning of one capture can arrive twice, on a connection that has broken and on the next. */
 static int begin(struct intake *in, const Heapwire__CaptureBegin *given, struct heapwire_error *err)
 {
-    struct recording *r = in->recording;
+    struct presence *r = in->presence;
     inbox_begin_capture(&in->inbox, given->key.len);
-    if (!given->key.len) return recording_begin_session(r, given, err);
+    if (!given->key.len) return presence_begin_session(r, given, err);
     struct capture_key key;
     TRY(capture_key_read(given->key, &key, err));
     registry_lock(in->registry);
-    r->has_key = !recording_with_key(in->registry, &key);
+    r->has_key = !presence_with_key(in->registry, &key);
     r->key = key;
     registry_unlock(in->registry);
-    if (r->has_key) return recording_begin_session(r, given, err);
+    if (r->has_key) return presence_begin_session(r, given, err);
     give_up(in, "another connection has begun its capture");
     return 0;
 }
@@ -103,7 +103,7 @@ static void confirm_goodbye(struct intake *in, uint64_t message_count)
 
 static void go_on(struct intake *in)
 {
-    const struct title *title = &in->recording->title;
+    const struct title *title = &in->presence->title;
     uint64_t count = capture_count_messages(title->capture).applied;
     send_resumed(in, title->session_id, count, "");
     if (capture_has_goodbye(title->capture)) {
@@ -121,8 +121,8 @@ static void go_on(struct intake *in)
 static void reopen(struct intake *in, const Heapwire__ResumeCapture *given)
 {
     struct reopening attempt;
-    reopening_try(in->recording, given, &attempt);
-    if (attempt.outcome != REOPENING_DONE) recording_end_session(in->recording, END_DISCONNECTED, NULL);
+    reopening_try(in->presence, given, &attempt);
+    if (attempt.outcome != REOPENING_DONE) presence_end_session(in->presence, END_DISCONNECTED, NULL);
     switch (attempt.outcome) {
     case REOPENING_DONE: go_on(in); break;
     case REOPENING_ABSENT: send_resumed(in, 0, 0, ""); break;
@@ -133,7 +133,7 @@ static void reopen(struct intake *in, const Heapwire__ResumeCapture *given)
         break;
     case REOPENING_REFUSED:
         log_line(&in->registry->log, "title %" PRIu64 " cannot go on with session %" PRIu64 ": %s",
-                 in->recording->title.id, given->session_id, attempt.reason.message);
+                 in->presence->title.id, given->session_id, attempt.reason.message);
         send_resumed(in, 0, 0, message_make_error(&attempt.reason).message);
     }
 }
@@ -143,11 +143,11 @@ static int resume(struct intake *in, const Heapwire__ResumeCapture *given, struc
     struct capture_key key;
     TRY(capture_key_read(given->key, &key, err));
     inbox_begin_capture(&in->inbox, true);
-    if (!reunion_claim(&in->recording, &key)) {
+    if (!reunion_claim(&in->presence, &key)) {
         in->is_given_up = true;
         return 0;
     }
-    const struct capture *capture = in->recording->title.capture;
+    const struct capture *capture = in->presence->title.capture;
     if (capture && given->dropped_count > capture_count_messages(capture).applied)
         return error_set(err, HEAPWIRE_EPROTO, "the agent has dropped messages that never arrived");
     if (capture)
@@ -170,22 +170,22 @@ static int answer_question(struct intake *in, const Heapwire__FindFunctions *que
     return rc;
 }
 
-static void report_marks(struct recording *r, const Heapwire__Events *events)
+static void report_marks(struct presence *r, const Heapwire__Events *events)
 {
     for (size_t i = 0; i < events->n_runs; i++)
-        for (size_t j = 0; j < events->runs[i]->n_texts; j++) recording_meet_expectation(r, &events->runs[i]->texts[j]);
+        for (size_t j = 0; j < events->runs[i]->n_texts; j++) presence_meet_expectation(r, &events->runs[i]->texts[j]);
 }
 
 static int store(struct intake *in, const Heapwire__AgentMessage *message, struct heapwire_error *err)
 {
-    struct recording *r = in->recording;
+    struct presence *r = in->presence;
     struct capture *capture = r->title.capture;
     TRY(capture_apply(capture, message, err));
     if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_EVENTS) {
         report_marks(r, message->events);
     } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_HEARTBEAT && r->awaits_hook_reports) {
         r->awaits_hook_reports = false;
-        recording_meet_expectation(r, NULL);
+        presence_meet_expectation(r, NULL);
     } else if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_GOODBYE && r->has_key) {
         TRY(capture_commit_now(capture, err));
         confirm_goodbye(in, capture_count_messages(capture).applied);
@@ -195,7 +195,7 @@ static int store(struct intake *in, const Heapwire__AgentMessage *message, struc
 
 static int apply(struct intake *in, const Heapwire__AgentMessage *message, struct heapwire_error *err)
 {
-    bool has_capture = in->recording->title.capture;
+    bool has_capture = in->presence->title.capture;
     switch (message->message_case) {
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_FIND_FUNCTIONS: return answer_question(in, message->find_functions, err);
     case HEAPWIRE__AGENT_MESSAGE__MESSAGE_BEGIN:
@@ -215,9 +215,9 @@ static int apply(struct intake *in, const Heapwire__AgentMessage *message, struc
 
 static int keep_up(struct intake *in, struct heapwire_error *err)
 {
-    struct recording *r = in->recording;
+    struct presence *r = in->presence;
     if (capture_has_stopped(r->title.capture)) {
-        recording_end_session(r, END_STOPPED, NULL);
+        presence_end_session(r, END_STOPPED, NULL);
         return 0;
     }
     TRY(capture_tick(r->title.capture, err));
@@ -228,7 +228,7 @@ static int keep_up(struct intake *in, struct heapwire_error *err)
 int intake_run(struct intake *in, struct heapwire_error *err)
 {
     struct inbox *box = &in->inbox;
-    TRY(recording_announce(in->recording, err));
+    TRY(presence_announce(in->presence, err));
     if (in->agent_token && agent_token_save(in->registry->store_dir, in->agent_token, err) < 0)
         log_line(&in->registry->log, "%s", err->message);
     for (bool over = false; !over;) {
@@ -237,27 +237,27 @@ int intake_run(struct intake *in, struct heapwire_error *err)
         if (message && !in->is_given_up) rc = apply(in, message, err);
         inbox_done(box, rc == 0);
         TRY(rc);
-        if (in->recording->title.capture) TRY(keep_up(in, err));
+        if (in->presence->title.capture) TRY(keep_up(in, err));
     }
-    if (in->recording->has_key && delivery_awaits_title(box->end_cause)) TRY(reunion_await(&in->recording, err));
-    if (in->recording) intake_finish(in, box->end_cause, *box->detail.message ? box->detail.message : NULL);
+    if (in->presence->has_key && delivery_awaits_title(box->end_cause)) TRY(reunion_await(&in->presence, err));
+    if (in->presence) intake_finish(in, box->end_cause, *box->detail.message ? box->detail.message : NULL);
     return 0;
 }
 
 void intake_finish(struct intake *in, enum end_cause cause, const char *detail)
 {
-    struct recording *r = in->recording;
-    recording_end_session(r, cause, detail);
+    struct presence *r = in->presence;
+    presence_end_session(r, cause, detail);
     lock_file_release(&r->title_lock);
     if (r->title.id) log_line(&in->registry->log, "title %" PRIu64 " disconnected", r->title.id);
     registry_lock(in->registry);
-    recording_unlist(r);
+    presence_unlist(r);
     registry_unlock_changed(in->registry);
 }
 
 void intake_close(struct intake *in)
 {
     inbox_free(&in->inbox);
-    recording_close(in->recording);
+    presence_close(in->presence);
     free(in);
 }

@@ -14,7 +14,7 @@
 #include "server/sessions/titles/title_link.h"
 #include "server/sql/sql.h"
 
-/* An agent that is connected, or whose capture waits for it to come back. Its recording owns it. */
+/* An agent that is connected, or whose capture waits for it to come back. Its presence owns it. */
 struct title {
     const Heapwire__Process *process;
     char *program, *host; /* Valid UTF-8. */

@@ -13,8 +13,8 @@ enum {
     LOCK_STEP_MS = 5,
 };
 
-/* Leaves out->message_count 0 unless the session has the recording's key. The caller frees *out in any case. */
-static int read_own(const struct recording *r, uint64_t id, struct delivery *out, struct heapwire_error *err)
+/* Leaves out->message_count 0 unless the session has the presence's key. The caller frees *out in any case. */
+static int read_own(const struct presence *r, uint64_t id, struct delivery *out, struct heapwire_error *err)
 {
     char path[FILES_PATH_BYTES];
     struct store *s = NULL;
@@ -32,7 +32,7 @@ static int read_own(const struct recording *r, uint64_t id, struct delivery *out
 /* What is wrong with a file that may be another's is not this peer's to know, so it is only logged. Only a failure that
  * may pass counts.
  */
-static int check_is_own(const struct recording *r, uint64_t id, bool *out, struct heapwire_error *err)
+static int check_is_own(const struct presence *r, uint64_t id, bool *out, struct heapwire_error *err)
 {
     struct delivery d;
     int rc = read_own(r, id, &d, err);
@@ -42,8 +42,8 @@ static int check_is_own(const struct recording *r, uint64_t id, bool *out, struc
     return rc < 0 && (store_was_busy(err) || error_is_no_memory(err)) ? rc : 0;
 }
 
-/* Sets *id to 0 unless it is, or if it is 0 some session is, the one with the recording's key. */
-static int find_session(const struct recording *r, uint64_t *id, struct heapwire_error *err)
+/* Sets *id to 0 unless it is, or if it is 0 some session is, the one with the presence's key. */
+static int find_session(const struct presence *r, uint64_t *id, struct heapwire_error *err)
 {
     struct id_list list = {id, 1};
     if (!*id) TRY(directory_list(r->registry->store_dir, DIRECTORY_SESSION, &list, err));
@@ -58,7 +58,7 @@ static int find_session(const struct recording *r, uint64_t *id, struct heapwire
 }
 
 /* A command may be finishing or renaming the session, or another collector may be ending it. */
-static int take_lock(struct recording *r, uint64_t id, struct heapwire_error *err)
+static int take_lock(struct presence *r, uint64_t id, struct heapwire_error *err)
 {
     char path[FILES_PATH_BYTES];
     directory_path(r->registry->store_dir, DIRECTORY_SESSION, id, path);
@@ -75,7 +75,7 @@ static int refuse_unknown(struct heapwire_error *err)
     return error_set(err, HEAPWIRE_ENOTFOUND, "the collector's store has no such session: it may have been deleted");
 }
 
-static int open_locked(struct recording *r, const Heapwire__ResumeCapture *resume, const struct delivery *stored,
+static int open_locked(struct presence *r, const Heapwire__ResumeCapture *resume, const struct delivery *stored,
                        struct reopening *out)
 {
     struct heapwire_error *err = &out->reason;
@@ -87,14 +87,14 @@ static int open_locked(struct recording *r, const Heapwire__ResumeCapture *resum
                          stored->message_count, resume->dropped_count);
     out->message_count = stored->message_count;
     out->outcome = stored->begin ? REOPENING_DONE : REOPENING_FINISHED;
-    if (stored->begin) return recording_reopen_session(r, out->session_id, stored, err);
+    if (stored->begin) return presence_reopen_session(r, out->session_id, stored, err);
     if (stored->goodbye) return 0;
     return error_set(err, HEAPWIRE_EFAILED, "it has ended, because %s",
                      stored->end_cause == END_UNKNOWN ? "of an unknown cause"
                                                       : end_cause_reason(end_cause_name(stored->end_cause)));
 }
 
-static int reopen(struct recording *r, const Heapwire__ResumeCapture *resume, struct reopening *out)
+static int reopen(struct presence *r, const Heapwire__ResumeCapture *resume, struct reopening *out)
 {
     struct heapwire_error *err = &out->reason;
     TRY(find_session(r, &out->session_id, err));
@@ -112,7 +112,7 @@ static int reopen(struct recording *r, const Heapwire__ResumeCapture *resume, st
     return rc;
 }
 
-void reopening_try(struct recording *r, const Heapwire__ResumeCapture *resume, struct reopening *out)
+void reopening_try(struct presence *r, const Heapwire__ResumeCapture *resume, struct reopening *out)
 {
     *out = (struct reopening){.outcome = REOPENING_ABSENT, .session_id = resume->session_id};
     if (reopen(r, resume, out) == 0) return;

@@ -3,10 +3,10 @@
 #ifndef HEAPWIRE_SERVER_SESSIONS_TITLES_REOPENING_H
 #define HEAPWIRE_SERVER_SESSIONS_TITLES_REOPENING_H
 
-#include "server/sessions/titles/recording.h"
+#include "server/sessions/titles/presence.h"
 
 enum reopening_outcome {
-    REOPENING_DONE,     /* The recording has the session. */
+    REOPENING_DONE,     /* The presence has the session. */
     REOPENING_FINISHED, /* The session has ended with the title's goodbye, and needs nothing more. */
     REOPENING_ABSENT,   /* The capture's beginning never reached a file. */
     REOPENING_LATER,    /* The file is in use, or the collector is stopping. */
@@ -19,7 +19,7 @@ struct reopening {
     struct heapwire_error reason;       /* For the last two. */
 };
 
-/* For a recording that has the key, and no session. */
-void reopening_try(struct recording *r, const Heapwire__ResumeCapture *resume, struct reopening *out);
+/* For a presence that has the key, and no session. */
+void reopening_try(struct presence *r, const Heapwire__ResumeCapture *resume, struct reopening *out);
 
 #endif

@@ -10,39 +10,39 @@ enum { QUICK_LOOKS_MS = 200, QUICK_STEP_MS = 2, STEP_MS = CAPTURE_TICK_MS / 2 };
 
 /* These three need the mutex. */
 
-static void hand_over(struct recording *r)
+static void hand_over(struct presence *r)
 {
-    struct recording *newer = *r->heir;
+    struct presence *newer = *r->heir;
     r->title.link = newer->title.link;
     memcpy(r->title.address, newer->title.address, sizeof r->title.address);
     r->title.leaving = newer->title.leaving;
     r->title.away_since_ms = 0;
-    recording_unlist(newer);
+    presence_unlist(newer);
     *r->heir = r;
     r->heir = NULL;
 }
 
-static bool may_return(const struct recording *r, uint64_t away_ms)
+static bool may_return(const struct presence *r, uint64_t away_ms)
 {
     return !r->title.is_dead && !r->title.stop_wanted && !r->registry->is_stopping &&
            away_ms < r->registry->away_limit_ms && !capture_has_goodbye(r->title.capture);
 }
 
-static void note_absence(struct recording *r, uint64_t since_ms)
+static void note_absence(struct presence *r, uint64_t since_ms)
 {
     r->title.leaving = false;
     r->title.away_since_ms = since_ms;
     uv_cond_broadcast(&r->registry->changed);
 }
 
-static bool has_died_here(const struct recording *r)
+static bool has_died_here(const struct presence *r)
 {
     return r->process_birth && system_process_birth(r->process->process_id) != r->process_birth;
 }
 
-int reunion_await(struct recording **own, struct heapwire_error *err)
+int reunion_await(struct presence **own, struct heapwire_error *err)
 {
-    struct recording *r = *own;
+    struct presence *r = *own;
     struct registry *registry = r->registry;
     struct capture *capture = r->title.capture;
     uint64_t since_ms = clock_now_ms();
@@ -78,7 +78,7 @@ int reunion_await(struct recording **own, struct heapwire_error *err)
 
 /* An earlier connection of the process has ended, and may have brought a CaptureBegin that has yet to be read. Needs
  * the mutex. */
-static bool may_be_beginning(const struct recording *r)
+static bool may_be_beginning(const struct presence *r)
 {
     for (const struct title *title = r->title.next; title; title = title->next)
         if (title->leaving && !title->session_id && title->process->process_id == r->process->process_id &&
@@ -87,13 +87,13 @@ static bool may_be_beginning(const struct recording *r)
     return false;
 }
 
-bool reunion_claim(struct recording **own, const struct capture_key *key)
+bool reunion_claim(struct presence **own, const struct capture_key *key)
 {
-    struct recording *first = *own, *holder;
+    struct presence *first = *own, *holder;
     struct registry *registry = first->registry;
     registry_lock(registry);
     while (may_be_beginning(first)) registry_await_change(registry, STEP_MS);
-    while (*own == first && (holder = recording_with_key(registry, key))) {
+    while (*own == first && (holder = presence_with_key(registry, key))) {
         /* An attempt that the agent has given up must not take the session from a later one. */
         if (first->title.leaving) {
             if (holder->heir == own) holder->heir = NULL;
@@ -107,7 +107,7 @@ bool reunion_claim(struct recording **own, const struct capture_key *key)
         }
         registry_await_change(registry, STEP_MS);
     }
-    struct recording *r = *own;
+    struct presence *r = *own;
     r->key = *key;
     r->has_key = true;
     registry_unlock(registry);
@@ -117,6 +117,6 @@ bool reunion_claim(struct recording **own, const struct capture_key *key)
     log_line(&registry->log, "title %" PRIu64 " is title %" PRIu64 " come back, and session %" PRIu64 " goes on",
              first->title.id, r->title.id, r->title.session_id);
     lock_file_release(&first->title_lock);
-    recording_close(first);
+    presence_close(first);
     return true;
 }

@@ -1,4 +1,4 @@
-#include "server/sessions/titles/recording.h"
+#include "server/sessions/titles/presence.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,10 +24,10 @@ static uint64_t find_birth(const struct title *title)
     return is_here ? system_process_birth(title->process->process_id) : 0;
 }
 
-int recording_open(struct registry *registry, const Heapwire__Process *process, const char *address,
-                   struct title_link link, struct recording **out, struct heapwire_error *err)
+int presence_open(struct registry *registry, const Heapwire__Process *process, const char *address,
+                  struct title_link link, struct presence **out, struct heapwire_error *err)
 {
-    struct recording *r = calloc(1, sizeof *r);
+    struct presence *r = calloc(1, sizeof *r);
     if (!r) return error_no_memory(err);
     r->registry = registry;
     r->process = message_copy(&process->base);
@@ -38,7 +38,7 @@ int recording_open(struct registry *registry, const Heapwire__Process *process, 
     free(path);
     r->title.host = text_to_utf8(process->host.data, process->host.len);
     if (!r->process || !r->title.program || !r->title.host) {
-        recording_close(r);
+        presence_close(r);
         return error_no_memory(err);
     }
     r->process_birth = find_birth(&r->title); /* Before the title is welcomed, while it is sure to be alive. */
@@ -51,7 +51,7 @@ int recording_open(struct registry *registry, const Heapwire__Process *process, 
     return 0;
 }
 
-int recording_announce(struct recording *r, struct heapwire_error *err)
+int presence_announce(struct presence *r, struct heapwire_error *err)
 {
     struct registry *registry = r->registry;
     char path[FILES_PATH_BYTES];
@@ -68,7 +68,7 @@ int recording_announce(struct recording *r, struct heapwire_error *err)
     return 0;
 }
 
-void recording_meet_expectation(struct recording *r, const ProtobufCBinaryData *mark)
+void presence_meet_expectation(struct presence *r, const ProtobufCBinaryData *mark)
 {
     registry_lock(r->registry);
     for (struct expectation *e = r->registry->expectations; e; e = e->next) {
@@ -82,7 +82,7 @@ void recording_meet_expectation(struct recording *r, const ProtobufCBinaryData *
 }
 
 /* A title is recorded whatever its name. */
-static void log_misleading_name(const struct recording *r, const Heapwire__CaptureBegin *begin)
+static void log_misleading_name(const struct presence *r, const Heapwire__CaptureBegin *begin)
 {
     char *given = text_to_utf8(begin->name.data, begin->name.len);
     const char *name = given && *given ? given : r->title.program, *objection = naming_objection(name);
@@ -101,7 +101,7 @@ static int check_is_running(void *registry, struct heapwire_error *err)
     return is_stopping ? error_set(err, HEAPWIRE_EFAILED, "the collector is stopping") : 0;
 }
 
-static int open_capture(struct recording *r, uint64_t id, const char *path, const Heapwire__CaptureBegin *begin,
+static int open_capture(struct presence *r, uint64_t id, const char *path, const Heapwire__CaptureBegin *begin,
                         const struct delivery *stored, struct heapwire_error *err)
 {
     struct registry *registry = r->registry;
@@ -138,7 +138,7 @@ static int open_capture(struct recording *r, uint64_t id, const char *path, cons
 }
 
 /* The lock comes before the file and goes after it is whole, so a live file without one is a dead collector's. */
-int recording_begin_session(struct recording *r, const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
+int presence_begin_session(struct presence *r, const Heapwire__CaptureBegin *begin, struct heapwire_error *err)
 {
     struct registry *registry = r->registry;
     char path[FILES_PATH_BYTES];
@@ -153,7 +153,7 @@ int recording_begin_session(struct recording *r, const Heapwire__CaptureBegin *b
         lock_file_release(&r->session_lock);
         return rc;
     }
-    if (!r->awaits_hook_reports) recording_meet_expectation(r, NULL);
+    if (!r->awaits_hook_reports) presence_meet_expectation(r, NULL);
 
     log_line(&registry->log, "session %" PRIu64 " began: title %" PRIu64 ", %s", id, r->title.id, path);
     log_misleading_name(r, begin);
@@ -164,8 +164,7 @@ int recording_begin_session(struct recording *r, const Heapwire__CaptureBegin *b
     return 0;
 }
 
-int recording_reopen_session(struct recording *r, uint64_t id, const struct delivery *stored,
-                             struct heapwire_error *err)
+int presence_reopen_session(struct presence *r, uint64_t id, const struct delivery *stored, struct heapwire_error *err)
 {
     char path[FILES_PATH_BYTES];
     directory_path(r->registry->store_dir, DIRECTORY_SESSION, id, path);
@@ -174,7 +173,7 @@ int recording_reopen_session(struct recording *r, uint64_t id, const struct deli
     return 0;
 }
 
-static void finish(struct recording *r, enum end_cause cause, const char *detail)
+static void finish(struct presence *r, enum end_cause cause, const char *detail)
 {
     struct registry *registry = r->registry;
     struct capture *capture = r->title.capture;
@@ -193,7 +192,7 @@ static void finish(struct recording *r, enum end_cause cause, const char *detail
     capture_close(capture);
 }
 
-void recording_end_session(struct recording *r, enum end_cause cause, const char *detail)
+void presence_end_session(struct presence *r, enum end_cause cause, const char *detail)
 {
     bool has_session = r->title.capture;
     if (has_session) finish(r, cause, detail);
@@ -207,23 +206,23 @@ void recording_end_session(struct recording *r, enum end_cause cause, const char
     if (has_session) pages_trim_heap();
 }
 
-struct recording *recording_with_key(struct registry *registry, const struct capture_key *key)
+struct presence *presence_with_key(struct registry *registry, const struct capture_key *key)
 {
     for (struct title *title = registry->titles; title; title = title->next) {
-        struct recording *r = (struct recording *)title;
+        struct presence *r = (struct presence *)title;
         if (r->has_key && capture_keys_match(&r->key, key)) return r;
     }
     return NULL;
 }
 
-void recording_unlist(struct recording *r)
+void presence_unlist(struct presence *r)
 {
     struct title **link = &r->registry->titles;
     while (*link != &r->title) link = &(*link)->next;
     *link = r->title.next;
 }
 
-void recording_close(struct recording *r)
+void presence_close(struct presence *r)
 {
     if (!r) return;
     if (r->process) heapwire__process__free_unpacked(r->process, NULL);
