@@ -10,7 +10,7 @@ from harness.cli import environment
 pytestmark = pytest.mark.no_sanitizer
 
 SECTIONS = ["overhead", "others", "patched", "idle", "sampling", "encryption", "ingest", "queries", "live-blocks",
-            "live-query", "titles", "snapshots", "outage", "offline"]
+            "live-query", "titles", "snapshots", "window", "outage", "offline"]
 PROGRAMS = ["churn", "churn-2-threads", "lua", "sqlite", "godot", "cc1plus", "perl", "python", "jq", "cmake"]
 
 

@@ -226,7 +226,8 @@ static inline void count_under_sites(struct tally *by_site, uint32_t site, uint3
     by_site[allocation_site].live_bytes += t.live_bytes;
 }
 
-static inline void count(struct folder *f, const struct progress *p, const struct record *r, uint32_t allocation_site)
+__attribute__((always_inline)) static inline void count(struct folder *f, const struct progress *p,
+                                                        const struct record *r, uint32_t allocation_site)
 {
     uint32_t allocator = f->step->sites[r->site].allocator;
     enum allocator_kind kind = f->step->allocators[allocator].kind;

@@ -164,7 +164,7 @@ static uint64_t target_bytes(const struct keeper *k, const struct recorder *r, u
     uint64_t size_bytes = k->keep.size_bytes, live_count = model_bytes / MODEL_BYTES_PER_BLOCK;
     uint64_t end_bytes = live_count * BYTES_PER_SURVIVOR + min_u64(live_count, r->sites.count) * BYTES_PER_STACK;
     /* It passes through the log, which can take only so much of it beside the file. */
-    uint64_t room_bytes = min_u64(size_bytes / 4, MOST_ROOM_BYTES) + end_bytes;
+    uint64_t room_bytes = min_u64(size_bytes / 8, MOST_ROOM_BYTES) + end_bytes;
     room_bytes += end_bytes - min_u64(end_bytes, size_bytes / LOGS_PER_SIZE);
     return size_bytes - min_u64(room_bytes, size_bytes);
 }

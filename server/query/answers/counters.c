@@ -331,7 +331,7 @@ static int send_series(struct answer *a, struct counters *c, uint32_t id)
 /* Whether the counters can be divided at that time, whatever happened around it. */
 static bool is_edge(const struct view *v, uint64_t time_ns)
 {
-    return time_ns >= v->session.window_from_ns || time_ns % v->session.folded_step_ns == 0;
+    return time_ns >= v->session.window_from_ns || time_ns % v->session.counter_step_ns == 0;
 }
 
 /* Before the window, a bucket has to be made of whole steps. So there may be fewer than were asked for. */
@@ -343,7 +343,7 @@ static int choose_buckets(struct counters *c, size_t wanted_count)
     c->bucket_count = wanted_count;
     c->bucket_ns = (span_ns - 1) / wanted_count + 1;
     if (s->from.time_ns >= q->view->session.window_from_ns || wanted_count == 1) return 0;
-    uint64_t step_ns = q->view->session.folded_step_ns;
+    uint64_t step_ns = q->view->session.counter_step_ns;
     c->bucket_ns =
         is_edge(q->view, s->from.time_ns) ? add_capped(c->bucket_ns, step_ns - 1) / step_ns * step_ns : span_ns;
     c->bucket_count = (span_ns - 1) / c->bucket_ns + 1;

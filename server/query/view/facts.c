@@ -162,7 +162,8 @@ static int read_window(struct view *v, struct heapwire_error *err)
     TRY(window_read(v->store, &v->facts.window, NULL, err));
     v->facts.block_count = max_u64(v->facts.block_count, w->block_number);
     v->session.window_from_ns = w->start.time_ns;
-    v->session.folded_step_ns = window_is_folded(w) ? w->counter_step_ns : 0;
+    v->session.counter_step_ns = window_is_folded(w) ? w->counter_step_ns : 0;
+    v->session.history_step_ns = window_is_folded(w) ? w->history_step_ns : 0;
     return 0;
 }
 

@@ -13,10 +13,12 @@ from harness import paths
 FIXTURE = paths.SOURCE / "tests" / "fixtures" / "format-1.heapwire"
 MASK_64 = (1 << 64) - 1
 CODES, NODES, SITES, TEXTS, SYMBOLS, FAR_FREES, CHECKPOINTS, SURVIVORS, OLDER_FREES = range(1, 10)
+KEPT_ALLOCATIONS, HISTORY, ENDED, KEPT_FREES, EXTENTS = 10, 11, 15, 16, 17
 # A letter per column: v for values, d for differences. Only a sampled session has the last four of a checkpoint.
 LIST_COLUMNS = {CODES: "vd", NODES: "vd", SITES: "vdd", SYMBOLS: "ddvvvv", FAR_FREES: "ddddvv",
-                CHECKPOINTS: "vvvvvvvv", SURVIVORS: "ddvd", OLDER_FREES: "dvdv"}
-FREE, REUSED, PART, FAR, THREAD, DETAIL = 1, 2, 2, 32, 64, 128
+                CHECKPOINTS: "vvvvvvvv", SURVIVORS: "ddvd", OLDER_FREES: "dvdv", KEPT_ALLOCATIONS: "ddvdvdv",
+                HISTORY: "d" + 12 * "v", ENDED: "d", KEPT_FREES: "ddvdvdvvdv", EXTENTS: "vdv"}
+FREE, REUSED, PART, LEAVES, LATE, FAR, THREAD, DETAIL = 1, 2, 2, 4, 16, 32, 64, 128
 
 Record = collections.namedtuple("Record", "kind id site size time_ns thread address detail")
 Weight = collections.namedtuple("Weight", "count bytes count_variance bytes_variance")
@@ -85,11 +87,15 @@ def texts(db):
     return [""] + b"".join(columns_of(blob)[0] for _, blob in chunks(db, TEXTS)).decode().split("\0")[:-1]
 
 
+def chunk_rows(number, row_count, blob):
+    columns = [list(itertools.accumulate(varints(column), moved, initial=0))[1:] if form == "d" else varints(column)
+               for form, column in zip(LIST_COLUMNS[number], columns_of(blob))]
+    return itertools.islice(zip(*columns), row_count)
+
+
 def rows(db, number):
     for row_count, blob in chunks(db, number):
-        columns = [list(itertools.accumulate(varints(column), moved, initial=0))[1:] if form == "d" else varints(column)
-                   for form, column in zip(LIST_COLUMNS[number], columns_of(blob))]
-        yield from itertools.islice(zip(*columns), row_count)
+        yield from chunk_rows(number, row_count, blob)
 
 
 def escaped(column, long_column):
@@ -142,8 +148,34 @@ def block_records(blob, first_id, time_ns):
         yield Record(kind, number, site, size, time_ns, thread, address, detail)
 
 
+def kept_records(db):
+    """What a folded session has of the records before its window: by id, each allocation before its frees."""
+    frees = collections.defaultdict(list)
+    for number, site, size, time_ns, thread, address, detail, kind, _, _ in sorted(rows(db, KEPT_FREES),
+                                                                                   key=lambda row: row[8]):
+        frees[number].append(Record(kind | FREE | FAR, number, site, size, time_ns, thread, address, detail))
+    ended = {number for number, in rows(db, ENDED)}
+    for row in sorted(rows(db, KEPT_ALLOCATIONS)):
+        if row[0] not in ended:
+            yield Record(0, *row)
+            yield from frees[row[0]]
+
+
+def history(db, position):
+    """By site, up to that position: allocations, their bytes, frees, their bytes, live blocks and live bytes."""
+    totals = collections.defaultdict(lambda: [0] * 6)
+    for row_count, blob in db.execute("SELECT row_count, data FROM chunks JOIN chunk_data USING (id) "
+                                      "WHERE list = ? AND position <= ?", (HISTORY, position)):
+        for site, *figures in chunk_rows(HISTORY, row_count, blob):
+            figures[4:6] = (zigzag >> 1 ^ -(zigzag & 1) for zigzag in figures[4:6])
+            totals[site] = [total + figure for total, figure in zip(totals[site], figures)]
+    return totals
+
+
 def records(db):
-    first_id = 1
+    """All of them, or in a folded session those of the window."""
+    is_folded = db.execute("SELECT count(*) FROM notes WHERE kind = 'requires' AND text = 'folded'").fetchone()[0]
+    first_id = db.execute("SELECT next_id FROM window").fetchone()[0] if is_folded else 1
     for allocation_count, first_ns, blob in db.execute(
             "SELECT allocation_count, first_ns, data FROM blocks JOIN block_data USING (number) ORDER BY number"):
         yield from block_records(blob, first_id, first_ns)

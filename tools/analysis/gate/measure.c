@@ -247,6 +247,12 @@ static int compare_causes(struct compare_request request, Heapwire__Selection se
         selections[COMPARE_AFTER].to_time = f->game_frame_is_open ? "" : times[1];
         request.sort = limit->measure == MEASURE_GAME_FRAME_BYTES ? COMPARE_ALLOCATED_BYTES : COMPARE_ALLOCATION_COUNT;
     }
+    int rc = compare_run(&request, out, err);
+    if (rc != HEAPWIRE_ENOTFOUND || limit->measure != MEASURE_PEAK) return rc;
+    /* A folded session has the peak of any range, but what was live then only for the whole session's. The verdict
+     * stands without its causes. */
+    compare_release(out);
+    for (int side = 0; side < COMPARE_SIDES; side++) selections[side].at_time = "start";
     return compare_run(&request, out, err);
 }
 

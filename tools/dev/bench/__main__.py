@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import encryption, ingest, offline, outage, overhead, patched, queries, sampling, snapshots, streaming, workloads
+from . import (encryption, ingest, offline, outage, overhead, patched, queries, sampling, snapshots, streaming,
+               window, workloads)
 from .report import CheckFailed, paragraph, progress
 from .rig import Rig
 
@@ -27,6 +28,7 @@ SECTIONS: dict[str, Callable[[Rig], None]] = {
     "live-query": streaming.live_query,
     "titles": streaming.titles,
     "snapshots": snapshots.snapshots,
+    "window": window.window,
     "outage": outage.outage,
     "offline": offline.offline,
 }

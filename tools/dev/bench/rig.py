@@ -44,6 +44,7 @@ class Rig:
     scale: float
     rounds: int
     programs: Sequence[str]  # Empty means all.
+    timeout_s: float = TIMEOUT_S  # Of one command.
 
     @property
     def heapwire(self) -> Path:
@@ -83,7 +84,7 @@ class Rig:
         with tempfile.TemporaryFile(dir=self.folder) as out, tempfile.TemporaryFile(dir=self.folder) as errors:
             start_s = time.perf_counter()
             with self.started(command, env or {}, stdout=out, stderr=errors) as process:
-                watchdog = threading.Timer(TIMEOUT_S, process.terminate)
+                watchdog = threading.Timer(self.timeout_s, process.terminate)
                 watchdog.daemon = True
                 watchdog.start()
                 os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)

@@ -30,6 +30,8 @@ export function AllocationList(props: SubjectProps) {
   const virtualCalls = view.tab === "virtual";
   const columns = virtualCalls ? VIRTUAL_COLUMNS : subject.session.sampleBytes ? SAMPLED_COLUMNS : ALLOCATION_COLUMNS;
   const sort = columns.find(({ id }) => id === view.order)?.sort ?? Sort.TIME;
+  // Of the folded part, only the unfreed blocks can be listed.
+  const skipsFolded = !!subject.session.windowFromNs && !view.from && !view.unfreed;
   const question = (
     more: {
       sort?: Sort;
@@ -44,6 +46,7 @@ export function AllocationList(props: SubjectProps) {
     selection: {
       ...selectionOf(view),
       ...(range && { fromTime: exactTime(range.fromNs), toTime: exactTime(range.toNs) }),
+      ...(skipsFolded && { fromTime: "window" }),
     },
     query: { case: "allocations", value: { virtualCalls, unfreedOnly: view.unfreed, ...more } },
   });
@@ -115,6 +118,7 @@ export function AllocationList(props: SubjectProps) {
         <span class="spring" />
         <span class="faint">
           {total ? counted(total, virtualCalls ? "call" : "allocation") : counting.busy && "Counting…"}
+          {!!total && skipsFolded && ` since ${time(subject.session.windowFromNs)}`}
           {held && `, up to ${time(held.toNs)} while one is selected`}
         </span>
       </Filters>

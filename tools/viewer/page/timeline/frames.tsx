@@ -4,6 +4,7 @@ import { FramesQuery_Sort } from "#messages";
 import type { Question } from "../data/api";
 import { duration } from "../format";
 import type { Subject } from "../session/subject";
+import { foldedEndNs } from "./folded";
 import { lengthOf, placeOf, timeText, type Span } from "./window";
 
 // With more frames than this in sight, each pixel has several, and it is the longest that show.
@@ -13,10 +14,12 @@ const FRAMES_BEFORE = 8;
 
 export function framesQuestion({ word, session }: Subject, shown: Span, following: boolean): Question | undefined {
   const endNs = Number(session.durationNs);
-  if (!session.frameCount || shown.from >= endNs) return undefined;
+  if (!session.frameCount || shown.from >= endNs || shown.to <= session.windowFromNs) return undefined;
   // The frame at the left edge starts before it.
   const earlyNs = Math.round(lengthOf(shown) / 8 + (FRAMES_BEFORE * endNs) / Number(session.frameCount));
-  const fromTime = following && shown.from ? `-${2 * lengthOf(shown)}ns` : timeText(shown.from && shown.from - earlyNs);
+  const fromNs = following && shown.from ? endNs - 2 * lengthOf(shown) : shown.from && shown.from - earlyNs;
+  const wholeTime = following && shown.from ? `-${2 * lengthOf(shown)}ns` : timeText(fromNs);
+  const fromTime = session.windowFromNs && fromNs < foldedEndNs(session) ? "window" : wholeTime;
   return {
     session: word,
     selection: { fromTime, toTime: following || shown.to >= endNs ? "" : timeText(shown.to) },

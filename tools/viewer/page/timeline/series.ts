@@ -5,6 +5,7 @@ import { count, fullSize, printable, size, withError } from "../format";
 import { idBefore, type Before } from "../session/before";
 import { colourOf, usedAllocators, type Subject } from "../session/subject";
 import { splitList, type View } from "../view";
+import { foldedEndNs, widened } from "./folded";
 import { lengthOf, timeText, type Span } from "./window";
 
 /** An entry of the legend: an allocator, or one of the OS's totals. */
@@ -100,10 +101,12 @@ export function countersQuestion(
 ): CountersQuestion | undefined {
   const endNs = Number(subject.session.durationNs);
   if (shown.from && shown.from >= endNs) return undefined;
+  const { from, to } = widened(shown, subject.session, subject.session.counterStepNs);
+  const movesOn = following && from > foldedEndNs(subject.session);
   return {
     session: subject.word,
-    fromTime: following && shown.from ? `-${shown.to - shown.from}ns` : timeText(shown.from),
-    toTime: following || shown.to >= endNs ? "" : timeText(shown.to),
+    fromTime: movesOn ? `-${to - from}ns` : timeText(from),
+    toTime: following || to >= endNs ? "" : timeText(to),
     allocators,
     bucketCount: MAX_BUCKETS,
   };

@@ -1,7 +1,7 @@
 // The counters over time, on which the user selects a range.
 import { useMemo, useRef } from "preact/hooks";
 import type { Response } from "#messages";
-import type { Selection } from "../data/api";
+import type { Question, Selection } from "../data/api";
 import { rangeOf } from "../data/selection";
 import { useAnswer, useLoaded, type Loaded } from "../data/use_answer";
 import { printable } from "../format";
@@ -13,6 +13,7 @@ import { LastAnswer, Pending } from "../widgets/states";
 import { useSize } from "../widgets/use_size";
 import { Warnings } from "../widgets/warnings";
 import { Failures, Gaps, Marks, TimeAxis } from "./events";
+import { Folded, widened } from "./folded";
 import { frameAt, FrameBars, framesQuestion } from "./frames";
 import { Graph, GUTTER_PX } from "./graph";
 import { RangeBar } from "./range_bar";
@@ -36,7 +37,9 @@ const PLAIN_TIME = /^\d+(\.\d+)?s$/;
 function useSpan({ word, session }: Subject, selection: Selection, isWanted: boolean): { span?: Span; error?: string } {
   const { fromTime = "", toTime = "", atTime } = selection;
   const isPlain = !atTime && PLAIN_TIME.test(fromTime) && PLAIN_TIME.test(toTime);
-  const query = { case: "frames", value: { timesOnly: true, limit: 1n } } as const;
+  const query: Question["query"] = session.windowFromNs
+    ? { case: "failures", value: {} } // Frames are refused where they are folded.
+    : { case: "frames", value: { timesOnly: true, limit: 1n } };
   const { value, error } = useAnswer(
     isWanted && !isPlain ? { session: word, selection, query } : undefined,
     session.live,
@@ -175,7 +178,8 @@ export function Timeline(props: SubjectProps) {
   };
   const { hover, dragged, isOnEdge, handlers } = usePointer(area, shown, selected, {
     show,
-    select(span) {
+    select(drawn) {
+      const span = drawn && lengthOf(drawn) ? widened(drawn, session, session.historyStepNs) : drawn;
       const range =
         span && lengthOf(span) ? { from: timeText(span.from), to: timeText(span.to) } : { from: "", to: "" };
       // “As of” would leave nothing of a range that lies beyond it.
@@ -232,6 +236,7 @@ export function Timeline(props: SubjectProps) {
         )}
         <TimeAxis {...place} />
         <div class="overlay" ref={area}>
+          <Folded session={session} shown={shown} />
           <Gaps gaps={session.gaps} shown={shown} />
           {horizonNs !== undefined && horizonNs <= shown.to && (
             <div class="beyond" style={placeOf({ from: horizonNs, to: shown.to }, shown)} />
