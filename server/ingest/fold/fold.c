@@ -19,7 +19,9 @@ uint64_t step_after(uint64_t step_ns)
 
 uint64_t folder_history_budget(const struct folder *f)
 {
-    return f->window.keep.size_bytes ? f->window.keep.size_bytes / 4 : 64 << 20;
+    enum { BYTES_WITH_TIME = 64 << 20, BYTES_IN_CUT = 8 << 20 };
+    if (f->source != f->store) return BYTES_IN_CUT;
+    return f->window.keep.size_bytes ? f->window.keep.size_bytes / 4 : BYTES_WITH_TIME;
 }
 
 int folder_save_chunk(struct folder *f, enum list list, struct chunk *out)

@@ -129,12 +129,13 @@ static void give_up_anchors(struct folder *f)
     }
 }
 
-/* The work follows what the last step added, so a new least rank takes effect over several steps. */
+/* The work follows what the last step added, so a new least rank takes effect over several steps. Only a cut,
+ * which holds up no title, does it all at once. */
 int history_thin(struct folder *f)
 {
     struct history *h = &f->history;
     give_up_anchors(f);
-    uint64_t row_count = 0, most_rows = 4 * h->added_rows + LEAST_MERGED_ROWS;
+    uint64_t row_count = 0, most_rows = f->source == f->store ? 4 * h->added_rows + LEAST_MERGED_ROWS : UINT64_MAX;
     size_t count = 0;
     bool is_merging = false;
     for (size_t i = 0; i < h->chunks.count; i++) {
