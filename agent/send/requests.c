@@ -60,9 +60,39 @@ static bool can_take_snapshot(struct patience *patience)
     return atomic_load(&sender_shared.capturing) && atomic_load(&sender_shared.finish) == FINISH_NONE;
 }
 
+/* A process can say several goodbyes as it ends, and is not to wait in vain for each. */
+static bool has_just_given_up(void)
+{
+    return atomic_load(&sender_shared.given_up_progress) == (uint64_t)link_progress() + 1 &&
+           platform_now_ns() - atomic_load(&sender_shared.given_up_os_ns) < GIVEN_UP_NS;
+}
+
+static void give_up(const struct patience *patience)
+{
+    atomic_store(&sender_shared.given_up_os_ns, platform_now_ns());
+    atomic_store(&sender_shared.given_up_progress, (uint64_t)patience->progress + 1);
+    patience_warn_of_loss();
+}
+
+/* The goodbye would wait as long for a link that is down, and the snapshot needs it too. Returns false if in vain. */
+static bool await_link_at_exit(void)
+{
+    struct patience patience = patience_begin();
+    bool is_in_vain = false;
+    atomic_store(&sender_shared.exit_awaits_link, true);
+    while (atomic_load(&sender_shared.capturing) && link_is_down() && !is_in_vain) {
+        platform_wait(&sender_shared.finish, atomic_load(&sender_shared.finish), ROUND_NS);
+        is_in_vain = patience_for_goodbye_has_run_out(&patience);
+    }
+    atomic_store(&sender_shared.exit_awaits_link, false);
+    if (is_in_vain) give_up(&patience);
+    return !is_in_vain;
+}
+
 void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause cause)
 {
     if (cause == SNAPSHOT_AT_EXIT && !atomic_exchange(&sender_shared.wants_exit_snapshot, false)) return;
+    if (cause == SNAPSHOT_AT_EXIT && !await_link_at_exit()) return;
     if (atomic_load(&sender_shared.resume_os_ns)) sender_resume(0);
     struct patience patience = patience_begin();
     while (!move_snapshot(SNAPSHOT_NONE, SNAPSHOT_ASKING)) {
@@ -92,13 +122,6 @@ void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause c
     platform_wake(&sender_shared.snapshot);
 }
 
-/* A process can say several goodbyes as it ends, and is not to wait in vain for each. */
-static bool has_just_given_up(void)
-{
-    return atomic_load(&sender_shared.given_up_progress) == (uint64_t)link_progress() + 1 &&
-           platform_now_ns() - atomic_load(&sender_shared.given_up_os_ns) < GIVEN_UP_NS;
-}
-
 bool sender_finish(enum ending ending, int64_t value)
 {
     if (ending == ENDING_EXEC && sender_move_grace(GRACE_RUNNING, GRACE_IN_EXEC)) return false;
@@ -113,9 +136,7 @@ bool sender_finish(enum ending ending, int64_t value)
         if (finish == FINISH_DONE || has_just_given_up()) break;
         platform_wait(&sender_shared.finish, finish, ROUND_NS);
         if (atomic_load(&sender_shared.finish) != FINISH_DONE && patience_for_goodbye_has_run_out(&patience)) {
-            atomic_store(&sender_shared.given_up_os_ns, platform_now_ns());
-            atomic_store(&sender_shared.given_up_progress, (uint64_t)patience.progress + 1);
-            patience_warn_of_loss();
+            give_up(&patience);
             break;
         }
     }

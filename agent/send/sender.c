@@ -261,7 +261,8 @@ static void note_failed_attempt(enum link_result result, const char *why)
 static void tend_link(void)
 {
     if (sender.is_connected && !link_is_open()) note_break();
-    bool is_urgent = goodbye_stands() && (sender.kinds || sender.setup.is_attached); /* Somebody waits for it. */
+    bool is_urgent = atomic_load(&sender_shared.exit_awaits_link) ||
+                     (goodbye_stands() && (sender.kinds || sender.setup.is_attached)); /* Somebody waits for it. */
     link_be_impatient(is_urgent);
     /* After a goodbye, the end of the connection is the end of the session. */
     if (link_is_open() || sender.is_hopeless || sender.is_over || goodbye_is_delivered()) return;

@@ -29,7 +29,7 @@ extern struct sender_shared {
     atomic_uint snapshot;
     const struct platform_waiter *snapshot_waiter;
     enum snapshot_cause snapshot_cause;
-    atomic_bool wants_exit_snapshot;
+    atomic_bool wants_exit_snapshot, exit_awaits_link;
     atomic_bool is_collector_silent; /* The exit has waited for it in vain, and is not to wait as long again. */
     enum ending ending;
     int64_t ending_value;

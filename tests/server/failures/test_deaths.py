@@ -3,6 +3,7 @@ import itertools
 import os
 import re
 import signal
+import socket
 import sqlite3
 import time
 
@@ -98,6 +99,22 @@ def test_title_goes_on_exactly_through_collectors_that_are_killed(spawn, serve, 
     assert_exact(server.cli, title.session, title.report)
 
 
+def test_title_that_exits_in_an_outage_takes_its_snapshot_once_the_link_is_back(spawn, serve):
+    server = serve()
+    title = Title(spawn, server, HEAPWIRE_EXIT_WAIT="1m").go()
+    await_events(server.cli, title.session)
+    server.kill()
+    with socket.create_server(("127.0.0.1", int(server.address.split(":")[1]))) as stand_in:
+        stand_in.accept()[0].close()  # So the agent knows of the outage.
+        title.process.stdin.close()
+        title.await_report()
+        stand_in.accept()[0].close()
+    server = serve(listen=server.address)
+    title.finish()
+    assert_exact(server.cli, title.session, title.report)
+    assert [snapshot["cause"] for snapshot in server.cli.json("info", title.session)["snapshots"]] == ["exit"]
+
+
 def test_killed_title_leaves_a_session_that_says_so(spawn, server):
     title = Title(spawn, server).go()
     event_count = await_events(server.cli, title.session)
@@ -118,7 +135,7 @@ def test_with_a_stalled_collector_received_plus_lost_is_what_the_title_did(spawn
     # Many times what the sockets can hold.
     title = Title(spawn, server, steps=1500000, per_second=0, HEAPWIRE_CAPTURE="custom", HEAPWIRE_BUFFER="1MiB",
                   HEAPWIRE_ON_FULL=on_full)
-    os.kill(server.pid, signal.SIGSTOP)
+    server.suspend()
     try:
         report = title.go().await_report()
     finally:
