@@ -149,7 +149,7 @@ def test_all_that_was_acknowledged_is_stored_after_a_reset(server):
 
 def test_data_before_a_reset_is_stored_though_the_answers_cannot_be_written(server):
     with FakeAgent(server.address) as agent:
-        os.kill(server.pid, signal.SIGSTOP)  # So that the collector finds the data and the reset together.
+        server.suspend()  # So that the collector finds the data and the reset together.
         agent.send(pb.AgentMessage(begin=pb.CaptureBegin(kinds=pb.CAPTURE_HEAP)))
         agent.send(pb.AgentMessage(definitions=pb.Definitions(threads=[{"id": 1}])))
         for time_ns in range(1, 101):

@@ -110,7 +110,7 @@ def test_refused_command_is_told_why_and_a_token_lets_it_in(serve, command, heap
 def test_peer_that_has_already_closed_its_socket_is_not_taken_for_root(serve, command):
     server = serve(command=command(OWNER))
     record(server)
-    os.kill(server.pid, signal.SIGSTOP)
+    server.suspend()
     os.waitpid(server.pid, os.WUNTRACED)
     try:
         with accounts.connect(OUTSIDER, server.address) as peer:

@@ -185,7 +185,7 @@ def test_session_of_a_killed_collector_is_finished_by_whoever_waits_for_it(serve
 def test_suspended_writer_hides_no_session_and_is_not_taken_for_dead(server, serve):
     with FakeAgent(server.address) as agent, Client(serve().address) as client:
         agent.begin("level")
-        os.kill(server.pid, signal.SIGSTOP)
+        server.suspend()
         os.waitpid(server.pid, os.WUNTRACED)  # Its threads run on until one of them has taken the signal.
         try:
             assert [(entry.name, entry.live) for entry in client.ask(sessions={}).sessions] == [("level", True)]

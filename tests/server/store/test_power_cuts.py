@@ -96,7 +96,7 @@ def server(disk, serve):
 
 @contextlib.contextmanager
 def suspended(server):
-    os.kill(server.pid, signal.SIGSTOP)
+    server.suspend()
     os.waitpid(server.pid, os.WUNTRACED)
     try:
         yield
