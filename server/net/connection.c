@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "proto/os/socket.h"
-#include "proto/wire/message.h"
 #include "server/net/endpoint.h"
 #include "server/net/limits.h"
+#include "server/net/output.h"
 
 enum {
     /* Silence is counted in ticks, so a collector that was itself suspended blames no peer for that time. */
@@ -19,16 +19,7 @@ enum {
     DRAIN_MAX_TICKS = 250,
     DRAIN_MAX_BYTES = 16 << 20,
 
-    ROOMY_OUTPUT_COUNT = 256,
-    MAX_OUTPUT_COUNT = 4096,
     KEEPALIVE_S = 30,
-};
-
-struct output {
-    uv_write_t write;
-    struct output *next;
-    uint8_t *bytes;
-    size_t size_bytes; /* Before it is encrypted. */
 };
 
 struct worker {
@@ -71,64 +62,6 @@ static void close_handles(struct connection *c)
     uv_close((uv_handle_t *)&c->wake, on_handle_closed);
 }
 
-/* A failed write ends nothing: what the peer sent before it went away has yet to be read. */
-static void on_written(uv_write_t *write, int status)
-{
-    (void)status;
-    struct connection *c = write->data;
-    struct output *output = (struct output *)write;
-    uv_mutex_lock(&c->mutex);
-    c->output_bytes -= output->size_bytes;
-    c->output_count--;
-    uv_cond_broadcast(&c->room);
-    uv_mutex_unlock(&c->mutex);
-    free(output->bytes);
-    free(output);
-}
-
-static void write_output(struct connection *c, struct output *output)
-{
-    size_t size_bytes = output->size_bytes;
-    int rc = 0;
-    if (c->tls) {
-        uint8_t *plain = output->bytes;
-        struct heapwire_error ignored;
-        rc = tls_server_write(c->tls, plain, output->size_bytes, &output->bytes, &size_bytes, &ignored);
-        free(plain);
-        if (rc < 0) connection_request_end(c);
-    }
-    uv_buf_t buffer = uv_buf_init((char *)output->bytes, (unsigned)size_bytes);
-    output->write.data = c;
-    if (rc == 0) rc = uv_write(&output->write, stream_of(c), &buffer, 1, on_written);
-    if (rc < 0) on_written(&output->write, rc);
-}
-
-/* Writes what TLS itself has to say. */
-static void write_for_tls(struct connection *c)
-{
-    if (!tls_server_has_output(c->tls)) return;
-    struct output *output = calloc(1, sizeof *output);
-    if (!output) return;
-    uv_mutex_lock(&c->mutex);
-    c->output_count++;
-    uv_mutex_unlock(&c->mutex);
-    write_output(c, output);
-}
-
-static void write_unsent(struct connection *c)
-{
-    uv_mutex_lock(&c->mutex);
-    struct output *output = c->unsent;
-    c->unsent = NULL;
-    c->unsent_end = &c->unsent;
-    uv_mutex_unlock(&c->mutex);
-    while (output) {
-        struct output *next = output->next;
-        write_output(c, output);
-        output = next;
-    }
-}
-
 static void on_linger_over(uv_timer_t *timer)
 {
     close_handles(timer->data);
@@ -146,10 +79,10 @@ static void linger_if_done(struct connection *c)
 {
     if (!c->ended || c->workers || c->lingering) return;
     c->lingering = true;
-    write_unsent(c);
+    output_write_unsent(c);
     if (c->tls) {
         tls_server_say_goodbye(c->tls);
-        write_for_tls(c);
+        output_write_for_tls(c);
     }
     c->shutdown.data = c;
     uv_timer_start(&c->timer, on_linger_over, LIMIT_LINGER_MS, 0);
@@ -214,7 +147,7 @@ static void take_encrypted(struct connection *c, const void *bytes, size_t size_
 {
     struct heapwire_error err;
     int rc = tls_server_put(c->tls, bytes, size_bytes, &err);
-    write_for_tls(c);
+    output_write_for_tls(c);
     for (size_t count = 1, room_bytes; rc == 0 && count && !c->ended;) {
         uint8_t *room = message_reader_room(&c->reader, &room_bytes);
         rc = tls_server_read(c->tls, room, room_bytes, &count, &err);
@@ -312,7 +245,7 @@ static void on_wake(uv_async_t *wake)
         uv_thread_join(&worker->thread);
         free(worker);
     }
-    write_unsent(c);
+    output_write_unsent(c);
     if (atomic_exchange(&c->wants_input, false)) read_on(c);
     if (c->wants_end) connection_end(c, CONNECTION_CLOSED, NULL);
     if (c->stopping && !c->workers) end_for_stop(c);
@@ -445,36 +378,4 @@ void connection_request_end(struct connection *c)
 void connection_expect_end(struct connection *c)
 {
     c->impatient = true;
-}
-
-int connection_post(struct connection *c, const ProtobufCMessage *message, struct heapwire_error *err)
-{
-    struct output *output = calloc(1, sizeof *output);
-    if (!output) return error_no_memory(err);
-    int rc = message_pack(message, WIRE_MAX_MESSAGE_BYTES, &output->bytes, &output->size_bytes, err);
-    uv_mutex_lock(&c->mutex);
-    if (rc == 0 && c->output_count >= MAX_OUTPUT_COUNT)
-        rc = error_set(err, HEAPWIRE_ELIMIT, "%d messages to the peer are unread", MAX_OUTPUT_COUNT);
-    if (rc == 0) {
-        *c->unsent_end = output;
-        c->unsent_end = &output->next;
-        c->output_bytes += output->size_bytes;
-        c->output_count++;
-    }
-    uv_mutex_unlock(&c->mutex);
-    if (rc < 0) {
-        free(output->bytes);
-        free(output);
-        return rc;
-    }
-    uv_async_send(&c->wake);
-    return 0;
-}
-
-void connection_await_room(struct connection *c)
-{
-    uv_mutex_lock(&c->mutex);
-    while (!c->ended && (c->output_bytes >= LIMIT_OUTPUT_BYTES || c->output_count >= ROOMY_OUTPUT_COUNT))
-        uv_cond_wait(&c->room, &c->mutex);
-    uv_mutex_unlock(&c->mutex);
 }
