@@ -61,18 +61,38 @@ static void arena_ignore(void *unused, void *block)
     (void)block;
 }
 
-bool inbox_take(const ProtobufCMessageDescriptor *type, const void **out)
+static bool take_at(size_t offset, const ProtobufCMessageDescriptor *type, const void **out)
 {
-    size_t size_bytes = message_bytes_at(0);
+    uint8_t *begin = inbox.bytes + offset;
+    size_t size_bytes = message_bytes_at(offset);
     *out = NULL;
     if (!size_bytes)
-        return inbox.size_bytes < WIRE_HEADER_BYTES || wire_get_length(inbox.bytes) <= INBOX_BYTES - WIRE_HEADER_BYTES;
+        return inbox.size_bytes - offset < WIRE_HEADER_BYTES ||
+               wire_get_length(begin) <= INBOX_BYTES - offset - WIRE_HEADER_BYTES;
     ProtobufCAllocator allocator = {arena_take, arena_ignore, NULL};
     inbox.arena_bytes = 0;
-    *out = protobuf_c_message_unpack(type, &allocator, size_bytes - WIRE_HEADER_BYTES, inbox.bytes + WIRE_HEADER_BYTES);
+    *out = protobuf_c_message_unpack(type, &allocator, size_bytes - WIRE_HEADER_BYTES, begin + WIRE_HEADER_BYTES);
     inbox.size_bytes = *out ? inbox.size_bytes - size_bytes : 0;
-    memmove(inbox.bytes, inbox.bytes + size_bytes, inbox.size_bytes);
+    if (*out) memmove(begin, begin + size_bytes, inbox.size_bytes - offset);
     return *out != NULL;
+}
+
+bool inbox_take(const ProtobufCMessageDescriptor *type, const void **out)
+{
+    return take_at(0, type, out);
+}
+
+bool inbox_take_resumed(const Heapwire__CaptureResumed **out)
+{
+    const uint8_t tag = FIELD(RESUMED) << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    size_t offset = 0;
+    for (size_t size_bytes; (size_bytes = message_bytes_at(offset)); offset += size_bytes)
+        if (size_bytes > WIRE_HEADER_BYTES && inbox.bytes[offset + WIRE_HEADER_BYTES] == tag) break;
+    const void *message;
+    bool is_sound = take_at(offset, &heapwire__agent_command__descriptor, &message);
+    const Heapwire__AgentCommand *command = message;
+    *out = command && command->command_case == FIELD(RESUMED) ? command->resumed : NULL;
+    return is_sound;
 }
 
 void inbox_keep_taken(void)

@@ -19,6 +19,9 @@ bool inbox_has_message(void);
 bool inbox_take(const ProtobufCMessageDescriptor *type, const void **out);
 void inbox_keep_taken(void); /* That message lasts until another one is kept. */
 
+/* The same for the answer to a ResumeCapture, which passes the commands that came before it. */
+bool inbox_take_resumed(const Heapwire__CaptureResumed **out);
+
 /* Takes every AgentCommand.committed from among the commands, so that one which is not yet obeyed holds none up.
  * Returns whether there was any. A session's id among the commands sets *has_session, and *message_count is the highest
  * of those that came while that was set, or 0. */

@@ -175,6 +175,7 @@ static void exchange(unsigned timeout_ms)
 
 const Heapwire__AgentCommand *link_receive(unsigned timeout_ms)
 {
+    if (link_is_opening()) return NULL; /* What comes now is an answer that link_go_on_opening() waits for. */
     exchange(inbox_has_message() ? 0 : timeout_ms);
     const void *message;
     if (!inbox_take(&heapwire__agent_command__descriptor, &message)) link_close();
@@ -339,23 +340,22 @@ static enum link_result go_on_after(const Heapwire__CaptureResumed *resumed, con
     return LINK_RESUMED;
 }
 
-/* Commits that follow the answer are left for later, when they count. */
+/* Commands that come ahead of the answer are left for later. So are commits that come with it, which then count. */
 static enum link_result await_resumption(unsigned timeout_ms, const char **why)
 {
     send_what_fits(0);
-    hear(inbox_has_message() ? 0 : timeout_ms);
+    hear(timeout_ms);
     *why = "the connection broke";
-    for (const void *message; inbox_take(&heapwire__agent_command__descriptor, &message);) {
-        const Heapwire__AgentCommand *command = message;
-        if (state.stage == CLOSED) break;
-        if (!command) return LINK_PENDING;
-        state.heard_os_ns = platform_now_ns();
-        if (command->command_case == HEAPWIRE__AGENT_COMMAND__COMMAND_RESUMED)
-            return go_on_after(command->resumed, why);
+    const Heapwire__CaptureResumed *resumed;
+    if (state.stage == CLOSED || !inbox_take_resumed(&resumed)) {
+        link_close();
+        inbox_clear();
+        return LINK_BROKEN;
     }
-    link_close();
-    inbox_clear();
-    return LINK_BROKEN;
+    if (resumed) return go_on_after(resumed, why);
+    uint64_t ignored;
+    if (inbox_take_commits(&(bool){false}, &ignored)) state.heard_os_ns = platform_now_ns();
+    return LINK_PENDING;
 }
 
 enum link_result link_go_on_opening(unsigned timeout_ms, const char **why)

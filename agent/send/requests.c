@@ -89,10 +89,8 @@ static bool await_link_at_exit(void)
     return !is_in_vain;
 }
 
-void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause cause)
+static void ask_for_snapshot(const struct platform_waiter *waiter, enum snapshot_cause cause)
 {
-    if (cause == SNAPSHOT_AT_EXIT && !atomic_exchange(&sender_shared.wants_exit_snapshot, false)) return;
-    if (cause == SNAPSHOT_AT_EXIT && !await_link_at_exit()) return;
     if (atomic_load(&sender_shared.resume_os_ns)) sender_resume(0);
     struct patience patience = patience_begin();
     while (!move_snapshot(SNAPSHOT_NONE, SNAPSHOT_ASKING)) {
@@ -120,6 +118,17 @@ void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause c
     }
     atomic_store(&sender_shared.snapshot, SNAPSHOT_NONE);
     platform_wake(&sender_shared.snapshot);
+}
+
+void sender_snapshot(const struct platform_waiter *waiter, enum snapshot_cause cause)
+{
+    if (cause != SNAPSHOT_AT_EXIT) {
+        ask_for_snapshot(waiter, cause);
+        return;
+    }
+    /* It is wanted again if the link turns out to be down. */
+    while (atomic_exchange(&sender_shared.wants_exit_snapshot, false) && await_link_at_exit())
+        ask_for_snapshot(waiter, cause);
 }
 
 bool sender_finish(enum ending ending, int64_t value)

@@ -12,7 +12,7 @@
 #define LISTING_PATIENCE_NS (30 * NS_PER_S) /* For a collector that has answered, and has events to store first. */
 #define SILENCE_PATIENCE_NS (500 * NS_PER_MS)
 #define HEARTBEAT_NS (500 * NS_PER_MS)
-enum { POLL_MS = 50 };
+enum { POLL_MS = 50, MAX_REPEATS = 5 };
 
 static const char no_memory[] = "the title had no memory left for it";
 
@@ -22,16 +22,26 @@ static struct attempt_state {
     uint64_t begun_os_ns, pause_ns;
     uint64_t heard_os_ns;
     unsigned heard_progress;
-    bool is_answered, has_all_blocks, is_collector_silent;
+    bool is_begun, is_answered, has_all_blocks, is_collector_silent, is_repeated;
 } attempt;
 static uint32_t last_id;
+
+/* The exit waits for a link that is down in any case, and there is no later chance for its snapshot. */
+static bool is_to_be_repeated(void)
+{
+    static unsigned repeat_count;
+    return attempt.failure && attempt.order->cause == SNAPSHOT_CAUSE(EXIT) && link_is_down() &&
+           ++repeat_count <= MAX_REPEATS;
+}
 
 static void let_title_go_on(void)
 {
     if (!attempt.order) return;
     if (!pause_end() && !attempt.failure) attempt.failure = "the title's threads did not stay stopped";
     attempt.pause_ns = platform_now_ns() - attempt.begun_os_ns;
-    attempt.order->release_waiter(attempt.is_collector_silent);
+    attempt.is_repeated = is_to_be_repeated();
+    if (attempt.is_repeated) atomic_store(&sender_shared.wants_exit_snapshot, true);
+    attempt.order->release_waiter(attempt.is_collector_silent && !attempt.is_repeated);
     attempt.order = NULL;
 }
 
@@ -113,6 +123,7 @@ static void examine_stopped_title(const struct platform_waiter *waiter, Heapwire
     begin->time_ns = capture_time_ns();
     begin->lead_ns = platform_now_ns() - attempt.begun_os_ns;
     if (!goes_on()) return;
+    attempt.is_begun = true;
     LINK_SEND(SNAPSHOT_BEGIN, snapshot_begin, begin);
     if (!goes_on() || !fail_if(platform_survey(waiter))) return;
     await_blocks();
@@ -148,6 +159,6 @@ void snapshots_take(const struct snapshot_order *order)
     end.unread_bytes = layout.unread_bytes;
     if (layout.doubt) end.doubt = (char *)layout.doubt;
     if (attempt.failure) end.failure = (char *)attempt.failure;
-    LINK_SEND(SNAPSHOT_END, snapshot_end, &end);
+    if (attempt.is_begun || !attempt.is_repeated) LINK_SEND(SNAPSHOT_END, snapshot_end, &end);
     judge_forget();
 }

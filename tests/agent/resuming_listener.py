@@ -36,7 +36,8 @@ class ResumingListener(Listener):
     def __init__(self, **options):
         self.sessions, self.resumptions, self.snapshot_ends, self.functions = {}, [], [], {}
         self.commits, self.refusal, self.resumes, self.breaks = True, "", True, lambda message: False
-        self.connection_count = self._cable = 0
+        self.connection_count = self._cable = self.answer_delay_s = 0
+        self.ahead_of_answer = []
         self._is_unplugged = self._is_closed = False
         self._lock = threading.RLock()
         super().__init__(**options)
@@ -124,6 +125,9 @@ class ResumingListener(Listener):
             assert self.refusal or message.resume.dropped_count <= (session.committed if session else 0)
             state["session"] = session
             answer = {"session_id": session.id, "message_count": session.arrived()} if session else {}
+            for command in self.ahead_of_answer:
+                peer.send(command)
+            time.sleep(self.answer_delay_s)
             peer.send(pb.AgentCommand(resumed=pb.CaptureResumed(refusal=self.refusal, **answer)))
             return
         if which == "find_functions":

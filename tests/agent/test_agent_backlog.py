@@ -99,6 +99,15 @@ def test_resets_in_the_middle_of_the_stream_lose_nothing_and_print_nothing(liste
     whole(listener, 1 + 100 * len(capture.marks()))
 
 
+def test_a_command_ahead_of_the_answer_to_a_resumption_is_obeyed(listener, start):
+    game = start()
+    listener.ahead_of_answer, listener.answer_delay_s = [pb.AgentCommand(mark=b"early")], 0.02
+    listener.hang_up()
+    wait_until(lambda: listener.captures[0].marks(), "the mark")
+    assert game.end() == []
+    assert len(whole(listener, 1).marks()) == 1
+
+
 def test_what_had_arrived_but_was_not_committed_is_sent_again(listener, start):
     game = start()
     session, = listener.sessions.values()
@@ -312,6 +321,17 @@ def test_a_snapshot_fails_without_its_list_and_is_replayed_with_it(listener, sta
     assert game.end() == []
     whole(listener, 2)
     assert [end.failure for end in listener.snapshot_ends] == [failure]
+
+
+@pytest.mark.parametrize("moment", ["events", "snapshot_begin"])
+def test_the_snapshot_at_the_exit_is_taken_again_if_the_link_breaks_under_it(listener, start, moment):
+    game = start(HEAPWIRE_SNAPSHOT=1)
+    breaks_left = break_at(listener, moment)
+    game.do("blocks 1")
+    assert game.end() == []
+    whole(listener, 2)
+    assert not breaks_left
+    assert [end.failure for end in listener.snapshot_ends][-1:] == [""]
 
 
 def test_a_snapshot_is_committed_by_the_time_the_call_returns(listener, start):
