@@ -52,7 +52,7 @@ static int check_header(const struct recording_reader *r, size_t read_bytes, str
     if (memcmp(header->magic, session_magic, sizeof session_magic) == 0)
         return refuse(r, "is not a recording: a session file needs no import, so give it to any command as it is", err);
     if (memcmp(header->magic, RECORDING_MAGIC, min_u64(read_bytes, sizeof header->magic)) != 0)
-        return refuse(r, "is not a heapwire recording", err);
+        return refuse(r, "is not a heapwire recording; if it is an archive of one, unpack it first", err);
     if (read_bytes < sizeof *header) return refuse(r, "is cut short within its header, so it holds no events", err);
     if (header->checksum == recording_checksum(header) && header->version > RECORDING_VERSION)
         return error_set(err, HEAPWIRE_EUNSUPPORTED,
@@ -101,8 +101,11 @@ int recording_reader_open(struct recording_reader *r, const char *path, struct h
     else if (r->header.state == RECORDING_FAILED) /* Part of the chunk that failed may follow. */
         r->file_bytes = min_u64(r->file_bytes, r->header.size_bytes);
     else if (r->file_bytes > r->header.size_bytes)
-        return error_set(err, HEAPWIRE_EFAILED, "%.700s is damaged: it goes on after its end at byte %" PRIu64, path,
-                         r->header.size_bytes);
+        return error_set(
+            err, HEAPWIRE_EFAILED,
+            "%.700s is damaged: it goes on after its end at byte %" PRIu64
+            ". If it was copied as text, copy it again as binary. If it was padded, cut it with 'head -c %" PRIu64 "'",
+            path, r->header.size_bytes, r->header.size_bytes);
     recording_reader_rewind(r);
     r->decompressor = ZSTD_createDCtx();
     return r->decompressor ? 0 : error_no_memory(err);

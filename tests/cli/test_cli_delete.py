@@ -37,6 +37,14 @@ def test_words_mean_what_they_did_before_the_first_was_deleted(ask, store):
     assert stored(store) == [1, 3]
 
 
+def test_a_file_from_elsewhere_is_named_by_its_path(ask, store, tmp_path):
+    copy = tmp_path / "copy.heapwire"
+    ask("export", "1", "--format", "session", "--output", copy)
+    assert f"Would delete {copy} (a)." in ask("delete", copy, "--dry-run").stdout
+    assert f"Deleted {copy} (a)." in ask("delete", copy).stdout
+    assert not copy.exists() and stored(store) == [1, 2, 3, 4]
+
+
 def test_labels_and_age_choose_together_and_a_dry_run_deletes_nothing(ask, store):
     for options, chosen in ((("--label", "branch=main"), [1, 3]), (("--label", "branch"), [1, 2, 3]),
                             (("--older-than", "20d"), [1]), (("--older-than", "9 days"), [1, 2]),

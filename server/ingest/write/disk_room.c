@@ -31,11 +31,12 @@ int disk_room_check(struct disk_room *r, struct store *s, uint64_t live_bytes, s
     uint64_t pending_bytes = size_bytes - (files_stat(r->path, &file) == 0 ? min_u64(file.st_size, size_bytes) : 0);
     uint64_t needed_bytes =
         min_u64(total_bytes / MARGIN_SHARE, MAX_MARGIN_BYTES) + 2 * pending_bytes + live_bytes / MODEL_SHARE;
-    char text[UNITS_TEXT_BYTES];
+    char text[UNITS_TEXT_BYTES], needed_text[UNITS_TEXT_BYTES];
     if (free_bytes < needed_bytes)
         return error_set(err, HEAPWIRE_EFAILED,
-                         "the disk is full but for %s; make room with 'heapwire delete', or record with --keep",
-                         units_format_size(text, free_bytes));
+                         "the disk is full but for %s, and recording needs %s free; make room with 'heapwire delete', "
+                         "or record with --keep",
+                         units_format_size(text, free_bytes), units_format_size(needed_text, needed_bytes));
     r->next_look_ms = now_ms + min_u64((free_bytes - needed_bytes) / FASTEST_BYTES_PER_MS, MAX_PAUSE_MS);
     return 0;
 }

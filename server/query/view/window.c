@@ -56,7 +56,8 @@ int view_refuse_before(const struct view *v, const char *what, uint64_t time_ns,
     return error_set(err, HEAPWIRE_ENOTFOUND,
                      "the session is folded, and lacks %s: the earliest time that this can be answered for is %s%s",
                      what, units_format_exact_time(time, time_ns),
-                     time_ns == v->facts.window.start.time_ns ? " (write it as `window`, as in --from window)" : "");
+                     time_ns == v->facts.window.start.time_ns ? " (as the value of --from or --at, that is `window`)"
+                                                              : "");
 }
 
 int view_refuse_folded(const struct view *v, const char *what, struct heapwire_error *err)

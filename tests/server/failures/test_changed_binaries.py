@@ -44,8 +44,9 @@ def test_changed_binary_lends_no_names_and_a_symbols_folder_has_the_right_ones(s
     change(binary, program)
 
     def next_answer(*flags):
-        collector = serve(*flags, listen=server.address)
-        title.session = title.await_session(collector.cli, after=title.session)
+        """From a collector with another store, which cannot go on with the session and has to name its frames anew."""
+        collector = serve(*flags, listen=server.address, store=tmp_path / f"store-{len(flags)}")
+        title.session = title.await_session(collector.cli)
         answer = wait_until(lambda: (found := collector.cli.json("unfreed", title.session, "--allocator", "custom"))
                             and any(row["allocator"] == "custom:1" for row in found["stacks"]) and found, "a leak")
         module = [m for m in collector.cli.json("info", title.session)["modules"] if m["path"] == str(binary)][0]

@@ -11,6 +11,8 @@
 
 enum { NS_PER_S = 1000000000 };
 
+static const char unreadable[] = "it cannot be read, so delete it by its id";
+
 static struct {
     struct word_list labels;
     char *age;
@@ -80,7 +82,7 @@ static void choose_matching(const Heapwire__Response *list, uint64_t age_ns, str
         uint64_t ended_ns = s->started_unix_ns + s->duration_ns;
         bool is_old = !given.age || (ended_ns <= now_ns && now_ns - ended_ns >= age_ns);
         if (*s->problem)
-            add_choice(all, (struct choice){s, .problem = "it cannot be read, so delete it by its id"});
+            add_choice(all, (struct choice){s, .problem = unreadable});
         else if (is_old && labels_match(s, given.labels.items, given.labels.count))
             add_choice(all, (struct choice){s, .problem = s->live ? "it is live" : NULL});
     }
@@ -147,22 +149,32 @@ static void emit_json(const struct choices *all)
     emit_object_end(&w);
 }
 
+/* A file from elsewhere may have the id and the name of a session in the store. */
+static void print_deleted(const struct terminal *t, const Heapwire__Session *s, const char *file)
+{
+    const char *verb = given.dry_run ? "Would delete" : "Deleted", *name = *s->name ? s->name : "unreadable";
+    if (file)
+        terminal_line(t, STYLE_PLAIN, "%s %s (%s).", verb, file, name);
+    else
+        terminal_line(t, STYLE_PLAIN, "%s session %s (%s).", verb, format_id(s->id).text, name);
+}
+
 static void print_text(const struct terminal *t, const struct choices *all)
 {
     const char *verb = given.dry_run ? "Would delete" : "Deleted";
-    uint64_t count = 0, size_bytes = 0;
+    uint64_t count = 0, size_bytes = 0, unreadable_count = 0;
     for (const struct choice *c = all->items; c < all->items + all->count; c++) {
         const Heapwire__Session *s = c->session;
         if (c->problem) {
             terminal_line(t, STYLE_PLAIN, "Left session %s: %s.", format_id(s->id).text, c->problem);
+            unreadable_count += c->problem == unreadable;
             continue;
         }
-        terminal_line(t, STYLE_PLAIN, "%s session %s (%s).", verb, format_id(s->id).text,
-                      *s->problem ? "unreadable" : s->name);
+        print_deleted(t, s, c->file);
         count++;
         size_bytes += s->file_bytes;
     }
-    if (!all->count) terminal_line(t, STYLE_PLAIN, "No session matches.");
+    if (all->count == unreadable_count) terminal_line(t, STYLE_PLAIN, "No session matches.");
     if (count > 1)
         terminal_line(t, STYLE_BOLD, "%s %s sessions, %s.", verb, format_count(count).text,
                       format_size(size_bytes).text);
@@ -173,8 +185,14 @@ static int delete_one(struct invocation *call)
     Heapwire__DeleteQuery query = HEAPWIRE__DELETE_QUERY__INIT;
     const Heapwire__Session *s = NULL;
     call->session = call->words.items[0];
+    const char *file = connection_is_session_file(call->session) ? call->session : NULL;
     TRY(connection_ask_session(call, &query.base, &s));
-    session_report(call, s, "Deleted");
+    if (call->json) {
+        session_report(call, s, NULL);
+        return 0;
+    }
+    print_deleted(&call->out, s, file);
+    session_print_warnings(&call->out, s);
     return 0;
 }
 

@@ -107,10 +107,12 @@ void run_summary_print_nothing(const struct invocation *call, const struct launc
                            "LD_PRELOAD.",
                            settings->only);
     else
-        terminal_paragraph(t, STYLE_WARNING, 0,
-                           "heapwire: nothing was recorded, because the agent in %s never reached the collector. If a "
-                           "line above names a wrong HEAPWIRE_ setting or another cause, correct that. Otherwise the "
-                           "program may have failed before it was loaded, or run in a sandbox or under an interpreter "
-                           "that is static or setuid. Try 'heapwire run' on the title's own executable.",
-                           program);
+        terminal_paragraph(
+            t, STYLE_WARNING, 0,
+            "heapwire: nothing was recorded, because the agent in %s began no session. If a "
+            "line above names a cause, such as a wrong HEAPWIRE_ setting or a full disk, correct that. Otherwise the "
+            "agent never reached the collector: the program may have failed before it was loaded, or run in a sandbox "
+            "or under an interpreter "
+            "that is static or setuid. Try 'heapwire run' on the title's own executable.",
+            program);
 }
