@@ -64,7 +64,7 @@ static bool has_heap_call(uintptr_t return_address, uint64_t freed, const void *
 {
     struct platform_local *local = platform_local();
     if (local->heap_state == HEAP_AGENT) return true;
-    if (local->heap_state == HEAP_IN_DETOUR) {
+    if (local->heap_state == HEAP_IN_DETOUR && local->open_calls[LAYERS_HEAP].frame) {
         struct thunk_frame *outer = check(&local->open_calls[LAYERS_HEAP], here);
         if (!outer || is_room_being_made(outer, freed)) return false;
         if (outer->role->traits & TRAIT_MAY_WRAP && !has_seen_wrapper) has_seen_wrapper = true;
@@ -89,8 +89,7 @@ static bool enter_heap(struct thunk_frame *frame)
     const struct role *role = frame->role;
     if (has_heap_call(frame->return_address, freed_by(frame), frame)) return false;
     if (local->heap_state == HEAP_TITLE) {
-        layers_note(frame, &local->open_calls[LAYERS_HEAP]);
-        local->heap_state = HEAP_IN_DETOUR;
+        layers_note_heap(frame);
         return true;
     }
     /* The C library is not among the allocators, as other allocators use its other functions. */
@@ -113,6 +112,8 @@ bool layers_enter_slowly(struct thunk_frame *frame)
     if (spare) {
         spare->allocator = frame->role->allocator;
         layers_note(frame, spare);
+        atomic_signal_fence(memory_order_seq_cst);
+        spare->allocator = frame->role->allocator; /* A signal handler may have used the note until it was taken. */
     }
     return true;
 }

@@ -56,16 +56,23 @@ PLATFORM_INLINE void layers_note(struct thunk_frame *frame, struct open_call *no
 {
     frame->seal = layers_seal(frame);
     frame->is_tracked = true;
+    atomic_signal_fence(memory_order_seq_cst);
     note->frame = frame;
+}
+
+/* The state comes first, since until then a signal handler's call would use the note, and clear it. */
+PLATFORM_INLINE void layers_note_heap(struct thunk_frame *frame)
+{
+    struct platform_local *local = platform_local();
+    local->heap_state = HEAP_IN_DETOUR;
+    atomic_signal_fence(memory_order_seq_cst);
+    layers_note(frame, &local->open_calls[LAYERS_HEAP]);
 }
 
 PLATFORM_INLINE bool layers_enter(struct thunk_frame *frame, bool is_heap)
 {
-    struct platform_local *local = platform_local();
-    if (!PLATFORM_LIKELY(is_heap && local->heap_state == HEAP_TITLE)) return layers_enter_slowly(frame);
-    layers_note(frame, &local->open_calls[LAYERS_HEAP]);
-    atomic_signal_fence(memory_order_seq_cst);
-    local->heap_state = HEAP_IN_DETOUR;
+    if (!PLATFORM_LIKELY(is_heap && platform_local()->heap_state == HEAP_TITLE)) return layers_enter_slowly(frame);
+    layers_note_heap(frame);
     return true;
 }
 

@@ -114,9 +114,18 @@ def test_blocks_that_pass_between_threads_are_freed_exactly(rig, allocator):
 
 
 @pytest.mark.parametrize("is_patched", [False, True])
-def test_blocks_of_a_signal_handler_are_sampled_and_freed_exactly(rig, is_patched):
-    capture = rig.record("sampled", "interrupted", **sampling(1000, LD_PRELOAD=with_bump_allocator(is_patched)))
+@pytest.mark.parametrize("scene", ["interrupted", "stepped"])
+def test_blocks_of_a_signal_handler_are_sampled_and_freed_exactly(rig, scene, is_patched):
+    capture = rig.record("sampled", scene, **sampling(1000, LD_PRELOAD=with_bump_allocator(is_patched)))
     assert_all_were_freed(rig, capture, 1000)
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_an_exact_capture_has_each_call_once_whatever_instruction_a_signal_follows(rig, is_patched):
+    capture = rig.record("sampled", "stepped", LD_PRELOAD=with_bump_allocator(is_patched))
+    assert not capture.replay_heap()[1]
+    made, handled = map(int, rig.done.stdout.split())
+    assert [len(allocations(capture, size)) for size in (201, 207, 333)] == [made - handled, handled, (made + 2) // 3]
 
 
 def story(capture):

@@ -118,6 +118,20 @@ static void interrupted(char **unused)
     free_shared();
 }
 
+/* The same with a signal after each instruction. */
+static void stepped(char **unused)
+{
+    (void)unused;
+    sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+    for (int i = 0; i < 100; i++) pass_on(PASSED_BYTES); /* So that the loader has bound each function. */
+#ifdef __x86_64__
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | 0x100);
+    for (int i = 0; i < 12; i++) pass_on(PASSED_BYTES);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~0x100ULL);
+#endif
+    free_shared();
+}
+
 /* COUNT [limited]: holds that many blocks, and frees them when it has read a line. */
 static void hold(char **arguments)
 {
@@ -151,5 +165,5 @@ static void snapshot(char **unused)
     ((void (*)(void))dlsym(RTLD_DEFAULT, "heapwire_snapshot"))();
 }
 
-PLAY_SCENES(SCENE(cycle), SCENE(short_threads), SCENE(relatives), SCENE(passing), SCENE(interrupted), SCENE(hold),
-            SCENE(swap_unseen), SCENE(snapshot))
+PLAY_SCENES(SCENE(cycle), SCENE(short_threads), SCENE(relatives), SCENE(passing), SCENE(interrupted), SCENE(stepped),
+            SCENE(hold), SCENE(swap_unseen), SCENE(snapshot))
