@@ -29,7 +29,8 @@ int keeper_choose(const Heapwire__CaptureBegin *begin, struct keep fallback, str
     if (!begin->keep.len) return 0;
     for (size_t i = 0; i < min_u64(begin->keep.len, sizeof text - 1); i++)
         text[i] = begin->keep.data[i] >= ' ' && begin->keep.data[i] <= '~' ? (char)begin->keep.data[i] : '?';
-    return keep_parse("the title's --keep", text, out, err);
+    if (keep_parse("the title's --keep", text, out, err) == 0) return 0;
+    return err->code = HEAPWIRE_EPROTO;
 }
 
 static int start(struct keeper *k, const struct window *w, bool is_new, uint64_t page_bytes, struct heapwire_error *err)

@@ -74,17 +74,23 @@ def test_a_question_about_folded_detail_is_refused_with_a_time_from_which_it_is_
     assert heapwire(words[0], session, *words[1:], "--from", time).stdout
 
 
-def test_sql_and_its_extension_give_what_is_kept_and_refuse_the_rest(heapwire, session):
-    unfreed = "SELECT sum(unfreed_bytes) FROM allocations WHERE unfreed_bytes > 0"
-    everything = "SELECT count(*) FROM frees"
-    assert heapwire.json("sql", session, unfreed)["rows"] == [[25_000 + 4096 - 512]]
-    assert "is folded" in heapwire("sql", session, everything, status=3).stderr
-    assert heapwire.json("sql", session, f"{everything} WHERE time_ns >= 17e9")["rows"] == [[3 * 11]]
+UNFREED = "SELECT sum(unfreed_bytes) FROM allocations WHERE unfreed_bytes > 0"
+EVERYTHING = "SELECT count(*) FROM frees"
+
+
+def test_sql_gives_what_is_kept_and_refuses_the_rest(heapwire, session):
+    assert heapwire.json("sql", session, UNFREED)["rows"] == [[25_000 + 4096 - 512]]
+    assert "is folded" in heapwire("sql", session, EVERYTHING, status=3).stderr
+    assert heapwire.json("sql", session, f"{EVERYTHING} WHERE time_ns >= 17e9")["rows"] == [[3 * 11]]
     assert "`frames` has all its rows only" in heapwire.json("sql", session, "SELECT * FROM frames")["warnings"][-1]
+
+
+@pytest.mark.no_sanitizer
+def test_the_extension_does_the_same(session):
     with extension.connect(session) as db:
-        assert db.execute(unfreed).fetchall() == [(25_000 + 4096 - 512,)]
+        assert db.execute(UNFREED).fetchall() == [(25_000 + 4096 - 512,)]
         with pytest.raises(Exception, match="is folded"):
-            db.execute(everything).fetchall()
+            db.execute(EVERYTHING).fetchall()
 
 
 def test_diff_and_check_work_on_the_folded_part(heapwire, session):

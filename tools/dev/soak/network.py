@@ -34,13 +34,12 @@ def make_trouble(rig: Rig, cable: Cable, dice: random.Random, scale: float) -> N
         cable.loss, cable.delay_s = dice.choice((0, 0, 0.01, 0.1)), dice.choice((0, 0.002, 0.03, 0.15))
         trouble = dice.choice(("resets", "resets", "pulled cables", "collectors killed", "collectors stopped"))
         rig.count(trouble)
-        if trouble == "resets":
-            cable.resets_due += dice.randint(1, 12)
-        elif trouble == "pulled cables":
+        cable.resets_due = dice.randint(1, 12) if trouble == "resets" else 0  # Else they could outrun a lone title.
+        if trouble == "pulled cables":
             cable.loss = 1
             rig.over.wait(scale * (LONGEST_PULL_S if dice.random() < 0.15 else dice.uniform(0, 4)))
             cable.loss = 0
-        else:
+        elif trouble != "resets":
             rig.restart_collector(trouble == "collectors killed", dice.uniform(0, 2 * scale))
     cable.loss = cable.delay_s = 0
 
