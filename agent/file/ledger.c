@@ -170,7 +170,8 @@ static void note_name(struct ledger *l, const Heapwire__AllocatorName *given)
 {
     for (struct pool_list_reader r = pool_list_read(l->scan_pools); pool_list_next(&r);) {
         size_t same = 0;
-        while (same < r.length && same < given->name.len && to_lower(r.pool[same]) == to_lower((char)given->name.data[same]))
+        while (same < r.length && same < given->name.len &&
+               to_lower(r.pool[same]) == to_lower((char)given->name.data[same]))
             same++;
         l->is_scanned[given->id % LIVE_POOLS] |= same == r.length && same == given->name.len;
     }
@@ -179,7 +180,8 @@ static void note_name(struct ledger *l, const Heapwire__AllocatorName *given)
 static bool tells_of_unseen_heap(const Heapwire__Notice *notice)
 {
     size_t length = strlen(HOOK_SPEC_FAILURE);
-    return notice->calls_unseen && (notice->text.len < length || memcmp(notice->text.data, HOOK_SPEC_FAILURE, length) != 0);
+    return notice->calls_unseen &&
+           (notice->text.len < length || memcmp(notice->text.data, HOOK_SPEC_FAILURE, length) != 0);
 }
 
 void ledger_begin(struct ledger *l, const Heapwire__Process *process)

@@ -1,7 +1,7 @@
 /* ledger.h: what is live in the title, worked out from the messages as they go into the file.
  *
- * A snapshot needs that list, which is otherwise the collector's to give. The import compares the two, so a mistake here
- * costs a snapshot and gives no wrong verdict. For the sender's thread. */
+ * A snapshot needs that list, which is otherwise the collector's to give. The import compares the two, so a mistake
+ * here costs a snapshot and gives no wrong verdict. For the sender's thread. */
 #ifndef HEAPWIRE_AGENT_FILE_LEDGER_H
 #define HEAPWIRE_AGENT_FILE_LEDGER_H
 

@@ -72,7 +72,8 @@ static void linux_mmap(struct live_mappings *m, const struct sent_event *e)
     uint32_t given = (uint32_t)e->extras[1], huge_bits = e->extras[2] ? bits_highest(e->extras[2]) : 0;
     if (!huge_bits && given & LINUX_HUGE_PAGES)
         huge_bits = given >> LINUX_HUGE_SHIFT ? given >> LINUX_HUGE_SHIFT : COMMON_HUGE_BITS;
-    struct live_range pages = pages_of(m, e, huge_bits << FLAG_BITS | (given & LINUX_ANONYMOUS ? 0 : OF_FILE) | owner_of(e));
+    struct live_range pages =
+        pages_of(m, e, huge_bits << FLAG_BITS | (given & LINUX_ANONYMOUS ? 0 : OF_FILE) | owner_of(e));
     if ((given & (LINUX_FIXED | LINUX_NO_REPLACE | LINUX_ANONYMOUS)) == (LINUX_FIXED | LINUX_ANONYMOUS))
         clear_files(m, pages);
     else

@@ -144,8 +144,9 @@ static void find(const Heapwire__FindFunctions *question, struct text wanted, He
         say(entry->problem, "was not found among the symbols on this machine. A stripped binary needs a collector that "
                             "has its symbols, in place of --output");
     } else if (best_fit == FIT_CLONE) {
-        say(entry->problem, "exists only as a clone that the compiler made, whose arguments may differ: declare it with "
-                            "__attribute__((noipa))");
+        say(entry->problem,
+            "exists only as a clone that the compiler made, whose arguments may differ: declare it with "
+            "__attribute__((noipa))");
     } else if (rival) {
         say(entry->problem, "is ambiguous: with --output, give one symbol, such as ");
         append(entry->problem, text_of(best->name));

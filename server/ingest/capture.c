@@ -78,7 +78,7 @@ static int prepare_snapshots(struct capture *c, const struct capture_options *op
                         .reports = &c->reports,
                         .kinds = options->begin->kinds,
                         .agent_takes_them = options->begin->takes_snapshots,
- .is_recorded = options->process->is_recorded,
+                        .is_recorded = options->process->is_recorded,
                         .has_other_malloc = options->process->has_other_malloc};
     ProtobufCBinaryData pools = options->begin->scan_pools;
     if (pools.len >= sizeof t->pools) return error_set(err, HEAPWIRE_EPROTO, "the list of pools to scan is too long");

@@ -70,7 +70,7 @@ int chunk_directory_check(struct store *s, struct heapwire_error *err)
     for (; cursor_next(&c); count++) c.rc = checksum_check_row(&c, 6, false);
     int rc = cursor_close(&c);
     if (rc == 0) rc = store_select_number(s, STMT_NEXT_CHUNK_ID, &next_id, err, NO_VALUES);
-    struct window w;
+    struct window w = {0};
     if (rc == 0) rc = window_read(s, &w, NULL, err);
     store_unlock(s);
     TRY(rc);

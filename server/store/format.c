@@ -33,12 +33,19 @@ int format_check_requirements(struct store *s, struct heapwire_error *err)
     return cursor_close(&c);
 }
 
+static bool came_without_a_version(const char *table)
+{
+    static const char *const parts[] = {"hooked_allocators", "snapshot", "sampling",    "_errors", "window",
+                                        "folded_",           "delivery", "ingest_state"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(table, parts[i])) return true;
+    return false;
+}
+
 int format_has_table(struct store *s, const char *table, bool *out, struct heapwire_error *err)
 {
     uint64_t count = strcmp(table, "evidence") != 0 || s->version >= 2;
-    /* These came without a new version. */
-    if (strcmp(table, "hooked_allocators") == 0 || strstr(table, "snapshot") || strcmp(table, "sampling") == 0 ||
-        strstr(table, "_errors") || strcmp(table, "window") == 0 || strstr(table, "folded_") || strcmp(table, "delivery") == 0 || strcmp(table, "ingest_state") == 0)
+    if (came_without_a_version(table))
         TRY(store_select_number(s, STMT_COUNT_TABLES_NAMED, &count, err, VALUES(value_text(table))));
     *out = count != 0;
     return 0;

@@ -37,7 +37,8 @@ static void write_file(struct input in, const char *path)
         write_packed(in, file);
     else if (input_bytes(in))
         fwrite(in.next, 1, input_bytes(in), file);
-    header.size_bytes = header.state == RECORDING_OPEN ? sizeof header : (uint64_t)ftell(file) + (choices & CLAIMS_MORE);
+    header.size_bytes =
+        header.state == RECORDING_OPEN ? sizeof header : (uint64_t)ftell(file) + (choices & CLAIMS_MORE);
     header.checksum = recording_checksum(&header);
     fseek(file, 0, SEEK_SET);
     fwrite(&header, sizeof header, 1, file);

@@ -15,8 +15,8 @@
 void socket_isolate(void);  /* Gives it its own table, with only the socket in it. */
 bool socket_transfer(void); /* Just before it ends. False if there is a connection that cannot be passed. */
 void socket_close(void);
-int socket_descriptor(void); /* -1 if there is none. */
-int socket_open(int family); /* Returns 0 or an errno value. */
+int socket_descriptor(void);   /* -1 if there is none. */
+int socket_open(int family);   /* Returns 0 or an errno value. */
 void socket_replace(int file); /* Takes over a recording's file, which is then kept as the socket would be. */
 
 /* For the title's thread, before and after the sender's thread ends. The socket is then in the title's table. */

@@ -181,8 +181,7 @@ void platform_prepare(void)
     struct agent_scope scope;
     agent_scope_enter(&scope);
     record_switch(0);
-    if (!variant_defers() && settings_name_target(facts_environment()) && !is_loaded_to_attach())
-        configure(NULL);
+    if (!variant_defers() && settings_name_target(facts_environment()) && !is_loaded_to_attach()) configure(NULL);
     agent_scope_leave(&scope);
 }
 

@@ -80,7 +80,8 @@ const char *platform_file_create(const char *path, bool *is_taken)
     SECURITY_ATTRIBUTES attributes = {sizeof attributes, allow_only_user(&privacy) ? &privacy.descriptor : NULL, FALSE};
     socket_note_tried();
     if (widen(path))
-        file = CreateFileW(wide_path, GENERIC_WRITE, FILE_SHARE_READ, &attributes, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, NULL);
+        file = CreateFileW(wide_path, GENERIC_WRITE, FILE_SHARE_READ, &attributes, CREATE_NEW, FILE_ATTRIBUTE_NORMAL,
+                           NULL);
     DWORD error = file == INVALID_HANDLE_VALUE ? GetLastError() : 0;
     *is_taken = error == ERROR_FILE_EXISTS || error == ERROR_ALREADY_EXISTS;
     return error ? describe(error) : NULL;

@@ -28,7 +28,8 @@ static int take_block(const struct taking *t, uint64_t distance, uint64_t size_a
     if (is_sound && (size_and_kind & 3) == HEAPWIRE__SNAPSHOT_BLOCKS__KIND__KIND_SPARE && v->has_pools &&
         list->spare.count < MAX_SPARE)
         return array_push(&list->spare, t->err, heap_block_make(address, size_bytes, 0, (uint32_t)list->matched_count));
-    const struct heap_block *own = list->matched_count < v->blocks.count ? &v->blocks.items[list->matched_count++] : NULL;
+    const struct heap_block *own =
+        list->matched_count < v->blocks.count ? &v->blocks.items[list->matched_count++] : NULL;
     if (!is_sound || !own || own->address != address || heap_block_size(own) != size_bytes ||
         inventory_kind(v, t->r, own) != (size_and_kind & 3))
         list->failure = other_blocks;
@@ -80,7 +81,8 @@ static void compare_mappings(struct own_list *list, const struct inventory *v)
         enum owner theirs = owner_at(list->mappings.items, list->mappings.count, &theirs_at, address, &end);
         enum owner ours = owner_at(v->mappings.items, v->mappings.count, &ours_at, address, &end);
         if (theirs > ours) list->failure = other_mappings;
-        if (theirs < ours && ours == OWNER_HEAP) list->doubt = "only a collector can tell all of the allocator's own mappings";
+        if (theirs < ours && ours == OWNER_HEAP)
+            list->doubt = "only a collector can tell all of the allocator's own mappings";
     }
 }
 

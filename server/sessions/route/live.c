@@ -100,7 +100,7 @@ static int answer(struct session_request *r, uint64_t id, struct heapwire_error 
     if (file_will_answer) rc = await_end(r->job, id, err);
     registry_unlock(registry);
 
-    if (rc == 0) rc = warn_of_absence(registry, view, away_ns, err);
+    if (rc == 0 && view) rc = warn_of_absence(registry, view, away_ns, err);
     if (rc == 0) rc = guard_answer_live(r, view, err);
     view_close(view);
     return rc;

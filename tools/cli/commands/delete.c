@@ -54,8 +54,8 @@ static const Heapwire__Session *find_damaged(const Heapwire__Response *list, con
 
 static int choose_named(struct invocation *call, const Heapwire__Response *list, const char *word, struct choices *all)
 {
-    const char *file = connection_is_session_file(word) ? word : NULL;
-    const Heapwire__Session *s = file ? NULL : find_damaged(list, word);
+    bool is_file = connection_is_session_file(word);
+    const Heapwire__Session *s = is_file ? NULL : find_damaged(list, word);
     if (!s) {
         Heapwire__InfoQuery query = HEAPWIRE__INFO_QUERY__INIT;
         call->session = word;
@@ -70,7 +70,7 @@ static int choose_named(struct invocation *call, const Heapwire__Response *list,
                          format_id(s->id).text, format_id(s->id).text);
     for (size_t i = 0; i < all->count; i++)
         if (strcmp(all->items[i].session->path, s->path) == 0) return 0;
-    add_choice(all, (struct choice){.session = s, .file = file});
+    add_choice(all, (struct choice){.session = s, .file = is_file ? word : NULL});
     return 0;
 }
 

@@ -85,8 +85,8 @@ static int check_file(struct import *m)
         TRY(recording_reader_next(r, &message, err));
     }
     if (r->offset == sizeof r->header)
-        return error_set(err, HEAPWIRE_EFAILED, "%.700s ends before the capture begins, so it holds no events%s%s", r->path,
-                         *r->header.problem ? ": " : "", r->header.problem);
+        return error_set(err, HEAPWIRE_EFAILED, "%.700s ends before the capture begins, so it holds no events%s%s",
+                         r->path, *r->header.problem ? ": " : "", r->header.problem);
     recording_reader_rewind(r);
     return 0;
 }
@@ -226,8 +226,9 @@ const struct command command_import = {
     .min_words = 1,
     .max_words = 1,
     .summary = "Make a session of a recording",
-    .details = "FILE is what 'heapwire-run --output' or HEAPWIRE_OUTPUT has recorded. One that is cut short is imported "
-               "as far as it goes, and its session is incomplete. It answers as 'info' does.",
+    .details =
+        "FILE is what 'heapwire-run --output' or HEAPWIRE_OUTPUT has recorded. One that is cut short is imported "
+        "as far as it goes, and its session is incomplete. It answers as 'info' does.",
     .examples = "heapwire import game.hwr\nheapwire import game.hwr --name soak --symbols build/",
     .options = options,
     .run = run,

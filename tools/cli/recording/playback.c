@@ -52,7 +52,8 @@ static int await_command(struct playback *p, Heapwire__AgentCommand__CommandCase
 static void *unpack(const ProtobufCMessageDescriptor *type, struct recorded_message given, size_t max_bytes)
 {
     if (!given.framed || given.framed_bytes > max_bytes) return NULL;
-    return protobuf_c_message_unpack(type, NULL, given.framed_bytes - WIRE_HEADER_BYTES, given.framed + WIRE_HEADER_BYTES);
+    return protobuf_c_message_unpack(type, NULL, given.framed_bytes - WIRE_HEADER_BYTES,
+                                     given.framed + WIRE_HEADER_BYTES);
 }
 
 static int connect_as(struct playback *p, const Heapwire__Hello *hello, struct heapwire_error *err)

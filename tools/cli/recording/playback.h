@@ -8,9 +8,9 @@
 struct playback {
     /* The caller fills in these, and zeroes the rest. */
     struct recording_reader *reader;
-    struct client_options peer;   /* Its on_idle is also called between messages. */
-    const char *name, *keep;      /* NULL to leave them as they were recorded. */
-    const char *labels;           /* A line each. They are added to those that were recorded. */
+    struct client_options peer; /* Its on_idle is also called between messages. */
+    const char *name, *keep;    /* NULL to leave them as they were recorded. */
+    const char *labels;         /* A line each. They are added to those that were recorded. */
     const char *run_id;
 
     ARRAY(uint64_t) session_ids; /* The last may be live still, also after a failure. */

@@ -55,7 +55,7 @@ class Cable:
         near, far = open_device("near"), open_device("far")
         self.other_end = {near: far, far: near}
         subprocess.run(["ip", "link", "set", "far", "netns", str(self.holder.pid)], check=True)
-        for host, device, address in ([], "near", WORKSTATION_IP), (self.on_kit, "far", KIT_IP):
+        for host, device, address in [(list[str](), "near", WORKSTATION_IP), (self.on_kit, "far", KIT_IP)]:
             steps = f"address add {address}/30 dev {device}\nlink set {device} up mtu {MTU}\nlink set lo up\n"
             subprocess.run([*host, "ip", "-batch", "-"], input=steps, text=True, check=True)
         threading.Thread(target=self.carry, daemon=True).start()

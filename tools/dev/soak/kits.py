@@ -12,7 +12,7 @@ SOURCE = [f"-I{TOP}/agent/include", "-g", "-pthread", str(TOP / "tests/server/fa
 @contextlib.contextmanager
 def steady_title(kit: str, build: Path, folder: Path, host: list[str]) -> Iterator[list[str]]:
     """Gives the command, which starts with `host`."""
-    files, title = build.resolve() / "kits" / kit, str(folder / "steady_title")
+    files, title = build.resolve() / "kits" / kit, str(folder / "symbols" / "steady_title")
     if kit == "linux-x86_64":
         yield [*host, str(build / "tests" / "bin" / "steady_title")]
     elif kit == "linux-aarch64":

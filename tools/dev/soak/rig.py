@@ -41,6 +41,8 @@ class Rig:
             parser.error(f"{build} is not a build with the tests: run tools/check --quick, or give --build")
         self.folder = Path(tempfile.mkdtemp(prefix="heapwire-soak-"))
         self.store, self.log = self.folder / "store", self.folder / "collector.log"
+        self.symbols = self.folder / "symbols"
+        self.symbols.mkdir()
         self.seconds = seconds
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(("HEAPWIRE_", "DEBUGINFOD_"))}
         self.env["HEAPWIRE_TOKEN"] = secrets.token_hex(16)
@@ -75,7 +77,8 @@ class Rig:
 
     def start_collector(self) -> None:
         with self.log.open("ab") as log:
-            self.collector = subprocess.Popen([self.heapwire, "serve", "--store", self.store, "--listen", self.listen],
+            self.collector = subprocess.Popen([self.heapwire, "serve", "--store", self.store, "--listen", self.listen,
+                                               "--symbols", self.symbols],
                                               env=self.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                                               stderr=log, text=True)
         assert self.collector.stdout

@@ -15,7 +15,8 @@ static void look_up_host(void)
     char host[sizeof handover->collector];
     snprintf(host, sizeof host, "%.*s", (int)strcspn(handover->collector, ":"), handover->collector);
     WSADATA winsock;
-    if (host[0] && host[0] != '[' && WSAStartup(MAKEWORD(2, 2), &winsock) == 0) address_look_up(host, handover->addresses);
+    if (host[0] && host[0] != '[' && WSAStartup(MAKEWORD(2, 2), &winsock) == 0)
+        address_look_up(host, handover->addresses);
 }
 
 int handover_create(const char *collector, const char *token, struct heapwire_error *err)

@@ -109,7 +109,8 @@ static int attach(const struct launcher_options *options, struct heapwire_error 
     if (settings.output)
         snprintf(line, sizeof line, "recording process %llu to %.800s%s", options->process_id, settings.output, until);
     else
-        snprintf(line, sizeof line, "recording process %llu as session %llu%s", options->process_id, a.session_id, until);
+        snprintf(line, sizeof line, "recording process %llu as session %llu%s", options->process_id, a.session_id,
+                 until);
     if (rc == 0) text_report(line);
     if (rc == 0) rc = attach_record(&a, options->duration_ns, err);
     if (settings.output) output_file_conclude((struct outcome){.path = settings.output});
@@ -123,7 +124,7 @@ int main(void)
 {
     struct command_line line = command_line_split(GetCommandLineW());
     struct launcher_options options = {.collector_variable = get_variable(L"HEAPWIRE_COLLECTOR"),
- .output_variable = get_variable(L"HEAPWIRE_OUTPUT"),
+                                       .output_variable = get_variable(L"HEAPWIRE_OUTPUT"),
                                        .name_variable = get_variable(L"HEAPWIRE_NAME"),
                                        .labels_variable = get_variable(L"HEAPWIRE_LABELS"),
                                        .hooks_variable = get_variable(L"HEAPWIRE_HOOKS"),

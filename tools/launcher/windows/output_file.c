@@ -15,8 +15,9 @@ int output_file_prepare(const char **path, struct heapwire_error *err)
     DWORD error = GetLastError();
     if (file == INVALID_HANDLE_VALUE)
         return error_set(err, HEAPWIRE_EFAILED, "cannot record to %.600s: %s", *path,
-                         error == ERROR_FILE_EXISTS ? "it exists, and is never overwritten: remove it, or give another name"
-                                                    : text_of_error(error));
+                         error == ERROR_FILE_EXISTS
+                             ? "it exists, and is never overwritten: remove it, or give another name"
+                             : text_of_error(error));
     bool is_regular = GetFileType(file) == FILE_TYPE_DISK;
     CloseHandle(file);
     return is_regular ? 0 : error_set(err, HEAPWIRE_EFAILED, "cannot record to %.800s: it is no file on a disk", *path);
