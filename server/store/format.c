@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "proto/base/numbers.h"
 #include "server/store/internal.h"
 
 int format_check_version(struct store *s, uint32_t version, struct heapwire_error *err)

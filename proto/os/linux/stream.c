@@ -83,7 +83,8 @@ int stream_connect(struct stream *s, const char *host, uint16_t port, struct hea
 
 bool stream_is_on_loopback(const struct stream *s)
 {
-    struct sockaddr_storage peer = {0};
+    struct sockaddr_storage peer;
+    memset(&peer, 0, sizeof peer);
     return getpeername((int)s->handle, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
            loopback_has(peer.ss_family == AF_INET6, &peer);
 }
