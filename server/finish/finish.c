@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <uv.h>
 
+#include "server/finish/relookup.h"
 #include "server/finish/summary.h"
 #include "server/ingest/write/session_row.h"
 #include "server/query/view/view.h"
@@ -56,6 +57,30 @@ int finish_file(const char *path, enum store_mode mode, enum end_cause cause, st
     struct store *s;
     TRY(store_open(path, mode, &s, err));
     int rc = finish_committed(s, cause, NULL, dirs, err);
+    store_release(s);
+    return rc;
+}
+
+static int ignore_progress(void *unused, const Heapwire__Progress *progress, struct heapwire_error *err)
+{
+    (void)unused, (void)progress, (void)err;
+    return 0;
+}
+
+int finish_name_frames_again(const char *path, struct symbol_dirs dirs, struct heapwire_error *err)
+{
+    static const struct query_sink sink = {.progress = ignore_progress};
+    struct store *s;
+    struct relookup *r;
+    bool changes = false;
+    TRY(store_open(path, STORE_WRITE, &s, err));
+    int rc = relookup_open(s, dirs, &sink, &r, err);
+    if (rc == 0) rc = relookup_compare(r, s, &changes, err);
+    if (rc == 0 && changes) rc = store_begin(s, err);
+    if (rc == 0 && changes) rc = relookup_write(r, s, err);
+    if (rc == 0 && changes) rc = store_commit(s, false, err);
+    if (rc < 0) store_rollback(s);
+    relookup_close(r);
     store_release(s);
     return rc;
 }

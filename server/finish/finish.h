@@ -14,4 +14,8 @@ int finish_capture(struct capture *c, enum end_cause cause, const char *detail, 
 int finish_file(const char *path, enum store_mode mode, enum end_cause cause, struct symbol_dirs dirs,
                 struct heapwire_error *err);
 
+/* For a session that is about to be opened again, under its lock. Whoever finished it after a crash may have had no
+ * symbols for the frames that were yet to be named. It leaves the plain tables of frames as they are. */
+int finish_name_frames_again(const char *path, struct symbol_dirs dirs, struct heapwire_error *err);
+
 #endif

@@ -168,6 +168,9 @@ int presence_reopen_session(struct presence *r, uint64_t id, const struct delive
 {
     char path[FILES_PATH_BYTES];
     directory_path(r->registry->store_dir, DIRECTORY_SESSION, id, path);
+    struct symbol_dirs dirs = r->registry->symbol_dirs;
+    if (stored->end_cause == END_COLLECTOR_CRASHED && dirs.count && finish_name_frames_again(path, dirs, err) < 0)
+        log_line(&r->registry->log, "the frames of session %" PRIu64 " keep their names: %s", id, err->message);
     TRY(open_capture(r, id, path, stored->begin, stored, err));
     log_line(&r->registry->log, "session %" PRIu64 " was opened again: title %" PRIu64 ", %s", id, r->title.id, path);
     return 0;

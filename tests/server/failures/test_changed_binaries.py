@@ -59,3 +59,27 @@ def test_changed_binary_lends_no_names_and_a_symbols_folder_has_the_right_ones(s
         answer, module = next_answer("--symbols", folder)
     assert (leaking_function(answer), module["symbols"]) == ("take_block", "debug info")
     assert len(answer["warnings"]) == len(answer["caveats"])  # It continues a session, and that is all.
+
+
+def test_frames_that_had_no_symbols_at_a_crash_are_named_when_the_session_goes_on(spawn, serve, heapwire, program,
+                                                                                   tmp_path):
+    binary = tmp_path / "game"
+    shutil.copy(program("steady_title"), binary)
+    strip(binary, program)
+    (tmp_path / "symbols").mkdir()
+    shutil.copy(program("steady_title"), tmp_path / "symbols")
+
+    def leaks(cli):
+        answer = cli.json("unfreed", title.session, "--allocator", "custom")
+        return any(row["allocator"] == "custom:1" for row in answer["stacks"]) and answer
+
+    server = serve()
+    title = Title(spawn, server, binary=binary).go()
+    wait_until(lambda: leaks(server.cli), "a leak")
+    server.cli("snapshot", title.session)  # It is committed, with all that came before.
+    server.kill()
+    assert leaking_function(leaks(heapwire)).startswith("game+0x")
+    server = serve("--symbols", tmp_path / "symbols", listen=server.address)
+    title.finish()
+    assert server.cli.json("wait", title.session)["complete"]
+    assert all(names(row["stack"])[0] == "take_block" for row in leaks(server.cli)["stacks"])
