@@ -148,7 +148,8 @@ void snapshots_take(const struct snapshot_order *order)
     bool is_at_exit = order->cause == SNAPSHOT_CAUSE(EXIT);
     let_title_go_on();
     link_on_stall(NULL);
-    if (is_at_exit) capture_leave_out_time(attempt.pause_ns);
+    /* Unless it has begun, there may be unsent events and gaps from before, whose times must not move. */
+    if (is_at_exit && attempt.is_begun) capture_leave_out_time(attempt.pause_ns);
 
     definitions_send();
     if (!attempt.failure && !snapshot_parts_send()) attempt.failure = no_memory;

@@ -62,7 +62,7 @@ def test_changed_binary_lends_no_names_and_a_symbols_folder_has_the_right_ones(s
 
 
 def test_frames_that_had_no_symbols_at_a_crash_are_named_when_the_session_goes_on(spawn, serve, heapwire, program,
-                                                                                   tmp_path):
+                                                                                  tmp_path):
     binary = tmp_path / "game"
     shutil.copy(program("steady_title"), binary)
     strip(binary, program)
