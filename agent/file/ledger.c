@@ -161,17 +161,12 @@ static void choose_pools(struct ledger *l, ProtobufCBinaryData list)
     }
 }
 
-static char to_lower(char c)
-{
-    return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c;
-}
-
 static void note_name(struct ledger *l, const Heapwire__AllocatorName *given)
 {
     for (struct pool_list_reader r = pool_list_read(l->scan_pools); pool_list_next(&r);) {
         size_t same = 0;
         while (same < r.length && same < given->name.len &&
-               to_lower(r.pool[same]) == to_lower((char)given->name.data[same]))
+               pool_list_lower(r.pool[same]) == pool_list_lower((char)given->name.data[same]))
             same++;
         l->is_scanned[given->id % LIVE_POOLS] |= same == r.length && same == given->name.len;
     }

@@ -1,11 +1,10 @@
 #include "agent/send/opening.h"
 
-#include <string.h>
-
 #include "agent/base/clock.h"
 #include "agent/file/file_link.h"
 #include "agent/send/channel.h"
 #include "agent/send/inbox.h"
+#include "agent/send/link.h"
 #include "agent/send/outbox.h"
 
 enum { CONNECT_MS = 2000 };
@@ -18,25 +17,20 @@ static struct {
     uint64_t step_os_ns;
 } opening;
 
-static ProtobufCBinaryData text(const char *string)
-{
-    return (ProtobufCBinaryData){strlen(string), (uint8_t *)string};
-}
-
 static bool add_hello(void)
 {
     const struct platform_process *own = platform_process();
     ProtobufCBinaryData arguments[PLATFORM_MAX_ARGUMENTS];
-    for (size_t i = 0; i < own->argument_count; i++) arguments[i] = text(own->arguments[i]);
+    for (size_t i = 0; i < own->argument_count; i++) arguments[i] = link_text(own->arguments[i]);
 
     Heapwire__Process process = HEAPWIRE__PROCESS__INIT;
-    process.path = text(own->path);
+    process.path = link_text(own->path);
     process.has_other_malloc = own->has_other_malloc;
-    if (own->started_as) process.started_as = text(own->started_as);
+    if (own->started_as) process.started_as = link_text(own->started_as);
     process.arguments = arguments;
     process.n_arguments = own->argument_count;
     process.process_id = own->id;
-    process.host = text(own->host);
+    process.host = link_text(own->host);
     process.os = (char *)own->os;
     process.architecture = (char *)own->architecture;
     process.page_bytes = own->page_bytes;

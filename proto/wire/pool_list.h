@@ -12,11 +12,16 @@
 
 enum { POOL_LIST_BYTES = WIRE_MAX_NAME_BYTES + 1 /* With the terminator. */, POOL_LIST_MAX_NAME_BYTES = 255 };
 
+static inline int pool_list_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
 /* In any letter case. `word` is in lower case. */
 static inline bool pool_list_starts_with(const char *text, size_t length, const char *word)
 {
     for (size_t i = 0; word[i]; i++)
-        if (i == length || (text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]) != word[i]) return false;
+        if (i == length || pool_list_lower(text[i]) != word[i]) return false;
     return true;
 }
 

@@ -1,10 +1,7 @@
 /* blocks.c: gives a cut its records. The blocks at the ends of the range are coded anew, and the others copied. */
 #include "proto/base/numbers.h"
 #include "server/cut/internal.h"
-#include "server/store/block_writer.h"
-#include "server/store/checksum.h"
-
-enum { FAR_CHUNK_ROWS = 8192 };
+#include "server/ingest/write/recorder.h"
 
 /* One allocator, as far as the records have been followed. */
 struct usage {
@@ -33,11 +30,8 @@ static int add_far_free(struct copier *c, const struct far_free *far)
     /* A chunk's rows are in order. */
     if (chunk->row_count == FAR_CHUNK_ROWS || far->position < chunk->position)
         TRY(chunk_writer_finish(&c->far_frees, LIST_FAR_FREES, c->cut->store, &c->cut->codec, err));
-    chunk->low_id = chunk->row_count ? min_u64(chunk->low_id, far->id) : far->id;
-    chunk->high_id = max_u64(chunk->high_id, far->id);
-    chunk->position = far->position;
     uint64_t row[FAR_COLUMNS] = {far->id, far->position, far->time_ns, far->site, far->bytes, far->kind};
-    return chunk_writer_add(&c->far_frees, LIST_FAR_FREES, row, err);
+    return recorder_put_far_free(&c->far_frees, row, err);
 }
 
 static void copy_far_free(void *copier, const struct far_free *far)
@@ -121,19 +115,13 @@ static int put_block(struct copier *c, size_t block, struct block_info info, con
                      size_t summary_bytes)
 {
     struct cut *cut = c->cut;
-    struct value number = value_number(view_block_number(cut->q.view, block));
-    TRY(store_run(cut->store, STMT_PUT_BLOCK_DATA, cut->q.err,
-                  VALUES(number, value_blob(cut->codec.blob.items, cut->codec.blob.count))));
-    return checksum_put_row(cut->store, STMT_PUT_BLOCK, cut->q.err,
-                            VALUES(number, value_number(info.record_count), value_number(info.allocation_count),
-                                   value_number(info.first_ns), value_number(info.last_ns),
-                                   value_blob(summary, summary_bytes)));
+    return recorder_put_block(cut->store, view_block_number(cut->q.view, block), info, &cut->codec.blob, summary,
+                              summary_bytes, cut->q.err);
 }
 
 static int put_coded_block(struct copier *c, size_t block)
 {
     struct query *q = &c->cut->q;
-    const struct block_writer *w = &c->writer;
     TRY(array_reserve(&c->summary, q->view->allocators.count * SUMMARY_FIELDS * VARINT_MAX_BYTES, q->err));
     uint8_t *end = c->summary.items;
     for (struct usage *u = c->usages; u < c->usages + q->view->allocators.count; u++) {
@@ -141,9 +129,7 @@ static int put_coded_block(struct copier *c, size_t block)
         u->is_in_block = false;
     }
     TRY(block_writer_pack(&c->writer, &c->cut->codec, q->err));
-    struct block_info info = {w->first_id, w->first_ns, w->last_ns, w->record_count,
-                              (uint32_t)(w->next_id - w->first_id)};
-    return put_block(c, block, info, c->summary.items, (size_t)(end - c->summary.items));
+    return put_block(c, block, block_writer_info(&c->writer), c->summary.items, (size_t)(end - c->summary.items));
 }
 
 /* Goes through the block's records up to the cut's end. With `codes`, those of the range make a new block. */

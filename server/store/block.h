@@ -54,6 +54,13 @@ struct record {
     uint8_t kind;
 };
 
+/* What the block's row in the directory says. */
+struct block_info {
+    uint64_t first_id, first_ns, last_ns;
+    uint32_t record_count; /* At most BLOCK_RECORDS. The blob of a live session's last block may have more by now. */
+    uint32_t allocation_count;
+};
+
 /* Allocators hand out the block of a size class that was freed last, so a short stack per class predicts addresses. */
 enum { PREDICTOR_CLASSES = 64, PREDICTOR_DEPTH = 8 };
 struct predictor_class {

@@ -5,13 +5,6 @@
 #include "server/store/block.h"
 #include "server/store/codec.h"
 
-/* What the block's row in the directory says. */
-struct block_info {
-    uint64_t first_id, first_ns, last_ns;
-    uint32_t record_count; /* At most BLOCK_RECORDS. The blob of a live session's last block may have more by now. */
-    uint32_t allocation_count;
-};
-
 /* Kind, id, site and size are always decoded. */
 enum {
     BLOCK_WANT_TIMES = 1,

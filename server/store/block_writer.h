@@ -33,6 +33,12 @@ int block_writer_pack(struct block_writer *w, struct codec *codec, struct heapwi
 
 void block_writer_free(struct block_writer *w);
 
+static inline struct block_info block_writer_info(const struct block_writer *w)
+{
+    return (struct block_info){w->first_id, w->first_ns, w->last_ns, w->record_count,
+                               (uint32_t)(w->next_id - w->first_id)};
+}
+
 static inline void block_put_value(struct block_writer *w, enum block_column column, uint64_t value)
 {
     if (value >= BYTE_ESCAPE) {

@@ -4,7 +4,6 @@
 #include "server/store/checksum.h"
 
 enum {
-    FAR_CHUNK_ROWS = 8192,
     /* A checkpoint has a row per site, so a title with many sites gets fewer of them. */
     CHECKPOINT_MIN_BLOCKS = 32,
     CHECKPOINT_RECORDS_PER_SITE = 16,
@@ -125,18 +124,23 @@ void recorder_count_sample(struct recorder *r, uint32_t allocator, uint32_t site
     recorder_count(r, allocator, site, tally_record(kind, weight), time_ns);
 }
 
+int recorder_put_far_free(struct chunk_writer *w, const uint64_t row[FAR_COLUMNS], struct heapwire_error *err)
+{
+    struct chunk *chunk = &w->chunk;
+    chunk->low_id = chunk->row_count ? min_u64(chunk->low_id, row[FAR_ID]) : row[FAR_ID];
+    chunk->high_id = max_u64(chunk->high_id, row[FAR_ID]);
+    chunk->position = row[FAR_POSITION];
+    return chunk_writer_add(w, LIST_FAR_FREES, row, err);
+}
+
 void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns, uint64_t id, uint32_t site,
                              uint64_t size_bytes)
 {
     if (r->failure.code) return;
     unsigned level = bits_highest((r->block.next_id - id) / (BLOCK_RECORDS / 4) | 1) / 2;
     struct chunk_writer *w = &r->far_frees[level];
-    struct chunk *chunk = &w->chunk;
-    chunk->low_id = chunk->row_count ? min_u64(chunk->low_id, id) : id;
-    chunk->high_id = max_u64(chunk->high_id, id);
-    chunk->position = recorder_now(r, time_ns).position;
-    uint64_t row[FAR_COLUMNS] = {id, chunk->position, time_ns, site, size_bytes, kind};
-    if (chunk_writer_add(w, LIST_FAR_FREES, row, &r->failure) == 0 && chunk->row_count == FAR_CHUNK_ROWS)
+    uint64_t row[FAR_COLUMNS] = {id, recorder_now(r, time_ns).position, time_ns, site, size_bytes, kind};
+    if (recorder_put_far_free(w, row, &r->failure) == 0 && w->chunk.row_count == FAR_CHUNK_ROWS)
         chunk_writer_finish(w, LIST_FAR_FREES, r->store, &r->codec, &r->failure);
 }
 
@@ -144,6 +148,16 @@ void recorder_drop_far_frees(struct recorder *r, uint64_t position)
 {
     for (int level = 0; level < FAR_LEVELS; level++)
         if (r->far_frees[level].chunk.position < position) chunk_writer_clear(&r->far_frees[level]);
+}
+
+int recorder_put_block(struct store *s, uint64_t number, struct block_info info, const struct bytes *blob,
+                       const uint8_t *summary, size_t summary_bytes, struct heapwire_error *err)
+{
+    TRY(store_run(s, STMT_PUT_BLOCK_DATA, err, VALUES(value_number(number), value_blob(blob->items, blob->count))));
+    return checksum_put_row(s, STMT_PUT_BLOCK, err,
+                            VALUES(value_number(number), value_number(info.record_count),
+                                   value_number(info.allocation_count), value_number(info.first_ns),
+                                   value_number(info.last_ns), value_blob(summary, summary_bytes)));
 }
 
 static int save_block(struct recorder *r, struct heapwire_error *err)
@@ -161,15 +175,9 @@ static int save_block(struct recorder *r, struct heapwire_error *err)
         a->unsaved = true;
     }
 
-    struct value number = value_number(r->block_number);
     TRY(block_writer_pack(block, &r->codec, err));
-    TRY(store_run(r->store, STMT_PUT_BLOCK_DATA, err,
-                  VALUES(number, value_blob(r->codec.blob.items, r->codec.blob.count))));
-    return checksum_put_row(r->store, STMT_PUT_BLOCK, err,
-                            VALUES(number, value_number(block->record_count),
-                                   value_number(block->next_id - block->first_id), value_number(block->first_ns),
-                                   value_number(block->last_ns),
-                                   value_blob(r->summary.items, (size_t)(end - r->summary.items))));
+    return recorder_put_block(r->store, r->block_number, block_writer_info(block), &r->codec.blob, r->summary.items,
+                              (size_t)(end - r->summary.items), err);
 }
 
 int recorder_checkpoint(struct recorder *r, struct heapwire_error *err)

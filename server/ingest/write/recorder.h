@@ -31,7 +31,7 @@ struct site_totals {
 
 /* Far frees are kept apart by how long the allocation lived, in steps of 4. A chunk then holds only allocations from
  * shortly before its frees, relative to their lifetimes, so few chunks bear on any one moment. */
-enum { FAR_LEVELS = 26 };
+enum { FAR_LEVELS = 26, FAR_CHUNK_ROWS = 8192 };
 
 struct recorder {
     struct block_writer block;
@@ -77,7 +77,10 @@ int recorder_flush(struct recorder *r, struct heapwire_error *err);
 
 int recorder_checkpoint(struct recorder *r, struct heapwire_error *err);
 
-/* Writes an allocator's rows, in any store. */
+/* These write to any store: a far free to its chunk, a block's rows, and an allocator's. */
+int recorder_put_far_free(struct chunk_writer *w, const uint64_t row[FAR_COLUMNS], struct heapwire_error *err);
+int recorder_put_block(struct store *s, uint64_t number, struct block_info info, const struct bytes *blob,
+                       const uint8_t *summary, size_t summary_bytes, struct heapwire_error *err);
 int recorder_put_allocator(struct store *s, const struct sampling *sampling, size_t id, const struct allocator *a,
                            struct heapwire_error *err);
 
