@@ -331,12 +331,13 @@ int capture_take_snapshot(struct capture *c, const Heapwire__SnapshotQuery *quer
     uint32_t command = 0;
     uint64_t since_ms = clock_now_ms();
     lock(c);
-    int rc = c->ended ? error_set(err, HEAPWIRE_EFAILED, ended) : taker_order(&c->taker, query, &command, err);
+    int rc = c->ended ? error_set(err, HEAPWIRE_EFAILED, ended) : taker_prepare_order(&c->taker, query, &command, err);
     if (rc == 0 && c->has_key) {
         /* Whichever collector gets the title's findings must know which pools they are about. */
         c->uncommitted = true;
         rc = flush(c, err) < 0 ? err->code : commit(c, err);
     }
+    if (rc == 0) taker_send_order(t, command);
     while (rc == 0 && t->outcome.command < command) {
         if (t->current && (t->command || !c->has_key)) since_ms = clock_now_ms();
         if (c->ended) rc = error_set(err, HEAPWIRE_EFAILED, ended);

@@ -285,7 +285,8 @@ int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct h
     }
 }
 
-int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command, struct heapwire_error *err)
+int taker_prepare_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command,
+                        struct heapwire_error *err)
 {
     if (is_sampled(t)) return error_set(err, HEAPWIRE_EFAILED, "no snapshot was taken, because %s", SAMPLED);
     if (t->is_recorded) return error_set(err, HEAPWIRE_EFAILED, "the session is being imported, and has no title");
@@ -301,11 +302,16 @@ int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t 
                              "the session has no custom allocator '%s': 'heapwire info' lists them", name);
     }
     memcpy(t->commanded_pools, pools, sizeof pools);
+    *command = ++t->last_command;
+    return 0;
+}
+
+void taker_send_order(const struct taker *t, uint32_t command)
+{
     Heapwire__AgentCommand order = HEAPWIRE__AGENT_COMMAND__INIT;
     order.command_case = HEAPWIRE__AGENT_COMMAND__COMMAND_TAKE_SNAPSHOT;
-    order.take_snapshot = *command = ++t->last_command;
+    order.take_snapshot = command;
     if (t->command) t->command(t->command_context, &order);
-    return 0;
 }
 
 void taker_pass(struct taker *t, struct state_stream *s)

@@ -40,8 +40,11 @@ struct taker {
 /* Takes any message about a snapshot. The definitions so far must be in the store. */
 int taker_apply(struct taker *t, const Heapwire__AgentMessage *message, struct heapwire_error *err);
 
-/* Tells the agent to take one. It is over once `outcome.command` has reached *command. */
-int taker_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command, struct heapwire_error *err);
+/* These tell the agent to take one, with room for a commit in between. It is over once `outcome.command` has reached
+ * *command. */
+int taker_prepare_order(struct taker *t, const Heapwire__SnapshotQuery *query, uint32_t *command,
+                        struct heapwire_error *err);
+void taker_send_order(const struct taker *t, uint32_t command);
 
 /* Of the snapshot that is under way, or UINT64_MAX. */
 uint64_t taker_held_position(const struct taker *t);
