@@ -89,20 +89,25 @@ static uv_mutex_t one_at_a_time;
 
 static void make_mutex(void)
 {
-    if (uv_mutex_init(&one_at_a_time) < 0) abort(); /* As libuv does when a mutex fails. */
+    if (uv_mutex_init_recursive(&one_at_a_time) < 0) abort(); /* As libuv does when a mutex fails. */
 }
 
 /* Sessions on a full disk fail together. They end one at a time, each giving up its spare space at the last moment, or
  * one would take the space that another has just freed. */
-static int finish_after_failure(struct capture *c, struct heapwire_error failure, struct symbol_dirs dirs,
-                                struct heapwire_error *err)
+static void take_turn(void)
 {
     static uv_once_t once = UV_ONCE_INIT;
     uv_once(&once, make_mutex);
+    uv_mutex_lock(&one_at_a_time);
+}
+
+static int finish_after_failure(struct capture *c, struct heapwire_error failure, struct symbol_dirs dirs,
+                                struct heapwire_error *err)
+{
     struct store *s = capture_store(c);
     store_rollback(s);
     store_stop_recording(s, err); /* The ending is worth trying on a disk that has failed. */
-    uv_mutex_lock(&one_at_a_time);
+    take_turn();
     capture_release_spare_space(c);
     int rc = finish_committed(s, end_cause_of_error(failure.code), failure.message, dirs, err);
     uv_mutex_unlock(&one_at_a_time);
@@ -114,6 +119,7 @@ int finish_capture(struct capture *c, enum end_cause cause, const char *detail, 
 {
     struct store *s = capture_store(c);
     struct survivors survivors = {0};
+    if (cause == END_STORAGE_ERROR) take_turn(); /* An ending in order writes too. */
     int rc = capture_end(c, cause, detail, &survivors, err);
     if (rc == 0) rc = summary_write(s, &survivors, err);
     if (rc == 0) rc = store_commit(s, false, err);
@@ -125,6 +131,7 @@ int finish_capture(struct capture *c, enum end_cause cause, const char *detail, 
     } else {
         rc = finish_after_failure(c, *err, dirs, err);
     }
+    if (cause == END_STORAGE_ERROR) uv_mutex_unlock(&one_at_a_time);
     capture_resume(c);
     return rc;
 }

@@ -60,7 +60,7 @@ def assert_exact(cli, session, report):
 def assert_breaks_off(cli, session, cause, words):
     """Every answer says so, and the session holds the title's first steps, with the names of its functions."""
     info = cli.json("wait", session)
-    assert (info["end_cause"], info["live"], info["gaps"][-1]["cause"]) == (cause, False, cause)
+    assert (info["end_cause"], info["live"], info["gaps"][-1]["cause"]) == (cause, False, cause), info
     for answer in answers(cli, session):
         assert not answer["complete"] and any(words in warning for warning in answer["warnings"]), answer["warnings"]
     answer = cli.json("unfreed", session, "--filter", "take_block")
