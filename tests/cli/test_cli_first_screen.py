@@ -80,6 +80,7 @@ def test_snapshot_says_what_it_found_and_the_title_goes_on(heapwire, store, spaw
     run.stdin.write(b"\n")
     assert run.stdout.readline() == b"ready\n"
     assert "always scanned" in heapwire("snapshot", "--scan-pool", "heap", status=2).stderr
+    wait_until(lambda: any(a["name"] == "Sprites" for a in heapwire.json("info")["allocators"]), "the pool's name")
     text = heapwire("snapshot", "losing", "--scan-pool", "Sprites").stdout
     assert re.search(r"Snapshot 2, .* pause of ", text)
     assert re.search(r"\nheap +2\.93 KiB +3,000 .* 1\.00 MiB +1\ncustom:7 Sprites +768 B ", text)
