@@ -6,6 +6,11 @@ from harness.cli import Heapwire
 from harness.courier import Courier
 
 
+def await_absence(server):
+    """Until the collector's one title is away. While its link ends, it is not listed at all."""
+    wait_until(lambda: any(title["away_ns"] for title in server.cli.json("titles")["titles"]), "the title to be away")
+
+
 class Breakage:
     """`start` makes a collector on one store, and takes options of `serve`."""
 
@@ -60,7 +65,7 @@ class Breakage:
         """A title that is away has had all of its messages committed."""
         self.courier.await_session()
         self.courier.agent.socket.shutdown(socket.SHUT_WR)
-        wait_until(lambda: all(title["away_ns"] for title in self.server.cli.json("titles")["titles"]), "the commit")
+        await_absence(self.server)
         self.kill()
 
     def kill_and_finish(self):

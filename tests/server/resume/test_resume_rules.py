@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from harness import paths, wait_until
+from harness.breakage import await_absence
 from harness.cli import Heapwire, allocator
 from harness.courier import reset, resume, snapshot_list
 from harness.fake_agent import FakeAgent
@@ -38,7 +39,7 @@ def await_count(agent, count):
 
 def go_away(server, agent):
     agent.socket.shutdown(socket.SHUT_WR)
-    wait_until(lambda: server.cli.json("titles")["titles"][0]["away_ns"], "the title to be away")
+    await_absence(server)
     agent.close()
 
 
