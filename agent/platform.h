@@ -58,8 +58,10 @@ struct platform_local {
  *
  *   struct platform_local *platform_local(void);
  *   uint64_t platform_counter(void);     The cycle counter, read no sooner than every earlier load.
+ *   uint64_t platform_counter_unordered(void);   The same without that promise, where loads keep their order.
  *   void platform_counter_fence(void);   Keeps later loads behind that read.
- *   void platform_prefetch_for_write(uintptr_t address);   A hint. Any address will do.
+ *   void platform_prefetch(uintptr_t address);             Hints. Any address will do.
+ *   void platform_prefetch_for_write(uintptr_t address);
  *   PLATFORM_CALLER()                    The fields of a struct caller. Use it in the exported hook itself, and finish
  *                                        the walk before that hook's stack frame is gone: no tail call.
  *   PLATFORM_HIDDEN                      For the declaration of a variable, which is then reached without a table.

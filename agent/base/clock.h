@@ -18,6 +18,13 @@ PLATFORM_INLINE uint64_t clock_ticks(void)
     return PLATFORM_LIKELY(!offset) ? platform_counter() : platform_now_ns() + offset;
 }
 
+/* Quicker, but it may be read before the loads that come before it. */
+PLATFORM_INLINE uint64_t clock_ticks_unordered(void)
+{
+    return PLATFORM_LIKELY(!atomic_load_explicit(&clock_os_offset, memory_order_relaxed)) ? platform_counter_unordered()
+                                                                                          : clock_ticks();
+}
+
 void clock_init(bool os_clock);
 
 /* Leaves the counter for good, with a notice. Ticks go on from above `highest_ticks`. */

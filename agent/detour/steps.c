@@ -157,7 +157,7 @@ static void end_realloc(struct thunk_frame *frame)
         made.stack = frame->stack_node;
         bool is_made = block && (role->kinds != KIND_HEAP || heap_events_admit(made));
         if (is_freed) put_held(frame, reallocs_tie(free_event(frame, frame->old_bytes), is_made ? block : 0));
-        if (is_made) buffer_put(frame->lane, clock_ticks(), made);
+        if (is_made) buffer_put(frame->lane, stamp_take(frame->lane), made);
         heap_events_end_resize(frame->lane, is_freed);
     } else if (role->kinds == KIND_HEAP && sampler_is_on() && !frame->ticks) { /* It never had a lane. */
         if (block) record_block(frame, block, arena_after_realloc(frame, block));

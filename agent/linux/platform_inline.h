@@ -25,6 +25,11 @@ PLATFORM_INLINE struct platform_local *platform_local(void)
  * exit handlers, so a snapshot must know of it. */
 void linux_note_own_block(uintptr_t block, size_t size_bytes);
 
+PLATFORM_INLINE void platform_prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address);
+}
+
 #if defined(__x86_64__)
 
 /* A bare rdtsc can run ahead of the load that got this thread its block from another one. */
@@ -32,6 +37,13 @@ PLATFORM_INLINE uint64_t platform_counter(void)
 {
     uint32_t low, high;
     __asm__ volatile("rdtscp" : "=a"(low), "=d"(high) : : "rcx", "memory");
+    return (uint64_t)high << 32 | low;
+}
+
+PLATFORM_INLINE uint64_t platform_counter_unordered(void)
+{
+    uint32_t low, high;
+    __asm__ volatile("rdtsc" : "=a"(low), "=d"(high) : : "memory");
     return (uint64_t)high << 32 | low;
 }
 
@@ -54,6 +66,12 @@ PLATFORM_INLINE uint64_t platform_counter(void)
     uint64_t ticks;
     __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
     return ticks;
+}
+
+/* Loads pass each other here, so a thread cannot tell that it may do without the isb. */
+PLATFORM_INLINE uint64_t platform_counter_unordered(void)
+{
+    return platform_counter();
 }
 
 PLATFORM_INLINE void platform_counter_fence(void)

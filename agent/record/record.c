@@ -50,6 +50,7 @@ static bool next_chunk(struct lane *lane)
     lane->chunk = chunk;
     lane->limit = chunk->slots; /* So that the next event asks whether it is to be dropped. */
     atomic_store_explicit(&lane->cursor, chunk->slots, memory_order_release);
+    stamp_renew_claim(lane);
     return true;
 }
 
@@ -60,7 +61,7 @@ static bool make_room(struct lane *lane, unsigned slot_count)
         /* A nested call must not wait for the sender, which the call around it may be holding up. */
         uint64_t waited_ns = lane == platform_local()->lane ? buffer_wait_for_room() : 0;
         if ((buffer_is_dropping() && !waited_ns) || !next_chunk(lane)) return false;
-        if (waited_ns) buffer_put(lane, clock_ticks(), (struct event){.kind = EVENT(WAIT), .size_bytes = waited_ns});
+        if (waited_ns) buffer_put(lane, stamp_take(lane), (struct event){.kind = EVENT(WAIT), .size_bytes = waited_ns});
         if (buffer_is_dropping()) return false;
     }
     lane->limit = lane->chunk->slots + CHUNK_SLOTS;
@@ -103,7 +104,7 @@ void record_failure(Heapwire__FailedAllocator allocator, uint64_t key, uint64_t 
     struct lane *lane = open_even_when_dropping(2);
     if (lane) {
         struct event event = {EVENT(ALLOC_FAILED), record_stack(lane, *caller), 0, size_bytes, 2, {allocator, key}};
-        buffer_put(lane, clock_ticks(), event);
+        buffer_put(lane, stamp_take(lane), event);
         record_close(lane);
     }
     local->is_failing = was_failing;
@@ -116,7 +117,7 @@ void record_mark(const char *name, size_t size_bytes)
     struct lane *lane = open_even_when_dropping(1 + more);
     if (!lane) return;
 
-    uint64_t ticks = clock_ticks();
+    uint64_t ticks = stamp_take(lane);
     struct slot *slot = atomic_load_explicit(&lane->cursor, memory_order_relaxed);
     *slot++ = (struct slot){.ticks = ticks, .size_bytes = size_bytes, .kind = EVENT(MARK), .more = (uint16_t)more};
     for (size_t done = 0; done < size_bytes; done += SLOT_PAYLOAD_BYTES, slot++) {
@@ -133,7 +134,7 @@ void record_game_frame(void)
     struct lane *lane = open_even_when_dropping(1);
     uint64_t number = atomic_fetch_add(&game_frame_count, 1);
     if (!lane) return;
-    buffer_put(lane, clock_ticks(), (struct event){.kind = EVENT(FRAME), .size_bytes = number});
+    buffer_put(lane, stamp_take(lane), (struct event){.kind = EVENT(FRAME), .size_bytes = number});
     record_close(lane);
 }
 

@@ -9,8 +9,8 @@
 #ifndef HEAPWIRE_AGENT_RECORD_RECORD_H
 #define HEAPWIRE_AGENT_RECORD_RECORD_H
 
-#include "agent/base/clock.h"
 #include "agent/base/settings.h"
+#include "agent/record/stamp.h"
 #include "agent/record/threads.h"
 #include "agent/stack/stack.h"
 #include "heapwire.pb-c.h"
@@ -83,7 +83,7 @@ PLATFORM_COLD void record_wait_at_gate(const struct lane *lane);
 PLATFORM_INLINE uint64_t record_hold(struct lane *lane)
 {
     if (!PLATFORM_LIKELY(!atomic_load_explicit(&record_gate, memory_order_relaxed))) record_wait_at_gate(lane);
-    uint64_t ticks = clock_ticks();
+    uint64_t ticks = stamp_take(lane);
     atomic_store_explicit(&lane->hold_ticks, ticks, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
     return ticks;
@@ -130,9 +130,9 @@ PLATFORM_INLINE bool record_event(unsigned kinds, struct caller caller, struct e
         record_lose(kinds, 1);
         return false;
     }
-    /* Reading the counter waits for all earlier work. Done first, it lets the walk's cache misses overlap with what the
+    /* Reading the counter may wait for all earlier work. Done first, it lets the walk's cache misses overlap with what the
      * title does next. */
-    uint64_t ticks = clock_ticks();
+    uint64_t ticks = stamp_take(lane);
     event.stack = wire_is_release(event.kind) ? record_free_stack(lane, caller) : record_stack(lane, caller);
     buffer_put(lane, ticks, event);
     record_close(lane);

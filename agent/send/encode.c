@@ -9,6 +9,7 @@
 enum {
     COLUMN_BYTES = (ENCODE_MAX_SLOTS + 1) * VARINT_MAX_BYTES,
     HEAP_ALIGNMENT_BITS = 4,
+    PREFETCH_SLOTS = 48,
 };
 
 /* Large, but only the first few pages of each part are ever touched. */
@@ -105,6 +106,7 @@ void encode_span(struct lane *lane, const struct slot *end)
     unsigned shift = e->shift;
 
     for (; slot < end && slot->ticks < before_ticks; slot++) {
+        platform_prefetch((uintptr_t)(slot + PREFETCH_SLOTS)); /* The title wrote it, on another core. */
         unsigned kind = slot->kind;
         uint64_t address = slot->address;
         if (!PLATFORM_LIKELY(!(address & low_bits))) break;

@@ -3,14 +3,15 @@
 #include "agent/platform.h"
 #include "agent/stack/list.h"
 #include "agent/stack/lock.h"
+#include "agent/stack/node_table.h"
 #include "proto/wire/wire.h"
 
 #include <string.h>
 
-enum { TEXT_CHUNK_BYTES = 64 << 10 };
+enum { TEXT_CHUNK_BYTES = 64 << 10, LIKELY_NEW_FRAMES = 10 };
 
 static struct list modules, codes, tags, nodes;
-static struct table node_by_hash = TABLE_EMPTY(node_by_hash);
+static struct node_table node_by_hash = NODE_TABLE_EMPTY(node_by_hash);
 
 /* Copies a path or a build id to memory that is never freed. */
 static void *keep(const void *bytes, size_t size_bytes)
@@ -51,7 +52,7 @@ uint32_t intern_marker(unsigned wire_code)
 
 static uint32_t find_node(uint64_t hash)
 {
-    return (uint32_t)table_get(&node_by_hash, hash);
+    return node_table_get(&node_by_hash, hash);
 }
 
 static uint32_t add_nodes(const uint32_t *stack, const uint64_t *hashes, size_t count)
@@ -63,7 +64,7 @@ static uint32_t add_nodes(const uint32_t *stack, const uint64_t *hashes, size_t 
         if (stack[i] == INTERN_HIDDEN) continue;
         struct stack_node node = {parent, stack[i]};
         parent = list_add(&nodes, &node, sizeof node);
-        if (!parent || !table_put(&node_by_hash, hashes[i], parent)) return 0;
+        if (!parent || !node_table_add(&node_by_hash, hashes[i], parent)) return 0;
     }
     return parent;
 }
@@ -86,12 +87,15 @@ static uint32_t add_tag_node(uint32_t parent, uint64_t key, struct stack_tag *ta
     if (number || !number_tag(tag)) return number;
     struct stack_node node = {parent, STACK_TAG_BIT + tag->number};
     number = list_add(&nodes, &node, sizeof node);
-    return number && table_put(&node_by_hash, key, number) ? number : 0;
+    return number && node_table_add(&node_by_hash, key, number) ? number : 0;
 }
 
 static PLATFORM_NOINLINE uint32_t add_stack(const uint32_t *stack, const uint64_t *hashes, size_t count,
                                             const struct intern_tagging *tagging)
 {
+    /* Several of its frames tend to be new, and misses that are started together overlap. */
+    for (size_t i = count > LIKELY_NEW_FRAMES ? count - LIKELY_NEW_FRAMES : 0; i < count; i++)
+        node_table_prefetch(&node_by_hash, hashes[i]);
     if (!lock_acquire()) return 0;
     uint32_t node = add_nodes(stack, hashes, count);
     if (node && tagging->tag) node = add_tag_node(node, hashes[count - 1] ^ tagging->salt, tagging->tag);

@@ -12,6 +12,7 @@
 
 #define INTERN_EMPTY_HASH UINT64_C(0x243f6a8885a308d3)
 
+enum { INTERN_NEIGHBOUR_BITS = 2, INTERN_NEIGHBOUR_MASK = (1 << INTERN_NEIGHBOUR_BITS) - 1 };
 enum { INTERN_HIDDEN = 0 }; /* The code of a frame that is left out of its stack. */
 
 /* These two need the lock, and give a new number each time. The module's path and build id are copied. */
@@ -22,11 +23,11 @@ uint32_t intern_code(uint32_t module, uint64_t address);
 uint32_t intern_marker(unsigned wire_code);
 
 /* The hash of a stack, from that of its callers and its innermost code. The calls that one function makes are mostly
- * seen together and so have codes close together. Their stacks become neighbours in the table. */
+ * seen together and so have codes close together. Their stacks become neighbours, in one bucket of the table. */
 static inline uint64_t intern_hash(uint64_t callers_hash, uint32_t code)
 {
-    uint64_t mixed = (callers_hash ^ (code >> TABLE_NEIGHBOUR_BITS) * TABLE_MULTIPLIER) * UINT64_C(0xd6e8feb86659fd93);
-    return code == INTERN_HIDDEN ? callers_hash : mixed ^ mixed >> 32 ^ (code & TABLE_NEIGHBOUR_MASK);
+    uint64_t mixed = (callers_hash ^ (code >> INTERN_NEIGHBOUR_BITS) * TABLE_MULTIPLIER) * UINT64_C(0xd6e8feb86659fd93);
+    return code == INTERN_HIDDEN ? callers_hash : mixed ^ mixed >> 32 ^ (code & INTERN_NEIGHBOUR_MASK);
 }
 
 /* A tag, or all zeros for none. */
@@ -38,7 +39,7 @@ struct intern_tagging {
 /* Neighbours stay neighbours under a tag. */
 static inline struct intern_tagging intern_tagging_of(struct stack_tag *tag)
 {
-    return (struct intern_tagging){tag ? tag->hash & ~(uint64_t)TABLE_NEIGHBOUR_MASK : 0, tag};
+    return (struct intern_tagging){tag ? tag->hash & ~(uint64_t)INTERN_NEIGHBOUR_MASK : 0, tag};
 }
 
 /* The node of a stack, given its codes and the hash up to each of them, outermost first.

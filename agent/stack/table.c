@@ -2,7 +2,7 @@
 
 #include "agent/platform.h"
 
-enum { FIRST_SHIFT = 64 - 10 };
+enum { FIRST_SHIFT = 64 - 10, SPARSE_CAPACITY = 1 << 15 };
 
 struct view {
     struct table_slot *slots;
@@ -47,7 +47,9 @@ static bool grow(struct table *table)
 
 bool table_put(struct table *table, uint64_t key, uint64_t value)
 {
-    if (table->count >= view_of(table->layout).capacity / 3 * 2 && !grow(table)) return false;
+    /* Each key that is not in its home slot costs a walk a wrong guess at a branch. */
+    size_t capacity = view_of(table->layout).capacity;
+    if (table->count + 1 >= capacity / (capacity <= SPARSE_CAPACITY ? 4 : 2) && !grow(table)) return false;
     table->count += store(view_of(table->layout), key, value);
     return true;
 }

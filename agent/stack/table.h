@@ -33,12 +33,9 @@ struct table {
 bool table_put(struct table *table, uint64_t key, uint64_t value); /* Adds or replaces. False if memory ran out. */
 void table_forget_range(struct table *table, uint64_t first_key, uint64_t last_key);
 
-/* Keys that differ only in their lowest bits start at the same slot, so that one cache miss serves them all. */
-enum { TABLE_NEIGHBOUR_BITS = 5, TABLE_NEIGHBOUR_MASK = (1 << TABLE_NEIGHBOUR_BITS) - 1 };
-
 static inline size_t table_home(uint64_t key, unsigned shift)
 {
-    return (key >> TABLE_NEIGHBOUR_BITS) * TABLE_MULTIPLIER >> shift;
+    return key * TABLE_MULTIPLIER >> shift;
 }
 
 /* The key's value, or 0. */

@@ -102,9 +102,22 @@ PLATFORM_INLINE uint64_t platform_counter(void)
     return ticks;
 }
 
+PLATFORM_INLINE uint64_t platform_counter_unordered(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    uint64_t ticks = __rdtsc();
+    atomic_signal_fence(memory_order_seq_cst);
+    return ticks;
+}
+
 PLATFORM_INLINE void platform_counter_fence(void)
 {
     _mm_lfence();
+}
+
+PLATFORM_INLINE void platform_prefetch(uintptr_t address)
+{
+    _mm_prefetch((const char *)address, _MM_HINT_T0);
 }
 
 /* PLATFORM_CALLER: MSVC cannot tell where a function has saved its caller's frame pointer. So these are the registers

@@ -196,7 +196,7 @@ PLATFORM_INLINE void *reallocate(void *old, size_t size_bytes, struct caller cal
     struct event made = {EVENT(HEAP_ALLOC), stack, (uintptr_t)block, size_bytes, 0, {0}};
     bool is_freed = block || !size_bytes, is_made = block && heap_events_admit(made);
     if (is_freed) buffer_put(lane, ticks, reallocs_tie(freed, is_made ? made.address : 0));
-    if (is_made) buffer_put(lane, clock_ticks(), made);
+    if (is_made) buffer_put(lane, stamp_take(lane), made);
     heap_events_end_resize(lane, is_freed);
     if (!PLATFORM_LIKELY(block)) heap_events_failure(size_bytes, caller);
     return block;

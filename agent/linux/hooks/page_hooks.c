@@ -224,7 +224,7 @@ LINUX_EXPORT void *mremap(void *old, size_t old_bytes, size_t new_bytes, int fla
         uint32_t free_stack = record_free_stacks ? stack : 0;
         buffer_put(lane, ticks,
                    (struct event){EVENT(MREMAP_FROM), free_stack, (uintptr_t)old, old_bytes, 1, {(unsigned)flags}});
-        buffer_put(lane, clock_ticks(),
+        buffer_put(lane, stamp_take(lane),
                    (struct event){EVENT(MREMAP_TO), stack, (uintptr_t)address, new_bytes, 1, {(unsigned)flags}});
     }
     record_release(lane);

@@ -106,7 +106,7 @@ PLATFORM_INLINE void heap_end_resize(const struct resize *resize, struct heap_us
         struct event freeing = heap_free_event(use, resize->old, resize->old_bytes);
         freeing.stack = record_free_stacks ? resize->stack : 0;
         if (is_freed) buffer_put(lane, resize->ticks, reallocs_tie(freeing, is_made ? allocating.address : 0));
-        if (is_made) buffer_put(lane, clock_ticks(), allocating);
+        if (is_made) buffer_put(lane, stamp_take(lane), allocating);
         heap_events_end_resize(lane, is_freed);
     } else if (resize->old && is_freed && (resize->lane || !sampler_is_on())) {
         record_lose(KIND_HEAP, block ? 2 : 1);
