@@ -389,6 +389,20 @@ CREATE TABLE block_data (
     data   BLOB NOT NULL
 );
 
+-- What lets a scan pass a block over. A least value above the greatest means that there is none. A block may lack its
+-- row, and a file the table.
+CREATE TABLE block_bounds (
+    number          INTEGER PRIMARY KEY,
+    min_size        INTEGER NOT NULL, -- of its allocations
+    max_size        INTEGER NOT NULL,
+    min_lifetime_ns INTEGER NOT NULL, -- from one of those to a free in the same block
+    max_lifetime_ns INTEGER NOT NULL,
+    min_detail      INTEGER NOT NULL, -- of its records that have one
+    max_detail      INTEGER NOT NULL,
+    threads         INTEGER NOT NULL, -- for each of its threads, the bit of the id modulo 64
+    checksum        INTEGER NOT NULL  -- of the columns above
+);
+
 -- The pieces of the other long lists.
 CREATE TABLE chunks (
     -- 1 code addresses, 2 stack nodes, 3 sites, 4 symbol texts, 5 symbols, 6 far frees, 7 checkpoints, 8 survivors,

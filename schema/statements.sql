@@ -378,8 +378,16 @@ INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?);
 -- name: PUT_BLOCK_DATA
 INSERT OR REPLACE INTO block_data VALUES (?, ?);
 
+-- name: PUT_BLOCK_BOUNDS
+INSERT OR REPLACE INTO block_bounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?);
+
 -- name: SELECT_BLOCKS
-SELECT number, record_count, allocation_count, first_ns, last_ns, summary, checksum FROM blocks ORDER BY number;
+SELECT number, record_count, allocation_count, first_ns, last_ns, summary, checksum FROM blocks
+WHERE number >= ?1 ORDER BY number LIMIT ?2;
+
+-- name: SELECT_BLOCK_BOUNDS
+SELECT number, min_size, max_size, min_lifetime_ns, max_lifetime_ns, min_detail, max_detail, threads, checksum
+FROM block_bounds WHERE number >= ?1 ORDER BY number LIMIT ?2;
 
 -- name: SELECT_BLOCK_DATA
 SELECT data FROM block_data WHERE number = ?;
@@ -436,7 +444,7 @@ INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?);
 INSERT OR REPLACE INTO chunk_data VALUES (?, ?);
 
 -- name: SELECT_CHUNKS
-SELECT id, row_count, low_id, high_id, position FROM chunks WHERE list = ? ORDER BY id;
+SELECT id, row_count, low_id, high_id, position FROM chunks WHERE list = ?3 AND id >= ?1 ORDER BY id LIMIT ?2;
 
 -- name: SELECT_ALL_CHUNKS
 SELECT list, id, row_count, low_id, high_id, position, checksum FROM chunks;
@@ -473,6 +481,9 @@ DELETE FROM blocks WHERE number < ?;
 
 -- name: DELETE_EARLIER_BLOCK_DATA
 DELETE FROM block_data WHERE number < ?;
+
+-- name: DELETE_EARLIER_BLOCK_BOUNDS
+DELETE FROM block_bounds WHERE number < ?;
 
 -- The chunks of far frees that may have, from a position on, a free of an allocation before an id.
 -- name: SELECT_FAR_CHUNKS

@@ -13,9 +13,16 @@ static struct map_slot *find(const struct map *m, uint64_t key)
     return &m->slots[i];
 }
 
-static int grow(struct map *m, struct heapwire_error *err)
+static size_t most_entries(size_t capacity)
 {
-    struct map grown = {.count = m->count, .capacity = m->capacity ? m->capacity * 2 : 8};
+    return capacity / 2 + capacity / 8;
+}
+
+int map_reserve(struct map *m, size_t count, struct heapwire_error *err)
+{
+    if (count <= most_entries(m->capacity)) return 0;
+    struct map grown = {.count = m->count, .capacity = 8};
+    while (most_entries(grown.capacity) < count) grown.capacity *= 2;
     grown.slots = calloc(grown.capacity, sizeof *grown.slots);
     if (!grown.slots) return error_no_memory(err);
     for (size_t i = 0; i < m->capacity; i++)
@@ -32,7 +39,7 @@ uint64_t map_get(const struct map *m, uint64_t key)
 
 int map_put(struct map *m, uint64_t key, uint64_t value, struct heapwire_error *err)
 {
-    if (m->count >= m->capacity / 2 + m->capacity / 8 && !map_get(m, key)) TRY(grow(m, err));
+    if (m->count >= most_entries(m->capacity) && !map_get(m, key)) TRY(map_reserve(m, m->count + 1, err));
     struct map_slot *slot = find(m, key);
     m->count += !slot->value;
     *slot = (struct map_slot){key, value};

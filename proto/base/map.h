@@ -19,6 +19,9 @@ uint64_t map_get(const struct map *m, uint64_t key); /* 0 if absent. */
 /* Adds or replaces. Replacing cannot fail. */
 int map_put(struct map *m, uint64_t key, uint64_t value, struct heapwire_error *err);
 
+/* Makes room for so many entries in all, which spares the steps of growing. */
+int map_reserve(struct map *m, size_t count, struct heapwire_error *err);
+
 void map_remove(struct map *m, uint64_t key);
 void map_free(struct map *m); /* Leaves it empty. */
 

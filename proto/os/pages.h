@@ -11,6 +11,9 @@ enum { HUGE_PAGE_BYTES = 2 << 20 };
 void *pages_alloc(size_t size_bytes);
 void pages_free(void *pages, size_t size_bytes); /* Accepts NULL. */
 
+/* Gives back the memory of one huge page of such a table, which will not be used again before pages_free(). */
+void pages_discard(void *huge_page);
+
 /* For a large range of which little will be touched. Only that part takes memory. */
 void *pages_alloc_sparse(size_t size_bytes);
 void pages_free_sparse(void *pages, size_t size_bytes);

@@ -12,6 +12,9 @@ const char *system_error_text(int code);
 /* In the user's time zone. False if it is out of range. */
 bool system_local_time(time_t seconds, struct tm *out);
 
+/* How many processors this process may run on, and at least 1. */
+unsigned system_count_processors(void);
+
 /* The processor time that the calling thread has used. */
 uint64_t system_thread_cpu_ns(void);
 

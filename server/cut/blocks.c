@@ -111,10 +111,11 @@ static int code_record(struct copier *c, size_t block, const struct record *r)
                                               made->site, (uint8_t)kind});
 }
 
-static int put_block(struct copier *c, size_t block, struct block_info info, const uint8_t *summary,
-                     size_t summary_bytes)
+static int put_block(struct copier *c, size_t block, struct block_info info, const struct block_bounds *bounds,
+                     const uint8_t *summary, size_t summary_bytes)
 {
     struct cut *cut = c->cut;
+    TRY(recorder_put_bounds(cut->store, view_block_number(cut->q.view, block), bounds, cut->q.err));
     return recorder_put_block(cut->store, view_block_number(cut->q.view, block), info, &cut->codec.blob, summary,
                               summary_bytes, cut->q.err);
 }
@@ -129,7 +130,8 @@ static int put_coded_block(struct copier *c, size_t block)
         u->is_in_block = false;
     }
     TRY(block_writer_pack(&c->writer, &c->cut->codec, q->err));
-    return put_block(c, block, block_writer_info(&c->writer), c->summary.items, (size_t)(end - c->summary.items));
+    return put_block(c, block, block_writer_info(&c->writer), &c->writer.bounds, c->summary.items,
+                     (size_t)(end - c->summary.items));
 }
 
 /* Goes through the block's records up to the cut's end. With `codes`, those of the range make a new block. */
@@ -181,7 +183,7 @@ static int copy_block(struct copier *c, size_t block)
                        cut->to.position - cut->from.position));
     TRY(store_read_blob(cut->source, STMT_SELECT_BLOCK_DATA, view_block_number(v, block), &cut->codec.blob,
                         cut->q.err));
-    return put_block(c, block, entry->info, v->blocks.summaries.items + entry->summary_start,
+    return put_block(c, block, entry->info, &v->blocks.bounds[block], v->blocks.summaries.items + entry->summary_start,
                      entry->summary_end - entry->summary_start);
 }
 
@@ -193,12 +195,16 @@ static int copy(struct copier *c)
     TRY(arena_new(&q->arena, c->usages, v->allocators.count, q->err));
     TRY(arena_new(&q->arena, c->has_peak, v->blocks.count, q->err));
     TRY(block_writer_init(&c->writer, q->err));
+    TRY(view_need_bounds(v, q->err));
     find_peak_blocks(c);
     if (v->folded.block_count) cut->last_ns = cut->last_folded_ns = v->blocks.items[0].info.last_ns;
     for (size_t block = v->folded.block_count; blocks_start(&v->blocks, block) < cut->to.position; block++)
         TRY(copy_block(c, block));
-    struct far_search search = {
-        .first_id = 1, .end_id = cut->to.next_id, .from_position = cut->from.position, .to_position = cut->to.position};
+    struct far_search search = {.first_id = 1,
+                                .end_id = cut->to.next_id,
+                                .from_position = cut->from.position,
+                                .to_position = cut->to.position,
+                                .needs_times = true};
     TRY(far_frees_visit(v, search, copy_far_free, c, q->err));
     TRY(c->rc);
     return chunk_writer_finish(&c->far_frees, LIST_FAR_FREES, cut->store, &cut->codec, q->err);

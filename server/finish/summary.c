@@ -1,24 +1,29 @@
 #include "server/finish/summary.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "server/query/engine/selection.h"
 #include "server/query/engine/totals.h"
 #include "server/query/view/survivors_replay.h"
 
+/* A frame as it is in a list, with its comma. */
+struct frame_text {
+    char bytes[15];
+    uint8_t length; /* 0 until the frame is saved. */
+};
+
 struct leak_writer {
     struct query *q;
-    bool *saved_frames;
+    struct frame_text *frame_texts;
     struct bytes list;
 };
 
 static int save_frame(struct leak_writer *w, uint32_t index)
 {
     struct view *v = w->q->view;
-    char digits[16], *first = digits + sizeof digits;
-    for (uint32_t n = index; first == digits + sizeof digits || n; n /= 10) *--first = (char)('0' + n % 10);
-    if (w->list.count > 1) *--first = ',';
-    TRY(bytes_append(&w->list, first, (size_t)(digits + sizeof digits - first), w->q->err));
-    if (w->saved_frames[index]) return 0;
-    w->saved_frames[index] = true;
+    struct frame_text *text = &w->frame_texts[index];
+    text->length = (uint8_t)snprintf(text->bytes, sizeof text->bytes, "%" PRIu32 ",", index);
     const struct stack_frame *f = &v->names->frames.items[index];
     char scratch[STACK_FRAME_NAME_BYTES];
     return store_run(v->store, STMT_INSERT_NAMED_FRAME, w->q->err,
@@ -33,7 +38,14 @@ static int save_stack(struct leak_writer *w, struct site site, const struct tota
     w->list.count = 0;
     TRY(bytes_append(&w->list, "[", 1, err));
     struct stack_walk walk = stack_walk_at(v->names, site.stack);
-    for (uint32_t frame; stack_walk_next(&walk, &frame);) TRY(save_frame(w, frame));
+    for (uint32_t frame; stack_walk_next(&walk, &frame);) {
+        const struct frame_text *text = &w->frame_texts[frame];
+        if (!text->length) TRY(save_frame(w, frame));
+        TRY(array_reserve(&w->list, w->list.count + sizeof *text, err));
+        memcpy(w->list.items + w->list.count, text, sizeof *text);
+        w->list.count += text->length;
+    }
+    w->list.count -= w->list.count > 1; /* The last comma. */
     TRY(bytes_append(&w->list, "]", 2, err));
     struct per_total e = sampling_errors(view_interval(v, site.allocator), t);
     if (e.bytes)
@@ -52,8 +64,10 @@ static int merge_tags(struct query *q, struct totals *totals)
 {
     const struct view *v = q->view;
     struct map firsts = {0};
+    bool has_tags = false;
+    for (size_t site = 0; site < v->sites.count; site++) has_tags |= v->sites.items[site].tag != 0;
     int rc = 0;
-    for (size_t site = 0; site < v->sites.count && rc == 0; site++) {
+    for (size_t site = 0; has_tags && site < v->sites.count && rc == 0; site++) {
         if (!totals[site].count) continue;
         uint64_t pair = (uint64_t)v->sites.items[site].allocator << 32 | v->sites.items[site].stack;
         uint64_t first_plus_1 = map_get(&firsts, pair);
@@ -76,7 +90,7 @@ static int save_leaks(struct leak_writer *w)
     TRY(totals_of_allocations(q, &totals));
     TRY(merge_tags(q, totals));
     TRY(view_need_names(v, q->err));
-    TRY(arena_new(&q->arena, w->saved_frames, v->names->frames.count, q->err));
+    TRY(arena_new(&q->arena, w->frame_texts, v->names->frames.count, q->err));
     for (size_t site = 0; site < v->sites.count; site++)
         if (totals[site].unfreed_bytes) TRY(save_stack(w, v->sites.items[site], &totals[site]));
     return 0;

@@ -149,6 +149,7 @@ static int advance_window(struct capture *c, struct heapwire_error *err)
                                  .held_position = taker_held_position(&c->taker),
                                  .model_bytes = model_memory_bytes(&c->model)};
     c->uncommitted = true; /* The saved state may rest on blocks that go. */
+    c->fold_count++;
     return keeper_advance(c->keeper, &c->model.recorder, facts, err);
 }
 
@@ -311,11 +312,6 @@ void capture_resume(struct capture *c)
 struct store *capture_store(const struct capture *c)
 {
     return c->store;
-}
-
-int capture_copy_survivors(const struct capture *c, struct survivors *out, struct heapwire_error *err)
-{
-    return model_copy_survivors(&c->model, out, err);
 }
 
 int capture_commit(struct capture *c, struct heapwire_error *err)

@@ -9,6 +9,7 @@
 #include "heapwire.pb-c.h"
 #include "proto/base/keep.h"
 #include "proto/wire/end_cause.h"
+#include "server/ingest/model/census.h"
 #include "server/ingest/names/resolver.h"
 #include "server/ingest/snapshot/taker.h"
 #include "server/ingest/state/delivery.h"
@@ -85,8 +86,27 @@ void capture_resume(struct capture *c);
 struct store *capture_store(const struct capture *c);
 
 /* For a paused capture that has not ended. */
-int capture_copy_survivors(const struct capture *c, struct survivors *out, struct heapwire_error *err);
 int capture_commit(struct capture *c, struct heapwire_error *err);
+size_t capture_count_sites(const struct capture *c);
+
+/* Notes the moment of a paused capture that has not ended. capture_end_census() must follow. */
+struct capture_census {
+    struct census census;
+    uint64_t fold_count;
+};
+void capture_begin_census(struct capture *c, struct capture_census *out);
+
+/* For a capture that is not paused. It tells whether the capture has since ended, or may have folded something. */
+bool capture_has_moved_on(struct capture *c, const struct capture_census *census);
+
+/* Likewise. Unless `out` is NULL, it fills that empty set with what was live at the moment, and holds up the capture
+ * only briefly at a time. It returns CAPTURE_HAS_ENDED if the end has come in between. */
+enum { CAPTURE_HAS_ENDED = 1 };
+int capture_end_census(struct capture *c, struct capture_census *census, struct survivors *out,
+                       struct heapwire_error *err);
+
+/* For a paused capture: the same at once. */
+int capture_copy_survivors(const struct capture *c, struct survivors *out, struct heapwire_error *err);
 
 /* The first half of finish_capture(). It commits the last events and the cause, begins another transaction, and fills
  * the empty set with what is still live. It leaves the capture paused, also after a failure. */

@@ -35,6 +35,7 @@ struct capture {
     struct reports reports;
     struct taker taker;
     struct keeper *keeper;
+    uint64_t fold_count; /* Of the chances that the keeper has had. */
 
     /* For a capture with a key. */
     bool has_key, stop_wanted;

@@ -10,25 +10,27 @@
 
 enum { BLOCK_RECORDS = 1 << 14 }; /* The most that a block may have. */
 
+/* A column of values has one byte for each, and is followed by its long twin. A value of BYTE_ESCAPE or more has that
+ * byte, and the rest of it as a varint in the twin. That is quicker than varints alone, and packs tighter.
+ *
+ * Allocations and frees have columns of their own, since most scans need only the sites and sizes of allocations. */
 enum block_column {
-    COLUMN_KINDS,
+    COLUMN_EMPTY,   /* It tells the block from one of format 1, which has its kinds here. */
+    COLUMN_THREADS, /* By lane. */
     COLUMN_SITES,
-    COLUMN_SIZES,
-    COLUMN_TARGETS,
-    COLUMN_TIMES,
-    COLUMN_ADDRESSES,
-    COLUMN_THREADS,
+    COLUMN_SIZES = COLUMN_SITES + 2,
+    COLUMN_LANES = COLUMN_SIZES + 2, /* Empty if there is only one. */
+    COLUMN_TARGETS = COLUMN_LANES + 2,
+    COLUMN_TIMES = COLUMN_TARGETS + 2,
+    COLUMN_FREE_SITES = COLUMN_TIMES + 2,
+    COLUMN_FREE_SIZES = COLUMN_FREE_SITES + 2,
+    COLUMN_KINDS = COLUMN_FREE_SIZES + 2, /* A byte each, with no twin. */
     COLUMN_DETAILS,
-    COLUMN_LONG_SITES,
-    COLUMN_LONG_SIZES,
-    COLUMN_LONG_TARGETS,
-    COLUMN_LONG_TIMES,
+    COLUMN_ADDRESSES,
     BLOCK_COLUMNS
 };
 
-/* The columns from COLUMN_SITES to COLUMN_TIMES have one byte per value. A value of BYTE_ESCAPE or more has that byte,
- * and the rest of it as a varint in the column's long twin. That is quicker than varints alone, and packs tighter. */
-enum { BYTE_ESCAPE = 255, COLUMN_TO_LONG = COLUMN_LONG_SITES - COLUMN_SITES };
+enum { BYTE_ESCAPE = 255 };
 
 /* The bits of a record's kind. */
 enum {
@@ -39,7 +41,6 @@ enum {
     RECORD_SUPERSEDED = 8, /* It is no call to free, but an allocation over these bytes. */
     RECORD_LATE = 16,      /* It is the call to free bytes that were superseded before, so it changes no live total. */
     RECORD_FAR = 32,       /* The allocation is in an earlier block. */
-    RECORD_THREAD = 64,    /* The thread differs from that of the record before. */
     RECORD_DETAIL = 128,   /* The detail is not 0. */
 };
 
@@ -61,6 +62,46 @@ struct block_info {
     uint32_t allocation_count;
 };
 
+struct bounds {
+    uint64_t min, max;
+};
+
+#define BOUNDS_OF_NOTHING ((struct bounds){UINT64_MAX, 0})
+
+static inline bool bounds_hold(struct bounds b, uint64_t value)
+{
+    return value >= b.min && value <= b.max;
+}
+
+static inline bool bounds_meet(struct bounds a, struct bounds b)
+{
+    return a.min <= b.max && b.min <= a.max && a.min <= a.max && b.min <= b.max;
+}
+
+static inline bool bounds_cover(struct bounds outer, struct bounds inner)
+{
+    return inner.min >= outer.min && inner.max <= outer.max;
+}
+
+static inline void bounds_widen(struct bounds *b, uint64_t value)
+{
+    if (__builtin_expect(value < b->min, false)) b->min = value;
+    if (__builtin_expect(value > b->max, false)) b->max = value;
+}
+
+/* What lets a scan pass a block over. */
+struct block_bounds {
+    struct bounds size_bytes;  /* Of its allocations. */
+    struct bounds lifetime_ns; /* From one of those to a free in the same block. */
+    struct bounds details;     /* Of its records that have one. */
+    uint64_t threads;          /* The block_thread_bit() of each. */
+};
+
+static inline uint64_t block_thread_bit(uint64_t thread)
+{
+    return (uint64_t)1 << thread % 64;
+}
+
 /* Allocators hand out the block of a size class that was freed last, so a short stack per class predicts addresses. */
 enum { PREDICTOR_CLASSES = 64, PREDICTOR_DEPTH = 8 };
 struct predictor_class {
@@ -79,6 +120,14 @@ static inline void predictor_push(struct predictor_class *c, uint64_t address)
 {
     c->freed[++c->top % PREDICTOR_DEPTH] = address;
 }
+
+/* A block numbers its threads as lanes, and predicts a record from the earlier ones of its lane. Those that are
+ * LANE_STATES apart share a state. */
+enum { LANE_STATES = 16 };
+struct lane_state {
+    uint64_t last_site; /* Of an allocation. */
+    struct predictor_class classes[PREDICTOR_CLASSES];
+};
 
 /* Moves the low bits, which alignment nearly always leaves 0, out of the way of a difference. */
 static inline uint64_t address_rotate(uint64_t address)

@@ -1,11 +1,11 @@
-/* block_reader.h: decodes one block, trusting nothing in it. A zeroed reader is ready. */
+/* block_reader.h: decodes one block, into its table or into records. A zeroed reader is ready. A blob that makes no
+ * sense gives HEAPWIRE_EPROTO. */
 #ifndef HEAPWIRE_SERVER_STORE_BLOCK_READER_H
 #define HEAPWIRE_SERVER_STORE_BLOCK_READER_H
 
-#include "server/store/block.h"
-#include "server/store/codec.h"
+#include "server/store/block_table.h"
 
-/* Kind, id, site and size are always decoded. */
+/* The fields of a record. Kind, id, site and size are always decoded. */
 enum {
     BLOCK_WANT_TIMES = 1,
     BLOCK_WANT_REST = 2, /* Address, thread and detail. */
@@ -14,11 +14,19 @@ enum {
 
 struct block_reader {
     struct codec codec;
+    struct block_table *table;
     struct record *records;
-    uint16_t *allocations; /* For each id from first_id: the index of its record. */
+    bool has_records;
+    unsigned fields; /* That the records have. */
 };
 
-/* Decodes r->codec.blob. Sites are below site_count. A blob that makes no sense gives HEAPWIRE_EPROTO. */
+/* Begins with what is in r->codec.blob, and decodes nothing yet. Sites must be below site_count. */
+int block_open(struct block_reader *r, const struct block_info *info, size_t site_count, struct heapwire_error *err);
+
+/* Fills r->records. `wanted` has BLOCK_WANT_ bits. */
+int block_need_records(struct block_reader *r, unsigned wanted, struct heapwire_error *err);
+
+/* Both of those. */
 int block_decode(struct block_reader *r, const struct block_info *info, size_t site_count, unsigned wanted,
                  struct heapwire_error *err);
 

@@ -18,7 +18,7 @@ uint32_t checksum_of_values(const struct value *values, size_t value_count)
 int checksum_put_row(struct store *s, enum statement statement, struct heapwire_error *err, const struct value *values,
                      size_t value_count)
 {
-    struct value row[8];
+    struct value row[9];
     memcpy(row, values, value_count * sizeof *values);
     row[value_count] = value_number(checksum_of_values(values, value_count));
     return store_run(s, statement, err, row, value_count + 1);
@@ -26,8 +26,9 @@ int checksum_put_row(struct store *s, enum statement statement, struct heapwire_
 
 int checksum_check_row(struct cursor *c, int number_count, bool has_blob)
 {
-    uLong crc = 0;
-    for (int i = 0; i < number_count; i++) crc = add_value(crc, value_number(cursor_number(c, i)));
+    uint64_t numbers[8];
+    for (int i = 0; i < number_count; i++) numbers[i] = cursor_number(c, i);
+    uLong crc = add_value(0, value_blob(numbers, (size_t)number_count * sizeof *numbers));
     if (has_blob) {
         size_t size_bytes;
         const void *data = cursor_blob(c, number_count, &size_bytes);

@@ -2,6 +2,7 @@
 
 #include "proto/base/numbers.h"
 #include "server/store/checksum.h"
+#include "server/store/varints.h"
 #include "server/store/window.h"
 
 int chunk_writer_make_room(struct chunk_writer *w, enum list list, struct heapwire_error *err)
@@ -30,14 +31,23 @@ int chunk_put(struct chunk *chunk, enum list list, struct store *s, struct codec
     return rc;
 }
 
+/* Times are most of a far free's bytes. Where the frees lie close together, it takes few blocks to look those up. */
+static bool is_left_out(const struct chunk_writer *w, enum list list, unsigned column)
+{
+    enum { MOST_RECORDS_PER_FREE = 16, LEAST_ROWS = 1024 };
+    if (list != LIST_FAR_FREES || column != FAR_TIME || w->chunk.row_count < LEAST_ROWS) return false;
+    const uint8_t *first = w->columns[FAR_POSITION].items;
+    return w->chunk.position - zigzag_decode(varint_get(&first)) <= w->chunk.row_count * MOST_RECORDS_PER_FREE;
+}
+
 int chunk_writer_save(struct chunk_writer *w, enum list list, struct store *s, struct codec *codec,
                       struct heapwire_error *err)
 {
     if (!w->chunk.row_count) return 0;
     codec->blob.count = 0;
     for (unsigned i = 0; i < list_format(list).column_count; i++)
-        TRY(codec_pack(codec, w->columns[i].items, w->columns[i].count, list == LIST_FAR_FREES ? &w->habits[i] : NULL,
-                       err));
+        TRY(codec_pack(codec, w->columns[i].items, is_left_out(w, list, i) ? 0 : w->columns[i].count,
+                       list == LIST_FAR_FREES ? &w->habits[i] : NULL, err));
     return chunk_put(&w->chunk, list == LIST_SAMPLED_CHECKPOINTS ? LIST_CHECKPOINTS : list, s, codec, err);
 }
 
@@ -96,29 +106,34 @@ int chunk_directory_check_rows(const struct chunk_directory *chunks, enum list l
     return row_count <= believable_rows ? 0 : store_damaged(s, err, "a list is too long");
 }
 
-static int read_directory(struct chunk_directory *out, struct cursor c, uint64_t max_rows)
+struct directory_reader {
+    struct chunk_directory *out;
+    uint64_t max_rows;
+};
+
+static int read_entry(void *directory_reader, struct cursor *c)
 {
-    while (cursor_next(&c)) {
-        struct chunk chunk = {cursor_number(&c, 0), cursor_number(&c, 1), cursor_number(&c, 2), cursor_number(&c, 3),
-                              cursor_number(&c, 4)};
-        c.rc = chunk.row_count > max_rows ? store_damaged(c.store, c.err, "a chunk is too long")
-                                          : array_push(out, c.err, chunk);
-    }
-    return cursor_close(&c);
+    const struct directory_reader *r = directory_reader;
+    struct chunk chunk = {cursor_number(c, 0), cursor_number(c, 1), cursor_number(c, 2), cursor_number(c, 3),
+                          cursor_number(c, 4)};
+    return chunk.row_count > r->max_rows ? store_damaged(c->store, c->err, "a chunk is too long")
+                                         : array_push(r->out, c->err, chunk);
 }
 
 int chunk_directory_load(struct chunk_directory *out, enum list list, struct store *s, struct heapwire_error *err)
 {
     bool is_index = list == LIST_FAR_FREES || list == LIST_SURVIVORS || list == LIST_VERDICTS ||
                     list == LIST_REALLOCS || list == LIST_ENDED;
-    return read_directory(out, store_query(s, STMT_SELECT_CHUNKS, err, VALUES(value_number(list))),
-                          is_index ? MAX_INDEX_CHUNK_ROWS : MAX_SITES);
+    struct directory_reader r = {out, is_index ? MAX_INDEX_CHUNK_ROWS : MAX_SITES};
+    return store_visit_rows(s, STMT_SELECT_CHUNKS, 0, UINT64_MAX, value_number(list), read_entry, &r, err);
 }
 
 int chunk_directory_select(struct chunk_directory *out, enum statement statement, struct store *s,
                            struct heapwire_error *err, const struct value *values, size_t value_count)
 {
-    return read_directory(out, store_query(s, statement, err, values, value_count), MAX_SITES);
+    struct cursor c = store_query(s, statement, err, values, value_count);
+    while (cursor_next(&c)) c.rc = read_entry(&(struct directory_reader){out, MAX_SITES}, &c);
+    return cursor_close(&c);
 }
 
 int store_decoded(struct store *s, int rc, struct heapwire_error *err)
@@ -126,15 +141,16 @@ int store_decoded(struct store *s, int rc, struct heapwire_error *err)
     return rc == HEAPWIRE_EPROTO ? store_damaged(s, err, err->message) : rc;
 }
 
+enum { VALUES_PER_CHECK = 1024, COLUMN_SLACK_BYTES = VALUES_PER_CHECK * VARINT_MAX_BYTES };
+
 static int decode_column(const struct bytes *column, bool differences, uint64_t *out, size_t row_count,
                          struct heapwire_error *err)
 {
-    const uint8_t *next = column->items, *end = array_end(column);
-    uint64_t value = 0;
-    for (size_t i = 0; i < row_count && next <= end; i++) {
-        uint64_t coded = varint_get(&next);
-        value = differences ? value + zigzag_decode(coded) : coded;
-        out[i] = value;
+    const uint8_t *next = column->items, *end = column->items + column->count;
+    for (uint64_t first = 0, value = 0; first < row_count && next <= end; first += VALUES_PER_CHECK) {
+        size_t count = min_u64(row_count - first, VALUES_PER_CHECK);
+        next = varints_get(next, out + first, count);
+        for (size_t i = first; differences && i < first + count; i++) out[i] = value += zigzag_decode(out[i]);
     }
     return next <= end ? 0 : error_set(err, HEAPWIRE_EPROTO, "a column has too few values");
 }
@@ -148,12 +164,14 @@ int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list
     format.column_count = list_required_columns(list);
     size_t row_count = chunk->row_count, max_bytes = (row_count + GROWTH_ROWS) * VARINT_MAX_BYTES;
     TRY(store_read_blob(s, STMT_SELECT_CHUNK_DATA, chunk->id, &r->codec.blob, err));
-    TRY(store_decoded(s, codec_unpack(&r->codec, (1U << format.column_count) - 1, max_bytes, VARINT_MAX_BYTES, err),
+    TRY(store_decoded(s, codec_unpack(&r->codec, (1U << format.column_count) - 1, max_bytes, COLUMN_SLACK_BYTES, err),
                       err));
     if (r->codec.columns[0].count < row_count) return store_damaged(s, err, "a column has too few values");
     TRY(array_reserve(&r->values, row_count * format.column_count, err));
     for (unsigned i = 0; i < format.column_count; i++) {
         uint64_t *values = r->values.items + i * row_count;
+        r->columns[i] = NULL;
+        if (list == LIST_FAR_FREES && i == FAR_TIME && !r->codec.columns[i].count) continue;
         TRY(store_decoded(s, decode_column(&r->codec.columns[i], format.differences >> i & 1, values, row_count, err),
                           err));
         r->columns[i] = values;

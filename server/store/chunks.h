@@ -78,7 +78,8 @@ int chunk_directory_check_rows(const struct chunk_directory *chunks, enum list l
 struct chunk_reader {
     struct codec codec;
     ARRAY(uint64_t) values;
-    const uint64_t *columns[CODEC_MAX_COLUMNS]; /* Of the last chunk read, each with its row_count values. */
+    /* Of the last chunk read, each with its row_count values. FAR_TIME is NULL in a chunk that leaves it out. */
+    const uint64_t *columns[CODEC_MAX_COLUMNS];
 };
 
 int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list, struct store *s,

@@ -7,7 +7,7 @@
 
 #include "proto/base/array.h"
 
-enum { CODEC_MAX_COLUMNS = 13 };
+enum { CODEC_MAX_COLUMNS = 19 };
 
 struct codec {
     struct bytes blob;

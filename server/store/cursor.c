@@ -1,4 +1,5 @@
 /* cursor.c: runs statements on a store, and reads their rows. */
+#include "proto/base/numbers.h"
 #include "proto/base/text.h"
 #include "server/store/internal.h"
 
@@ -21,7 +22,7 @@ static struct cursor open_cursor(struct store *s, sqlite3_stmt *statement, int r
 struct cursor store_query(struct store *s, enum statement statement, struct heapwire_error *err,
                           const struct value *values, size_t value_count)
 {
-    sqlite3_mutex_enter(s->mutex);
+    store_lock(s);
     s->step_count = 0;
     sqlite3_stmt **prepared = &s->statements[statement];
     int result = *prepared ? SQLITE_OK : sqlite3_prepare_v2(s->db, schema_statements[statement], -1, prepared, NULL);
@@ -58,6 +59,29 @@ int cursor_close(struct cursor *c)
     sqlite3_reset(c->statement);
     sqlite3_mutex_leave(c->store->mutex);
     return c->lacks_memory ? error_no_memory(c->err) : c->rc;
+}
+
+int store_visit_rows(struct store *s, enum statement statement, uint64_t first_key, uint64_t most_count,
+                     struct value value, store_row_fn *visit, void *context, struct heapwire_error *err)
+{
+    enum { PAGE_ROWS = 1024 };
+    for (uint64_t key = first_key, total_count = 0; total_count < most_count;) {
+        uint64_t count = 0, last_key = key, limit = min_u64(most_count - total_count, PAGE_ROWS);
+        struct cursor c = store_query(s, statement, err, VALUES(value_number(key), value_number(limit), value));
+        for (; cursor_next(&c); count++) {
+            last_key = cursor_number(&c, 0);
+            c.rc = visit(context, &c);
+        }
+        TRY(cursor_close(&c));
+        if (count < PAGE_ROWS) break;
+        total_count += count;
+        if (last_key < key || last_key >= INT64_MAX || (s->max_work && total_count > s->max_work))
+            return store_damaged(s, err, "a table is out of order");
+        key = last_key + 1;
+        /* A mutex would go straight back to the thread that is awake. */
+        if (atomic_load(&s->waiting_count)) sqlite3_sleep(1);
+    }
+    return 0;
 }
 
 static void note_no_memory(struct cursor *c)

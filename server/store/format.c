@@ -36,8 +36,8 @@ int format_check_requirements(struct store *s, struct heapwire_error *err)
 
 static bool came_without_a_version(const char *table)
 {
-    static const char *const parts[] = {"hooked_allocators", "snapshot", "sampling",    "_errors", "window",
-                                        "folded_",           "delivery", "ingest_state"};
+    static const char *const parts[] = {"hooked_allocators", "snapshot", "sampling",     "_errors",     "window",
+                                        "folded_",           "delivery", "ingest_state", "block_bounds"};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (strstr(table, parts[i])) return true;
     return false;

@@ -21,6 +21,7 @@ struct store {
      * that it gives, are each limited to a multiple of the file's size. There is no limit on a file made here. */
     uint64_t max_work, step_count;
     atomic_uint reference_count, rollback_count;
+    atomic_uint waiting_count;            /* Of threads that want the mutex. */
     atomic_uint hold_counts[2], hold_age; /* New holds count under the age's lowest bit. */
     atomic_uint_fast64_t written_bytes;
     char path[];

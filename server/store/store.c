@@ -137,7 +137,9 @@ uint64_t store_written_bytes(const struct store *s)
 
 void store_lock(struct store *s)
 {
+    atomic_fetch_add(&s->waiting_count, 1);
     sqlite3_mutex_enter(s->mutex);
+    atomic_fetch_sub(&s->waiting_count, 1);
 }
 
 void store_unlock(struct store *s)
@@ -168,7 +170,7 @@ int store_begin_reading(struct store *s, struct heapwire_error *err)
 
 int store_commit(struct store *s, bool begin_again, struct heapwire_error *err)
 {
-    sqlite3_mutex_enter(s->mutex);
+    store_lock(s);
     bool goes_on_recording = s->is_recording && begin_again;
     int rc = goes_on_recording ? syncer_commit(s->syncer, err) : store_run(s, STMT_COMMIT, err, NO_VALUES);
     if (rc == 0 && begin_again && !goes_on_recording) rc = store_begin(s, err);

@@ -170,6 +170,12 @@ struct cursor {
 
 struct cursor store_query(struct store *s, enum statement statement, struct heapwire_error *err,
                           const struct value *values, size_t value_count);
+/* For a long table of a store that may be recording: it lets other threads have their turn between pages of rows. The
+ * statement gives up to ?2 rows from the key ?1 on, with that key first. `value` is its ?3. */
+typedef int store_row_fn(void *context, struct cursor *c);
+int store_visit_rows(struct store *s, enum statement statement, uint64_t first_key, uint64_t most_count,
+                     struct value value, store_row_fn *visit, void *context, struct heapwire_error *err);
+
 /* For a statement that schema/ makes at run time. One such cursor may be open at a time. */
 struct cursor store_query_text(struct store *s, const char *sql, struct heapwire_error *err);
 

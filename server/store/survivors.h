@@ -12,6 +12,8 @@ struct live_block {
     uint32_t site;
 };
 
+typedef void live_block_fn(void *context, struct live_block block);
+
 struct survivor {
     uint64_t bytes; /* What is left. */
     uint32_t site;

@@ -29,7 +29,10 @@ static void make_blob(struct codec *codec, struct input *in, unsigned flags, str
 /* Makes the row agree with the columns, which mutations alone would seldom do. */
 static void fit_row(struct block_info *info, const struct input columns[CODEC_MAX_COLUMNS])
 {
-    struct input kinds = columns[COLUMN_KINDS], times = columns[COLUMN_TIMES];
+    enum { FORMAT_1_TIMES = 4 };
+    bool is_format_1 = input_bytes(columns[COLUMN_EMPTY]);
+    struct input kinds = columns[is_format_1 ? 0 : COLUMN_KINDS];
+    struct input times = columns[is_format_1 ? FORMAT_1_TIMES : COLUMN_TIMES];
     if (!input_bytes(kinds)) return;
     info->allocation_count = 0;
     info->last_ns = info->first_ns;
@@ -50,7 +53,7 @@ static void check_records(const struct block_reader *r, const struct block_info 
             REQUIRE(record->id >= 1 && record->id < next_id, "");
             REQUIRE(!(record->kind & RECORD_FAR) == (record->id >= info->first_id), "");
         } else {
-            REQUIRE(record->id == next_id && r->allocations[next_id - info->first_id] == i, "");
+            REQUIRE(record->id == next_id && r->table->allocation_records[next_id - info->first_id] == i, "");
             next_id++;
         }
         if (!(wanted & BLOCK_WANT_TIMES)) continue;
@@ -83,7 +86,7 @@ static int check_rows(void *list, const struct chunk_reader *r, size_t row_count
 {
     (void)unused;
     for (unsigned i = 0; i < list_required_columns(*(enum list *)list); i++)
-        REQUIRE(r->codec.columns[i].count >= row_count, "rows came from nowhere");
+        REQUIRE(!r->columns[i] || r->codec.columns[i].count >= row_count, "rows came from nowhere");
     return 0;
 }
 

@@ -145,6 +145,13 @@ def block_seeds():
     columns = [bytes([64, 1, 2 | 128, 7, 33]), [2, 4, 0, 0, 0], bytes([255, 255, 100, 255]), [0, 0, 3], [0, 1, 2, 3, 4],
                [0x200, 0x1000], [1], [1 << 63], [], [45, 45, 1 << 40], [], []]
     yield from blobs(0x30, struct.pack("<4HIH", 4, 2, 9, 100, 10, 3), columns)
+    # The same in today's columns, by two threads.
+    columns = [[], [1, 2], [2, 0], [], bytes([255, 255]), [45, 45], [0, 1, 0, 0, 1], [], [0, 0, 3], [], [0, 1, 2, 3, 4],
+               [], [4, 0, 0], [], bytes([100, 255]), [1 << 40], bytes([0, 1, 2 | 128, 7, 33]), [1 << 63],
+               [0x200, 0x1000]]
+    yield from blobs(0x30, struct.pack("<4HIH", 4, 2, 9, 100, 10, 3), columns)
+    columns = [[], [1], [0], [], [8], [], [], [], [0], [], [1], [], [0], [], [], [], [0, 1], [], [2]]
+    yield from blobs(0x3c, struct.pack("<4HIH", 16383, 0, 0, 0, 0, 1), columns)
     columns = [[0, 1], [0], [8], [0], [1], [2]] + [[]] * 6
     yield from blobs(0x3c, struct.pack("<4HIH", 16383, 0, 0, 0, 0, 1), columns)
     for list_index in range(8):

@@ -7,8 +7,11 @@ from harness.courier import Courier
 
 
 def await_absence(server):
-    """Until the collector's one title is away. While its link ends, it is not listed at all."""
-    wait_until(lambda: any(title["away_ns"] for title in server.cli.json("titles")["titles"]), "the title to be away")
+    """Until the collector's one title is away, or its session has ended. While its link ends, it is not listed."""
+    def is_absent():
+        return (any(title["away_ns"] for title in server.cli.json("titles")["titles"])
+                or not any(session["live"] for session in server.cli.json("sessions")["sessions"]))
+    wait_until(is_absent, "the title to be away")
 
 
 class Breakage:

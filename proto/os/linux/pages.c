@@ -31,6 +31,11 @@ void pages_free(void *pages, size_t size_bytes)
         munmap(pages, huge_bytes(size_bytes));
 }
 
+void pages_discard(void *huge_page)
+{
+    madvise(huge_page, HUGE_PAGE_BYTES, MADV_DONTNEED);
+}
+
 void *pages_alloc_sparse(size_t size_bytes)
 {
     void *pages = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -1,6 +1,7 @@
 #include "proto/os/system.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,12 @@ const char *system_error_text(int code)
 bool system_local_time(time_t seconds, struct tm *out)
 {
     return localtime_r(&seconds, out);
+}
+
+unsigned system_count_processors(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
 }
 
 uint64_t system_thread_cpu_ns(void)

@@ -59,7 +59,8 @@ static int apply_tied(struct batch *b, struct model *m, struct heapwire_error *e
     for (size_t i = 0; b->tied.count;) {
         i = choose_tied(b, m, i);
         struct run *run = b->tied.items[i];
-        TRY(model_apply(m, &run->next, run->next + 1, UINT64_MAX, err));
+        TRY(model_apply(m, &run->next, 1, err));
+        run->next++;
         if (run->next == run->end) TRY(run_refill(run, m, err));
         if (run->next < run->end && next_time(run) == time_ns) continue;
         b->tied.items[i] = b->tied.items[--b->tied.count];
@@ -68,22 +69,63 @@ static int apply_tied(struct batch *b, struct model *m, struct heapwire_error *e
     return 0;
 }
 
+/* These two add a window's next events to a list, and return its end. */
+
+static struct event **take_rest(struct run *run, struct event **out)
+{
+#pragma GCC unroll 4
+    for (struct event *e = run->next, *end = run->end; e < end; e++) *out++ = e;
+    run->next = run->end;
+    return out;
+}
+
+/* It stops at that time, at a tie, or at the end of either window. Which thread comes next is as good as random, so it
+ * does not branch on that. */
+static struct event **take_from_two(struct run *first, struct run *second, uint64_t before_ns, struct event **out)
+{
+    struct event *a = first->next, *b = second->next;
+    for (const struct event *a_end = first->end, *b_end = second->end; a < a_end && b < b_end;) {
+        uint64_t a_ns = a->origin.time_ns, b_ns = b->origin.time_ns;
+        if (a_ns == b_ns || min_u64(a_ns, b_ns) >= before_ns) break;
+        size_t is_a = a_ns < b_ns;
+        *out++ = b + ((a - b) & (ptrdiff_t)(0 - is_a));
+        a += is_a;
+        b += 1 - is_a;
+    }
+    first->next = a;
+    second->next = b;
+    return out;
+}
+
+static uint64_t first_time(const struct batch *b)
+{
+    return b->queue.count ? next_time(b->queue.items[0]) : UINT64_MAX;
+}
+
+/* Events are applied many at a time, but before their window is filled again, and before the model is to break a tie.
+ */
 static int merge(struct batch *b, struct model *m, struct heapwire_error *err)
 {
+    struct event *list[4 * RUN_WINDOW_EVENTS], **end = list;
     while (b->queue.count) {
-        struct run **queue = b->queue.items, *run = queue[0];
-        uint64_t others_ns = UINT64_MAX;
-        for (size_t i = 1; i < min_u64(b->queue.count, 3); i++) others_ns = min_u64(others_ns, next_time(queue[i]));
-        if (next_time(run) == others_ns) {
-            TRY(apply_tied(b, m, err));
-            continue;
+        struct run *runs[2] = {queue_pop(b), NULL};
+        bool is_tied = next_time(runs[0]) == first_time(b), must_apply = is_tied;
+        if (!is_tied && runs[0]->end[-1].origin.time_ns < first_time(b)) {
+            end = take_rest(runs[0], end);
+        } else if (!is_tied) {
+            runs[1] = queue_pop(b);
+            end = take_from_two(runs[0], runs[1], first_time(b), end);
         }
-        TRY(model_apply(m, &run->next, run->end, others_ns, err));
-        if (run->next == run->end) TRY(run_refill(run, m, err));
-        if (run->next == run->end)
-            queue_pop(b);
-        else
-            queue_replace_first(b, run);
+        for (int i = 0; i < 2 && runs[i]; i++) must_apply |= runs[i]->next == runs[i]->end;
+        if (must_apply || end - list > (ptrdiff_t)COUNT_OF(list) / 2) {
+            TRY(model_apply(m, list, (size_t)(end - list), err));
+            end = list;
+        }
+        for (int i = 0; i < 2 && runs[i]; i++) {
+            if (runs[i]->next == runs[i]->end) TRY(run_refill(runs[i], m, err));
+            if (runs[i]->next < runs[i]->end) queue_push(b, runs[i]);
+        }
+        if (is_tied) TRY(apply_tied(b, m, err));
     }
     return 0;
 }

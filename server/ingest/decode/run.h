@@ -6,7 +6,7 @@
 #include "server/ingest/model/model.h"
 
 enum {
-    RUN_WINDOW_EVENTS = 128,
+    RUN_WINDOW_EVENTS = 256,
     /* Columns are checked once per window, so decoding may read this far past the end of one. */
     RUN_SLACK_BYTES = (RUN_WINDOW_EVENTS * WIRE_MAX_EXTRAS + 1) * VARINT_MAX_BYTES,
 };

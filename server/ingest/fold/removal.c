@@ -132,6 +132,7 @@ static int purge(struct folder *f, struct removal *r)
     for (size_t i = 0; i < r->chunk_ids.count; i++)
         TRY(store_run(f->store, STMT_DELETE_CHUNK_DATA, f->err, VALUES(value_number(r->chunk_ids.items[i]))));
     TRY(store_run(f->store, STMT_DELETE_EARLIER_BLOCK_DATA, f->err, VALUES(value_number(r->window.block_number))));
+    TRY(store_run(f->store, STMT_DELETE_EARLIER_BLOCK_BOUNDS, f->err, VALUES(value_number(r->window.block_number))));
     TRY(delete_chunks(f, LIST_REALLOCS, r->window.start.next_id, INT64_MAX));
     TRY(delete_chunks(f, LIST_OLDER_FREES, INT64_MAX, r->last_older_frees_id));
     TRY(delete_rows(f, &r->window));

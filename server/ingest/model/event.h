@@ -15,7 +15,15 @@ struct event {
         uint64_t extras[EVENT_EXTRAS];
         const ProtobufCBinaryData *text;
     };
-    uint32_t kind;
+    uint32_t hash; /* The heap_hash() of the address. */
+    uint16_t
+        kind_byte; /* As it was sent. If that is a bare EVENT(HEAP_ALLOC) or EVENT(HEAP_FREE), `extras` is unset. */
+    uint16_t kind;
 };
+
+static inline uint64_t event_extra(const struct event *e, unsigned index)
+{
+    return e->kind_byte > EVENT(HEAP_FREE) ? e->extras[index] : 0;
+}
 
 #endif

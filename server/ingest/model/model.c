@@ -37,30 +37,33 @@ void model_free(struct model *m)
     *m = (struct model){0};
 }
 
-__attribute__((always_inline)) static inline void end_heap_block(struct model *m, const struct heap_block *block,
-                                                                 const struct origin *o, unsigned kind)
+__attribute__((always_inline)) static inline void end_heap_block(struct model *m, struct live_block block,
+                                                                 const struct origin *o, unsigned kind, bool is_plain)
 {
     struct recorder *r = &m->recorder;
-    struct allocation_ref ref = {heap_block_id(block), block->site};
-    uint32_t allocator = r->has_heap_handles ? r->sites.items[block->site].allocator : ALLOCATOR_HEAP;
-    recorder_release(r, o, allocator, ref, kind, block->address, heap_block_size(block), 0);
+    uint32_t allocator = !is_plain && r->has_heap_handles ? r->sites.items[block.site].allocator : ALLOCATOR_HEAP;
+    recorder_put_free(r, o, allocator, (struct allocation_ref){block.id, block.site}, kind, block.address,
+                      block.left_bytes, 0, is_plain);
 }
 
-static __attribute__((noinline)) void end_heap_block_rarely(struct model *m, const struct heap_block *block,
-                                                            const struct origin *o, unsigned kind)
+/* Returns the block's id. */
+static __attribute__((noinline)) uint64_t end_heap_block_at(struct model *m, uint64_t address, const struct origin *o,
+                                                            unsigned kind)
 {
-    end_heap_block(m, block, o, kind);
+    struct live_block block = heap_take(&m->heap, heap_find(&m->heap, heap_hash(address), address));
+    if (kind == RECORD_SUPERSEDED) unmatched_add_heap_block(&m->unmatched, &m->recorder, block.site);
+    end_heap_block(m, block, o, kind, false);
+    return block.id;
 }
 
-/* The rare part of a free. `old` is NULL if it matches no block. */
-static __attribute__((noinline)) int note_heap_free_extras(struct model *m, const struct event *e,
-                                                           const struct heap_block *old, struct heapwire_error *err)
+/* The rare part of a free. `id` is 0 if it matches no block. */
+static inline int note_heap_free_extras(struct model *m, const struct event *e, uint64_t id, uint64_t size_bytes,
+                                        struct heapwire_error *err)
 {
-    struct realloc_block freed = {old ? heap_block_id(old) : 0, e->address, old ? heap_block_size(old) : e->extras[0],
-                                  e->origin.thread, 0};
-    if (old && m->heap_arenas.member_count) TRY(arenas_end(&m->heap_arenas, freed.id, &e->origin.thread, err));
-    return e->extras[EXTRA_SUCCESSOR] ? reallocs_begin(&m->recorder.reallocs, freed, e->extras[EXTRA_SUCCESSOR], err)
-                                      : 0;
+    if (id && m->heap_arenas.member_count) TRY(arenas_end(&m->heap_arenas, id, &e->origin.thread, err));
+    uint64_t successor = event_extra(e, EXTRA_SUCCESSOR);
+    struct realloc_block freed = {id, e->address, size_bytes, e->origin.thread, 0};
+    return successor ? reallocs_begin(&m->recorder.reallocs, freed, successor, err) : 0;
 }
 
 /* For the allocation that was just recorded. `pool` is as in struct realloc_block. */
@@ -70,54 +73,67 @@ static int end_realloc(struct recorder *r, const struct event *e, uint32_t pool,
     return reallocs_end(&r->reallocs, made, r->store, &r->codec, err);
 }
 
-static __attribute__((noinline)) int note_heap_extras(struct model *m, const struct event *e, struct allocation_ref ref,
-                                                      struct heapwire_error *err)
+static inline int note_heap_extras(struct model *m, const struct event *e, struct allocation_ref ref,
+                                   struct heapwire_error *err)
 {
     if (m->recorder.reallocs.pending.count) TRY(end_realloc(&m->recorder, e, 0, err));
-    if (e->extras[1]) TRY(map_put(&m->unmatched.unpaired_sites, ref.site, true, err));
-    if (!e->extras[2] && !m->heap_arenas.member_count) return 0;
-    return arenas_add(&m->heap_arenas, e->extras[2], (struct live_block){ref.id, e->address, e->size, ref.site}, err);
+    if (event_extra(e, 1)) TRY(map_put(&m->unmatched.unpaired_sites, ref.site, true, err));
+    if (!event_extra(e, 2) && !m->heap_arenas.member_count) return 0;
+    return arenas_add(&m->heap_arenas, event_extra(e, 2), (struct live_block){ref.id, e->address, e->size, ref.site},
+                      err);
 }
 
-static inline int heap_allocate(struct model *m, const struct event *e, struct heapwire_error *err)
+static __attribute__((noinline)) int supersede(struct model *m, const struct event *e, struct heapwire_error *err)
+{
+    m->counts.superseded++;
+    uint64_t id = end_heap_block_at(m, e->address, &e->origin, RECORD_SUPERSEDED);
+    return arenas_end(&m->heap_arenas, id, &e->origin.thread, err);
+}
+
+/* Nearly all events are heap calls that need none of the model's options. With `is_plain`, the caller knows that. */
+static inline bool is_plain_now(const struct model *m)
+{
+    return !m->heap_arenas.member_count && !m->recorder.reallocs.pending.count && recorder_is_plain(&m->recorder);
+}
+
+__attribute__((always_inline)) static inline int heap_allocate(struct model *m, const struct event *e, bool is_plain,
+                                                               struct heapwire_error *err)
 {
     uint32_t allocator = ALLOCATOR_HEAP;
-    if (e->extras[0]) TRY(recorder_allocator(&m->recorder, ALLOCATOR_HEAP_HANDLE, e->extras[0], &allocator, err));
+    if (!is_plain && event_extra(e, 0))
+        TRY(recorder_allocator(&m->recorder, ALLOCATOR_HEAP_HANDLE, e->extras[0], &allocator, err));
     if (e->size >> HEAP_SIZE_BITS)
         return error_set(err, HEAPWIRE_EPROTO, "no heap has a block of %" PRIu64 " bytes", e->size);
 
-    uint64_t hash = heap_hash(e->address);
-    struct heap_shard *shard = heap_shard_of(&m->heap, hash);
-    if (!shard->room) TRY(heap_shard_grow(shard, err));
-    struct heap_block *slot = heap_find(shard, hash, e->address);
-    if (slot->id_and_size) {
-        m->counts.superseded++;
-        unmatched_add_heap_block(&m->unmatched, &m->recorder, slot->site);
-        end_heap_block_rarely(m, slot, &e->origin, RECORD_SUPERSEDED);
-        TRY(arenas_end(&m->heap_arenas, heap_block_id(slot), &e->origin.thread, err));
-    } else {
-        shard->room--;
-    }
-    struct allocation_ref ref = recorder_allocate(&m->recorder, &e->origin, allocator, e->address, e->size, 0);
-    *slot = heap_block_make(e->address, e->size, ref.id, ref.site);
-    bool is_plain = !(e->extras[1] | e->extras[2] | m->heap_arenas.member_count | m->recorder.reallocs.pending.count);
+    TRY(heap_make_room(&m->heap, err));
+    struct heap_place place;
+    while ((place = heap_find(&m->heap, e->hash, e->address)).is_live) TRY(supersede(m, e, err));
+    struct allocation_ref ref = recorder_next_allocation(&m->recorder, &e->origin, allocator);
+    TRY(heap_put(&m->heap, place, (struct live_block){ref.id, e->address, e->size, ref.site}, err));
+    recorder_put_allocation(&m->recorder, &e->origin, allocator, ref.site, e->address, e->size, 0, is_plain);
+    m->counts.events++;
     return is_plain ? 0 : note_heap_extras(m, e, ref, err);
 }
 
-static inline int heap_release(struct model *m, const struct event *e, struct heapwire_error *err)
+static __attribute__((noinline)) int note_unmatched_free(struct model *m, const struct event *e,
+                                                         struct heapwire_error *err)
 {
-    uint64_t hash = heap_hash(e->address);
-    struct heap_shard *shard = heap_shard_of(&m->heap, hash);
-    struct heap_block *slot = heap_find(shard, hash, e->address);
-    if (!slot->id_and_size) {
-        m->counts.unmatched_frees++;
-        if (m->unmatched.began_late || !e->extras[1])
-            unmatched_add_free(&m->unmatched, &m->recorder, &e->origin, ALLOCATOR_HEAP, e->extras[0]);
-        return note_heap_free_extras(m, e, NULL, err);
-    }
-    if (m->heap_arenas.member_count | e->extras[EXTRA_SUCCESSOR]) TRY(note_heap_free_extras(m, e, slot, err));
-    end_heap_block(m, slot, &e->origin, 0);
-    heap_remove(shard, slot);
+    m->counts.unmatched_frees++;
+    if (m->unmatched.began_late || !event_extra(e, 1))
+        unmatched_add_free(&m->unmatched, &m->recorder, &e->origin, ALLOCATOR_HEAP, event_extra(e, 0));
+    return note_heap_free_extras(m, e, 0, event_extra(e, 0), err);
+}
+
+__attribute__((always_inline)) static inline int heap_release(struct model *m, const struct event *e, bool is_plain,
+                                                              struct heapwire_error *err)
+{
+    m->counts.events++;
+    struct heap_place place = heap_find(&m->heap, e->hash, e->address);
+    if (!place.is_live) return note_unmatched_free(m, e, err);
+    struct live_block block = heap_take(&m->heap, place);
+    block.address = e->address;
+    if (!is_plain) TRY(note_heap_free_extras(m, e, block.id, block.left_bytes, err));
+    end_heap_block(m, block, &e->origin, 0, is_plain);
     return 0;
 }
 
@@ -127,19 +143,9 @@ static void free_arena(struct model *m, const struct event *e)
     uint64_t addresses[16];
     for (size_t count = COUNT_OF(addresses); count == COUNT_OF(addresses);) {
         struct live_block block;
-        for (count = 0; count < COUNT_OF(addresses) && arenas_take(&m->heap_arenas, e->extras[0], &block); count++) {
-            uint64_t hash = heap_hash(addresses[count] = block.address);
-            const struct heap_block *home = heap_home(heap_shard_of(&m->heap, hash), hash);
-            __builtin_prefetch(home, 1);
-            __builtin_prefetch((const char *)(home + 1) + offsetof(struct heap_block, id_and_size), 1);
-        }
-        for (size_t i = 0; i < count; i++) {
-            uint64_t hash = heap_hash(addresses[i]);
-            struct heap_shard *shard = heap_shard_of(&m->heap, hash);
-            struct heap_block *slot = heap_find(shard, hash, addresses[i]);
-            end_heap_block_rarely(m, slot, &e->origin, 0);
-            heap_remove(shard, slot);
-        }
+        for (count = 0; count < COUNT_OF(addresses) && arenas_take(&m->heap_arenas, e->extras[0], &block); count++)
+            __builtin_prefetch(heap_home(&m->heap, heap_hash(addresses[count] = block.address)), 1);
+        for (size_t i = 0; i < count; i++) end_heap_block_at(m, addresses[i], &e->origin, 0);
     }
 }
 
@@ -147,15 +153,18 @@ static int heap_destroy(struct model *m, const struct event *e, struct heapwire_
 {
     const struct recorder *r = &m->recorder;
     uint64_t allocator = map_get(&r->allocator_by_key[ALLOCATOR_HEAP_HANDLE], e->extras[0]);
-    for (int i = 0; allocator && i < HEAP_SHARDS && r->allocators.items[allocator].row.totals.unfreed_count; i++) {
-        struct heap_shard *shard = &m->heap.shards[i];
-        for (struct heap_block *slot = shard->slots; slot < shard->slots + shard->capacity; slot++) {
-            /* Removing a block can move another into its slot. */
-            while (slot->id_and_size && r->sites.items[slot->site].allocator == allocator) {
-                TRY(arenas_end(&m->heap_arenas, heap_block_id(slot), NULL, err));
-                end_heap_block_rarely(m, slot, &e->origin, 0);
-                heap_remove(shard, slot);
+    const struct totals *left = &r->allocators.items[allocator].row.totals;
+    for (size_t i = 0; allocator && left->unfreed_count && i < m->heap.capacity; i++) {
+        const struct heap_bucket *b = &m->heap.buckets[i];
+        /* Removing a block can move another into its slot. */
+        for (size_t slot = 0; slot < HEAP_BUCKET_SLOTS;) {
+            struct live_block block = b->lows[slot] ? heap_slot_get(&m->heap, b, slot) : (struct live_block){0};
+            if (!block.id || r->sites.items[block.site].allocator != allocator) {
+                slot++;
+                continue;
             }
+            TRY(arenas_end(&m->heap_arenas, block.id, NULL, err));
+            end_heap_block_at(m, block.address, &e->origin, 0);
         }
     }
     return 0;
@@ -236,24 +245,31 @@ static __attribute__((noinline)) int apply_other(struct model *m, const struct e
     }
 }
 
-int model_apply(struct model *m, struct event **next, const struct event *end, uint64_t before_ns,
-                struct heapwire_error *err)
+/* Whatever the agent's clock did, stored time never goes back. */
+static inline void advance_time(struct model *m, struct event *e)
 {
-    struct event *e = *next;
-    for (; e < end && e->origin.time_ns < before_ns; e++) {
-        /* Whatever the agent's clock did, stored time never goes back. */
-        e->origin.time_ns = m->now_ns = max_u64(m->now_ns, e->origin.time_ns);
-        if (e->kind == EVENT(HEAP_ALLOC)) {
-            TRY(heap_allocate(m, e, err));
-            m->counts.events++;
-        } else if (e->kind == EVENT(HEAP_FREE)) {
-            TRY(heap_release(m, e, err));
-            m->counts.events++;
-        } else {
-            TRY(apply_other(m, e, err));
+    if (__builtin_expect(e->origin.time_ns < m->now_ns, false)) e->origin.time_ns = m->now_ns;
+    m->now_ns = e->origin.time_ns;
+}
+
+static __attribute__((noinline)) int apply_any(struct model *m, struct event *e, struct heapwire_error *err)
+{
+    advance_time(m, e);
+    if (e->kind == EVENT(HEAP_ALLOC)) return heap_allocate(m, e, false, err);
+    return e->kind == EVENT(HEAP_FREE) ? heap_release(m, e, false, err) : apply_other(m, e, err);
+}
+
+int model_apply(struct model *m, struct event *const *events, size_t count, struct heapwire_error *err)
+{
+    for (struct event *const *end = events + count; events < end; events++) {
+        for (bool is_plain = is_plain_now(m); is_plain && (*events)->kind_byte <= EVENT(HEAP_FREE);) {
+            struct event *e = *events;
+            advance_time(m, e);
+            TRY(e->kind_byte == EVENT(HEAP_FREE) ? heap_release(m, e, true, err) : heap_allocate(m, e, true, err));
+            if (++events == end) return 0;
         }
+        TRY(apply_any(m, *events, err));
     }
-    *next = e;
     return 0;
 }
 
@@ -268,11 +284,7 @@ enum fit model_fit(struct model *m, const struct event *e)
     bool is_live;
     switch (e->kind) {
     case EVENT(HEAP_ALLOC):
-    case EVENT(HEAP_FREE): {
-        uint64_t hash = heap_hash(e->address);
-        is_live = heap_find(heap_shard_of(&m->heap, hash), hash, e->address)->id_and_size;
-        break;
-    }
+    case EVENT(HEAP_FREE): is_live = heap_find(&m->heap, e->hash, e->address).is_live; break;
     case EVENT(CUSTOM_ALLOC):
     case EVENT(CUSTOM_FREE):
         is_live = has_live_bytes(m, map_get(&m->recorder.allocator_by_key[ALLOCATOR_CUSTOM], e->extras[0]), e);
@@ -302,7 +314,7 @@ uint64_t model_memory_bytes(const struct model *m)
                           (r->site_by_pair.capacity + r->tag_nodes.capacity + m->failures.latest_by_pair.capacity) *
                               sizeof(struct map_slot) +
                           m->failures.latest.count * sizeof(struct failure) + page_state_memory_bytes(&m->pages);
-    for (int i = 0; i < HEAP_SHARDS; i++) size_bytes += m->heap.shards[i].capacity * sizeof(struct heap_block);
+    size_bytes += heap_table_memory_bytes(&m->heap);
     for (const struct spans *s = m->spans.items; s < array_end(&m->spans); s++)
         size_bytes += range_map_memory_bytes(&s->ranges) + s->splits.count * sizeof *s->splits.items +
                       s->newest_split.capacity * sizeof(struct map_slot);
@@ -310,13 +322,6 @@ uint64_t model_memory_bytes(const struct model *m)
         size_bytes += arenas_memory_bytes(&m->pools.items[i].arenas) +
                       m->pools.items[i].spare.capacity * sizeof(struct heap_block);
     return size_bytes + arenas_memory_bytes(&m->heap_arenas);
-}
-
-static inline void visit_heap_shard(const struct heap_shard *shard, live_block_fn *visit, void *context)
-{
-    for (const struct heap_block *b = shard->slots; b < shard->slots + shard->capacity; b++)
-        if (b->id_and_size)
-            visit(context, (struct live_block){heap_block_id(b), b->address, heap_block_size(b), b->site});
 }
 
 static void count_survivor(void *set, struct live_block block)
@@ -332,7 +337,7 @@ static void place_survivor(void *set, struct live_block block)
 static int begin_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
 {
     TRY(survivors_begin(out, m->recorder.block.next_id, err));
-    for (int i = 0; i < HEAP_SHARDS; i++) visit_heap_shard(&m->heap.shards[i], count_survivor, out);
+    heap_table_visit(&m->heap, count_survivor, out);
     for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], count_survivor, out);
     TRY(survivors_make_room(out, err));
     for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], place_survivor, out);
@@ -342,18 +347,15 @@ static int begin_survivors(const struct model *m, struct survivors *out, struct 
 int model_copy_survivors(const struct model *m, struct survivors *out, struct heapwire_error *err)
 {
     TRY(begin_survivors(m, out, err));
-    for (int i = 0; i < HEAP_SHARDS; i++) visit_heap_shard(&m->heap.shards[i], place_survivor, out);
+    heap_table_visit(&m->heap, place_survivor, out);
     return 0;
 }
 
-/* Each shard goes as soon as it is copied, so that the table and the set are never both whole in memory. */
+/* The table goes as it is copied, so that it and the set are never both whole in memory. */
 int model_take_survivors(struct model *m, struct survivors *out, struct heapwire_error *err)
 {
     out->has_addresses = true;
     TRY(begin_survivors(m, out, err));
-    for (int i = 0; i < HEAP_SHARDS; i++) {
-        visit_heap_shard(&m->heap.shards[i], place_survivor, out);
-        heap_shard_free(&m->heap.shards[i]);
-    }
+    heap_table_drain(&m->heap, place_survivor, out);
     return 0;
 }

@@ -55,9 +55,7 @@ int model_init(struct model *m, struct store *store, uint64_t page_bytes, uint32
                struct heapwire_error *err);
 void model_free(struct model *m); /* Call it even after a failure of model_init(). */
 
-/* Applies one thread's events, from *next until `end` or one at or after before_ns. It advances *next. */
-int model_apply(struct model *m, struct event **next, const struct event *end, uint64_t before_ns,
-                struct heapwire_error *err);
+int model_apply(struct model *m, struct event *const *events, size_t count, struct heapwire_error *err);
 
 /* For events of equal time: a free of something live fits now, and so does an allocation of what is not. A call
  * that is meant to go over live pages can wait for their free, but does no harm. The best fit comes first. */

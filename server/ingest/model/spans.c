@@ -154,6 +154,11 @@ void spans_visit(const struct spans *s, live_block_fn *visit, void *context)
     RANGE_MAP_FOR_EACH (range, &s->ranges)
         if (!range->split)
             visit(context, (struct live_block){range->id, range->start, range->end - range->start, range->site});
+    spans_visit_splits(s, visit, context);
+}
+
+void spans_visit_splits(const struct spans *s, live_block_fn *visit, void *context)
+{
     for (size_t i = 0; i < s->splits.count; i++) {
         const struct split *split = &s->splits.items[i];
         struct allocation_ref ref = split->span.ref;

@@ -54,8 +54,8 @@ int spans_take_more(struct spans *s, uint64_t start, uint64_t end, struct taken_
 /* The newest allocation made at the address of which something is left. */
 bool spans_newest_at(struct spans *s, uint64_t address, struct span *out);
 
-typedef void live_block_fn(void *context, struct live_block block);
 void spans_visit(const struct spans *s, live_block_fn *visit, void *context);
+void spans_visit_splits(const struct spans *s, live_block_fn *visit, void *context);
 
 /* Passes the splits. The blocks tell all about the other allocations. */
 void spans_pass_splits(struct spans *s, size_t site_count, struct state_stream *state);

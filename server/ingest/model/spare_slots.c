@@ -6,7 +6,7 @@ enum { FIRST_CAPACITY = 64, SURE_CAPACITY = 1 << 14, SLOTS_PER_LIVE_BLOCK = 2, M
 
 static void put(struct spare_slots *s, struct heap_block freed, unsigned probe_count)
 {
-    size_t at = heap_hash(freed.address) >> 32;
+    size_t at = heap_mix(freed.address);
     struct heap_block *slot = &s->slots[at & (s->capacity - 1)];
     for (unsigned i = 1; i < probe_count && slot->id_and_size && slot->address != freed.address; i++)
         slot = &s->slots[(at + i) & (s->capacity - 1)];

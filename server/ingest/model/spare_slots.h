@@ -5,7 +5,7 @@
 #ifndef HEAPWIRE_SERVER_INGEST_MODEL_SPARE_SLOTS_H
 #define HEAPWIRE_SERVER_INGEST_MODEL_SPARE_SLOTS_H
 
-#include "server/ingest/model/heap_table.h"
+#include "server/ingest/model/heap_block.h"
 #include "server/ingest/model/spans.h"
 
 struct spare_slots {

@@ -75,8 +75,7 @@ static int write_base(struct base *b, struct model *m, bool is_needed, struct he
 static uint64_t count_rows(const struct model *m)
 {
     const struct recorder *r = &m->recorder;
-    uint64_t count = r->sites.count;
-    for (int i = 0; i < HEAP_SHARDS; i++) count += heap_shard_count(&m->heap.shards[i]);
+    uint64_t count = r->sites.count + heap_table_count(&m->heap);
     for (size_t i = ALLOCATOR_VIRTUAL; i < m->spans.count; i++)
         if (r->allocators.items[i].row.kind != ALLOCATOR_HEAP_HANDLE)
             count += r->allocators.items[i].row.totals.unfreed_count;

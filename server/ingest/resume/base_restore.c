@@ -145,13 +145,10 @@ static int replay_block(struct replay *p)
 static int place_on_heap(struct replay *p, struct live_block block, uint64_t arena)
 {
     struct model *m = p->m;
-    uint64_t hash = heap_hash(block.address);
-    struct heap_shard *shard = heap_shard_of(&m->heap, hash);
-    if (!shard->room) TRY(heap_shard_grow(shard, p->err));
-    struct heap_block *slot = heap_find(shard, hash, block.address);
-    if (slot->id_and_size || block.left_bytes >> HEAP_SIZE_BITS) return damaged(p);
-    shard->room--;
-    *slot = heap_block_make(block.address, block.left_bytes, block.id, block.site);
+    TRY(heap_make_room(&m->heap, p->err));
+    struct heap_place place = heap_find(&m->heap, heap_hash(block.address), block.address);
+    if (place.is_live || block.left_bytes >> HEAP_SIZE_BITS) return damaged(p);
+    TRY(heap_put(&m->heap, place, block, p->err));
     return arena ? arenas_insert(&m->heap_arenas, arena, block, p->err) : 0;
 }
 

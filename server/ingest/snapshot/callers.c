@@ -5,14 +5,15 @@
 #include "proto/base/path.h"
 #include "proto/base/text.h"
 #include "server/hooks/known_allocators.h"
-#include "server/store/chunks.h"
 
 void callers_free(struct callers *c)
 {
     arena_free(&c->arena);
     free(c->module_names.items);
-    free(c->nodes.items);
-    free(c->codes.items);
+    free(c->nodes.chunks.items);
+    free(c->codes.chunks.items);
+    chunk_reader_free(&c->nodes.reader);
+    chunk_reader_free(&c->codes.reader);
 }
 
 int callers_check_module(struct callers *c, uint64_t module, struct heapwire_error *err)
@@ -43,36 +44,34 @@ int callers_name_address(struct callers *c, uint64_t module, uint64_t address, s
     return out->name ? 0 : error_no_memory(err);
 }
 
-static int add_nodes(void *callers, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+/* Gives the two values of a row of either list, or zeros if there is no such row. */
+static int read_row(struct callers *c, enum list list, uint64_t number, struct keyed *out, struct heapwire_error *err)
 {
-    struct callers *c = callers;
-    for (size_t i = 0; i < row_count; i++) {
-        uint64_t back = rows->columns[NODE_PARENT_DISTANCE][i];
-        TRY(array_push(&c->nodes, err,
-                       (struct keyed){back ? c->nodes.count + 1 - back : 0, rows->columns[NODE_CODE][i]}));
+    struct callers_list *l = list == LIST_NODES ? &c->nodes : &c->codes;
+    if (!l->chunks.count) TRY(chunk_directory_load(&l->chunks, list, c->store, err));
+    if (number - l->first_number >= l->row_count) {
+        const struct chunk *chunk = l->chunks.items;
+        l->row_count = 0;
+        for (l->first_number = 1; chunk < array_end(&l->chunks) && number - l->first_number >= chunk->row_count;
+             chunk++)
+            l->first_number += chunk->row_count;
+        *out = (struct keyed){0};
+        if (chunk == array_end(&l->chunks)) return 0;
+        TRY(chunk_read(&l->reader, chunk, list, c->store, err));
+        l->row_count = chunk->row_count;
     }
-    return 0;
-}
-
-static int add_codes(void *callers, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
-{
-    struct callers *c = callers;
-    for (size_t i = 0; i < row_count; i++)
-        TRY(array_push(&c->codes, err, (struct keyed){rows->columns[CODE_MODULE][i], rows->columns[CODE_ADDRESS][i]}));
+    *out =
+        (struct keyed){l->reader.columns[0][number - l->first_number], l->reader.columns[1][number - l->first_number]};
     return 0;
 }
 
 /* Gives the module and the address of a stack's innermost node, and turns the stack into its caller's. */
 static int take_innermost(struct callers *c, uint32_t *stack, struct keyed *code, struct heapwire_error *err)
 {
-    if (!c->nodes.count) {
-        TRY(chunk_read_list(LIST_CODES, MAX_CODES, c->store, add_codes, c, err));
-        TRY(chunk_read_list(LIST_NODES, MAX_NODES, c->store, add_nodes, c, err));
-    }
-    struct keyed node = *stack - 1 < c->nodes.count ? c->nodes.items[*stack - 1] : (struct keyed){0};
-    *code = node.value - 1 < c->codes.count ? c->codes.items[node.value - 1] : (struct keyed){0};
-    *stack = (uint32_t)node.key;
-    return 0;
+    struct keyed node;
+    TRY(read_row(c, LIST_NODES, *stack, &node, err));
+    *stack = node.key ? (uint32_t)(*stack - node.key) : 0;
+    return read_row(c, LIST_CODES, node.value, code, err);
 }
 
 int callers_name_innermost(struct callers *c, uint32_t stack, const char **out, struct heapwire_error *err)

@@ -5,15 +5,19 @@
 
 #include "server/ingest/names/resolver.h"
 #include "server/ingest/snapshot/radix_sort.h"
+#include "server/store/chunks.h"
 
-/* Starts as zeros, but for the first two. It reads each list when it is first needed. */
+/* Starts as zeros, but for the first two. It reads only the chunks that it needs. */
 struct callers {
     struct store *store;
     struct resolver *resolver;
     struct arena arena; /* Holds all the names that it gives. */
     ARRAY(const char *) module_names;
-    ARRAY(struct keyed) nodes; /* Their parents and codes. */
-    ARRAY(struct keyed) codes; /* Their modules and addresses. */
+    struct callers_list {
+        struct chunk_directory chunks;
+        struct chunk_reader reader;
+        uint64_t first_number, row_count; /* Of the chunk that the reader has. */
+    } nodes, codes;
 };
 
 void callers_free(struct callers *c);

@@ -31,16 +31,16 @@ static int choose_pools(struct inventory *v, const struct recorder *r, const cha
     return 0;
 }
 
+static void add_heap_block(void *inventory, struct live_block b)
+{
+    struct inventory *v = inventory;
+    v->blocks.items[v->blocks.count++] = heap_block_make(b.address, b.left_bytes, b.id, b.site);
+}
+
 static int add_heap(struct inventory *v, const struct model *m, struct heapwire_error *err)
 {
-    TRY(array_reserve(&v->blocks, m->recorder.allocators.items[ALLOCATOR_HEAP].row.totals.unfreed_count + 1, err));
-    for (const struct heap_shard *shard = m->heap.shards; shard < m->heap.shards + HEAP_SHARDS; shard++) {
-        for (size_t i = 0; i < shard->capacity; i++) {
-            TRY(array_reserve(&v->blocks, v->blocks.count + 1, err));
-            v->blocks.items[v->blocks.count] = shard->slots[i];
-            v->blocks.count += shard->slots[i].id_and_size != 0; /* A branch here would be as good as random. */
-        }
-    }
+    TRY(array_reserve(&v->blocks, v->blocks.count + heap_table_count(&m->heap), err));
+    heap_table_visit(&m->heap, add_heap_block, v);
     return 0;
 }
 

@@ -2,7 +2,9 @@
 #ifndef HEAPWIRE_SERVER_INGEST_SNAPSHOT_RADIX_SORT_H
 #define HEAPWIRE_SERVER_INGEST_SNAPSHOT_RADIX_SORT_H
 
-#include "server/ingest/model/heap_table.h"
+#include <stddef.h>
+
+#include "server/ingest/model/heap_block.h"
 
 struct keyed {
     uint64_t key, value;

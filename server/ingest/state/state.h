@@ -13,7 +13,7 @@
 #include "server/store/store.h"
 
 /* Raise it with any change to what is passed. A collector goes on only with a state of its own version. */
-enum { STATE_VERSION = 1 };
+enum { STATE_VERSION = 2 };
 
 enum state_part {
     STATE_LATEST = 1, /* All that is small. Each commit replaces it. */

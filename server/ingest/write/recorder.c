@@ -6,7 +6,7 @@
 enum {
     /* A checkpoint has a row per site, so a title with many sites gets fewer of them. */
     CHECKPOINT_MIN_BLOCKS = 32,
-    CHECKPOINT_RECORDS_PER_SITE = 16,
+    CHECKPOINT_SITES_PER_BLOCK = 170,
 };
 
 static int add_allocator(struct recorder *r, enum allocator_kind kind, uint64_t key, struct heapwire_error *err)
@@ -144,6 +144,13 @@ void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns
         chunk_writer_finish(w, LIST_FAR_FREES, r->store, &r->codec, &r->failure);
 }
 
+void recorder_tell_watches(struct recorder *r, unsigned kind, uint64_t id, uint32_t site, uint64_t size_bytes)
+{
+    for (struct watch *w = r->watches; w && !(kind & RECORD_LATE); w = w->next)
+        if (id < w->end_id && !w->failure.code)
+            (void)array_push(&w->taken, &w->failure, (struct live_block){id, 0, size_bytes, site});
+}
+
 void recorder_drop_far_frees(struct recorder *r, uint64_t position)
 {
     for (int level = 0; level < FAR_LEVELS; level++)
@@ -158,6 +165,15 @@ int recorder_put_block(struct store *s, uint64_t number, struct block_info info,
                             VALUES(value_number(number), value_number(info.record_count),
                                    value_number(info.allocation_count), value_number(info.first_ns),
                                    value_number(info.last_ns), value_blob(summary, summary_bytes)));
+}
+
+int recorder_put_bounds(struct store *s, uint64_t number, const struct block_bounds *b, struct heapwire_error *err)
+{
+    return checksum_put_row(s, STMT_PUT_BLOCK_BOUNDS, err,
+                            VALUES(value_number(number), value_number(b->size_bytes.min),
+                                   value_number(b->size_bytes.max), value_number(b->lifetime_ns.min),
+                                   value_number(b->lifetime_ns.max), value_number(b->details.min),
+                                   value_number(b->details.max), value_number(b->threads)));
 }
 
 static int save_block(struct recorder *r, struct heapwire_error *err)
@@ -176,6 +192,7 @@ static int save_block(struct recorder *r, struct heapwire_error *err)
     }
 
     TRY(block_writer_pack(block, &r->codec, err));
+    TRY(recorder_put_bounds(r->store, r->block_number, &block->bounds, err));
     return recorder_put_block(r->store, r->block_number, block_writer_info(block), &r->codec.blob, r->summary.items,
                               (size_t)(end - r->summary.items), err);
 }
@@ -213,7 +230,7 @@ void recorder_seal_block(struct recorder *r)
     r->block_start += r->block.record_count;
     block_writer_start_next(&r->block);
 
-    uint64_t interval = max_u64(CHECKPOINT_MIN_BLOCKS * r->block_records, r->sites.count * CHECKPOINT_RECORDS_PER_SITE);
+    uint64_t interval = max_u64(CHECKPOINT_MIN_BLOCKS, r->sites.count / CHECKPOINT_SITES_PER_BLOCK) * r->block_records;
     if (!r->failure.code && r->block_start - r->checkpoint_position >= interval) recorder_checkpoint(r, &r->failure);
 }
 

@@ -12,6 +12,7 @@
 #include "server/store/block_writer.h"
 #include "server/store/chunks.h"
 #include "server/store/sampling.h"
+#include "server/store/survivors.h"
 
 struct allocator_state {
     struct allocator row;
@@ -33,6 +34,14 @@ struct site_totals {
  * shortly before its frees, relative to their lifetimes, so few chunks bear on any one moment. */
 enum { FAR_LEVELS = 26, FAR_CHUNK_ROWS = 8192 };
 
+/* Gathers what frees take from the allocations before an id, for as long as it is in the recorder's list. */
+struct watch {
+    struct watch *next;
+    uint64_t end_id;
+    ARRAY(struct live_block) taken; /* Without addresses. */
+    struct heapwire_error failure;
+};
+
 struct recorder {
     struct block_writer block;
     uint32_t block_records;               /* Of a full block. */
@@ -44,6 +53,7 @@ struct recorder {
     ARRAY(struct allocator_state) allocators;
     ARRAY(uint32_t) block_allocators;
     bool has_heap_handles;
+    struct watch *watches;
     struct sampling sampling; /* As the store has it. */
 
     struct map site_by_pair; /* Only for stacks that have more than one. */
@@ -81,6 +91,7 @@ int recorder_checkpoint(struct recorder *r, struct heapwire_error *err);
 int recorder_put_far_free(struct chunk_writer *w, const uint64_t row[FAR_COLUMNS], struct heapwire_error *err);
 int recorder_put_block(struct store *s, uint64_t number, struct block_info info, const struct bytes *blob,
                        const uint8_t *summary, size_t summary_bytes, struct heapwire_error *err);
+int recorder_put_bounds(struct store *s, uint64_t number, const struct block_bounds *b, struct heapwire_error *err);
 int recorder_put_allocator(struct store *s, const struct sampling *sampling, size_t id, const struct allocator *a,
                            struct heapwire_error *err);
 
@@ -97,6 +108,7 @@ uint32_t recorder_find_site(struct recorder *r, uint32_t allocator, uint32_t sta
 void recorder_enter_block(struct recorder *r, uint32_t allocator);
 void recorder_index_far_free(struct recorder *r, unsigned kind, uint64_t time_ns, uint64_t id, uint32_t site,
                              uint64_t size_bytes);
+void recorder_tell_watches(struct recorder *r, unsigned kind, uint64_t id, uint32_t site, uint64_t size_bytes);
 void recorder_seal_block(struct recorder *r);
 void recorder_count_sample(struct recorder *r, uint32_t allocator, uint32_t site, unsigned kind, uint64_t id,
                            uint64_t size_bytes, uint64_t time_ns);
@@ -104,14 +116,15 @@ void recorder_count_sample(struct recorder *r, uint32_t allocator, uint32_t site
 static inline uint32_t recorder_site(struct recorder *r, uint32_t allocator, uint32_t stack)
 {
     struct stack_site last = r->stack_sites.items[stack];
-    return last.allocator_plus_1 == allocator + 1 ? last.site : recorder_find_site(r, allocator, stack);
+    if (__builtin_expect(last.allocator_plus_1 == allocator + 1, true)) return last.site;
+    return recorder_find_site(r, allocator, stack);
 }
 
 __attribute__((always_inline)) static inline void recorder_count_under(struct recorder *r, uint32_t allocator,
                                                                        struct tally t, uint64_t time_ns)
 {
     struct allocator_state *a = &r->allocators.items[allocator];
-    if (!a->in_block) recorder_enter_block(r, allocator);
+    if (__builtin_expect(!a->in_block, false)) recorder_enter_block(r, allocator);
     a->block_allocations += t.allocation_count;
     a->block_frees += t.free_count;
     a->row.totals.count += t.allocation_count;
@@ -145,7 +158,7 @@ __attribute__((always_inline)) static inline void recorder_count(struct recorder
     recorder_count_under(r, allocator, t, time_ns);
     if (allocator != ALLOCATOR_HEAP && r->allocators.items[allocator].row.kind == ALLOCATOR_HEAP_HANDLE)
         recorder_count_under(r, ALLOCATOR_HEAP, t, time_ns);
-    if (r->block.record_count == r->block_records) recorder_seal_block(r);
+    if (__builtin_expect(r->block.record_count == r->block_records, false)) recorder_seal_block(r);
 }
 
 /* What a free must be told of its allocation. */
@@ -154,32 +167,62 @@ struct allocation_ref {
     uint32_t site;
 };
 
+/* While this holds, a caller may say `is_plain` below for the heap, which spares some checks. */
+static inline bool recorder_is_plain(const struct recorder *r)
+{
+    return !r->sampling.interval_bytes && !r->has_heap_handles && !r->watches;
+}
+
+/* The next two are recorder_allocate() in two steps, for a caller that has to keep the reference. */
+static inline struct allocation_ref recorder_next_allocation(struct recorder *r, const struct origin *o,
+                                                             uint32_t allocator)
+{
+    return (struct allocation_ref){r->block.next_id, recorder_site(r, allocator, o->stack)};
+}
+
+__attribute__((always_inline)) static inline void recorder_put_allocation(struct recorder *r, const struct origin *o,
+                                                                          uint32_t allocator, uint32_t site,
+                                                                          uint64_t address, uint64_t size_bytes,
+                                                                          uint64_t detail, bool is_plain)
+{
+    uint64_t id = block_put_allocation(&r->block, o, site, address, size_bytes, detail);
+    if (!is_plain && r->sampling.interval_bytes)
+        recorder_count_sample(r, allocator, site, 0, id, size_bytes, o->time_ns);
+    else
+        recorder_count(r, allocator, site, tally_record(0, weight_exact(size_bytes)), o->time_ns);
+}
+
 __attribute__((always_inline)) static inline struct allocation_ref
 recorder_allocate(struct recorder *r, const struct origin *o, uint32_t allocator, uint64_t address, uint64_t size_bytes,
                   uint64_t detail)
 {
-    uint32_t site = recorder_site(r, allocator, o->stack);
-    uint64_t id = block_put_allocation(&r->block, o, site, address, size_bytes, detail);
-    if (__builtin_expect(r->sampling.interval_bytes != 0, false))
-        recorder_count_sample(r, allocator, site, 0, id, size_bytes, o->time_ns);
-    else
-        recorder_count(r, allocator, site, tally_record(0, weight_exact(size_bytes)), o->time_ns);
-    return (struct allocation_ref){id, site};
+    struct allocation_ref ref = recorder_next_allocation(r, o, allocator);
+    recorder_put_allocation(r, o, allocator, ref.site, address, size_bytes, detail, false);
+    return ref;
 }
 
 /* kind is as for block_put_free(). */
+__attribute__((always_inline)) static inline void recorder_put_free(struct recorder *r, const struct origin *o,
+                                                                    uint32_t allocator, struct allocation_ref of,
+                                                                    unsigned kind, uint64_t address,
+                                                                    uint64_t size_bytes, uint64_t detail, bool is_plain)
+{
+    uint32_t site = recorder_site(r, allocator, o->stack);
+    if (of.id < r->block.first_id) recorder_index_far_free(r, kind, o->time_ns, of.id, of.site, size_bytes);
+    if (!is_plain && r->watches) recorder_tell_watches(r, kind, of.id, of.site, size_bytes);
+    block_put_free(&r->block, kind, o, site, of.id, address, size_bytes, detail);
+    if (!is_plain && r->sampling.interval_bytes)
+        recorder_count_sample(r, allocator, site, kind | RECORD_FREE, of.id, size_bytes, o->time_ns);
+    else
+        recorder_count(r, allocator, site, tally_record(kind | RECORD_FREE, weight_exact(size_bytes)), o->time_ns);
+}
+
 __attribute__((always_inline)) static inline void recorder_release(struct recorder *r, const struct origin *o,
                                                                    uint32_t allocator, struct allocation_ref of,
                                                                    unsigned kind, uint64_t address, uint64_t size_bytes,
                                                                    uint64_t detail)
 {
-    uint32_t site = recorder_site(r, allocator, o->stack);
-    if (of.id < r->block.first_id) recorder_index_far_free(r, kind, o->time_ns, of.id, of.site, size_bytes);
-    block_put_free(&r->block, kind, o, site, of.id, address, size_bytes, detail);
-    if (__builtin_expect(r->sampling.interval_bytes != 0, false))
-        recorder_count_sample(r, allocator, site, kind | RECORD_FREE, of.id, size_bytes, o->time_ns);
-    else
-        recorder_count(r, allocator, site, tally_record(kind | RECORD_FREE, weight_exact(size_bytes)), o->time_ns);
+    recorder_put_free(r, o, allocator, of, kind, address, size_bytes, detail, false);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #define SORT(name) HEAPWIRE__ALLOCATIONS_QUERY__SORT__SORT_##name
 
 /* A longer list in another order than time's takes a pass over the range for each stretch of this many rows. */
-enum { MAX_SORTED_ROWS = 1 << 19, REVERSE_BLOCKS = 16 };
+enum { MAX_SORTED_ROWS = 1 << 19, LEAST_SPARE_ROWS = 64, REVERSE_BLOCKS = 16 };
 
 struct sorted_row {
     uint64_t key;
@@ -17,6 +17,7 @@ struct lister {
     struct answer *a;
     const Heapwire__AllocationsQuery *options;
     uint64_t skip_count, send_count; /* Still to go. */
+    struct sieve *by_size;           /* Of a list that is sorted by size. */
     ARRAY(struct sorted_row) rows;
     size_t keep_count;
     struct sorted_row after, before; /* A pass keeps only the rows between these. Id 0 stands for no bound. */
@@ -105,6 +106,13 @@ static void keep_first(struct lister *l)
     if (l->rows.count < l->keep_count) return;
     l->rows.count = l->keep_count;
     l->before = l->rows.items[l->keep_count - 1];
+    if (!l->by_size) return;
+    /* The rest of the pass has higher ids, so one of the same size comes too late. */
+    uint64_t size_bytes = l->before.row.record.size_bytes;
+    if (l->options->descending)
+        l->by_size->size_bytes.min = add_capped(size_bytes, 1);
+    else
+        l->by_size->size_bytes.max = max_u64(size_bytes, 1) - 1;
 }
 
 static int collect_first(void *list, const struct scanned *s)
@@ -113,7 +121,7 @@ static int collect_first(void *list, const struct scanned *s)
     struct sorted_row one = {.row = row_of(s)};
     one.key = l->options->descending ? ~key_of(l, &one.row) : key_of(l, &one.row);
     if (compare_rows(&one, &l->after) <= 0 || (l->before.row.record.id && compare_rows(&one, &l->before) > 0)) return 0;
-    if (l->rows.count >= l->keep_count + l->keep_count / 2 + BLOCK_RECORDS) keep_first(l);
+    if (l->rows.count >= l->keep_count + l->keep_count / 2 + LEAST_SPARE_ROWS) keep_first(l);
     return array_push(&l->rows, l->a->q->err, one);
 }
 
@@ -123,6 +131,11 @@ static int send_sorted(struct lister *l, struct scan *scan, struct block_span al
         l->keep_count = min_u64(add_capped(l->skip_count, l->send_count), MAX_SORTED_ROWS) + 1;
         l->before = (struct sorted_row){0};
         l->rows.count = 0;
+        if (l->by_size) {
+            struct bounds sizes = l->a->q->selection.size_bytes;
+            if (!l->after.row.record.id) TRY(scan_bound_sizes(scan, l->keep_count, l->options->descending, &sizes));
+            sieve_restart(l->by_size, sizes);
+        }
         TRY(scan_blocks(scan, all, collect_first, l));
         keep_first(l);
         for (size_t i = 0; i < l->rows.count; i++) {
@@ -143,12 +156,16 @@ int answer_allocations(struct answer *a, const Heapwire__Request *request)
         !(q->view->session.kinds & HEAPWIRE__CAPTURE_KIND__CAPTURE_VIRTUAL))
         TRY(view_warn(q->view, q->err, "virtual was not captured in this session"));
     struct scan *scan;
+    bool is_by_size = options->sort == SORT(SIZE);
     TRY(scan_open(q,
-                  (struct scan_options){.unfreed_only = options->unfreed_only, .virtual_calls = options->virtual_calls},
+                  (struct scan_options){.unfreed_only = options->unfreed_only,
+                                        .virtual_calls = options->virtual_calls,
+                                        .needs_sieve = is_by_size},
                   &scan));
     struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     struct lister l = {.a = a,
                        .options = options,
+                       .by_size = is_by_size ? scan_sieve(scan) : NULL,
                        .skip_count = options->offset,
                        .send_count = options->limit ? options->limit : UINT64_MAX};
     if (options->count) TRY(scan_count(scan, all, &a->status.total_count));

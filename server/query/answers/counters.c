@@ -1,13 +1,13 @@
 /* The counters. A block that lies within one bucket is taken from its summary, so the work follows the number of
  * buckets and not the length of the range. Summaries know only allocators, so any other filter means reading every
- * block up to the range's end. */
+ * block up to the range's end that has a selected allocation, or a free of one. */
 #include "proto/base/numbers.h"
 #include "proto/base/search.h"
 #include "proto/base/units.h"
 #include "proto/estimate/estimate.h"
 #include "server/query/answers/answers.h"
 #include "server/query/answers/process_counters.h"
-#include "server/query/engine/scan.h"
+#include "server/query/engine/chosen.h"
 #include "server/query/engine/unfreed.h"
 
 enum { DEFAULT_BUCKETS = 60, MAX_BUCKETS = 100000, MAX_CELLS = 1 << 22 };
@@ -27,31 +27,9 @@ struct counters {
     uint64_t *first_ids; /* By bucket, and one more. */
     size_t id_count;     /* Of those that are set. */
     size_t last_bucket;
-    uint8_t *chosen_ids; /* A bit per allocation that passes the filters, whenever it was made. NULL for all. */
+    struct chosen *chosen; /* The allocations that pass the filters, whenever they were made. NULL for all. */
 };
 
-static void choose(struct counters *c, uint64_t id)
-{
-    c->chosen_ids[id / 8] |= 1U << id % 8;
-}
-
-static bool is_chosen(const struct counters *c, uint64_t id)
-{
-    return !c->chosen_ids || c->chosen_ids[id / 8] >> id % 8 & 1;
-}
-
-static int choose_scanned(void *counters, const struct scanned *s)
-{
-    choose(counters, s->record->id);
-    return 0;
-}
-
-static bool scans_first(const struct counters *c)
-{
-    return c->q->selection.needs_scan && !c->q->selection.reach.is_alone;
-}
-
-/* What a site or a verdict decides is left to passes_filters(), which spares a pass. */
 static int prepare_filters(struct counters *c)
 {
     struct query *q = c->q;
@@ -59,16 +37,14 @@ static int prepare_filters(struct counters *c)
     bool is_filtered = q->selection.needs_scan;
     for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
         is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    if (is_filtered && q->selection.from.position < view_window_position(v))
+    if (!is_filtered) return 0;
+    const struct selection *s = &q->selection;
+    if (s->from.position < view_window_position(v))
         return view_refuse_folded(v, "the counters of anything but whole allocators in that range", q->err);
-    if (is_filtered) TRY(scan_check_late_frees(q, q->selection.from.position, q->selection.to.position));
-    if (is_filtered) TRY(arena_new(&q->arena, c->chosen_ids, v->blocks.end.next_id / 8 + 1, q->err));
-    if (!scans_first(c)) return 0;
-    struct moment from = q->selection.from;
-    q->selection.from = (struct moment){.next_id = 1};
-    int rc = scan_all(q, (struct scan_options){.kept_suffice = true}, choose_scanned, c);
-    q->selection.from = from;
-    return rc;
+    TRY(scan_check_late_frees(q, s->from.position, s->to.position));
+    struct chosen_options options = {*s, true, s->to.position, s->from.next_id};
+    options.selection.from = (struct moment){.next_id = 1};
+    return chosen_open(q, &options, &c->chosen);
 }
 
 static size_t bucket_of(const struct counters *c, uint64_t time_ns)
@@ -117,14 +93,6 @@ static void add_summary(struct counters *c, size_t block, size_t bucket)
     }
 }
 
-static bool passes_filters(struct counters *c, const struct record *r)
-{
-    if (!(r->kind & RECORD_FREE) && !scans_first(c) && query_selects_site(c->q, r->site) &&
-        query_selects_id(c->q, r->id))
-        choose(c, r->id);
-    return is_chosen(c, r->id);
-}
-
 /* Adds records for as long as they are of the first one's allocator, and returns the next. It sums in local variables,
  * which is several times as fast as in the series. */
 __attribute__((always_inline)) static inline const struct record *
@@ -135,7 +103,7 @@ add_run(struct counters *c, struct series *s, struct record_span span, size_t bu
     uint32_t allocator = sites[r->site].allocator;
     uint64_t live_bytes = s->live_bytes, high_bytes = 0, high_ns = 0, allocation_count = 0, free_count = 0;
     for (; r < span.end && sites[r->site].allocator == allocator; r++) {
-        if (c->chosen_ids && !passes_filters(c, r)) continue;
+        if (c->chosen && !chosen_has(c->chosen, r)) continue;
         struct tally t = tally_record(r->kind, is_sampled ? view_weigh(c->q->view, r->site, r->id, r->size_bytes)
                                                           : weight_exact(r->size_bytes));
         live_bytes += t.live_bytes;
@@ -182,7 +150,7 @@ static int add_folded(struct counters *c)
 {
     struct query *q = c->q;
     struct view *v = q->view;
-    if (c->chosen_ids) return view_visit_kept(v, add_kept, c, q->err);
+    if (c->chosen) return view_visit_kept(v, add_kept, c, q->err);
     const struct folded_counters *all = &v->folded.counters;
     uint64_t from = q->selection.from.position, to = q->selection.to.position;
     for (size_t i = 0, next = 0; i < all->count && all->items[i].position < to; i++) {
@@ -213,14 +181,12 @@ static int add_block(struct counters *c, size_t block)
     uint64_t from = q->selection.from.position, to = q->selection.to.position;
     uint64_t start = blocks_start(&q->view->blocks, block), end = start + info->record_count;
     size_t bucket = bucket_of(c, info->first_ns);
-    if (!query_may_select_in_block(q, block) && end <= query_first_free_position(q)) return 0;
-    if (!c->chosen_ids && end <= from) {
-        add_summary(c, block, SIZE_MAX);
-        return 0;
-    }
-    if (!c->chosen_ids && start >= from && end <= to && bucket == bucket_of(c, info->last_ns)) {
-        enter_bucket(c, bucket, info->first_id);
-        add_summary(c, block, bucket);
+    bool has_any = true;
+    if (c->chosen) TRY(chosen_enter(c->chosen, block, &has_any));
+    bool is_in_one_bucket = start >= from && end <= to && bucket == bucket_of(c, info->last_ns);
+    if ((!c->chosen || !has_any) && (end <= from || is_in_one_bucket)) {
+        if (is_in_one_bucket) enter_bucket(c, bucket, info->first_id);
+        if (has_any) add_summary(c, block, is_in_one_bucket ? bucket : SIZE_MAX);
         return 0;
     }
 
@@ -253,7 +219,7 @@ static void add_part(void *counters, const struct live_part *part)
     struct counters *c = counters;
     const struct view *v = c->q->view;
     size_t bucket = c->last_bucket;
-    if (!is_chosen(c, part->id)) return;
+    if (c->chosen && !chosen_is_unfreed(c->chosen, part->id)) return;
     if (part->id < c->first_ids[bucket] || part->id >= c->first_ids[bucket + 1]) {
         SEARCH(bucket, c->bucket_count - 1, c->first_ids[bucket + 1] <= part->id);
         c->last_bucket = bucket;
@@ -286,7 +252,7 @@ static int make_series(struct counters *c)
 static uint64_t usage_error(const struct counters *c, const struct allocator *allocator, uint64_t live_bytes)
 {
     const struct sampling *sampling = &c->q->view->facts.sampling;
-    return !c->chosen_ids && live_bytes == allocator->peak_bytes
+    return !c->chosen && live_bytes == allocator->peak_bytes
                ? sampling_peak_error(sampling, allocator, allocator->peak_variance)
                : sampling_usage_error(sampling, allocator, live_bytes);
 }
@@ -355,6 +321,18 @@ static int choose_buckets(struct counters *c, size_t wanted_count)
                      c->bucket_count, wanted_count, units_format_exact_time(step, step_ns));
 }
 
+static int count(struct counters *c)
+{
+    struct query *q = c->q;
+    const struct selection *s = &q->selection;
+    TRY(prepare_filters(c));
+    TRY(add_folded(c));
+    for (size_t block = q->view->folded.block_count; blocks_start(&q->view->blocks, block) < s->to.position; block++)
+        TRY(add_block(c, block));
+    enter_bucket(c, c->bucket_count, s->to.next_id);
+    return unfreed_visit(q, s->from.next_id, s->to.next_id, add_part, c);
+}
+
 int answer_counters(struct answer *a, const Heapwire__Request *request)
 {
     const Heapwire__CountersQuery *options = request->counters;
@@ -368,13 +346,9 @@ int answer_counters(struct answer *a, const Heapwire__Request *request)
     TRY(choose_buckets(&c, options->bucket_count ? options->bucket_count : DEFAULT_BUCKETS));
     a->status.bucket_ns = c.bucket_ns;
     TRY(make_series(&c));
-    TRY(prepare_filters(&c));
-
-    TRY(add_folded(&c));
-    for (size_t block = v->folded.block_count; blocks_start(&q->view->blocks, block) < s->to.position; block++)
-        TRY(add_block(&c, block));
-    enter_bucket(&c, c.bucket_count, s->to.next_id);
-    TRY(unfreed_visit(q, s->from.next_id, s->to.next_id, add_part, &c));
+    int rc = count(&c);
+    chosen_close(c.chosen);
+    TRY(rc);
     for (size_t i = 0; i < v->allocators.count; i++)
         if (c.series[v->allocators.order[i]].values[0]) TRY(send_series(a, &c, v->allocators.order[i]));
     if (is_edge(v, s->from.time_ns) && is_edge(v, s->to.time_ns)) return answer_process_counters(a, c.bucket_count);

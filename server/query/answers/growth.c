@@ -7,10 +7,11 @@
 #include "proto/base/units.h"
 #include "proto/estimate/estimate.h"
 #include "server/query/answers/answers.h"
+#include "server/query/engine/crew.h"
 #include "server/query/engine/moments.h"
 #include "server/query/growth/sampled_trend.h"
 
-enum { MAX_MOMENTS = 100000 };
+enum { MAX_MOMENTS = 100000, CYCLES_PER_ITEM = 64 };
 
 static const char MARK_PREFIX[] = "mark:";
 
@@ -64,6 +65,22 @@ static int find_marks(struct growth *g, const char *every)
     return error_set(q->err, HEAPWIRE_EINVALID, "\"%.200s\" is one use of a mark: leave out the #N", every);
 }
 
+struct cycle {
+    uint64_t from_ns, period_ns, count;
+    struct moment *moments;
+};
+
+static int find_cycles(void *cycle, struct query *own, size_t worker, size_t item)
+{
+    (void)worker;
+    const struct cycle *c = cycle;
+    for (size_t i = item * CYCLES_PER_ITEM; i < min_u64((item + 1) * CYCLES_PER_ITEM, c->count); i++) {
+        TRY(query_progress(own, "finding the moments", i, c->count));
+        TRY(query_find_time(own, c->from_ns + (i + 1) * c->period_ns, &c->moments[i]));
+    }
+    return 0;
+}
+
 /* Nothing is live at the session's start, so that would make every stack grow once. */
 static int find_times(struct growth *g, const char *every)
 {
@@ -77,12 +94,15 @@ static int find_times(struct growth *g, const char *every)
     uint64_t count = (max_u64(end_ns, s->from.time_ns) - s->from.time_ns) / period_ns;
     if (count > MAX_MOMENTS) return too_many_moments(q);
     if (s->from.time_ns && s->from.time_ns <= end_ns) TRY(add_moment(g, s->from));
-    for (uint64_t i = 1; i <= count; i++) {
-        struct moment moment;
-        TRY(query_progress(q, "finding the moments", i, count));
-        TRY(query_find_time(q, s->from.time_ns + i * period_ns, &moment));
-        TRY(add_moment(g, moment));
+    struct cycle cycle = {s->from.time_ns, period_ns, count, NULL};
+    TRY(arena_new(&q->arena, cycle.moments, count, q->err));
+    /* Those that are folded can be refused, and the first of them is to say why. */
+    for (; cycle.count && cycle.from_ns + period_ns <= q->view->facts.window.start.time_ns; cycle.count--) {
+        TRY(query_find_time(q, cycle.from_ns += period_ns, cycle.moments));
+        TRY(add_moment(g, *cycle.moments));
     }
+    TRY(crew_run(q, (cycle.count + CYCLES_PER_ITEM - 1) / CYCLES_PER_ITEM, find_cycles, &cycle));
+    for (size_t i = 0; i < cycle.count; i++) TRY(add_moment(g, cycle.moments[i]));
     return 0;
 }
 

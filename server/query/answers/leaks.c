@@ -23,8 +23,8 @@ struct leaks {
     struct query *q;
     struct allocator_sum *allocators;
     ARRAY(struct lost_stack) stacks;
-    uint64_t *stack_hashes;
-    struct map by_hash; /* The index plus 1. */
+    uint64_t *stack_hashes; /* NULL until a block is lost. */
+    struct map by_hash;     /* The index plus 1. */
     struct suppressor *suppressor;
     struct holder_graph lost; /* With suppressions: a block's label tells whether it is suppressed. */
 };
@@ -46,6 +46,7 @@ static void add_to_allocator(struct allocator_sum *sum, const struct verdict *v,
 
 static int add_to_stack(struct leaks *l, const struct verdict *v)
 {
+    if (!l->stack_hashes) TRY(totals_hash_stacks(l->q, &l->stack_hashes));
     uint64_t hash = totals_site_hash(l->q->view, l->stack_hashes, v->site), number = map_get(&l->by_hash, hash);
     if (!number) {
         TRY(array_push(&l->stacks, l->q->err, (struct lost_stack){.example = *v}));
@@ -158,7 +159,6 @@ static int answer_with(struct answer *a, struct leaks *l, const Heapwire__LeaksQ
 
     struct judged_filter filter;
     TRY(judged_filter_make(q, &filter));
-    TRY(totals_hash_stacks(q, &l->stack_hashes));
     TRY(arena_new(&q->arena, l->allocators, q->view->allocators.count, q->err));
     TRY(judged_visit(&filter, s, add_verdict, l));
 

@@ -97,7 +97,8 @@ static int find_frees(struct story *s)
     uint64_t id = s->row.record.id, horizon = q->selection.horizon.position;
     TRY(arena_new(&q->arena, s->blocks, v->blocks.count, q->err));
     s->blocks[blocks_find_id(&v->blocks, id)] = true;
-    TRY(far_frees_visit(v, (struct far_search){s->first_id, id + 1, 0, horizon, NULL, true}, note_far_free, s, q->err));
+    TRY(far_frees_visit(v, (struct far_search){s->first_id, id + 1, 0, horizon, NULL, true, false}, note_far_free, s,
+                        q->err));
     if (s->first_id < v->facts.window.start.next_id) TRY(add_kept_frees(s));
     for (size_t block = v->folded.block_count; block < v->blocks.count; block++) {
         if (!s->blocks[block]) continue;

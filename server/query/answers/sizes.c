@@ -144,9 +144,11 @@ int answer_sizes(struct answer *a, const Heapwire__Request *request)
     struct query *q = a->q;
     struct sizes s = {.replay.q = q};
     TRY(make_max_sizes(&s, request->sizes));
-    TRY(replay_open(q, &s.replay));
-    int rc = replay_records(&s.replay, q->selection.from.position, q->selection.to.position, 0,
+    int rc = replay_open(q, &s.replay);
+    if (rc == 0)
+        rc = replay_records(&s.replay, q->selection.from.position, q->selection.to.position, 0,
                             q->view->session.sample_bytes ? add_samples : add_records, &s);
+    replay_close(&s.replay);
     if (rc == 0) rc = scan_all(q, (struct scan_options){.unfreed_only = true}, add_unfreed, &s);
     if (rc == 0) rc = send_classes(a, &s);
     free(s.classes.items);

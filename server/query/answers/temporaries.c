@@ -278,6 +278,7 @@ int answer_temporaries(struct answer *a, const Heapwire__Request *request)
     struct temporaries t = {0};
     int rc = replay_open(a->q, &t.replay);
     if (rc == 0) rc = gather(&t);
+    replay_close(&t.replay);
     realloc_reader_free(&t.reallocs);
     free(t.users.items);
     map_free(&t.users_by_key);

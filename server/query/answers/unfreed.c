@@ -58,6 +58,9 @@ static int gather(struct query *q, const struct totals *by_site, const Heapwire_
     struct view *v = q->view;
     uint64_t *hashes;
     TRY(options->by_module ? hash_modules(q, by_site, leaks, &hashes) : totals_hash_stacks(q, &hashes));
+    size_t unfreed_count = 0;
+    for (uint32_t site = 0; site < v->sites.count; site++) unfreed_count += by_site[site].unfreed_bytes != 0;
+    if (!options->by_module) TRY(map_reserve(&leaks->by_hash, unfreed_count, q->err));
     /* The sites with unfreed bytes make the list, and the others may then add to it. */
     for (int pass = 0; pass < 2; pass++) {
         for (uint32_t site = 0; site < v->sites.count; site++) {
@@ -115,6 +118,20 @@ static int by_function_names(const void *left, const void *right)
     }
 }
 
+/* Puts the first `wanted_count` in order. Those that cannot be among them any more are not sorted. */
+static void sort_first(struct leak *all, size_t count, uint64_t wanted_count,
+                       int (*compare)(const void *, const void *))
+{
+    size_t kept_count = min_u64(wanted_count, count);
+    qsort(all, kept_count, sizeof *all, compare);
+    for (size_t i = kept_count; i < count; i++) {
+        if (compare(&all[i], &all[wanted_count - 1]) < 0) all[kept_count++] = all[i];
+        if (kept_count < 2 * wanted_count && i + 1 < count) continue;
+        qsort(all, kept_count, sizeof *all, compare);
+        kept_count = wanted_count;
+    }
+}
+
 static void sort_leaks(struct leaks *leaks, const Heapwire__UnfreedQuery *options)
 {
     if (!leaks->stacks.count) return;
@@ -123,10 +140,10 @@ static void sort_leaks(struct leaks *leaks, const Heapwire__UnfreedQuery *option
         if (options->sort == SORT(ALLOCATED_BYTES)) leak->weight = leak->totals.bytes;
         if (options->sort == SORT(ALLOCATION_COUNT)) leak->weight = leak->totals.count;
     }
-    qsort(leaks->stacks.items, leaks->stacks.count, sizeof *leaks->stacks.items,
-          options->sort != SORT(NAME) ? largest_first
-          : options->by_module        ? by_module_name
-                                      : by_function_names);
+    int (*compare)(const void *, const void *) = options->sort != SORT(NAME) ? largest_first
+                                                 : options->by_module        ? by_module_name
+                                                                             : by_function_names;
+    sort_first(leaks->stacks.items, leaks->stacks.count, options->limit ? options->limit : UINT64_MAX, compare);
 }
 
 static int prepare_module(struct answer *a, uint32_t frame)

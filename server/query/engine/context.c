@@ -9,5 +9,6 @@ void query_free(struct query *q)
 {
     map_free(&q->selection.threads);
     map_free(&q->selection.user_data);
+    id_set_free(&q->selection.reach.ids);
     arena_free(&q->arena);
 }

@@ -2,25 +2,17 @@
 #ifndef HEAPWIRE_SERVER_QUERY_ENGINE_CONTEXT_H
 #define HEAPWIRE_SERVER_QUERY_ENGINE_CONTEXT_H
 
+#include "server/query/engine/id_set.h"
 #include "server/query/engine/sink.h"
 #include "server/query/view/view.h"
-
-struct bounds {
-    uint64_t min, max;
-};
-
-static inline bool bounds_hold(struct bounds b, uint64_t value)
-{
-    return value >= b.min && value <= b.max;
-}
 
 /* The allocations that a snapshot found lost, or those that it found kept. */
 struct reach {
     const struct snapshot *snapshot; /* NULL if the selection asks for neither. */
-    uint8_t *ids;                    /* A bit for each id before the snapshot. */
-    bool *blocks;                    /* By block: it has the record of one of them. */
-    bool has_pools;                  /* Some are a pool's, and so may have been freed in part before the snapshot. */
-    bool is_alone;                   /* Nothing else in the selection needs a scan. */
+    struct id_set ids;
+    bool *blocks;   /* By block: it has the record of one of them. */
+    bool has_pools; /* Some are a pool's, and so may have been freed in part before the snapshot. */
+    bool is_alone;  /* Nothing else in the selection needs a scan. */
 };
 
 struct selection {

@@ -7,8 +7,8 @@
 /* It lives in the query's arena. */
 struct judged_filter {
     struct query *q;
-    bool *sites;  /* The caller may clear more of these. */
-    uint8_t *ids; /* A bit for each allocation that passes the filters which need a scan. NULL if there are none. */
+    bool *sites;         /* The caller may clear more of these. */
+    struct sieve *sieve; /* For the filters which need a scan. NULL if there are none. */
 };
 
 int judged_filter_make(struct query *q, struct judged_filter *out);

@@ -33,7 +33,7 @@ int query_find_time(struct query *q, uint64_t time_ns, struct moment *out)
     SEARCH(block, v->blocks.count, v->blocks.items[block].info.last_ns < time_ns);
     *out = (struct moment){blocks_start(&v->blocks, block), blocks_first_id(&v->blocks, block), time_ns};
     if (block == v->blocks.count || v->blocks.items[block].info.first_ns >= time_ns) return 0;
-    TRY(view_read_block(v, block, BLOCK_WANT_TIMES, q->err));
+    TRY(view_read_parts(v, block, PART_ORDER | PART_TIMES, q->err));
     *out = blocks_find_time(&v->blocks, block, time_ns);
     return 0;
 }

@@ -16,10 +16,9 @@ static int choose(void *chooser, const struct verdict *verdict)
     uint32_t allocator = v->sites.items[verdict->site].allocator;
     if (verdict_is_lost(verdict) != c->wants_lost || !s->allocators[allocator]) return 0;
     while (blocks_first_id(&v->blocks, c->block + 1) <= verdict->id) c->block++;
-    s->reach.ids[verdict->id / 8] |= 1U << verdict->id % 8;
     s->reach.blocks[c->block] = true;
     s->reach.has_pools |= v->allocators.items[allocator].kind == ALLOCATOR_CUSTOM;
-    return 0;
+    return id_set_add(&s->reach.ids, verdict->id, c->q->err);
 }
 
 int query_filter_reach(struct query *q, Heapwire__Selection__Reach wanted)
@@ -37,7 +36,6 @@ int query_filter_reach(struct query *q, Heapwire__Selection__Reach wanted)
     for (size_t id = 0; id < v->allocators.count && !s->names_allocators; id++)
         s->allocators[id] = snapshot->judged[id];
 
-    TRY(arena_new(&q->arena, s->reach.ids, snapshot->at.next_id / 8 + 1, q->err));
     TRY(arena_new(&q->arena, s->reach.blocks, v->blocks.count, q->err));
     s->reach.snapshot = snapshot;
     s->reach.is_alone = !s->needs_scan;

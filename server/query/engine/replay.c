@@ -1,20 +1,7 @@
 #include "server/query/engine/replay.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/engine/scan.h"
 #include "server/query/engine/totals.h"
-
-static void choose(struct replay *r, uint64_t id)
-{
-    uint64_t index = id - r->q->selection.from.next_id;
-    r->chosen_ids[index / 8] |= 1U << index % 8;
-}
-
-static int choose_scanned(void *replay, const struct scanned *s)
-{
-    choose(replay, s->record->id);
-    return 0;
-}
 
 static int prepare(struct query *q, bool kept_suffice, struct replay *out)
 {
@@ -24,8 +11,13 @@ static int prepare(struct query *q, bool kept_suffice, struct replay *out)
     bool is_filtered = s->needs_scan;
     for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
         is_filtered = s->allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    if (is_filtered) TRY(arena_new(&q->arena, out->chosen_ids, (s->to.next_id - s->from.next_id) / 8 + 1, q->err));
-    return s->needs_scan ? scan_all(q, (struct scan_options){.kept_suffice = kept_suffice}, choose_scanned, out) : 0;
+    return is_filtered ? chosen_open(q, &(struct chosen_options){*s, kept_suffice, s->to.position, 0}, &out->chosen)
+                       : 0;
+}
+
+void replay_close(struct replay *r)
+{
+    chosen_close(r->chosen);
 }
 
 int replay_open(struct query *q, struct replay *out)
@@ -47,38 +39,14 @@ static bool touches_allocators(const struct replay *r, size_t block)
     return false;
 }
 
-/* What a site decides is noted as the allocations go by, which spares a pass. */
-static void choose_by_site(struct replay *r, struct record_span records)
-{
-    const struct selection *s = &r->q->selection;
-    for (const struct record *one = records.next; one < records.end; one++)
-        if (!(one->kind & RECORD_FREE) && one->id >= s->from.next_id && one->id < s->to.next_id &&
-            query_selects_site(r->q, one->site))
-            choose(r, one->id);
-}
-
-struct visitor {
-    struct replay *replay;
-    replay_fn *visit;
-    void *context;
-};
-
-static int visit_records(void *visitor, struct record_span records)
-{
-    const struct visitor *to = visitor;
-    if (to->replay->chosen_ids && !to->replay->q->selection.needs_scan) choose_by_site(to->replay, records);
-    return to->visit(to->context, records);
-}
-
 int replay_records(struct replay *r, uint64_t from, uint64_t to, unsigned wanted, replay_fn *visit, void *context)
 {
     struct query *q = r->q;
     struct view *v = q->view;
-    struct visitor visitor = {r, visit, context};
     if (from < min_u64(to, view_window_position(v))) {
         if (!r->kept_suffice || from || to < view_window_position(v))
             return view_refuse_folded(v, "the single events of that range", q->err);
-        int rc = view_visit_kept(v, visit_records, &visitor, q->err);
+        int rc = view_visit_kept(v, visit, context, q->err);
         if (rc != 0) return rc == REPLAY_STOP ? 0 : rc;
         from = view_window_position(v);
     }
@@ -86,8 +54,9 @@ int replay_records(struct replay *r, uint64_t from, uint64_t to, unsigned wanted
     for (size_t block = blocks.first; block < blocks.end; block++) {
         if (!touches_allocators(r, block)) continue;
         TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
+        if (r->chosen) TRY(chosen_enter(r->chosen, block, &(bool){0}));
         TRY(view_read_block(v, block, wanted, q->err));
-        int rc = visit_records(&visitor, blocks_records(&v->blocks, block, from, to));
+        int rc = visit(context, blocks_records(&v->blocks, block, from, to));
         if (rc != 0) return rc == REPLAY_STOP ? 0 : rc;
     }
     return 0;

@@ -14,6 +14,7 @@ struct scan {
     bool *wanted_blocks;
     uint64_t *row_counts;  /* By block: of the unfreed allocations, or else of all that its summary has. */
     bool selects_by_stack; /* Some of a selected allocator's sites are not selected. */
+    struct sieve *sieve;
     size_t window_blocks;
     /* The window starts one id early, where the reservation of its first allocation may be. */
     uint64_t first_id;
@@ -24,6 +25,7 @@ struct scan {
 static bool is_listed(const struct scan *s, uint32_t allocator)
 {
     const struct selection *selection = &s->q->selection;
+    if (selection->user_data.count && s->q->view->allocators.items[allocator].kind != ALLOCATOR_CUSTOM) return false;
     if (!s->options.virtual_calls) return selection->allocators[allocator];
     if (allocator == ALLOCATOR_VIRTUAL)
         return selection->allocators[allocator] || selection->allocators[ALLOCATOR_RESERVED];
@@ -51,6 +53,18 @@ static void want_block_of_part(void *scan, const struct live_part *part)
         s->wanted_blocks[blocks_find_id(&v->blocks, part->id + 1)] = true;
 }
 
+static int open_sieve(struct scan *s)
+{
+    struct query *q = s->q;
+    bool *sites, has_all = true;
+    TRY(arena_new(&q->arena, sites, q->view->sites.count, q->err));
+    for (size_t i = 0; i < q->view->sites.count; i++) {
+        struct site site = q->view->sites.items[i];
+        has_all &= sites[i] = is_listed(s, site.allocator) && query_selects_stack_and_tag(q, site);
+    }
+    return sieve_open(q, s->wanted_blocks, has_all ? NULL : sites, &s->sieve);
+}
+
 int scan_open(struct query *q, struct scan_options options, struct scan **out)
 {
     const struct view *v = q->view;
@@ -64,6 +78,9 @@ int scan_open(struct query *q, struct scan_options options, struct scan **out)
         s->selects_by_stack |= selection->allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
     uint64_t most_ids = min_u64((uint64_t)MAX_WINDOW_BLOCKS * BLOCK_RECORDS, v->blocks.end.next_id) + 2;
     TRY(arena_new(&q->arena, s->outcomes, most_ids, q->err));
+    /* The blocks of unfreed allocations are wanted by their sites already. */
+    if (options.needs_sieve || selection->needs_scan || (s->selects_by_stack && !options.unfreed_only))
+        TRY(open_sieve(s));
     *out = s;
     if (options.unfreed_only)
         return unfreed_visit(q, selection->from.next_id, selection->to.next_id, want_block_of_part, s);
@@ -99,49 +116,76 @@ static void note_part(void *scan, const struct live_part *part)
     outcome->is_unfreed = true;
 }
 
-static void note_free(struct scan *s, uint64_t id, unsigned kind, uint64_t position, uint64_t time_ns)
+struct sieve *scan_sieve(const struct scan *s)
 {
-    if (kind & RECORD_LEAVES) return;
-    outcome_of(s, id)->freed_position = position;
-    outcome_of(s, id)->freed_ns = time_ns;
+    return s->sieve;
 }
 
-static void note_far_free(void *scan, const struct far_free *far)
+/* Whether its row_counts has exactly the selected allocations, if the scan counts quickly. */
+static bool is_counted_by_summary(const struct scan *s, size_t block)
 {
-    note_free(scan, far->id, far->kind, far->position, far->time_ns);
+    const struct query *q = s->q;
+    /* The summaries of a sample count what the rows stand for. */
+    return blocks_start(&q->view->blocks, block) >= q->selection.from.position &&
+           blocks_start(&q->view->blocks, block + 1) <= q->selection.to.position && !s->selects_by_stack &&
+           !q->view->session.sample_bytes;
 }
 
-static bool asks_when_freed(const struct scan *s)
+static int compare_keys(const void *left, const void *right)
 {
-    return s->q->selection.by_freed || s->q->selection.by_lifetime;
+    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* A block of which all is selected has a selected allocation at each of its bounds. */
+int scan_bound_sizes(const struct scan *s, size_t count, bool of_largest, struct bounds *out)
+{
+    const struct blocks *b = &s->q->view->blocks;
+    struct block_span all = s->sieve->all;
+    *out = s->q->selection.size_bytes;
+    if (!scan_counts_quickly(s) || s->options.unfreed_only || count > all.end - all.first) return 0;
+    uint64_t *keys;
+    size_t key_count = 0;
+    TRY(arena_new(&s->q->arena, keys, all.end - all.first, s->q->err));
+    for (size_t block = all.first; block < all.end; block++) {
+        struct bounds sizes = b->bounds[block].size_bytes;
+        if (s->wanted_blocks[block] && is_counted_by_summary(s, block) && sizes.max < UINT64_MAX &&
+            s->row_counts[block] == b->items[block].info.allocation_count)
+            keys[key_count++] = of_largest ? ~sizes.max : sizes.min;
+    }
+    if (key_count < count) return 0;
+    qsort(keys, key_count, sizeof *keys, compare_keys);
+    *out = of_largest ? (struct bounds){~keys[count - 1], UINT64_MAX} : (struct bounds){0, keys[count - 1]};
+    return 0;
+}
+
+/* With a sieve, the block must be in its round. */
+static bool has_any(const struct scan *s, size_t block)
+{
+    if (!s->sieve) return s->wanted_blocks[block];
+    return sieve_bits(s->sieve, block) &&
+           bounds_meet(s->q->view->blocks.bounds[block].size_bytes, s->sieve->size_bytes);
 }
 
 static int gather_outcomes(struct scan *s, struct block_span window)
 {
     struct query *q = s->q;
-    s->first_id = blocks_first_id(&q->view->blocks, window.first) - 1;
-    uint64_t end_id = blocks_first_id(&q->view->blocks, window.end);
+    const struct blocks *b = &q->view->blocks;
+    s->first_id = blocks_first_id(b, window.first) - 1;
     const struct kept_records *kept = &q->view->folded.rows;
     s->is_folded = window.first < q->view->folded.block_count;
-    /* Working the survivors out reads other folded blocks, so it comes first. */
-    if (s->is_folded) TRY(view_need_survivors(q->view, false, q->err));
-    if (s->is_folded) TRY(view_read_kept(q->view, window.first, q->err));
-    if (s->is_folded && kept->count) s->first_id = kept->items[0].record.id - 1;
-    memset(s->outcomes, 0, (s->is_folded ? kept->count + 2 : end_id - s->first_id) * sizeof *s->outcomes);
-    end_id = min_u64(end_id, q->selection.to.next_id);
-    TRY(unfreed_visit(q, s->first_id, end_id, note_part, s));
-    if (!asks_when_freed(s)) return 0;
-    struct far_search search = {s->first_id, end_id, 0, q->selection.horizon.position, NULL, true};
-    return far_frees_visit(q->view, search, note_far_free, s, q->err);
-}
-
-static bool selects_outcome(const struct selection *s, const struct scanned *one)
-{
-    const struct outcome *outcome = &one->outcome;
-    if (!s->by_freed && !s->by_lifetime) return true;
-    return !outcome->is_unfreed && outcome->freed_position >= s->freed_from.position &&
-           outcome->freed_position < s->freed_to.position &&
-           bounds_hold(s->lifetime_ns, outcome->freed_ns - one->record->time_ns);
+    if (s->is_folded) {
+        /* Working the survivors out reads other folded blocks, so it comes first. */
+        TRY(view_need_survivors(q->view, false, q->err));
+        TRY(view_read_kept(q->view, window.first, q->err));
+        if (kept->count) s->first_id = kept->items[0].record.id - 1;
+        memset(s->outcomes, 0, (kept->count + 2) * sizeof *s->outcomes);
+    }
+    for (size_t block = window.first; block < window.end && !s->is_folded; block++)
+        if (has_any(s, block))
+            memset(outcome_of(s, blocks_first_id(b, block) - 1), 0,
+                   (b->items[block].info.allocation_count + 1) * sizeof *s->outcomes);
+    return unfreed_visit(q, s->first_id, min_u64(blocks_first_id(b, window.end), q->selection.to.next_id), note_part,
+                         s);
 }
 
 static bool select_row(const struct scan *s, const struct record *r, struct scanned *out)
@@ -160,23 +204,7 @@ static bool select_row(const struct scan *s, const struct record *r, struct scan
         else if (!q->selection.allocators[ALLOCATOR_VIRTUAL])
             return false;
     }
-    if (s->options.unfreed_only && !outcome->is_unfreed && !(s->options.virtual_calls && out->reservation.is_unfreed))
-        return false;
-    return !q->selection.needs_scan || (query_selects_record(q, r) && selects_outcome(&q->selection, out));
-}
-
-static int scan_kept(struct scan *s, scan_fn *visit, void *context)
-{
-    const struct selection *selection = &s->q->selection;
-    const struct kept_records *rows = &s->q->view->folded.rows;
-    for (const struct kept_record *row = rows->items; row < array_end(rows); row++) {
-        struct scanned one;
-        uint64_t id = row->record.id;
-        if (id < selection->from.next_id || id >= selection->to.next_id || !select_row(s, &row->record, &one)) continue;
-        int rc = visit(context, &one);
-        if (rc != 0) return rc;
-    }
-    return 0;
+    return !s->options.unfreed_only || outcome->is_unfreed || (s->options.virtual_calls && out->reservation.is_unfreed);
 }
 
 static int scan_block(struct scan *s, size_t block, scan_fn *visit, void *context)
@@ -184,20 +212,18 @@ static int scan_block(struct scan *s, size_t block, scan_fn *visit, void *contex
     struct query *q = s->q;
     struct view *v = q->view;
     struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
-    TRY(query_progress(q, "reading events", block - all.first, all.end - all.first));
-    if (s->is_folded) return scan_kept(s, visit, context);
-    TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
-    if (asks_when_freed(s)) {
-        for (struct record_span r = blocks_records(&v->blocks, block, 0, q->selection.horizon.position); r.next < r.end;
-             r.next++)
-            if ((r.next->kind & (RECORD_FREE | RECORD_FAR)) == RECORD_FREE)
-                note_free(s, r.next->id, r.next->kind, blocks_position_of(&v->blocks, block, r.next), r.next->time_ns);
-    }
-    uint64_t first_id = blocks_first_id(&v->blocks, block);
-    uint64_t end_id = min_u64(blocks_first_id(&v->blocks, block + 1), q->selection.to.next_id);
-    for (uint64_t id = max_u64(first_id, q->selection.from.next_id); id < end_id; id++) {
+    if (!s->sieve) TRY(query_progress(q, "reading events", block - all.first, all.end - all.first));
+    if (s->sieve) TRY(sieve_progress(s->sieve, q));
+    if (!s->is_folded) TRY(view_read_block(v, block, BLOCK_WANT_ALL, q->err));
+    const struct block_info *info = &v->blocks.items[block].info;
+    struct block_bits each;
+    block_bits_fill(&each, 0, s->is_folded ? v->folded.rows.count : info->allocation_count);
+    if (s->sieve) block_bits_keep(&each, sieve_bits(s->sieve, block));
+    FOR_EACH_BIT (i, &each) {
+        const struct record *r =
+            s->is_folded ? &v->folded.rows.items[i].record : blocks_allocation(&v->blocks, block, info->first_id + i);
         struct scanned one;
-        if (!select_row(s, blocks_allocation(&v->blocks, block, id), &one)) continue;
+        if (r->id < q->selection.from.next_id || r->id >= q->selection.to.next_id || !select_row(s, r, &one)) continue;
         int rc = visit(context, &one);
         if (rc != 0) return rc;
     }
@@ -207,17 +233,19 @@ static int scan_block(struct scan *s, size_t block, scan_fn *visit, void *contex
 int scan_blocks(struct scan *s, struct block_span blocks, scan_fn *visit, void *context)
 {
     for (size_t first = blocks.first; first < blocks.end;) {
-        if (!s->wanted_blocks[first]) {
+        if (s->sieve && s->wanted_blocks[first]) TRY(sieve_cover(s->sieve, first));
+        if (!s->wanted_blocks[first] || !has_any(s, first)) {
             first++;
             continue;
         }
         struct block_span window = {first, min_u64(first + s->window_blocks, blocks.end)};
+        if (s->sieve) window.end = min_u64(window.end, s->sieve->round.end);
         if (first < s->q->view->folded.block_count) window.end = first + 1;
-        while (!s->wanted_blocks[window.end - 1]) window.end--;
+        while (!has_any(s, window.end - 1)) window.end--;
         s->window_blocks = min_u64(s->window_blocks * 4, MAX_WINDOW_BLOCKS);
         TRY(gather_outcomes(s, window));
         for (; first < window.end; first++) {
-            int rc = s->wanted_blocks[first] ? scan_block(s, first, visit, context) : 0;
+            int rc = has_any(s, first) ? scan_block(s, first, visit, context) : 0;
             if (rc != 0) return rc;
         }
     }
@@ -239,28 +267,38 @@ static int count_one(void *count, const struct scanned *s)
 static int count_block(struct scan *s, size_t block, uint64_t *count)
 {
     struct query *q = s->q;
-    uint64_t from = q->selection.from.position, to = q->selection.to.position,
-             start = blocks_start(&q->view->blocks, block);
-    bool is_whole = start >= from && start + q->view->blocks.items[block].info.record_count <= to;
-    /* The summaries of a sample count what the rows stand for. */
-    if (s->options.unfreed_only || (is_whole && !s->selects_by_stack && !q->view->session.sample_bytes)) {
+    if (s->options.unfreed_only || is_counted_by_summary(s, block)) {
         *count += s->row_counts[block];
         return 0;
     }
-    struct block_span all = blocks_between(&q->view->blocks, from, to);
+    struct block_span all = blocks_between(&q->view->blocks, q->selection.from.position, q->selection.to.position);
     TRY(query_progress(q, "counting rows", block - all.first, all.end - all.first));
-    TRY(view_read_block(q->view, block, 0, q->err));
-    for (struct record_span r = blocks_records(&q->view->blocks, block, from, to); r.next < r.end; r.next++)
-        *count += !(r.next->kind & RECORD_FREE) && query_selects_site(q, r.next->site);
+    TRY(view_read_parts(q->view, block, PART_SITES, q->err));
+    const struct block_table *t = q->view->blocks.reader.table;
+    for (uint64_t i = 0, id = t->info.first_id; i < t->info.allocation_count; i++, id++)
+        *count += id >= q->selection.from.next_id && id < q->selection.to.next_id && query_selects_site(q, t->sites[i]);
     return 0;
+}
+
+static int count_sifted(struct scan *s, size_t block, uint64_t *count)
+{
+    TRY(sieve_cover(s->sieve, block));
+    *count += s->sieve->counts[block - s->sieve->round.first];
+    return 0;
+}
+
+static bool sieve_is_exact(const struct scan *s)
+{
+    return s->sieve && !s->options.virtual_calls && !s->options.unfreed_only;
 }
 
 int scan_count(struct scan *s, struct block_span blocks, uint64_t *out)
 {
     *out = 0;
-    if (!scan_counts_quickly(s)) return scan_blocks(s, blocks, count_one, out);
+    bool is_sifted = sieve_is_exact(s) && (s->q->selection.needs_scan || s->selects_by_stack);
+    if (!is_sifted && !scan_counts_quickly(s)) return scan_blocks(s, blocks, count_one, out);
     for (size_t block = blocks.first; block < blocks.end; block++)
-        if (s->wanted_blocks[block]) TRY(count_block(s, block, out));
+        if (s->wanted_blocks[block]) TRY(is_sifted ? count_sifted(s, block, out) : count_block(s, block, out));
     return 0;
 }
 
@@ -277,7 +315,8 @@ int scan_check_late_frees(struct query *q, uint64_t from, uint64_t to)
     struct far_search search = {.first_id = 1,
                                 .end_id = v->facts.window.start.next_id,
                                 .from_position = max_u64(from, view_window_position(v)),
-                                .to_position = v->blocks.end.position};
+                                .to_position = v->blocks.end.position,
+                                .needs_times = true};
     TRY(far_frees_visit(v, search, note_late_free, &after_ns, q->err));
     return after_ns ? view_refuse_before(v, "the allocation of a late free", after_ns, q->err) : 0;
 }

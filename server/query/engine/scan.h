@@ -2,12 +2,11 @@
 #ifndef HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
 #define HEAPWIRE_SERVER_QUERY_ENGINE_SCAN_H
 
-#include "server/query/engine/selection.h"
+#include "server/query/engine/sieve.h"
 
 /* What has become of an allocation by the horizon. */
 struct outcome {
     uint64_t unfreed_bytes;
-    uint64_t freed_ns, freed_position; /* Of the free that ends it. Known only if the selection asks about them. */
     bool is_unfreed;
 };
 
@@ -32,6 +31,7 @@ struct scan_options {
     /* Before the window, only the allocations that were live at its start or at a snapshot are needed. Without this, a
      * scan there is refused, unless it is of unfreed, lost or kept blocks. */
     bool kept_suffice;
+    bool needs_sieve; /* Without it, there is one only if the selection has a filter on more than allocators. */
 };
 
 struct scan;
@@ -42,6 +42,13 @@ typedef int scan_fn(void *context, const struct scanned *s);
 
 /* The scan lives in the query's arena. */
 int scan_open(struct query *q, struct scan_options options, struct scan **out);
+
+/* Or NULL. It knows nothing of `unfreed_only`, nor of which calls `virtual_calls` lists as one. */
+struct sieve *scan_sieve(const struct scan *s);
+
+/* Sizes within which at least `count` of the selected allocations lie, at the top or else at the bottom, as far as that
+ * is known without reading a block. The scan must have a sieve. */
+int scan_bound_sizes(const struct scan *s, size_t count, bool of_largest, struct bounds *out);
 
 /* Visits the selected allocations in these blocks, in order. Returns SCAN_STOP if visit did. */
 int scan_blocks(struct scan *s, struct block_span blocks, scan_fn *visit, void *context);

@@ -24,7 +24,7 @@ static inline bool query_selects_site(const struct query *q, uint32_t index)
 static inline bool query_selects_id(const struct query *q, uint64_t id)
 {
     const struct reach *r = &q->selection.reach;
-    return !r->snapshot || (id < r->snapshot->at.next_id && r->ids[id / 8] >> id % 8 & 1);
+    return !r->snapshot || id_set_has(&r->ids, id);
 }
 
 /* False if that filter leaves none of the allocations that were made in the block. */

@@ -1,7 +1,8 @@
 #include "server/query/engine/totals.h"
 
 #include "proto/base/numbers.h"
-#include "server/query/engine/scan.h"
+#include "server/query/engine/chosen.h"
+#include "server/query/engine/sifted_totals.h"
 #include "server/query/engine/snapshot.h"
 #include "server/query/engine/unfreed.h"
 
@@ -9,8 +10,8 @@ struct sum {
     struct query *q;
     struct totals *totals;
     bool of_frees;
-    uint8_t *chosen_ids; /* A bit per allocation whose frees count. NULL for all. */
-    uint64_t sign;       /* For add_history_row(). */
+    struct chosen *chosen; /* The allocations whose frees count. NULL for all. */
+    uint64_t sign;         /* For add_history_row(). */
 };
 
 /* sign is 1, or UINT64_MAX to subtract. */
@@ -25,28 +26,51 @@ static void add_sample(const struct sum *s, const struct record *r, uint64_t sig
     totals->variance.bytes += sign * (s->of_frees ? v.freed_bytes : v.allocated_bytes);
 }
 
+static int add_block(struct sum *s, size_t block, uint64_t from, uint64_t to, uint64_t sign)
+{
+    struct query *q = s->q;
+    bool is_filtered = q->selection.needs_scan, is_sampled = q->view->session.sample_bytes, has_any = true;
+    bool needs_rest = q->selection.threads.count || q->selection.user_data.count;
+    if (s->chosen && block >= q->view->folded.block_count) TRY(chosen_enter(s->chosen, block, &has_any));
+    if (!has_any) return 0;
+    TRY(view_read_block(q->view, block, needs_rest ? BLOCK_WANT_REST : 0, q->err));
+    for (struct record_span span = blocks_records(&q->view->blocks, block, from, to); span.next < span.end;
+         span.next++) {
+        const struct record *r = span.next;
+        if (is_filtered && (!query_selects_record(q, r) || (s->chosen && !chosen_has(s->chosen, r)))) continue;
+        if (is_sampled) {
+            add_sample(s, r, sign);
+            continue;
+        }
+        struct tally t = tally_record(r->kind, weight_exact(r->size_bytes));
+        s->totals[r->site].count += sign * (s->of_frees ? t.free_count : t.allocation_count);
+        s->totals[r->site].bytes += sign * (s->of_frees ? t.freed_bytes : t.allocated_bytes);
+    }
+    return 0;
+}
+
+/* The same for all allocations of a block, which takes only two of its columns. */
+static int add_allocations(struct sum *s, size_t block, uint64_t sign)
+{
+    TRY(view_read_parts(s->q->view, block, PART_SITES | PART_SIZES, s->q->err));
+    const struct block_table *t = s->q->view->blocks.reader.table;
+    for (size_t i = 0, count = t->info.allocation_count; i < count; i++) {
+        s->totals[t->sites[i]].count += sign;
+        s->totals[t->sites[i]].bytes += sign * t->sizes[i];
+    }
+    return 0;
+}
+
 static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
 {
     struct query *q = s->q;
-    bool is_filtered = q->selection.needs_scan, is_sampled = q->view->session.sample_bytes;
-    struct block_span blocks = blocks_between(&q->view->blocks, from, to);
+    const struct blocks *b = &q->view->blocks;
+    struct block_span blocks = blocks_between(b, from, to);
     for (size_t block = blocks.first; block < blocks.end; block++) {
         TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
-        TRY(view_read_block(q->view, block, is_filtered ? BLOCK_WANT_REST : 0, q->err));
-        for (struct record_span span = blocks_records(&q->view->blocks, block, from, to); span.next < span.end;
-             span.next++) {
-            const struct record *r = span.next;
-            if (is_filtered &&
-                (!query_selects_record(q, r) || (s->chosen_ids && !(s->chosen_ids[r->id / 8] >> r->id % 8 & 1))))
-                continue;
-            if (is_sampled) {
-                add_sample(s, r, sign);
-                continue;
-            }
-            struct tally t = tally_record(r->kind, weight_exact(r->size_bytes));
-            s->totals[r->site].count += sign * (s->of_frees ? t.free_count : t.allocation_count);
-            s->totals[r->site].bytes += sign * (s->of_frees ? t.freed_bytes : t.allocated_bytes);
-        }
+        bool is_whole = blocks_start(b, block) >= from && blocks_start(b, block + 1) <= to;
+        TRY(is_whole && !s->of_frees && !q->view->session.sample_bytes ? add_allocations(s, block, sign)
+                                                                       : add_block(s, block, from, to, sign));
     }
     return 0;
 }
@@ -137,13 +161,6 @@ static void add_part(void *sum, const struct live_part *part)
     totals_add(s->totals + part->site, unfreed_totals(s->q->view, part));
 }
 
-static int add_scanned(void *sum, const struct scanned *one)
-{
-    struct sum *s = sum;
-    totals_add(s->totals + one->record->site, scanned_totals(s->q->view, one));
-    return 0;
-}
-
 static int add_judged(void *sum, const struct verdict *v)
 {
     struct sum *s = sum;
@@ -194,32 +211,23 @@ int totals_of_allocations(struct query *q, struct totals **out)
     TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
     struct sum s = {.q = q, .totals = *out};
     if (selection->reach.is_alone && !selection->reach.has_pools) return add_by_verdicts(&s);
-    if (selection->needs_scan) return scan_all(q, (struct scan_options){0}, add_scanned, &s);
+    if (selection->needs_scan) return sifted_totals_add(q, *out);
     TRY(add_range(&s, selection->from.position, selection->to.position));
     TRY(add_unfreed(&s));
     drop_unselected(q, *out);
     return 0;
 }
 
-static int choose_id(void *bits, const struct scanned *s)
-{
-    ((uint8_t *)bits)[s->record->id / 8] |= 1U << s->record->id % 8;
-    return 0;
-}
-
 /* A lifetime is the allocation's, which may have been made before the range and on any stack. */
-static int choose_by_lifetime(struct sum *s)
+static int choose_by_lifetime(struct sum *s, uint64_t from, uint64_t to)
 {
-    struct query *q = s->q;
-    const struct selection given = q->selection;
-    TRY(arena_new(&q->arena, s->chosen_ids, q->view->blocks.end.next_id / 8 + 1, q->err));
-    q->selection.from = (struct moment){.next_id = 1};
-    q->selection.stacks = q->selection.tags = NULL;
-    q->selection.size_bytes = (struct bounds){0, UINT64_MAX};
-    q->selection.threads = q->selection.user_data = (struct map){0};
-    int rc = scan_all(q, (struct scan_options){.kept_suffice = true}, choose_id, s->chosen_ids);
-    q->selection = given;
-    return rc;
+    struct chosen_options options = {s->q->selection, .kept_suffice = true, .to_position = to};
+    options.selection.from = (struct moment){.next_id = 1};
+    options.selection.stacks = options.selection.tags = NULL;
+    options.selection.size_bytes = (struct bounds){0, UINT64_MAX};
+    options.selection.threads = options.selection.user_data = (struct map){0};
+    TRY(scan_check_late_frees(s->q, from, to));
+    return chosen_open(s->q, &options, &s->chosen);
 }
 
 int totals_of_frees(struct query *q, struct totals **out)
@@ -230,11 +238,11 @@ int totals_of_frees(struct query *q, struct totals **out)
     uint64_t from = max_u64(selection->from.position, selection->freed_from.position);
     from = max_u64(from, query_first_free_position(q));
     uint64_t to = max_u64(from, min_u64(selection->to.position, selection->freed_to.position));
-    if (selection->by_lifetime) TRY(scan_check_late_frees(q, from, to));
-    if (selection->by_lifetime) TRY(choose_by_lifetime(&s));
-    TRY(selection->needs_scan ? add_records(&s, from, to, 1) : add_range(&s, from, to));
+    int rc = selection->by_lifetime ? choose_by_lifetime(&s, from, to) : 0;
+    if (rc == 0) rc = selection->needs_scan ? add_records(&s, from, to, 1) : add_range(&s, from, to);
+    chosen_close(s.chosen);
     drop_unselected(q, *out);
-    return 0;
+    return rc;
 }
 
 int totals_hash_stacks(struct query *q, uint64_t **out)

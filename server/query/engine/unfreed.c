@@ -55,7 +55,8 @@ bool unfreed_far_part(const struct far_free *far, struct live_part *out)
     return part_taken(far->id, far->site, far->kind, far->bytes, out);
 }
 
-bool unfreed_near_part(const struct view *v, size_t block, const struct record *r, struct live_part *out)
+/* If a record of the block just read takes bytes from an allocation of that same block, gives those bytes. */
+static bool near_part(const struct view *v, size_t block, const struct record *r, struct live_part *out)
 {
     return (r->kind & (RECORD_FREE | RECORD_FAR)) == RECORD_FREE &&
            part_taken(r->id, blocks_allocation(&v->blocks, block, r->id)->site, r->kind, r->size_bytes, out);
@@ -78,7 +79,7 @@ static int visit_near_frees(struct query *q, const struct visitor *to)
     TRY(view_read_block(v, block, 0, q->err));
     for (struct record_span r = blocks_records(&v->blocks, block, horizon, UINT64_MAX); r.next < r.end; r.next++) {
         struct live_part part;
-        if (unfreed_near_part(v, block, r.next, &part)) visit_part(to, part);
+        if (near_part(v, block, r.next, &part)) visit_part(to, part);
     }
     return 0;
 }
@@ -111,7 +112,8 @@ int unfreed_visit(struct query *q, uint64_t first_id, uint64_t end_id, live_part
     if (first_id >= end_id) return 0;
     if (!unfreed_is_known(q)) return view_refuse_folded(v, "the single blocks that were live at that moment", q->err);
     TRY(unfreed_visit_survivors(q, first_id, end_id, visit, context));
-    struct far_search search = {first_id, end_id, q->selection.horizon.position, v->blocks.end.position, NULL, true};
+    struct far_search search = {first_id, end_id, q->selection.horizon.position, v->blocks.end.position, NULL,
+                                true,     false};
     TRY(far_frees_visit(v, search, visit_far_free, &to, q->err));
     return visit_near_frees(q, &to);
 }

@@ -36,7 +36,4 @@ int unfreed_visit_survivors(struct query *q, uint64_t first_id, uint64_t end_id,
 /* If the free takes bytes that were live, gives those bytes. */
 bool unfreed_far_part(const struct far_free *far, struct live_part *out);
 
-/* If a record of the block just read takes bytes from an allocation of that same block, gives those bytes. */
-bool unfreed_near_part(const struct view *v, size_t block, const struct record *r, struct live_part *out);
-
 #endif

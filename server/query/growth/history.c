@@ -4,17 +4,18 @@
 #include "proto/base/search.h"
 #include "server/query/engine/totals.h"
 #include "server/query/engine/unfreed.h"
-
-enum { MAX_CHANGES = 1 << 23 };
+#include "server/query/growth/near_lives.h"
 
 struct history {
     struct query *q;
     const struct moment *moments;
     size_t moment_count;
     uint64_t *stack_hashes;
-    struct map site_by_hash;  /* The site plus 1. */
-    struct map change_by_key; /* The index plus 1. */
-    struct changes *changes;
+    struct map site_by_hash; /* The site plus 1. */
+    uint32_t *merged_sites;  /* The same by site, or 0 until it is needed. */
+    bool *selected_sites;
+    struct change_sums sums;
+    size_t last_end; /* The first moment after the last life. */
     struct replacement *replacement;
 
     /* The first so many moments are before the window, and their figures come from the session's history. */
@@ -41,29 +42,20 @@ static size_t moment_after_position(const struct history *h, uint64_t position)
     return at;
 }
 
-static int add_change(struct history *h, struct change change)
+static inline int add_change(struct history *h, struct change change)
 {
-    struct heapwire_error *err = h->q->err;
-    uint64_t key = (uint64_t)change.site << 32 | change.moment, number = map_get(&h->change_by_key, key);
-    if (number) {
-        h->changes->items[number - 1].bytes += change.bytes;
-        h->changes->items[number - 1].variance += change.variance;
-        h->changes->items[number - 1].lasting_variance += change.lasting_variance;
-        return 0;
-    }
-    if (h->changes->count == MAX_CHANGES)
-        return error_set(err, HEAPWIRE_ELIMIT,
-                         "stacks change over %d times between these moments: choose fewer of either", MAX_CHANGES);
-    TRY(array_push(h->changes, err, change));
-    return map_put(&h->change_by_key, key, h->changes->count, err);
+    return change_sums_add(&h->sums, change, h->q->err);
 }
 
 /* The one site that stands for all that read the same. */
-static int merge_site(struct history *h, uint32_t own, uint32_t *out)
+static inline int merge_site(struct history *h, uint32_t own, uint32_t *out)
 {
-    uint64_t hash = totals_site_hash(h->q->view, h->stack_hashes, own), number = map_get(&h->site_by_hash, hash);
-    if (!number) TRY(map_put(&h->site_by_hash, hash, number = own + 1, h->q->err));
-    *out = (uint32_t)(number - 1);
+    if (!h->merged_sites[own]) {
+        uint64_t hash = totals_site_hash(h->q->view, h->stack_hashes, own), number = map_get(&h->site_by_hash, hash);
+        if (!number) TRY(map_put(&h->site_by_hash, hash, number = own + 1, h->q->err));
+        h->merged_sites[own] = (uint32_t)number;
+    }
+    *out = h->merged_sites[own] - 1;
     return 0;
 }
 
@@ -77,9 +69,14 @@ static void add_unkept(struct history *h, uint32_t site, int sign, uint64_t coun
 /* Bytes of an allocation that a free at this position takes. */
 static int add_life(struct history *h, struct live_part part, uint64_t free_position)
 {
-    size_t first = moment_after_id(h, part.id), end = moment_after_position(h, free_position);
-    if (first >= end) return 0;
-    bool is_selected = query_selects_site(h->q, part.site) && query_selects_id(h->q, part.id);
+    /* Frees come in runs that are in order. */
+    size_t end = h->last_end;
+    if ((end && h->moments[end - 1].position > free_position) ||
+        (end < h->moment_count && h->moments[end].position <= free_position))
+        end = h->last_end = moment_after_position(h, free_position);
+    if (!end || h->moments[end - 1].next_id <= part.id) return 0;
+    size_t first = end == 1 || h->moments[end - 2].next_id <= part.id ? end - 1 : moment_after_id(h, part.id);
+    bool is_selected = h->selected_sites[part.site] && query_selects_id(h->q, part.id);
     int gain = h->replacement ? (end == h->moment_count) - (first == 0) : 0;
     bool ends_folded = h->folded_count == h->moment_count;
     add_unkept(h, part.site, (first == 0) - ends_folded, part.counts, part.bytes);
@@ -116,24 +113,9 @@ static bool spans_a_moment(void *history, const struct chunk *chunk)
     return moment_after_id(history, chunk->low_id) < moment_after_position(history, chunk->position);
 }
 
-/* A life within one block matters only if a moment lies in that block. */
-static int add_near_frees(struct history *h)
+static int add_near_life(void *history, struct live_part part, uint64_t free_position)
 {
-    struct view *v = h->q->view;
-    for (size_t i = h->folded_count, next_block = 0; i < h->moment_count; i++) {
-        size_t block = blocks_find_position(&v->blocks, h->moments[i].position);
-        if (block < next_block || block == v->blocks.count) continue;
-        next_block = block + 1;
-        TRY(query_progress(h->q, "reading events", i, h->moment_count));
-        TRY(view_read_block(v, block, 0, h->q->err));
-        for (struct record_span r = blocks_records(&v->blocks, block, h->moments[i].position, UINT64_MAX);
-             r.next < r.end; r.next++) {
-            struct live_part part;
-            if (unfreed_near_part(v, block, r.next, &part))
-                TRY(add_life(h, part, blocks_position_of(&v->blocks, block, r.next)));
-        }
-    }
-    return 0;
+    return add_life(history, part, free_position);
 }
 
 /* add_life() gives the first moment of the window all its live bytes, so what the history adds is taken back there. */
@@ -193,6 +175,11 @@ static int gather(struct history *h)
     struct query *q = h->q;
     uint64_t end_id = h->moments[h->moment_count - 1].next_id;
     TRY(totals_hash_stacks(q, &h->stack_hashes));
+    size_t site_count = q->view->sites.count;
+    TRY(arena_new(&q->arena, h->merged_sites, site_count, q->err));
+    TRY(arena_new(&q->arena, h->selected_sites, site_count, q->err));
+    for (uint32_t site = 0; site < site_count; site++) h->selected_sites[site] = query_selects_site(q, site);
+    TRY(change_sums_init(&h->sums, site_count, h->moment_count, q->err));
     TRY(add_folded_moments(h));
     TRY(unfreed_visit_survivors(q, 1, end_id, add_survivor, h));
     struct far_search search = {.first_id = 1,
@@ -202,28 +189,18 @@ static int gather(struct history *h)
                                 .wants = spans_a_moment};
     TRY(far_frees_visit(q->view, search, add_far_free, h, q->err));
     TRY(h->rc);
-    TRY(add_near_frees(h));
+    TRY(near_lives_visit(q, h->moments + h->folded_count, h->moment_count - h->folded_count, add_near_life, h));
     return add_unkept_blocks(h);
-}
-
-static int by_site_and_moment(const void *left, const void *right)
-{
-    const struct change *a = left, *b = right;
-    return a->site != b->site ? compare_u64(a->site, b->site) : compare_u64(a->moment, b->moment);
 }
 
 int history_of_stacks(struct query *q, const struct moment *moments, size_t moment_count, struct changes *out,
                       struct replacement *replacement)
 {
-    struct history h = {
-        .q = q, .moments = moments, .moment_count = moment_count, .changes = out, .replacement = replacement};
-    int rc = moment_count ? gather(&h) : 0;
+    if (!moment_count) return 0;
+    struct history h = {.q = q, .moments = moments, .moment_count = moment_count, .replacement = replacement};
+    int rc = gather(&h);
     map_free(&h.site_by_hash);
-    map_free(&h.change_by_key);
-    size_t kept_count = 0;
-    for (size_t i = 0; i < out->count; i++)
-        if (out->items[i].bytes || out->items[i].variance) out->items[kept_count++] = out->items[i];
-    out->count = kept_count;
-    if (kept_count) qsort(out->items, kept_count, sizeof *out->items, by_site_and_moment);
+    if (rc == 0) rc = change_sums_take(&h.sums, out, q->err);
+    change_sums_free(&h.sums);
     return rc;
 }

@@ -111,18 +111,25 @@ static int add_folded_extents(struct reading *reading)
         units_format_size(size, v->facts.window.join_bytes));
 }
 
+static int read_pieces(struct query *q, const bool *wanted, struct reading *reading)
+{
+    struct moment horizon = q->selection.horizon;
+    TRY(replay_open_live(q, &reading->replay));
+    reading->replay.allocators = wanted;
+    TRY(arena_new(&q->arena, reading->live_ids, horizon.next_id / 8 + 1, q->err));
+    TRY(unfreed_visit(q, 1, horizon.next_id, note_live, reading->live_ids));
+    if (horizon.position) TRY(add_folded_extents(reading));
+    return replay_records(&reading->replay, 0, horizon.position, BLOCK_WANT_REST, add_records, reading);
+}
+
 int layouts_read(struct query *q, const bool *wanted, struct layout **out)
 {
     const struct view *v = q->view;
-    struct moment horizon = q->selection.horizon;
     TRY(arena_new(&q->arena, *out, v->allocators.count, q->err));
     struct reading reading = {.layouts = *out};
-    TRY(replay_open_live(q, &reading.replay));
-    reading.replay.allocators = wanted;
-    TRY(arena_new(&q->arena, reading.live_ids, horizon.next_id / 8 + 1, q->err));
-    TRY(unfreed_visit(q, 1, horizon.next_id, note_live, reading.live_ids));
-    if (horizon.position) TRY(add_folded_extents(&reading));
-    TRY(replay_records(&reading.replay, 0, horizon.position, BLOCK_WANT_REST, add_records, &reading));
+    int rc = read_pieces(q, wanted, &reading);
+    replay_close(&reading.replay);
+    TRY(rc);
 
     for (struct layout *l = *out; l < *out + v->allocators.count; l++) {
         if (!l->pieces.count) continue;

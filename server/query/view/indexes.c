@@ -9,6 +9,9 @@ int indexes_read_directories(struct view *v, struct heapwire_error *err)
     TRY(chunk_directory_load(&x->far_frees, LIST_FAR_FREES, v->store, err));
     TRY(chunk_directory_load(&x->checkpoints, LIST_CHECKPOINTS, v->store, err));
     if (v->facts.summarized) TRY(chunk_directory_load(&x->stored_survivors, LIST_SURVIVORS, v->store, err));
+    while (v->pinned_site_count && x->checkpoints.count &&
+           x->checkpoints.items[x->checkpoints.count - 1].position > v->blocks.end.position)
+        x->checkpoints.count--;
     for (size_t i = 0; i < x->checkpoints.count; i++)
         if (x->checkpoints.items[i].position > v->blocks.end.position ||
             x->checkpoints.items[i].position < view_window_position(v) ||
@@ -33,6 +36,23 @@ static int visit_kept_frees(struct view *v, struct far_search search, far_free_f
     return 0;
 }
 
+/* The position is within the view's blocks. */
+static int look_up_time(struct view *v, uint64_t position, uint64_t *out, struct heapwire_error *err)
+{
+    struct indexes *x = &v->indexes;
+    const struct block_entry *entry = x->times_block_plus_1 ? &v->blocks.items[x->times_block_plus_1 - 1] : NULL;
+    if (!entry || position - entry->start >= entry->info.record_count) {
+        size_t block = blocks_find_position(&v->blocks, position);
+        x->times_block_plus_1 = 0;
+        TRY(view_open_block(v, block, &x->times, err));
+        TRY(store_decoded(v->store, block_table_need(x->times.table, &x->times.codec, PART_TIMES, err), err));
+        x->times_block_plus_1 = block + 1;
+        entry = &v->blocks.items[block];
+    }
+    *out = x->times.table->times[position - entry->start];
+    return 0;
+}
+
 int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit, void *context,
                     struct heapwire_error *err)
 {
@@ -42,6 +62,7 @@ int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit
         TRY(visit_kept_frees(v, search, visit, context, err));
     /* A chunk may still have rows from before the window. */
     if (search.from_position < window.position) search.from_position = window.position;
+    if (search.to_position > v->blocks.end.position) search.to_position = v->blocks.end.position;
     for (size_t i = 0; i < v->indexes.far_frees.count; i++) {
         const struct chunk *chunk = &v->indexes.far_frees.items[i];
         if (chunk->position < search.from_position || chunk->high_id < search.first_id ||
@@ -56,7 +77,9 @@ int far_frees_visit(struct view *v, struct far_search search, far_free_fn *visit
                 continue;
             if (columns[FAR_SITE][row] >= v->sites.count)
                 return store_damaged(v->store, err, "a free has an unknown site");
-            visit(context, &(struct far_free){id, position, columns[FAR_TIME][row], columns[FAR_SIZE][row],
+            uint64_t time_ns = columns[FAR_TIME] ? columns[FAR_TIME][row] : 0;
+            if (!columns[FAR_TIME] && search.needs_times) TRY(look_up_time(v, position, &time_ns, err));
+            visit(context, &(struct far_free){id, position, time_ns, columns[FAR_SIZE][row],
                                               (uint32_t)columns[FAR_SITE][row], (uint8_t)columns[FAR_KIND][row]});
         }
     }

@@ -3,6 +3,7 @@
 #ifndef HEAPWIRE_SERVER_QUERY_VIEW_INDEXES_H
 #define HEAPWIRE_SERVER_QUERY_VIEW_INDEXES_H
 
+#include "server/store/block_reader.h"
 #include "server/store/chunks.h"
 #include "server/store/survivors.h"
 
@@ -11,6 +12,8 @@ struct view;
 struct indexes {
     struct chunk_directory checkpoints, stored_survivors, far_frees;
     struct chunk_reader reader;
+    struct block_reader times; /* For the far frees that have theirs only in their block. */
+    size_t times_block_plus_1;
     struct survivors *survivors; /* In memory, for a session that has none stored. */
 };
 
@@ -27,6 +30,7 @@ struct far_search {
     uint64_t from_position, to_position;
     bool (*wants)(void *context, const struct chunk *chunk); /* If set, it can rule out more chunks. */
     bool kept_suffice; /* Before the window, only the frees of kept allocations are needed. Otherwise it is refused. */
+    bool needs_times;  /* Without it, time_ns may be 0. */
 };
 
 /* Visits the frees at those positions that take from those allocations from a later block. */

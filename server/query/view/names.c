@@ -164,6 +164,7 @@ static const char *special_name(struct stored_code code)
 static int make_frames(struct loader *l)
 {
     struct names *n = l->names;
+    TRY(map_reserve(&l->functions, l->codes.count - min_u64(l->symbols.count, l->codes.count), l->err));
     TRY(array_push(&n->code_starts, l->err, 0));
     TRY(add_frame(l, (struct stack_frame){.name = "[no stack]", .module = "", .file = ""}, 0, 0, 0));
     const struct stored_symbol *symbol = l->symbols.items,

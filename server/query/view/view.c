@@ -1,6 +1,6 @@
-
 #include "server/query/view/view.h"
 
+#include "proto/base/numbers.h"
 #include "proto/wire/end_cause.h"
 
 int view_of_store(struct store *s, struct survivors *survivors, struct view **out, struct heapwire_error *err)
@@ -54,6 +54,7 @@ int view_abandon(struct view *v, struct heapwire_error *err)
 static int add_sites(void *view, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
 {
     struct view *v = view;
+    if (v->pinned_site_count) row_count = min_u64(row_count, v->pinned_site_count - v->sites.count);
     TRY(array_reserve(&v->sites, v->sites.count + row_count, err));
     for (size_t i = 0; i < row_count; i++) {
         uint64_t allocator = rows->columns[SITE_ALLOCATOR][i], stack = rows->columns[SITE_STACK][i];
@@ -65,13 +66,19 @@ static int add_sites(void *view, const struct chunk_reader *rows, size_t row_cou
     return 0;
 }
 
+int view_pin(struct view *v, size_t site_count, struct heapwire_error *err)
+{
+    v->pinned_site_count = site_count;
+    return blocks_pin_last(v, err);
+}
+
 int view_need_contents(struct view *v, struct heapwire_error *err)
 {
     if (v->has_contents) return 0;
     TRY(view_need_allocators(v, err));
     TRY(blocks_read_directory(v, err));
-    /* A capture that hands its survivors over has written the directory itself. */
-    if (!v->indexes.survivors) TRY(chunk_directory_check(v->store, err));
+    /* A capture that lends its store has written the directory itself. */
+    if (!v->indexes.survivors && !v->pinned_site_count) TRY(chunk_directory_check(v->store, err));
     v->sites.count = 0;
     TRY(chunk_read_list(LIST_SITES, MAX_SITES, v->store, add_sites, v, err));
     TRY(indexes_read_directories(v, err));
@@ -82,6 +89,27 @@ int view_need_contents(struct view *v, struct heapwire_error *err)
 bool view_is_outdated(const struct view *v)
 {
     return v->rollback_count != store_rollback_count(v->store);
+}
+
+static void free_readers(struct view *v)
+{
+    block_reader_free(&v->blocks.reader);
+    chunk_reader_free(&v->indexes.reader);
+    block_reader_free(&v->indexes.times);
+}
+
+void view_fork(const struct view *v, struct view *fork)
+{
+    *fork = *v;
+    fork->blocks.reader = fork->indexes.times = (struct block_reader){0};
+    fork->indexes.reader = (struct chunk_reader){0};
+    fork->blocks.read_block_plus_1 = fork->indexes.times_block_plus_1 = fork->blocks.decoded_count = 0;
+}
+
+void view_join(struct view *v, struct view *fork)
+{
+    v->blocks.decoded_count += fork->blocks.decoded_count;
+    free_readers(fork);
 }
 
 void view_close(struct view *v)
@@ -95,6 +123,8 @@ void view_close(struct view *v)
     free(v->allocators.items);
     free(v->blocks.items);
     free(v->blocks.summaries.items);
+    free(v->blocks.pinned_summary.items);
+    free(v->blocks.bounds);
     free(v->sites.items);
     free(v->indexes.far_frees.items);
     free(v->indexes.checkpoints.items);
@@ -105,8 +135,7 @@ void view_close(struct view *v)
     free(v->tags.items);
     free(v->threads.items);
     map_free(&v->threads.by_id);
-    block_reader_free(&v->blocks.reader);
-    chunk_reader_free(&v->indexes.reader);
+    free_readers(v);
     arena_free(&v->arena);
     store_release(v->plain_tables);
     store_drop_hold(v->store, v->hold);

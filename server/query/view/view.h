@@ -30,6 +30,8 @@ struct view {
     struct coverage coverage;
     struct snapshots snapshots;
 
+    size_t pinned_site_count; /* 0 without view_pin(). */
+
     /* view_need_contents() */
     bool has_contents;
     struct allocators allocators;
@@ -50,6 +52,10 @@ int view_open(const char *path, struct view **out, struct heapwire_error *err);
 /* Shares the store. If survivors is not NULL it takes them over, also when it fails, and leaves them empty. The view
  * can answer once it has been through coverage_assess(). */
 int view_of_store(struct store *s, struct survivors *survivors, struct view **out, struct heapwire_error *err);
+
+/* For a session that is paused while it is recorded: notes what view_need_contents() must know to leave out all that
+ * comes after the view's moment. */
+int view_pin(struct view *v, size_t site_count, struct heapwire_error *err);
 
 int view_need_contents(struct view *v, struct heapwire_error *err);
 
@@ -87,6 +93,10 @@ __attribute__((always_inline)) static inline struct weight view_weigh(const stru
         return weight_exact(size_bytes);
     return sampling_weigh(&v->facts.sampling, id, size_bytes);
 }
+
+/* A fork lets another thread read blocks and chunks. It shares all else, which must not change until view_join(). */
+void view_fork(const struct view *v, struct view *fork);
+void view_join(struct view *v, struct view *fork);
 
 void view_close(struct view *v); /* Accepts NULL. */
 

@@ -67,7 +67,8 @@ static int keep_block(struct source *s, size_t number, struct source_block **out
     b->parts = 0;
     b->info = v->blocks.items[number].info;
     memcpy(b->records, v->blocks.reader.records, b->info.record_count * sizeof *b->records);
-    memcpy(b->allocations, v->blocks.reader.allocations, b->info.allocation_count * sizeof *b->allocations);
+    memcpy(b->allocations, v->blocks.reader.table->allocation_records,
+           b->info.allocation_count * sizeof *b->allocations);
     b->free_count = 0;
     for (size_t i = 0; i < b->info.record_count; i++)
         if (b->records[i].kind & RECORD_FREE) b->frees[b->free_count++] = (uint16_t)i;
@@ -107,7 +108,7 @@ static int add_unfreed(struct source *s, struct source_block *b)
 static int visit_far_frees(struct source *s, uint64_t first_id, uint64_t end_id, far_free_fn *visit, void *context)
 {
     struct view *v = s->q->view;
-    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->blocks.end.position, NULL, true}, visit,
+    return far_frees_visit(v, (struct far_search){first_id, end_id, 0, v->blocks.end.position, NULL, true, true}, visit,
                            context, s->q->err);
 }
 
@@ -191,7 +192,7 @@ static int add_free_addresses(struct source *s, struct source_block *b)
             const struct source_block *kept = find_kept(s, number);
             if (!kept) TRY(decode(s, number));
             records = kept ? kept->records : v->blocks.reader.records;
-            allocations = kept ? kept->allocations : v->blocks.reader.allocations;
+            allocations = kept ? kept->allocations : v->blocks.reader.table->allocation_records;
             first_id = blocks_first_id(&v->blocks, number);
             end_id = blocks_first_id(&v->blocks, number + 1);
         }

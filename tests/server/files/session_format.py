@@ -88,7 +88,9 @@ def texts(db):
 
 
 def chunk_rows(number, row_count, blob):
-    columns = [list(itertools.accumulate(varints(column), moved, initial=0))[1:] if form == "d" else varints(column)
+    """A column that is left out gives None."""
+    columns = [itertools.repeat(None) if not column else
+               list(itertools.accumulate(varints(column), moved, initial=0))[1:] if form == "d" else varints(column)
                for form, column in zip(LIST_COLUMNS[number], columns_of(blob))]
     return itertools.islice(zip(*columns), row_count)
 
@@ -120,31 +122,62 @@ class Predictor:
         return (self.last << 4 | self.last >> 60) & MASK_64
 
 
-def block_records(blob, first_id, time_ns):
-    columns = columns_of(blob)
-    sites, sizes, targets, times = (escaped(columns[i], columns[i + 7]) for i in range(1, 5))
-    addresses, threads, details = map(varints, columns[5:8])
-    last_site, last_far_id, thread, made = [0, 0], first_id, 0, []
-    predictors = [Predictor() for _ in range(64)]
+class Lane:
+    def __init__(self):
+        self.last_site, self.predictors = 0, [Predictor() for _ in range(64)]
+
+    def predictor(self, size):
+        return self.predictors[min((size + 7) // 16, 63)]
+
+
+def origins(columns):
+    """Each record's kind, site, thread and lane."""
+    threads = list(varints(columns[1]))
+    sites, numbers, free_sites = (escaped(columns[i], columns[i + 1]) for i in (2, 6, 12))
+    lanes = [Lane() for _ in range(16)]
+    for kind in columns[16]:
+        number = next(numbers) if len(threads) > 1 else 0
+        lane = lanes[number % 16]
+        site = moved(lane.last_site, next(free_sites if kind & FREE else sites))
+        if not kind & FREE:
+            lane.last_site = site
+        yield kind, site, threads[number], lane
+
+
+def format_1_origins(columns):
+    sites, threads = escaped(columns[1], columns[8]), varints(columns[6])
+    last_site, thread, lane = [0, 0], 0, Lane()
     for kind in columns[0]:
         site = last_site[kind & FREE] = moved(last_site[kind & FREE], next(sites))
-        time_ns += next(times)
         thread = next(threads) if kind & THREAD else thread
+        yield kind, site, thread, lane
+
+
+def block_records(blob, first_id, time_ns):
+    columns = columns_of(blob)
+    if columns[0]:
+        sizes, targets, times = (escaped(columns[i], columns[i + 7]) for i in (2, 3, 4))
+        free_sizes, addresses, details = sizes, varints(columns[5]), varints(columns[7])
+    else:
+        sizes, targets, times, free_sizes = (escaped(columns[i], columns[i + 1]) for i in (4, 8, 10, 14))
+        addresses, details = varints(columns[18]), varints(columns[17])
+    last_far_id, made = first_id, []
+    for kind, site, thread, lane in (format_1_origins if columns[0] else origins)(columns):
+        time_ns += next(times)
         detail = next(details) if kind & DETAIL else 0
         if not kind & FREE:
             number, size = first_id + len(made), next(sizes)
-            predictor = predictors[min((size + 7) // 16, 63)]
-            address = predictor.pop() if kind & REUSED else predictor.step(next(addresses))
+            address = lane.predictor(size).pop() if kind & REUSED else lane.predictor(size).step(next(addresses))
             made.append((number, size, address))
         elif kind & FAR:
             number = last_far_id = moved(last_far_id, next(targets))
-            size, address = next(sizes), next(addresses) if kind & PART else None
+            size, address = next(free_sizes), next(addresses) if kind & PART else None
         else:
             number, size, address = made[-1 - next(targets)]
             if kind & PART:
-                size, address = next(sizes), next(addresses)
+                size, address = next(free_sizes), next(addresses)
             else:
-                predictors[min((size + 7) // 16, 63)].push(address)
+                lane.predictor(size).push(address)
         yield Record(kind, number, site, size, time_ns, thread, address, detail)
 
 

@@ -1,3 +1,4 @@
 heapwire_suite(ingest_tables SOURCES test_tables.c LIBRARIES server_ingest)
 heapwire_suite(ingest_out_of_memory SOURCES test_out_of_memory.c LIBRARIES server_test_support)
 heapwire_suite(ingest_reopening SOURCES test_reopening.c LIBRARIES server_test_support)
+heapwire_suite(ingest_census SOURCES test_census.c LIBRARIES server_test_support)

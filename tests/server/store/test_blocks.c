@@ -1,5 +1,6 @@
 #include "server/store/block_reader.h"
 #include "server/store/block_writer.h"
+#include "server/store/varints.h"
 #include "tests/server/random.h"
 #include "tests/suite.h"
 
@@ -7,12 +8,14 @@ enum { SITE_COUNT = 100000, FIRST_ID = 5000000 };
 
 static struct heapwire_error err;
 static struct record written[BLOCK_RECORDS];
+static struct block_bounds written_bounds;
+static unsigned thread_count = 3;
 
 static void put_random_record(struct block_writer *w, uint64_t *seed, uint64_t *time_ns, uint32_t *by_id)
 {
     struct record *r = &written[w->record_count];
     *time_ns += random_any_size(seed) >> 24;
-    struct origin origin = {*time_ns, (uint32_t)(random_next(seed) % 3), 0};
+    struct origin origin = {*time_ns, (uint32_t)(random_next(seed) % thread_count), 0};
     *r = (struct record){.time_ns = *time_ns, .thread = origin.thread};
     r->site = (uint32_t)(random_any_size(seed) % SITE_COUNT);
     r->detail = random_next(seed) % 2 ? random_any_size(seed) : 0;
@@ -51,6 +54,7 @@ static struct block_info write_block(uint64_t seed, uint32_t count, struct block
             info = (struct block_info){FIRST_ID, w.first_ns, w.last_ns, count, (uint32_t)(w.next_id - FIRST_ID)};
     }
     ck_assert_int_eq(block_writer_pack(&w, &reader->codec, &err), 0);
+    written_bounds = w.bounds;
     block_writer_free(&w);
     return info;
 }
@@ -72,11 +76,68 @@ static void expect_written(const struct block_reader *reader, uint32_t count)
 
 START_TEST(any_records_read_back_as_written)
 {
+    /* As many as share a state, need a long lane, and push each other out of the writer's table. */
+    static const unsigned thread_counts[] = {1, 2, 3, 16, 17, 255, 256, 5000};
+    thread_count = thread_counts[_i];
     struct block_reader reader = {0};
     struct block_info info = write_block((uint64_t)_i << 32, BLOCK_RECORDS, &reader);
     ck_assert_int_eq(block_decode(&reader, &info, SITE_COUNT, BLOCK_WANT_ALL, &err), 0);
     expect_written(&reader, BLOCK_RECORDS);
     block_reader_free(&reader);
+}
+END_TEST
+
+START_TEST(the_parts_can_be_decoded_in_any_order)
+{
+    struct block_reader reader = {0};
+    thread_count = 1 + _i % 3;
+    struct block_info info = write_block((uint64_t)_i, BLOCK_RECORDS, &reader);
+    ck_assert_int_eq(block_open(&reader, &info, SITE_COUNT, &err), 0);
+    ck_assert_int_eq(block_table_need(reader.table, &reader.codec, 1U << _i, &err), 0);
+    ck_assert_int_eq(block_need_records(&reader, BLOCK_WANT_TIMES, &err), 0);
+    ck_assert_int_eq(block_need_records(&reader, BLOCK_WANT_REST, &err), 0);
+    expect_written(&reader, BLOCK_RECORDS);
+    block_reader_free(&reader);
+}
+END_TEST
+
+START_TEST(the_bounds_are_the_least_and_greatest_values)
+{
+    struct block_reader reader = {0};
+    write_block(11, BLOCK_RECORDS, &reader);
+    static uint64_t made_ns[BLOCK_RECORDS];
+    struct block_bounds want = {BOUNDS_OF_NOTHING, BOUNDS_OF_NOTHING, BOUNDS_OF_NOTHING, 7};
+    for (const struct record *r = written; r < written + BLOCK_RECORDS; r++) {
+        if (r->detail) bounds_widen(&want.details, r->detail);
+        if (r->id < FIRST_ID) continue;
+        if (!(r->kind & RECORD_FREE)) made_ns[r->id - FIRST_ID] = r->time_ns;
+        if (r->kind & RECORD_FREE)
+            bounds_widen(&want.lifetime_ns, r->time_ns - made_ns[r->id - FIRST_ID]);
+        else
+            bounds_widen(&want.size_bytes, r->size_bytes);
+    }
+    ck_assert_mem_eq(&written_bounds, &want, sizeof want);
+    block_reader_free(&reader);
+}
+END_TEST
+
+START_TEST(a_column_of_varints_reads_as_one_after_the_other_does)
+{
+    enum { MOST_VALUES = 100 };
+    uint64_t seed = 5;
+    int wrong_count = 0;
+    for (unsigned round = 0; round < 3000; round++) {
+        /* Any bytes will do. The more of them have their top bit set, the longer the values. */
+        uint8_t column[MOST_VALUES * VARINT_MAX_BYTES];
+        for (size_t i = 0; i < sizeof column; i++)
+            column[i] = (uint8_t)(random_next(&seed) % 128 + (random_next(&seed) % 16 < round % 17 ? 128 : 0));
+        size_t count = random_next(&seed) % (MOST_VALUES + 1);
+        uint64_t values[MOST_VALUES + 1] = {0};
+        const uint8_t *end = varints_get(column, values, count), *next = column;
+        for (size_t i = 0; i < count; i++) wrong_count += values[i] != varint_get(&next);
+        wrong_count += end != next || values[count] != 0;
+    }
+    ck_assert_int_eq(wrong_count, 0);
 }
 END_TEST
 
@@ -136,6 +197,9 @@ Suite *test_suite(void)
     Suite *suite = suite_create("blocks");
     TCase *cases = tcase_create("blocks");
     tcase_add_loop_test(cases, any_records_read_back_as_written, 0, 8);
+    tcase_add_loop_test(cases, the_parts_can_be_decoded_in_any_order, 0, __builtin_popcount(PART_ALL));
+    tcase_add_test(cases, the_bounds_are_the_least_and_greatest_values);
+    tcase_add_test(cases, a_column_of_varints_reads_as_one_after_the_other_does);
     tcase_add_test(cases, a_block_that_has_grown_reads_as_it_was);
     tcase_add_test(cases, a_changed_byte_is_refused_or_changes_nothing);
     tcase_add_test(cases, a_varint_is_seven_bits_a_byte_from_the_lowest);

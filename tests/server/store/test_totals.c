@@ -23,7 +23,7 @@ static const struct {
 START_TEST(a_record_counts_by_what_happened_and_not_by_how_it_is_stored)
 {
     struct tally plain = tally_record(records[_i].kind, weight_exact(10));
-    struct tally stored = tally_record(records[_i].kind | RECORD_FAR | RECORD_THREAD | RECORD_DETAIL, weight_exact(10));
+    struct tally stored = tally_record(records[_i].kind | RECORD_FAR | RECORD_DETAIL, weight_exact(10));
     ck_assert_mem_eq(&plain, &records[_i].tally, sizeof plain);
     ck_assert_mem_eq(&stored, &records[_i].tally, sizeof stored);
 }
