@@ -12,8 +12,7 @@ void callers_free(struct callers *c)
     free(c->module_names.items);
     free(c->nodes.chunks.items);
     free(c->codes.chunks.items);
-    chunk_reader_free(&c->nodes.reader);
-    chunk_reader_free(&c->codes.reader);
+    chunk_reader_free(&c->reader);
 }
 
 int callers_check_module(struct callers *c, uint64_t module, struct heapwire_error *err)
@@ -44,24 +43,32 @@ int callers_name_address(struct callers *c, uint64_t module, uint64_t address, s
     return out->name ? 0 : error_no_memory(err);
 }
 
+static int load_rows(struct callers *c, enum list list, const struct chunk *chunk, struct keyed **out,
+                     struct heapwire_error *err)
+{
+    TRY(chunk_read(&c->reader, chunk, list, c->store, err));
+    TRY(arena_new(&c->arena, *out, chunk->row_count, err));
+    for (size_t i = 0; i < chunk->row_count; i++)
+        (*out)[i] = (struct keyed){c->reader.columns[0][i], c->reader.columns[1][i]};
+    return 0;
+}
+
 /* Gives the two values of a row of either list, or zeros if there is no such row. */
 static int read_row(struct callers *c, enum list list, uint64_t number, struct keyed *out, struct heapwire_error *err)
 {
     struct callers_list *l = list == LIST_NODES ? &c->nodes : &c->codes;
-    if (!l->chunks.count) TRY(chunk_directory_load(&l->chunks, list, c->store, err));
-    if (number - l->first_number >= l->row_count) {
-        const struct chunk *chunk = l->chunks.items;
-        l->row_count = 0;
-        for (l->first_number = 1; chunk < array_end(&l->chunks) && number - l->first_number >= chunk->row_count;
-             chunk++)
-            l->first_number += chunk->row_count;
-        *out = (struct keyed){0};
-        if (chunk == array_end(&l->chunks)) return 0;
-        TRY(chunk_read(&l->reader, chunk, list, c->store, err));
-        l->row_count = chunk->row_count;
+    if (!l->chunks.count) {
+        TRY(chunk_directory_load(&l->chunks, list, c->store, err));
+        TRY(arena_new(&c->arena, l->loaded, l->chunks.count, err));
     }
-    *out =
-        (struct keyed){l->reader.columns[0][number - l->first_number], l->reader.columns[1][number - l->first_number]};
+    *out = (struct keyed){0};
+    uint64_t index = number - 1;
+    for (size_t i = 0; i < l->chunks.count; index -= l->chunks.items[i++].row_count) {
+        if (index >= l->chunks.items[i].row_count) continue;
+        if (!l->loaded[i].rows) TRY(load_rows(c, list, &l->chunks.items[i], &l->loaded[i].rows, err));
+        *out = l->loaded[i].rows[index];
+        break;
+    }
     return 0;
 }
 

@@ -13,10 +13,12 @@ struct callers {
     struct resolver *resolver;
     struct arena arena; /* Holds all the names that it gives. */
     ARRAY(const char *) module_names;
+    struct chunk_reader reader;
     struct callers_list {
         struct chunk_directory chunks;
-        struct chunk_reader reader;
-        uint64_t first_number, row_count; /* Of the chunk that the reader has. */
+        struct {
+            struct keyed *rows;
+        } * loaded; /* By chunk, in the arena. */
     } nodes, codes;
 };
 

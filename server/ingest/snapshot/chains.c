@@ -31,7 +31,7 @@ static bool do_all_end(const struct open_snapshot *s, bool is_shortest)
 {
     const struct found_verdict *verdicts = s->findings.verdicts.items;
     size_t count = s->findings.verdicts.count;
-    uint32_t *ends = (uint32_t *)s->order.items; /* It has room for more than that. */
+    uint32_t *ends = (uint32_t *)s->order.items;
     for (size_t i = 0; i < count; i++) {
         struct found_verdict v = verdicts[i];
         uint32_t holder = is_shortest && v.nearest && v.nearest != FOUND_LOST ? v.nearest : v.holder;

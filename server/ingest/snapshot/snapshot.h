@@ -17,10 +17,15 @@ struct open_snapshot {
     struct callers callers;
 
     size_t sent_block_count, sent_mapping_count;
-    ARRAY(struct keyed) order; /* Room to sort the blocks by id. */
+    ARRAY(struct keyed) order; /* Room to work in, of at least 4 bytes for each block. */
     ARRAY(uint32_t) root_ids;  /* By root_use, once the roots are saved. */
     uint64_t lost_count;       /* Once the verdicts are. */
 };
+
+static inline int snapshot_reserve_order(struct open_snapshot *s, struct heapwire_error *err)
+{
+    return array_reserve(&s->order, s->inventory.blocks.count * sizeof(uint32_t) / sizeof *s->order.items + 1, err);
+}
 
 /* Fills the message's columns, which point into `room`, with as much of the inventory as fits and has yet to go. */
 enum { SNAPSHOT_COLUMN_BYTES = 28 << 10, SNAPSHOT_ROOM_BYTES = SNAPSHOT_COLUMN_BYTES + 8 * VARINT_MAX_BYTES };

@@ -80,7 +80,7 @@ static int take_inventory(struct taker *t, struct open_snapshot *s, const char *
     TRY(inventory_take_blocks(&s->inventory, t->model, pools, !t->reports->has_gaps && !t->is_recorded, err));
     size_t count = s->inventory.blocks.count;
     if (count > MAX_BLOCKS) return error_no_memory(err);
-    TRY(array_reserve(&s->order, count, err));
+    TRY(snapshot_reserve_order(s, err));
     return array_reserve(&s->findings.verdicts, count, err);
 }
 
@@ -230,7 +230,7 @@ static int apply_recorded(struct taker *t, const Heapwire__AgentMessage *message
     if (!s || s->own_list.failure) return 0;
     if (message->message_case == HEAPWIRE__AGENT_MESSAGE__MESSAGE_OWN_BLOCKS) {
         TRY(own_list_add(&s->own_list, message->own_blocks, &s->inventory, s->recorder, s->lacks_blocks, err));
-        return array_reserve(&s->order, s->inventory.blocks.count, err);
+        return snapshot_reserve_order(s, err);
     }
     if (message->message_case != HEAPWIRE__AGENT_MESSAGE__MESSAGE_SNAPSHOT_PART || !s->own_list.is_whole) return 0;
     return findings_add(&s->findings, message->snapshot_part, s->inventory.blocks.count, err);

@@ -2,7 +2,7 @@
 #include "server/ingest/snapshot/snapshot.h"
 #include "server/store/verdict.h"
 
-enum { CHUNK_ROWS = 16384, LOOKAHEAD = 8 };
+enum { CHUNK_ROWS = 16384, LOOKAHEAD = 8, BINS = 4096 };
 
 struct verdict_totals {
     uint64_t counts[3], bytes[3]; /* By state. */
@@ -49,15 +49,18 @@ static inline int add_row(struct saver *saver, uint64_t id, size_t index, struct
                : chunk_writer_finish(w, LIST_VERDICTS, s->recorder->store, &s->recorder->codec, err);
 }
 
-static int save_rows(struct saver *saver, struct heapwire_error *err)
+/* Of the blocks whose ids are in that range. */
+static int save_slice(struct saver *saver, uint64_t first_id, uint64_t id_count, struct heapwire_error *err)
 {
     struct open_snapshot *s = saver->s;
     const struct heap_block *blocks = s->inventory.blocks.items;
     const struct found_verdict *verdicts = s->findings.verdicts.items;
     struct keyed *order = s->order.items;
     size_t count = 0;
-    for (size_t i = 0; i < s->inventory.blocks.count; i++)
-        if (heap_block_id(&blocks[i])) order[count++] = (struct keyed){heap_block_id(&blocks[i]), i};
+    for (size_t i = 0; i < s->inventory.blocks.count; i++) {
+        order[count] = (struct keyed){heap_block_id(&blocks[i]), i};
+        count += heap_block_id(&blocks[i]) - first_id < id_count;
+    }
     radix_sort_keyed(order, count);
     for (size_t i = 0; i < count; i++) {
         if (i + (size_t)2 * LOOKAHEAD < count) {
@@ -67,6 +70,23 @@ static int save_rows(struct saver *saver, struct heapwire_error *err)
             if (holder && holder < FOUND_ROOT) __builtin_prefetch(&blocks[holder - 1]);
         }
         TRY(add_row(saver, order[i].key, order[i].value, err));
+    }
+    return 0;
+}
+
+/* It sorts a slice of the ids at a time, so that the room to sort in need not hold every block. */
+static int save_rows(struct saver *saver, struct heapwire_error *err)
+{
+    struct open_snapshot *s = saver->s;
+    unsigned shift = bits_highest(s->moment.next_id / BINS * 2 | 1);
+    uint32_t counts[BINS] = {0};
+    for (const struct heap_block *b = s->inventory.blocks.items; b < array_end(&s->inventory.blocks); b++)
+        if (heap_block_id(b)) counts[(heap_block_id(b) - 1) >> shift]++;
+    for (size_t first = 0, end; first < BINS; first = end) {
+        size_t count = counts[first];
+        for (end = first + 1; end < BINS && count + counts[end] < s->order.capacity; end++) count += counts[end];
+        TRY(array_reserve(&s->order, count + 1, err));
+        if (count) TRY(save_slice(saver, ((uint64_t)first << shift) + 1, (uint64_t)(end - first) << shift, err));
     }
     return chunk_writer_finish(&saver->writer, LIST_VERDICTS, s->recorder->store, &s->recorder->codec, err);
 }
