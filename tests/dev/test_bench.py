@@ -9,9 +9,11 @@ from harness.cli import environment
 
 pytestmark = pytest.mark.no_sanitizer
 
-SECTIONS = ["overhead", "others", "patched", "idle", "sampling", "encryption", "ingest", "queries", "live-blocks",
-            "live-query", "titles", "snapshots", "window", "outage", "offline"]
-PROGRAMS = ["churn", "churn-2-threads", "lua", "sqlite", "godot", "cc1plus", "perl", "python", "jq", "cmake"]
+RATIO_SECTIONS = ["overhead", "others", "untuned", "shapes"]
+SECTIONS = [*RATIO_SECTIONS, "wine", "patched", "idle", "sampling", "encryption", "ingest", "queries", "filters",
+            "billion", "live-blocks", "live-query", "titles", "snapshots", "window", "outage", "offline"]
+PROGRAMS = ["churn", "churn-2-threads", "lua", "sqlite", "godot", "cc1plus", "perl", "python", "jq", "cmake", "bash",
+            "gawk", "ruby", "xmllint", "clang-format", "churn-16-threads", "churn-100-frames"]
 
 
 def bench(build, scratch, *sections):
@@ -31,9 +33,16 @@ def test_every_section_passes_its_checks_and_judges_its_targets(tmp_path):
     sections = dict(zip(parts[::2], parts[1::2]))
     assert list(sections) == SECTIONS
     for name, text in sections.items():
-        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first) \|", text), name
+        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first|\| none) \||Not measured. First run", text), name
     for program in PROGRAMS:
-        assert f"\n| {program} | " in sections["overhead"] + sections["others"]
+        assert f"\n| {program} | " in "".join(sections[name] for name in RATIO_SECTIONS)
+
+
+def test_a_second_build_is_measured_beside_the_first(tmp_path):
+    done = bench(paths.BUILD, tmp_path / "scratch", "--released", paths.BUILD, "--program", "churn", "overhead",
+                 "ingest", "filters")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "| Ratio, released |" in done.stdout and "not measured" not in done.stdout
 
 
 def test_totals_that_differ_from_the_programs_own_fail_the_run(tmp_path):

@@ -24,8 +24,13 @@ def complete_session(rig: Rig, session: str | Path) -> Json:
     return info
 
 
+def heap_total(answer: Json, key: str) -> int:
+    """Windows lists each of its heaps too."""
+    return sum(entry[key] for entry in answer["allocators"] if entry["allocator"] == "heap")
+
+
 def heap_allocation_count(info: Json) -> int:
-    return sum(entry["allocation_count"] for entry in info["allocators"] if entry["allocator"] == "heap")
+    return heap_total(info, "allocation_count")
 
 
 def require_near(count: int, expected: int, whose: str) -> None:
@@ -42,6 +47,6 @@ def printed_totals(stdout: bytes) -> dict[str, int]:
 def require_exact(rig: Rig, session: str | Path, function: str, stdout: bytes) -> None:
     """The session's totals under that function must be those that the program printed."""
     answer = rig.ask("unfreed", session, "--allocator", "heap", "--filter", function, "--limit", 1)
-    recorded = {key: sum(entry[key] for entry in answer["allocators"]) for key in TOTALS}
+    recorded = {key: heap_total(answer, key) for key in TOTALS}
     require(recorded == printed_totals(stdout),
             f"the session has {recorded} under {function}, but the program counted {printed_totals(stdout)}")

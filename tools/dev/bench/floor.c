@@ -69,7 +69,7 @@ PLATFORM_INLINE void *note(enum kind kind, uint32_t stack, void *block, size_t s
     if (stack && block) {
         struct ring *ring = own_ring;
         ring->events[ring->event_count++ % RING_EVENTS] =
-            (struct event){platform_counter(), (uintptr_t)block, size_bytes, stack, kind};
+            (struct event){platform_counter_unordered(), (uintptr_t)block, size_bytes, stack, kind};
         ring->allocation_count += kind == ALLOCATION;
     }
     return block;

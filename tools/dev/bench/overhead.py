@@ -1,15 +1,18 @@
 """What recording costs the title."""
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
+from functools import partial
 from statistics import geometric_mean, median
 
 from . import checks, heaptrack, workloads
 from .report import paragraph, progress, require, seconds, table, verdict
 from .rig import Outcome, Rig
 from .workloads import Workload
+
+TARGET_MEAN, TARGET_EACH, TARGET_CC1PLUS, TARGET_UNTUNED_MEAN = 0.20, 0.30, 0.40, 0.22
+MEAN = "Geometric mean"
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Comparison:
         self.reference = self.run_native()  # It also fills the page cache.
         tools: list[tuple[str, Callable[[], Outcome]]] = [
             ("native", self.run_native), ("heaptrack", self.run_heaptrack), ("heapwire", self.run_heapwire)]
+        if released := self.rig.released:
+            tools.append(("released", partial(self.run_released, released)))
         if with_floor:
             tools.append(("floor", self.run_floor))
         for round_number in range(1, self.rig.rounds + 1):
@@ -62,6 +67,12 @@ class Comparison:
         self.rig.ask("delete", "latest")
         return outcome
 
+    def run_released(self, rig: Rig) -> Outcome:
+        outcome = rig.run([rig.heapwire, "run", "--", *self.workload.command], self.workload.env)
+        checks.complete_session(rig, "latest")
+        rig.ask("delete", "latest")
+        return outcome
+
     def require_same_output(self, outcome: Outcome, tool: str) -> None:
         steady_part = self.workload.steady_part
         require(steady_part(outcome.stdout) == steady_part(self.reference.stdout)
@@ -90,21 +101,28 @@ def ratio_text(ratio: float) -> str:
     return "within noise" if math.isnan(ratio) else f"{ratio:.2f}"
 
 
-def ratio_cells(ratio: float, limit: Fraction) -> list[str]:
-    return [ratio_text(ratio), verdict(f"at most {limit}", ratio <= limit)]
+def print_ratios(comparisons: list[Comparison], limits: Mapping[str, float], with_mean: bool) -> None:
+    """`limits` has the targets, by the name of their row."""
+    if not comparisons:
+        return
+    beside = [tool for tool in ("released", "floor") if tool in comparisons[0].runs]
 
+    def ratio_cells(name: str, ratio: Callable[[str], float]) -> list[str]:
+        ours = ratio("heapwire")
+        target = verdict(f"at most {limits[name]:.2f}", ours <= limits[name]) if name in limits else "none"
+        return [ratio_text(ours), target, *(ratio_text(ratio(tool)) for tool in beside)]
 
-def time_cells(c: Comparison) -> list[str]:
-    return [c.name, seconds(c.wall_s("native")), seconds(c.added_s("heaptrack")), seconds(c.added_s("heapwire"))]
-
-
-TIME_HEADER = ["Program", "Native", "`heaptrack -r` adds", "`heapwire run` adds", "Ratio", "Target"]
+    rows = [[c.name, seconds(c.wall_s("native")), seconds(c.added_s("heaptrack")), seconds(c.added_s("heapwire")),
+             *ratio_cells(c.name, c.ratio)] for c in comparisons]
+    if with_mean:
+        rows.append([MEAN, "", "", "",
+                     *ratio_cells(MEAN, lambda tool: geometric_mean([c.ratio(tool) for c in comparisons]))])
+    table(["Program", "Native", "`heaptrack -r` adds", "`heapwire run` adds", "Ratio", "Target",
+           *(f"Ratio, {tool}" for tool in beside)], rows)
+    print_details(comparisons)
 
 
 def print_details(comparisons: list[Comparison]) -> None:
-    if not comparisons:
-        return
-
     def row(c: Comparison) -> list[str]:
         recorded = c.runs["heapwire"]
         walls_s = [run.wall_s for run in recorded]
@@ -122,25 +140,26 @@ def print_details(comparisons: list[Comparison]) -> None:
 
 def overhead(rig: Rig) -> None:
     """The wall time that recording adds, beside heaptrack's and the floor"""
-    comparisons = compare(rig, workloads.TUNED, with_floor=True)
-    rows = [[*time_cells(c), *ratio_cells(c.ratio("heapwire"), Fraction(1, 2)), seconds(c.added_s("floor")),
-             ratio_text(c.ratio("floor"))] for c in comparisons]
-    if len(comparisons) == len(workloads.TUNED):
-        ours, floor = (geometric_mean([c.ratio(tool) for c in comparisons]) for tool in ("heapwire", "floor"))
-        rows.append(["Geometric mean", "", "", "", *ratio_cells(ours, Fraction(1, 3)), "", ratio_text(floor)])
-    table([*TIME_HEADER, "The floor adds", "Floor's ratio"], rows)
     paragraph("A ratio is the added time over heaptrack's. The floor is a hook that only reads the clock, walks the "
               "stack and writes the event to memory.")
-    print_details(comparisons)
+    print_ratios(compare(rig, workloads.TUNED, with_floor=True),
+                 {**dict.fromkeys(workloads.TUNED, TARGET_EACH), MEAN: TARGET_MEAN}, with_mean=not rig.programs)
 
 
 def others(rig: Rig) -> None:
+    """The same for a compiler and four interpreters"""
+    print_ratios(compare(rig, workloads.OTHERS, with_floor=False), {"cc1plus": TARGET_CC1PLUS}, with_mean=False)
+
+
+def untuned(rig: Rig) -> None:
     """The same for programs that heapwire is not tuned on"""
-    comparisons = compare(rig, workloads.OTHERS, with_floor=False)
-    limits = {"cc1plus": Fraction(3, 4)}
-    table(TIME_HEADER, ([*time_cells(c), *ratio_cells(c.ratio("heapwire"), limits.get(c.name, Fraction(1, 2)))]
-                        for c in comparisons))
-    print_details(comparisons)
+    print_ratios(compare(rig, workloads.UNTUNED, with_floor=False), {MEAN: TARGET_UNTUNED_MEAN},
+                 with_mean=not rig.programs)
+
+
+def shapes(rig: Rig) -> None:
+    """The same for 16 threads, and for stacks 100 frames deep"""
+    print_ratios(compare(rig, workloads.SHAPES, with_floor=False), {}, with_mean=False)
 
 
 def idle(rig: Rig) -> None:

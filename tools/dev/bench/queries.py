@@ -4,15 +4,16 @@ import random
 from dataclasses import dataclass
 from statistics import median
 
-from . import checks, workloads
-from .report import mebibytes, milliseconds, paragraph, progress, table, verdict
-from .rig import Json, Rig
+from . import checks, hold, workloads
+from .report import NOT_MEASURED, mebibytes, milliseconds, paragraph, progress, table, verdict
+from .rig import Collector, Json, Rig
 from .workloads import Workload
 
 QUICK_QUERIES = ["unfreed", "counters", "tree --depth 8", "allocations --limit 100"]
 WHOLE_TREE = "tree"
 QUERIES = [*QUICK_QUERIES, WHOLE_TREE]
 QUICK_S, SLOW_S = 0.1, 0.5
+TARGET_BLOCK_BYTES = 32
 SEED = 1
 
 
@@ -31,6 +32,13 @@ def ranges(duration_ns: int, with_at: bool) -> dict[str, list[str]]:
     return result
 
 
+def ask_all(rig: Rig, info: Json, collector: Collector) -> None:
+    for with_at in (False, True):
+        for flags in ranges(info["duration_ns"], with_at).values():
+            for query in QUERIES:
+                rig.run([rig.heapwire, *query.split(), *flags, *collector.flags, "--json"])
+
+
 @dataclass(frozen=True)
 class Capture:
     info: Json
@@ -38,19 +46,19 @@ class Capture:
     recording_bytes: int  # after it,
     peak_bytes: int  # and after the queries too.
 
+    def bytes_each(self, block_count: int) -> float:
+        return (self.peak_bytes - self.idle_bytes) / block_count
 
-def capture(rig: Rig, workload: Workload) -> Capture:
+
+def capture(rig: Rig, workload: Workload, *flags: str) -> Capture:
     """Records a session, which becomes the latest, and has the same collector answer every query over every range."""
     with rig.serving() as collector:
         idle_bytes = collector.peak_bytes()
-        title = rig.run([rig.heapwire, "run", *collector.flags, "--", *workload.command])
+        title = rig.run([rig.heapwire, "run", *collector.flags, *flags, "--", *workload.command])
         recording_bytes = collector.peak_bytes()
         info = checks.complete_session(rig, "latest")
         checks.require_exact(rig, "latest", workload.counted_function, title.stdout)
-        for with_at in (False, True):
-            for flags in ranges(info["duration_ns"], with_at).values():
-                for query in QUERIES:
-                    rig.run([rig.heapwire, *query.split(), *flags, *collector.flags, "--json"])
+        ask_all(rig, info, collector)
         return Capture(info, idle_bytes, recording_bytes, collector.peak_bytes())
 
 
@@ -99,14 +107,19 @@ def live_blocks(rig: Rig) -> None:
     block_count = 10_000_000
     paragraph(METHOD)
     rows = []
-    for ending, fate in (("keep", "never freed"), ("free", "freed at the end, in a scattered order")):
+    for ending, flags, fate in (("keep", [], "never freed, so that the last snapshot has them all"),
+                                ("keep", ["--no-snapshot"], "never freed, with `--no-snapshot`"),
+                                ("free", [], "freed at the end, in a scattered order")):
         progress(f"recording blocks that are {fate}")
-        held = capture(rig, workloads.hoard(rig, block_count, ending))
-        paragraph(f"{rig.scaled(block_count):,} blocks, {fate}:")
-        print_query_times(rig, held.info, SLOW_S)
-        recording_bytes, peak_bytes = ((size_bytes - held.idle_bytes) / rig.scaled(block_count)
-                                       for size_bytes in (held.recording_bytes, held.peak_bytes))
-        rows.append([fate.capitalize(), mebibytes(held.peak_bytes), f"{recording_bytes:.1f}", f"{peak_bytes:.1f}",
-                     verdict("at most 64", peak_bytes <= 64)])
-    table(["Blocks", "Collector's peak", "Bytes per block, recording", "With those queries", "Target"], rows)
-    paragraph("Bytes per block count all that the collector has beyond what it takes when idle.")
+        held = capture(rig, workloads.hoard(rig, block_count, ending), *flags)
+        if not flags:
+            paragraph(f"{rig.scaled(block_count):,} blocks, {fate}:")
+            print_query_times(rig, held.info, SLOW_S)
+        each_bytes = held.bytes_each(rig.scaled(block_count))
+        old = rig.released and capture(rig.released, workloads.hoard(rig, block_count, ending))
+        rows.append([fate.capitalize(), mebibytes(held.peak_bytes), f"{each_bytes:.1f}",
+                     f"{old.bytes_each(rig.scaled(block_count)):.1f}" if old else NOT_MEASURED,
+                     verdict(f"at most {TARGET_BLOCK_BYTES}", each_bytes <= TARGET_BLOCK_BYTES)])
+    table(["Blocks", "Collector's peak", "Bytes per block", "The release's", "Target"], rows)
+    paragraph("Bytes per block count all that the collector has beyond what it takes when idle, with the queries.")
+    hold.record_and_ask(rig, workloads.hoard(rig, block_count, "keep"))

@@ -2,6 +2,8 @@
 import sys
 from collections.abc import Iterable, Sequence
 
+NOT_MEASURED = "not measured"  # Stands for a figure that needs the last release's build.
+
 
 class CheckFailed(Exception):
     """A result is wrong, so the figures around it mean nothing."""

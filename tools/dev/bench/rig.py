@@ -8,13 +8,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .report import require
 
 TIMEOUT_S = 600
+LONG_TIMEOUT_S = 3600  # For a billion events.
 GRACE_S = 20
 
 Command = Sequence[str | int | Path]
@@ -44,7 +45,19 @@ class Rig:
     scale: float
     rounds: int
     programs: Sequence[str]  # Empty means all.
+    released_build: Path | None = None
     timeout_s: float = TIMEOUT_S  # Of one command.
+    store_name: str = "store"
+
+    @property
+    def released(self) -> "Rig | None":
+        """The same with the build of the last release, and a store of its own."""
+        return self.released_build and replace(self, build=self.released_build, released_build=None,
+                                               store_name="released-store")
+
+    @property
+    def store(self) -> Path:
+        return self.folder / self.store_name
 
     @property
     def heapwire(self) -> Path:
@@ -64,7 +77,7 @@ class Rig:
         """The same wherever the benchmarks run, and with nothing that leads a program out of the scratch folder."""
         folder = str(self.folder)
         return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "HOME": folder, "TMPDIR": folder,
-                "HEAPWIRE_STORE": f"{folder}/store"}
+                "HEAPWIRE_STORE": str(self.store)}
 
     @contextlib.contextmanager
     def started(self, command: Command, env: Mapping[str, str], **streams: Any) -> Iterator["subprocess.Popen[bytes]"]:
@@ -103,9 +116,9 @@ class Rig:
         return json.loads(self.run([self.heapwire, *arguments, "--json"]).stdout)
 
     @contextlib.contextmanager
-    def serving(self, env: Mapping[str, str] | None = None) -> Iterator["Collector"]:
+    def serving(self, env: Mapping[str, str] | None = None, flags: Command = ()) -> Iterator["Collector"]:
         """A collector on the rig's store, so that its sessions stay within reach of ask()."""
-        command: Command = [self.heapwire, "serve", "--listen", "127.0.0.1:0"]
+        command: Command = [self.heapwire, "serve", "--listen", "127.0.0.1:0", *flags]
         with self.started(command, env or {}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             line = process.stdout.readline().decode() if process.stdout else ""
             require(line.startswith("listening on "), "the collector did not start")

@@ -30,8 +30,9 @@ def scaled_copy(rig: Rig, name: str, pattern: str, count: int) -> str:
     return name
 
 
-def churn(rig: Rig, allocation_count: int = 5_000_000, thread_count: int = 1) -> Workload:
-    return Workload([rig.tool("churn"), rig.scaled(allocation_count), thread_count], counted_function="churn_allocate")
+def churn(rig: Rig, allocation_count: int = 5_000_000, thread_count: int = 1, extra_frame_count: int = 0) -> Workload:
+    return Workload([rig.tool("churn"), rig.scaled(allocation_count), thread_count, extra_frame_count],
+                    counted_function="churn_allocate")
 
 
 def hoard(rig: Rig, block_count: int, ending: str) -> Workload:
@@ -44,6 +45,18 @@ def cc1plus(rig: Rig) -> Workload:
     rig.run(["g++", "-std=c++20", "-E", f"-DLARGE={large}", INPUTS / "systems.cpp", "-o", "systems.ii"])
     compiler = rig.run(["g++", "-print-prog-name=cc1plus"]).stdout.decode().strip()
     return Workload([compiler, "-std=c++20", "-fpreprocessed", "-quiet", "-frandom-seed=1", "systems.ii", "-o", "-"])
+
+
+def clang_format(rig: Rig) -> Workload:
+    (rig.folder / "many.cpp").write_text((INPUTS / "systems.cpp").read_text() * rig.scaled(150))
+    return Workload(["clang-format", "--style=LLVM", "many.cpp"])
+
+
+def xmllint(rig: Rig) -> Workload:
+    entities = (f'<entity id="{i}" kind="{("tree", "rock", "orc")[i % 3]}"><place x="{i * 37 % 1000}" y="{i % 640}"/>'
+                f"<name>entity {i}</name></entity>" for i in range(rig.scaled(150_000)))
+    (rig.folder / "level.xml").write_text("<level>\n" + "\n".join(entities) + "\n</level>\n")
+    return Workload(["xmllint", "--xpath", "count(//entity[@kind='orc'][place/@x > 500])", "level.xml"])
 
 
 Makers = Mapping[str, Callable[[Rig], Workload]]
@@ -65,6 +78,20 @@ OTHERS: Makers = {
                                    {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}),
     "jq": lambda rig: Workload(["jq", "-n", "--argjson", "count", rig.scaled(35_000), "-f", INPUTS / "scores.jq"]),
     "cmake": lambda rig: Workload(["cmake", f"-DCOUNT={rig.scaled(20_000)}", "-P", INPUTS / "assets.cmake"]),
+}
+
+# These show whether a gain holds for programs that it was not made for. Never profile them to tune heapwire.
+UNTUNED: Makers = {
+    "bash": lambda rig: Workload(["bash", INPUTS / "loot.sh", rig.scaled(40_000)]),
+    "gawk": lambda rig: Workload(["gawk", "-v", f"count={rig.scaled(300_000)}", "-f", INPUTS / "kills.awk"]),
+    "ruby": lambda rig: Workload(["ruby", "--disable-gems", INPUTS / "quests.rb", rig.scaled(150_000)]),
+    "xmllint": xmllint,
+    "clang-format": clang_format,
+}
+
+SHAPES: Makers = {
+    "churn-16-threads": lambda rig: churn(rig, thread_count=16),
+    "churn-100-frames": lambda rig: churn(rig, extra_frame_count=85),
 }
 
 

@@ -4,6 +4,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.wine_prefix import wine_prefix
+
 KITS = ("linux-x86_64", "linux-aarch64", "windows-x86_64")
 TOP = Path(__file__).resolve().parents[3]
 SOURCE = [f"-I{TOP}/agent/include", "-g", "-pthread", str(TOP / "tests/server/failures/steady_title.c")]
@@ -22,14 +24,5 @@ def steady_title(kit: str, build: Path, folder: Path, host: list[str]) -> Iterat
     else:
         subprocess.run(["x86_64-w64-mingw32-gcc", *SOURCE, "-o", f"{title}.exe", "-static",
                         f"{files}/lib/heapwire.lib"], check=True)
-        # Wine's server makes every socket, so the kit needs one of its own.
-        wine = [*host, "env", f"WINEPREFIX={folder}/wine", "WINEDEBUG=-all", f"WINEPATH=Z:{files}/bin",
-                "WINEDLLOVERRIDES=mscoree,mshtml,winedbg.exe,winemenubuilder.exe="]
-        (folder / "wine").mkdir()
-        try:
-            for step in ["wineserver", "-p60"], ["wine", "wineboot", "--init"]:
-                subprocess.run([*wine, *step], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
-                               stderr=subprocess.DEVNULL, check=True)
-            yield [*wine, "wine", f"{title}.exe"]
-        finally:
-            subprocess.run([*wine, "wineserver", "-k"], check=False)
+        with wine_prefix(folder / "wine", files, host) as wine:
+            yield [*wine, f"{title}.exe"]

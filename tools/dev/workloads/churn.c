@@ -1,7 +1,7 @@
 /* An allocation-heavy frame loop with known totals: the common subject for benchmarks.
  *
  *   cc -O2 -g -pthread churn.c -o churn
- *   ./churn [ALLOCATIONS [THREADS]]          (defaults: 5000000 1)
+ *   ./churn [ALLOCATIONS [THREADS [EXTRA_FRAMES]]]          (defaults: 5000000 1 0)
  *
  * Each frame walks a call tree with 4,096 leaves, 15 frames below the thread's entry, and allocates
  * in bursts at the leaves. 70% of the blocks die at once, 25% within the next 256 such blocks, 5%
@@ -87,9 +87,21 @@ KEEP_FRAME static void update(worker *w, int level)
     __asm__ volatile("" ::: "memory");
 }
 
+static int extra_frames;
+
+KEEP_FRAME static void descend(worker *w, int frames)
+{
+    if (frames > 1)
+        descend(w, frames - 1);
+    else
+        update(w, 0);
+    __asm__ volatile("" ::: "memory");
+}
+
 KEEP_FRAME static void *frame_loop(void *argument)
 {
     worker *w = argument;
+    while (extra_frames && w->count < w->quota) descend(w, extra_frames);
     while (w->count < w->quota) update(w, 0);
     for (int i = 0; i < SHORT_SLOTS; i++) replace(&w->short_lived[i], NULL);
     for (int i = 0; i < LONG_SLOTS; i++) replace(&w->long_lived[i], NULL);
@@ -109,6 +121,7 @@ int main(int argc, char **argv)
     pthread_t threads[MAX_THREADS];
     uint64_t total = argc > 1 ? strtoull(argv[1], NULL, 10) : 5000000;
     int thread_count = argc > 2 ? atoi(argv[2]) : 1;
+    extra_frames = argc > 3 ? atoi(argv[3]) : 0;
     if (thread_count < 1 || thread_count > MAX_THREADS) {
         fprintf(stderr, "churn: THREADS must be 1 to %d\n", MAX_THREADS);
         return 2;

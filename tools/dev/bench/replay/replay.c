@@ -1,8 +1,9 @@
 /* replay.c: feeds a stream that record.py saved through the collector's ingest, and prints the cost as JSON.
  *
- *   bench-replay STREAM_FILE [SESSION_FILE]
+ *   bench-replay [--ask] STREAM_FILE [SESSION_FILE]
  *
- * A SESSION_FILE must be new, and is kept. cpu_s covers every thread, and ingest_cpu_s leaves out symbol lookup. */
+ * A SESSION_FILE must be new, and is kept. cpu_s covers every thread, and ingest_cpu_s leaves out symbol lookup.
+ * --ask puts live queries to the capture after the last event. holds_s has a figure for each, as in hold.h. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,8 +19,11 @@
 #include "server/ingest/capture.h"
 #include "server/query/view/view.h"
 #include "server/store/store.h"
+#include "tools/dev/bench/replay/hold.h"
 
-enum { PATH_BYTES = 4096 };
+enum { PATH_BYTES = 4096, QUERY_COUNT = 9 };
+
+static size_t query_count;
 
 struct replay {
     FILE *stream;
@@ -28,6 +32,7 @@ struct replay {
     uint64_t wire_bytes;
     Heapwire__Hello *hello;
     struct capture *capture;
+    double holds_s[QUERY_COUNT];
 };
 
 static double seconds(clockid_t clock)
@@ -83,6 +88,7 @@ static int ingest(struct replay *r, struct heapwire_error *err)
         if (rc < 0) return rc;
     }
     if (!r->capture) return error_set(err, HEAPWIRE_EINVALID, "the stream has no capture");
+    for (size_t i = 0; i < query_count; i++) TRY(hold_measure(r->capture, &r->holds_s[i], err));
     return finish_capture(r->capture, END_DISCONNECTED, NULL, (struct symbol_dirs){0}, err);
 }
 
@@ -96,9 +102,11 @@ static int report(const struct replay *r, double cpu_s, double ingest_cpu_s, str
     const Heapwire__Session *session = &view->session;
     double events = session->event_count ? (double)session->event_count : 1;
     printf("{\"event_count\":%" PRIu64 ", \"complete\":%s, \"cpu_s\":%.4f, \"ingest_cpu_s\":%.4f, "
-           "\"events_per_cpu_s\":%.0f, \"wire_bytes_per_event\":%.3f, \"file_bytes_per_event\":%.3f}\n",
+           "\"events_per_cpu_s\":%.0f, \"wire_bytes_per_event\":%.3f, \"file_bytes_per_event\":%.3f, \"holds_s\":[",
            session->event_count, session->complete ? "true" : "false", cpu_s, ingest_cpu_s,
            (double)session->event_count / cpu_s, (double)r->wire_bytes / events, (double)file.st_size / events);
+    for (size_t i = 0; i < query_count; i++) printf("%s%.6f", i ? "," : "", r->holds_s[i]);
+    puts("]}");
     view_close(view);
     return 0;
 }
@@ -138,10 +146,15 @@ int main(int argc, char **argv)
 {
     struct heapwire_error err;
     int rc;
+    if (argc > 1 && strcmp(argv[1], "--ask") == 0) {
+        query_count = QUERY_COUNT;
+        argc--;
+        argv++;
+    }
     if (argc == 2)
         rc = replay_and_discard(argv[1], &err);
     else if (argc != 3)
-        rc = error_set(&err, HEAPWIRE_EINVALID, "usage: bench-replay STREAM_FILE [SESSION_FILE]");
+        rc = error_set(&err, HEAPWIRE_EINVALID, "usage: bench-replay [--ask] STREAM_FILE [SESSION_FILE]");
     else if (access(argv[2], F_OK) == 0)
         rc = error_set(&err, HEAPWIRE_EINVALID, "%s exists already", argv[2]);
     else
