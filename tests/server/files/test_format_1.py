@@ -21,12 +21,12 @@ def level_totals(first, end):
     return totals(end - first, sum(LEVEL_SIZES[first:end]), (end - first) // 10, sum(LEVEL_SIZES[first:end:10]))
 
 
-@pytest.fixture(scope="module", params=["kept", "recorded now"])
+@pytest.fixture(scope="module", params=["format-1.heapwire", "format-2-lanes.heapwire", "recorded now"])
 def session(request, tmp_path_factory):
-    """The kept file shows that old files are read, and a fresh one that the same answers are still stored."""
+    """The kept files have the same events in each coding of blocks. A fresh one shows that they are still stored."""
     path = tmp_path_factory.mktemp("format") / "level2.heapwire"
-    if request.param == "kept":
-        shutil.copyfile(fmt.FIXTURE, path)
+    if request.param != "recorded now":
+        shutil.copyfile(fmt.FIXTURE.with_name(request.param), path)
     else:
         subprocess.run([sys.executable, fmt.FIXTURE.with_name("make_format_1.py"), path], check=True)
     return path
