@@ -130,8 +130,8 @@ PLATFORM_INLINE bool record_event(unsigned kinds, struct caller caller, struct e
         record_lose(kinds, 1);
         return false;
     }
-    /* Reading the counter may wait for all earlier work. Done first, it lets the walk's cache misses overlap with what the
-     * title does next. */
+    /* Reading the counter may wait for all earlier work. Done first, it lets the walk's cache misses overlap with what
+     * the title does next. */
     uint64_t ticks = stamp_take(lane);
     event.stack = wire_is_release(event.kind) ? record_free_stack(lane, caller) : record_stack(lane, caller);
     buffer_put(lane, ticks, event);

@@ -53,7 +53,8 @@ static inline uint32_t node_table_get(struct node_table *table, uint64_t key)
 #endif
         for (unsigned i = NODE_BUCKET_KEYS; i--;)
             matches = 2 * matches + (atomic_load_explicit(&b->keys[i], memory_order_acquire) == key);
-        if (PLATFORM_LIKELY(matches)) return atomic_load_explicit(&b->nodes[bits_lowest(matches)], memory_order_relaxed);
+        if (PLATFORM_LIKELY(matches))
+            return atomic_load_explicit(&b->nodes[bits_lowest(matches)], memory_order_relaxed);
         if (!atomic_load_explicit(&b->keys[NODE_BUCKET_KEYS - 1], memory_order_relaxed)) return 0;
     }
 }

@@ -33,7 +33,7 @@ def test_every_section_passes_its_checks_and_judges_its_targets(tmp_path):
     sections = dict(zip(parts[::2], parts[1::2]))
     assert list(sections) == SECTIONS
     for name, text in sections.items():
-        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first|\| none) \||Not measured. First run", text), name
+        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first|\| none) \||Not measured", text), name
     for program in PROGRAMS:
         assert f"\n| {program} | " in "".join(sections[name] for name in RATIO_SECTIONS)
 

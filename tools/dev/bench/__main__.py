@@ -70,7 +70,8 @@ def parse_options() -> argparse.Namespace:
             parser.error(f"there is no section '{name}': choose from {', '.join(SECTIONS)}")
     if options.rounds < 1 or not 0 < options.scale < math.inf:
         parser.error("--rounds and --scale must be above 0")
-    for build, name in itertools.product(filter(None, (options.build, options.released)), NEEDED):
+    builds: list[Path] = [options.build, options.released] if options.released else [options.build]
+    for build, name in itertools.product(builds, NEEDED):
         if not (build / name).exists():
             parser.error(f"{build} has no {name}: run cmake --build {build} --target benchmarks")
     return options

@@ -45,7 +45,7 @@ def filters(rig: Rig) -> None:
     for question, limit_s in QUESTIONS:
         progress(question)
         rounds = [[ask(one, info, question) for one, info in sessions] for _ in range(rig.rounds)]
-        ours_s, *released_s = map(median, zip(*rounds))
+        ours_s, *released_s = (float(median(times_s)) for times_s in zip(*rounds))
         rows.append([f"`{question}`", milliseconds(ours_s), milliseconds(released_s[0]) if released_s else NOT_MEASURED,
                      verdict(milliseconds(limit_s), ours_s <= limit_s)])
     table(["Question", "Time", "The release's", "Target"], rows)

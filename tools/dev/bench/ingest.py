@@ -69,7 +69,8 @@ def ingest(rig: Rig) -> None:
     streams = [Stream(rig, name, workload) for name, workload in workloads.chosen(rig, workloads.TUNED).items()]
     paragraph("A replay unpacks, matches, compresses, commits and looks up symbols as the collector does, without the "
               "socket. Both builds replay the same stream.")
-    table(["Stream", "Events", "Events per CPU second", "Times the release's", "Target"], map(Stream.speed_row, streams))
+    table(["Stream", "Events", "Events per CPU second", "Times the release's", "Target"],
+          map(Stream.speed_row, streams))
     rows = [stream.size_row() for stream in streams]
     if not rig.programs:
         mean = geometric_mean([file_bytes(stream.ours) for stream in streams])

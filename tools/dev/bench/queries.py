@@ -15,6 +15,11 @@ QUERIES = [*QUICK_QUERIES, WHOLE_TREE]
 QUICK_S, SLOW_S = 0.1, 0.5
 TARGET_BLOCK_BYTES = 32
 SEED = 1
+HOARDS: list[tuple[str, list[str], str]] = [
+    ("keep", [], "never freed, so that the last snapshot has them all"),
+    ("keep", ["--no-snapshot"], "never freed, with `--no-snapshot`"),
+    ("free", [], "freed at the end, in a scattered order"),
+]
 
 
 def ranges(duration_ns: int, with_at: bool) -> dict[str, list[str]]:
@@ -107,9 +112,7 @@ def live_blocks(rig: Rig) -> None:
     block_count = 10_000_000
     paragraph(METHOD)
     rows = []
-    for ending, flags, fate in (("keep", [], "never freed, so that the last snapshot has them all"),
-                                ("keep", ["--no-snapshot"], "never freed, with `--no-snapshot`"),
-                                ("free", [], "freed at the end, in a scattered order")):
+    for ending, flags, fate in HOARDS:
         progress(f"recording blocks that are {fate}")
         held = capture(rig, workloads.hoard(rig, block_count, ending), *flags)
         if not flags:

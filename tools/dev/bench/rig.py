@@ -52,8 +52,9 @@ class Rig:
     @property
     def released(self) -> "Rig | None":
         """The same with the build of the last release, and a store of its own."""
-        return self.released_build and replace(self, build=self.released_build, released_build=None,
-                                               store_name="released-store")
+        if not self.released_build:
+            return None
+        return replace(self, build=self.released_build, released_build=None, store_name="released-store")
 
     @property
     def store(self) -> Path:

@@ -47,5 +47,6 @@ def wine(rig: Rig) -> None:
         native_s, recorded_s = (median(times_s[system, is_recorded]) for is_recorded in (False, True))
         added_ns[system] = (recorded_s - native_s) * 1e9 / (2 * count)
         rows.append([system, seconds(native_s), seconds(recorded_s), f"{added_ns[system]:.0f} ns", ""])
-    rows[-1][-1] = verdict(f"at most {TARGET_RATIO} times Linux's", added_ns["Wine"] <= TARGET_RATIO * added_ns["Linux"])
+    is_met = added_ns["Wine"] <= TARGET_RATIO * added_ns["Linux"]
+    rows[-1][-1] = verdict(f"at most {TARGET_RATIO} times Linux's", is_met)
     table(["churn's loop", "Native", "Recorded", "Added per event", "Target"], rows)

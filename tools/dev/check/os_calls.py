@@ -19,8 +19,8 @@ PORT = "proto/os/linux"
 # Not signal.h, locale.h, wchar.h or wctype.h: what those do differs too much from one OS to the next.
 ISO_HEADERS = """assert ctype errno float inttypes limits math setjmp stdalign stdarg stdatomic stdbool stddef stdint
     stdio stdlib string time""".split()
-OTHER_HEADERS = r"""(dwarf|gelf|ini|intrin|jansson|lzma|microhttpd|popt|sqlite3|sqlite3ext|uv|zlib|zstd|zstd_errors)\.h
-    |(elfutils|libiberty|mbedtls|openssl|protobuf-c)/.*"""
+OTHER_HEADERS = r"""(dwarf|gelf|ini|jansson|lzma|microhttpd|popt|sqlite3|sqlite3ext|uv|zlib|zstd|zstd_errors)\.h
+    |(imm)?intrin\.h|(elfutils|libiberty|mbedtls|openssl|protobuf-c)/.*"""
 
 # Not fopen(), remove() or rename(), which take no UTF-8 on Windows. proto/os/files.h has those.
 ISO_CALLS = """_Exit abort abs atexit atof atoi atol atoll bsearch calloc exit free getenv labs llabs malloc qsort
