@@ -302,23 +302,30 @@ int scan_count(struct scan *s, struct block_span blocks, uint64_t *out)
     return 0;
 }
 
-static void note_late_free(void *last_ns, const struct far_free *far)
+struct late_frees {
+    const struct query *q;
+    uint64_t after_ns;
+};
+
+static void note_late_free(void *late_frees, const struct far_free *far)
 {
-    if (far->kind & RECORD_LATE) *(uint64_t *)last_ns = max_u64(*(uint64_t *)last_ns, far->time_ns + 1);
+    struct late_frees *l = late_frees;
+    if (far->kind & RECORD_LATE && l->q->selection.allocators[l->q->view->sites.items[far->site].allocator])
+        l->after_ns = max_u64(l->after_ns, far->time_ns + 1);
 }
 
 int scan_check_late_frees(struct query *q, uint64_t from, uint64_t to)
 {
     struct view *v = q->view;
     if (!v->session.late_free_count || from >= to) return 0;
-    uint64_t after_ns = 0;
+    struct late_frees late = {q, 0};
     struct far_search search = {.first_id = 1,
                                 .end_id = v->facts.window.start.next_id,
                                 .from_position = max_u64(from, view_window_position(v)),
                                 .to_position = v->blocks.end.position,
                                 .needs_times = true};
-    TRY(far_frees_visit(v, search, note_late_free, &after_ns, q->err));
-    return after_ns ? view_refuse_before(v, "the allocation of a late free", after_ns, q->err) : 0;
+    TRY(far_frees_visit(v, search, note_late_free, &late, q->err));
+    return late.after_ns ? view_refuse_before(v, "the allocation of a late free", late.after_ns, q->err) : 0;
 }
 
 int scan_all(struct query *q, struct scan_options options, scan_fn *visit, void *context)

@@ -223,6 +223,9 @@ static int choose_by_lifetime(struct sum *s, uint64_t from, uint64_t to)
 {
     struct chosen_options options = {s->q->selection, .kept_suffice = true, .to_position = to};
     options.selection.from = (struct moment){.next_id = 1};
+    options.selection.by_freed = false;
+    options.selection.freed_from = options.selection.from;
+    options.selection.freed_to = s->q->view->blocks.end;
     options.selection.stacks = options.selection.tags = NULL;
     options.selection.size_bytes = (struct bounds){0, UINT64_MAX};
     options.selection.threads = options.selection.user_data = (struct map){0};

@@ -159,9 +159,12 @@ class Examiner(TuningChecks):
             candidates = list(filter(test, candidates))
         return candidates
 
+    def has_lifetime(self, made):
+        return made.ended < self.at.place and (
+            self.lifetime is None or self.times[made.ended] - made.event.time_ns in self.lifetime)
+
     def has_fate(self, made):
-        return made.ended < self.at.place and (self.freed is None or made.ended in self.freed) and \
-            (self.lifetime is None or self.times[made.ended] - made.event.time_ns in self.lifetime)
+        return self.has_lifetime(made) and (self.freed is None or made.ended in self.freed)
 
     def selected(self, allocators=None, since=None):
         first, end = (bisect.bisect_left(self.places, moment.place) for moment in (self.start, self.end))
@@ -244,7 +247,7 @@ class Examiner(TuningChecks):
         pairs = self.selected_frees()
         if self.freed is not None or self.lifetime is not None:
             pairs = [(made, free) for made, free in pairs if (self.freed is None or free.place in self.freed) and
-                     (self.lifetime is None or self.has_fate(made))]
+                     (self.lifetime is None or self.has_lifetime(made))]
         kept = set(self.passing([free for _, free in pairs]))
         by_stack = add_up(((made.allocator, free.event.stack), (1, free.size)) for made, free in pairs if free in kept)
         self.compare_tree(by_stack, lambda totals: (totals.free_count, totals.freed_bytes), (1, 0, 1, 0), frees=True)

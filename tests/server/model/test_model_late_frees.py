@@ -309,3 +309,32 @@ def test_an_empty_allocation_is_ended_by_size_0_or_a_reset(title, end):
     title.custom_free(2, 1, 0, 64)
     end(title)
     assert title.totals(at_time="3ns") == {"custom:1": (1, 0, 1, 0)} and title.totals() == {"custom:1": (1, 0, 0, 0)}
+
+
+def freed_bytes(title, **selection):
+    return sum(node.totals.freed_bytes for node in title.ask(tree={"frees": True}, selection=selection).nodes
+               if node.kind == pb.TreeNode.KIND_ALLOCATOR)
+
+
+def test_a_lifetime_leaves_the_time_of_each_free_its_own(title):
+    title.custom_alloc(1, 1, 0, 64)
+    title.custom_free(10, 1, 0, 24)
+    title.custom_free(100, 1, 24, 40)
+    for times, want in ({"freed_to_time": "50ns"}, 24), ({"freed_from_time": "50ns"}, 40), ({}, 64):
+        assert freed_bytes(title, lifetime_ns={"min": 99, "max": 99}, **times) == want
+
+
+def test_a_folded_late_free_stands_only_in_the_way_of_its_own_allocator(module_server):
+    second = 10**9
+    with Staged(module_server, begin={"keep": b"2s"}) as title:
+        race(title, (0, 64), (0, 64))
+        for tick in range(1, 90_000):
+            title.heap_alloc(tick * 100_000, 0x1000, 16)
+            title.heap_free(tick * 100_000 + 5, 0x1000)
+            if tick % 1000 == 0:
+                title.flush()
+        title.custom_free(9 * second, 1, 0, 64)
+        assert title.info().window_from_ns and title.counts() == (0, 0, 1)
+        selection = {"from_time": "8s", "lifetime_ns": {"min": 5, "max": 5}}
+        assert "a late free" in title.ask(tree={"frees": True}, selection=selection, may_fail=True).error.message
+        assert freed_bytes(title, allocators=["heap"], **selection) == 16 * 10_000
