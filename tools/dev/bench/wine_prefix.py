@@ -8,7 +8,7 @@ from pathlib import Path
 @contextlib.contextmanager
 def wine_prefix(folder: Path, kit: Path, host: Sequence[str] = ()) -> Iterator[list[str]]:
     """Gives the words to put before a program. Wine's server makes every socket, so it too runs behind `host`."""
-    wine = [*host, "env", f"WINEPREFIX={folder}", "WINEDEBUG=-all", f"WINEPATH=Z:{kit}/bin",
+    wine = [*host, "env", f"WINEPREFIX={folder}", f"TMPDIR={folder}", "WINEDEBUG=-all", f"WINEPATH=Z:{kit}/bin",
             "WINEDLLOVERRIDES=mscoree,mshtml,winedbg.exe,winemenubuilder.exe="]
     folder.mkdir()
     try:
