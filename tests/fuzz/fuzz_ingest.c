@@ -66,9 +66,13 @@ static int add_filler(struct capture *c, struct heapwire_error *err)
     run.times = run.stacks = run.addresses = (ProtobufCBinaryData){sizeof zeros, zeros};
     static uint8_t addresses[FILLER_EVENTS] = {0x10};
     run.addresses.data = addresses;
-    Heapwire__Events events = {.n_runs = 1, .runs = &runs};
-    return capture_apply(
-        c, &(Heapwire__AgentMessage){.message_case = HEAPWIRE__AGENT_MESSAGE__MESSAGE_EVENTS, .events = &events}, err);
+    Heapwire__Events events = HEAPWIRE__EVENTS__INIT;
+    events.n_runs = 1;
+    events.runs = &runs;
+    Heapwire__AgentMessage message = HEAPWIRE__AGENT_MESSAGE__INIT;
+    message.message_case = HEAPWIRE__AGENT_MESSAGE__MESSAGE_EVENTS;
+    message.events = &events;
+    return capture_apply(c, &message, err);
 }
 
 static int apply(struct link *link, struct capture *c, const Heapwire__AgentMessage *message,
