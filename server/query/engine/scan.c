@@ -136,7 +136,8 @@ static int compare_keys(const void *left, const void *right)
     return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-/* A block of which all is selected has a selected allocation at each of its bounds. */
+/* A block of which all is selected has a selected allocation at each of its bounds. That need not hold of the last,
+ * whose bounds may have widened since a live view's moment. */
 int scan_bound_sizes(const struct scan *s, size_t count, bool of_largest, struct bounds *out)
 {
     const struct blocks *b = &s->q->view->blocks;
@@ -146,7 +147,7 @@ int scan_bound_sizes(const struct scan *s, size_t count, bool of_largest, struct
     uint64_t *keys;
     size_t key_count = 0;
     TRY(arena_new(&s->q->arena, keys, all.end - all.first, s->q->err));
-    for (size_t block = all.first; block < all.end; block++) {
+    for (size_t block = all.first; block < all.end && block + 1 < b->count; block++) {
         struct bounds sizes = b->bounds[block].size_bytes;
         if (s->wanted_blocks[block] && is_counted_by_summary(s, block) && sizes.max < UINT64_MAX &&
             s->row_counts[block] == b->items[block].info.allocation_count)

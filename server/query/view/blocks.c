@@ -81,7 +81,7 @@ struct bounds_reader {
     struct block_bounds *bounds;
 };
 
-/* Those of a live session's last block may have widened since the view's moment, which does no harm. */
+/* Those of a live session's last block may have widened since the view's moment. */
 static int read_bounds(void *bounds_reader, struct cursor *c)
 {
     const struct bounds_reader *r = bounds_reader;

@@ -4,6 +4,8 @@ import contextlib
 import random
 import shutil
 import sqlite3
+import struct
+import zlib
 
 import pytest
 from harness import cli
@@ -143,3 +145,23 @@ def test_damaged_bounds_are_refused(heapwire, session, tmp_path):
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.execute("UPDATE block_bounds SET max_size = 3000")
     assert "is damaged" in heapwire("unfreed", path, "--min-size", "4000", status=3).stderr
+
+
+@pytest.mark.parametrize("descending, want", [(True, 30), (False, 10)])
+def test_the_last_blocks_bounds_may_be_wider_than_its_records(server, descending, want):
+    """So they are for a query on a live session, once the title has gone on."""
+    with FakeAgent(server.address) as agent:
+        agent.begin("level")
+        for number, size in enumerate([10, 30] + [20] * 17_000, 1):  # Two blocks.
+            agent.heap_alloc(number, number << 8, size)
+        agent.end()
+    path = server.cli.json("wait")["path"]
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+        number, _, _, *rest, _ = db.execute("SELECT * FROM block_bounds ORDER BY number DESC").fetchone()
+        row = [number, 0, 1 << 30, *rest]
+        db.execute("REPLACE INTO block_bounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   [*row, zlib.crc32(struct.pack("<8q", *row))])
+    with Client(server.address) as client:
+        answer = client.ask(allocations={"sort": "SORT_SIZE", "descending": descending, "limit": 1})
+    assert [row.size for row in answer.allocations] == [want]
+    assert answer.status.truncated
