@@ -34,10 +34,7 @@ static int prepare_filters(struct counters *c)
 {
     struct query *q = c->q;
     const struct view *v = q->view;
-    bool is_filtered = q->selection.needs_scan;
-    for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
-        is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    if (!is_filtered) return 0;
+    if (!query_has_filters(q)) return 0;
     const struct selection *s = &q->selection;
     if (s->from.position < view_window_position(v))
         return view_refuse_folded(v, "the counters of anything but whole allocators in that range", q->err);

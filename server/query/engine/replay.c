@@ -5,14 +5,10 @@
 
 static int prepare(struct query *q, bool kept_suffice, struct replay *out)
 {
-    const struct view *v = q->view;
     const struct selection *s = &q->selection;
     *out = (struct replay){.q = q, .allocators = s->allocators, .kept_suffice = kept_suffice};
-    bool is_filtered = s->needs_scan;
-    for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
-        is_filtered = s->allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
-    return is_filtered ? chosen_open(q, &(struct chosen_options){*s, kept_suffice, s->to.position, 0}, &out->chosen)
-                       : 0;
+    if (!query_has_filters(q)) return 0;
+    return chosen_open(q, &(struct chosen_options){*s, kept_suffice, s->to.position, 0}, &out->chosen);
 }
 
 void replay_close(struct replay *r)

@@ -20,6 +20,16 @@ static inline bool query_selects_site(const struct query *q, uint32_t index)
     return q->selection.allocators[site.allocator] && query_selects_stack_and_tag(q, site);
 }
 
+/* Whether the selection leaves out anything of the allocators that it has, but by its range. */
+static inline bool query_has_filters(const struct query *q)
+{
+    const struct view *v = q->view;
+    bool is_filtered = q->selection.needs_scan;
+    for (uint32_t site = 0; site < v->sites.count && !is_filtered; site++)
+        is_filtered = q->selection.allocators[v->sites.items[site].allocator] && !query_selects_site(q, site);
+    return is_filtered;
+}
+
 /* The filter on what is lost or kept. */
 static inline bool query_selects_id(const struct query *q, uint64_t id)
 {
