@@ -2,7 +2,7 @@
  *
  *   bench-replay [--ask] STREAM_FILE [SESSION_FILE]
  *
- * A SESSION_FILE must be new, and is kept. cpu_s covers every thread, and ingest_cpu_s leaves out symbol lookup.
+ * A SESSION_FILE must be new, and is kept. cpu_s covers every thread.
  * --ask puts live queries to the capture after the last event. holds_s has a figure for each, as in hold.h. */
 #include <errno.h>
 #include <inttypes.h>
@@ -35,10 +35,10 @@ struct replay {
     double holds_s[QUERY_COUNT];
 };
 
-static double seconds(clockid_t clock)
+static double cpu_seconds(void)
 {
     struct timespec t;
-    clock_gettime(clock, &t);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &t);
     return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
 }
 
@@ -92,7 +92,7 @@ static int ingest(struct replay *r, struct heapwire_error *err)
     return finish_capture(r->capture, END_DISCONNECTED, NULL, (struct symbol_dirs){0}, err);
 }
 
-static int report(const struct replay *r, double cpu_s, double ingest_cpu_s, struct heapwire_error *err)
+static int report(const struct replay *r, double cpu_s, struct heapwire_error *err)
 {
     struct view *view;
     struct stat file;
@@ -101,10 +101,10 @@ static int report(const struct replay *r, double cpu_s, double ingest_cpu_s, str
     TRY(view_open(r->session_path, &view, err));
     const Heapwire__Session *session = &view->session;
     double events = session->event_count ? (double)session->event_count : 1;
-    printf("{\"event_count\":%" PRIu64 ", \"complete\":%s, \"cpu_s\":%.4f, \"ingest_cpu_s\":%.4f, "
+    printf("{\"event_count\":%" PRIu64 ", \"complete\":%s, \"cpu_s\":%.4f, "
            "\"events_per_cpu_s\":%.0f, \"wire_bytes_per_event\":%.3f, \"file_bytes_per_event\":%.3f, \"holds_s\":[",
-           session->event_count, session->complete ? "true" : "false", cpu_s, ingest_cpu_s,
-           (double)session->event_count / cpu_s, (double)r->wire_bytes / events, (double)file.st_size / events);
+           session->event_count, session->complete ? "true" : "false", cpu_s, (double)session->event_count / cpu_s,
+           (double)r->wire_bytes / events, (double)file.st_size / events);
     for (size_t i = 0; i < query_count; i++) printf("%s%.6f", i ? "," : "", r->holds_s[i]);
     puts("]}");
     view_close(view);
@@ -116,12 +116,10 @@ static int replay(const char *stream_path, const char *session_path, struct heap
     struct replay r = {.session_path = session_path, .stream = fopen(stream_path, "rb")};
     if (!r.stream) return error_set(err, HEAPWIRE_EFAILED, "%s: %s", stream_path, strerror(errno));
     r.message = malloc(WIRE_MAX_MESSAGE_BYTES);
-    double start_s = seconds(CLOCK_PROCESS_CPUTIME_ID), ingest_start_s = seconds(CLOCK_THREAD_CPUTIME_ID);
+    double start_s = cpu_seconds();
     int rc = r.message ? ingest(&r, err) : error_no_memory(err);
     capture_close(r.capture);
-    if (rc == 0)
-        rc = report(&r, seconds(CLOCK_PROCESS_CPUTIME_ID) - start_s, seconds(CLOCK_THREAD_CPUTIME_ID) - ingest_start_s,
-                    err);
+    if (rc == 0) rc = report(&r, cpu_seconds() - start_s, err);
     if (r.hello) heapwire__hello__free_unpacked(r.hello, NULL);
     free(r.message);
     fclose(r.stream);
