@@ -32,8 +32,10 @@ def test_every_section_passes_its_checks_and_judges_its_targets(tmp_path):
     _, *parts = re.split(r"^## ([\w-]+): ", done.stdout, flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2]))
     assert list(sections) == SECTIONS
+    has_kit = (paths.BUILD / "kits/windows-x86_64/bin/heapwire-run.exe").exists()
+    unjudged = {"shapes": r"\| none \|", **({} if has_kit else {"wine": "Not measured"})}
     for name, text in sections.items():
-        assert re.search(r"(: met|: \*\*missed\*\*|the title ended first|\| none) \||Not measured", text), name
+        assert re.search(unjudged.get(name, r"(: met|: \*\*missed\*\*|the title ended first) \|"), text), name
     for program in PROGRAMS:
         assert f"\n| {program} | " in "".join(sections[name] for name in RATIO_SECTIONS)
 
