@@ -32,7 +32,10 @@ static struct {
 
     _Alignas(64) _Atomic uint64_t lost_count;
     _Atomic uint64_t lost_from_os_ns, lost_to_os_ns;
+    /* Why events are being lost. Taking a loss leaves it as it is, since the next one may have given its cause already.
+     */
     atomic_bool lost_to_memory;
+    atomic_bool is_cramped; /* The limit was lowered for want of memory. */
     uint64_t last_from_os_ns;
 } buffer;
 
@@ -43,6 +46,8 @@ void buffer_init(uint64_t limit_bytes, bool drop_when_full)
     buffer.drop_when_full = drop_when_full;
     atomic_store(&buffer.filled_chunks, 0);
     atomic_store(&buffer.dropping, false);
+    atomic_store(&buffer.is_cramped, false);
+    atomic_store(&buffer.lost_to_memory, false);
     buffer.is_forced = false;
     atomic_store(&buffer.sender_bell, 0);
     struct loss inherited;
@@ -68,13 +73,30 @@ struct lane_chunk *buffer_first_chunk(void)
     /* Once the OS has no memory left, threads wait for the chunks that there are. Otherwise the emergency pages would
      * run out, and events be lost. */
     unsigned limit_chunks = atomic_load(&buffer.filled_chunks) + EMERGENCY_CHUNKS;
-    if (emergency_holds(chunk) && limit_chunks < buffer.limit_chunks) buffer.limit_chunks = limit_chunks;
+    if (emergency_holds(chunk) && limit_chunks < buffer.limit_chunks) {
+        buffer.limit_chunks = limit_chunks;
+        buffer.is_cramped = true;
+    }
     return chunk;
+}
+
+static void blame_limit(void)
+{
+    atomic_store(&buffer.lost_to_memory, buffer.is_cramped);
+}
+
+static void begin_dropping(void)
+{
+    blame_limit();
+    atomic_store(&buffer.dropping, true);
 }
 
 struct lane_chunk *buffer_next_chunk(void)
 {
-    if (atomic_load(&buffer.filled_chunks) >= buffer.limit_chunks + OVERDRAFT_CHUNKS) return NULL;
+    if (atomic_load(&buffer.filled_chunks) >= buffer.limit_chunks + OVERDRAFT_CHUNKS) {
+        blame_limit();
+        return NULL;
+    }
     struct lane_chunk *chunk = buffer_first_chunk();
     if (chunk && atomic_fetch_add(&buffer.filled_chunks, 1) + 1 == buffer.wake_chunks) buffer_wake_sender();
     return chunk;
@@ -126,7 +148,7 @@ uint64_t buffer_wait_for_room(void)
     platform_launch(); /* A library's constructor can fill the buffer before the agent's own has run. */
     if (atomic_load(&buffer.filled_chunks) < buffer.limit_chunks) return 0;
     if (buffer.drop_when_full || !platform_is_own_process()) {
-        atomic_store(&buffer.dropping, true);
+        begin_dropping();
         return 0;
     }
 
@@ -143,7 +165,7 @@ uint64_t buffer_wait_for_room(void)
         if (slept_ns < patience_ns) {
             patience_ns -= slept_ns;
         } else if (atomic_load(&buffer.drained_count) == drained_count) {
-            atomic_store(&buffer.dropping, true);
+            begin_dropping();
             platform_wake(&buffer.drained_count);
         }
     }
@@ -160,7 +182,7 @@ void buffer_force_dropping(bool is_forced)
     bool begins = is_forced && !buffer.is_forced;
     buffer.is_forced = is_forced;
     if (!begins) return;
-    atomic_store(&buffer.dropping, true);
+    begin_dropping();
     platform_wake(&buffer.drained_count);
 }
 
@@ -196,7 +218,7 @@ bool buffer_take_loss(struct loss *out)
 {
     if (!atomic_load(&buffer.lost_count) && !atomic_load(&buffer.lost_from_os_ns)) return false;
     out->event_count = atomic_exchange(&buffer.lost_count, 0);
-    out->out_of_memory = atomic_exchange(&buffer.lost_to_memory, false);
+    out->out_of_memory = atomic_load(&buffer.lost_to_memory);
     /* A loss that was under way at the last call gave its time then, and its count only now. */
     uint64_t from_ns = atomic_exchange(&buffer.lost_from_os_ns, 0);
     if (from_ns) buffer.last_from_os_ns = from_ns;

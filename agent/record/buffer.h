@@ -103,7 +103,7 @@ struct loss {
     bool out_of_memory;
 };
 void buffer_lose(unsigned event_count);
-void buffer_blame_memory(void); /* The next loss is for want of memory, not of room. */
+void buffer_blame_memory(void); /* Losses are for want of memory, until the buffer is next full. */
 
 void buffer_wake_sender(void);
 
