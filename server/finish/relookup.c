@@ -177,11 +177,12 @@ static int add_stored(void *relookup, const struct chunk_reader *rows, size_t ro
 {
     struct relookup *r = relookup;
     uint64_t last_code = r->chunk_ends.count ? r->chunk_ends.items[r->chunk_ends.count - 1] : 0;
+    r->chunk_ends.count -= rows->first_row != 0; /* The chunk goes on. */
     for (size_t i = 0; i < row_count; i++) {
         struct symbol_row row;
         for (int column = 0; column < SYMBOL_COLUMNS; column++) row.values[column] = rows->columns[column][i];
         uint64_t code = row.values[SYMBOL_CODE];
-        bool sound = code >= last_code + (i == 0) && code <= r->codes.count;
+        bool sound = code >= last_code + (rows->first_row + i == 0) && code <= r->codes.count;
         for (size_t k = 0; k < COUNT_OF(text_columns); k++)
             sound &= row.values[text_columns[k]] <= r->texts.table.ends.count;
         if (!sound) return store_damaged(r->store, err, "a symbol makes no sense");

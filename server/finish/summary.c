@@ -108,6 +108,7 @@ static int summarize(struct leak_writer *w)
     struct query *q = w->q;
     struct view *v = q->view;
     TRY(query_select(q, NULL));
+    TRY(view_expect_names(v, q->err));
     TRY(view_need_survivors(v, true, q->err));
     TRY(survivors_save(v->indexes.survivors, v->store, q->err));
     TRY(save_leaks(w));

@@ -121,6 +121,7 @@ static void install(void)
 {
     static sqlite3_vfs vfs;
     if (sqlite3_config(SQLITE_CONFIG_GETMALLOC, &real_memory) != SQLITE_OK) return;
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* Its own count would take a lock on every allocation. */
     sqlite3_mem_methods methods = real_memory;
     methods.xMalloc = allocate;
     methods.xRealloc = reallocate;

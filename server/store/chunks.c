@@ -142,39 +142,82 @@ int store_decoded(struct store *s, int rc, struct heapwire_error *err)
 }
 
 enum { VALUES_PER_CHECK = 1024, COLUMN_SLACK_BYTES = VALUES_PER_CHECK * VARINT_MAX_BYTES };
+static const char TOO_FEW_VALUES[] = "a column has too few values";
 
-static int decode_column(const struct bytes *column, bool differences, uint64_t *out, size_t row_count,
-                         struct heapwire_error *err)
+/* How far a chunk's columns have been decoded. */
+struct decoder {
+    struct list_format format;
+    unsigned wanted; /* A bit for each column. */
+    struct column_cursor {
+        const uint8_t *next, *end;
+        uint64_t value;
+    } cursors[CODEC_MAX_COLUMNS];
+};
+
+static int unpack(struct chunk_reader *r, const struct chunk *chunk, enum list list, unsigned wanted, struct store *s,
+                  struct decoder *out, struct heapwire_error *err)
 {
-    const uint8_t *next = column->items, *end = column->items + column->count;
-    for (uint64_t first = 0, value = 0; first < row_count && next <= end; first += VALUES_PER_CHECK) {
+    /* A live session's chunk may have grown since its directory was read. */
+    enum { GROWTH_ROWS = 1 << 16 };
+    *out = (struct decoder){.format = list_format(list), .wanted = wanted & ((1U << list_required_columns(list)) - 1)};
+    size_t max_bytes = (chunk->row_count + GROWTH_ROWS) * VARINT_MAX_BYTES;
+    TRY(store_read_blob(s, STMT_SELECT_CHUNK_DATA, chunk->id, &r->codec.blob, err));
+    TRY(store_decoded(s, codec_unpack(&r->codec, out->wanted, max_bytes, COLUMN_SLACK_BYTES, err), err));
+    if (list == LIST_FAR_FREES && !r->codec.columns[FAR_TIME].count) out->wanted &= ~(1U << FAR_TIME);
+    for (unsigned i = 0; i < CODEC_MAX_COLUMNS; i++) {
+        const struct bytes *column = &r->codec.columns[i];
+        r->columns[i] = NULL;
+        if (!(out->wanted >> i & 1)) continue;
+        if (column->count < chunk->row_count) return store_damaged(s, err, TOO_FEW_VALUES);
+        out->cursors[i] = (struct column_cursor){column->items, column->items + column->count, 0};
+    }
+    return 0;
+}
+
+static bool decode_column(struct column_cursor *c, bool differences, uint64_t *out, size_t row_count)
+{
+    uint64_t value = c->value;
+    for (size_t first = 0; first < row_count && c->next <= c->end; first += VALUES_PER_CHECK) {
         size_t count = min_u64(row_count - first, VALUES_PER_CHECK);
-        next = varints_get(next, out + first, count);
+        c->next = varints_get(c->next, out + first, count);
         for (size_t i = first; differences && i < first + count; i++) out[i] = value += zigzag_decode(out[i]);
     }
-    return next <= end ? 0 : error_set(err, HEAPWIRE_EPROTO, "a column has too few values");
+    c->value = value;
+    return c->next <= c->end;
+}
+
+static int decode_rows(struct chunk_reader *r, struct decoder *d, size_t row_count, struct store *s,
+                       struct heapwire_error *err)
+{
+    TRY(array_reserve(&r->values, row_count * d->format.column_count, err));
+    for (unsigned i = 0; i < d->format.column_count; i++) {
+        if (!(d->wanted >> i & 1)) continue;
+        uint64_t *values = r->values.items + i * row_count;
+        if (!decode_column(&d->cursors[i], d->format.differences >> i & 1, values, row_count))
+            return store_damaged(s, err, TOO_FEW_VALUES);
+        r->columns[i] = values;
+    }
+    return 0;
 }
 
 int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list, struct store *s,
                struct heapwire_error *err)
 {
-    /* A live session's chunk may have grown since its directory was read. */
-    enum { GROWTH_ROWS = 1 << 16 };
-    struct list_format format = list_format(list);
-    format.column_count = list_required_columns(list);
-    size_t row_count = chunk->row_count, max_bytes = (row_count + GROWTH_ROWS) * VARINT_MAX_BYTES;
-    TRY(store_read_blob(s, STMT_SELECT_CHUNK_DATA, chunk->id, &r->codec.blob, err));
-    TRY(store_decoded(s, codec_unpack(&r->codec, (1U << format.column_count) - 1, max_bytes, COLUMN_SLACK_BYTES, err),
-                      err));
-    if (r->codec.columns[0].count < row_count) return store_damaged(s, err, "a column has too few values");
-    TRY(array_reserve(&r->values, row_count * format.column_count, err));
-    for (unsigned i = 0; i < format.column_count; i++) {
-        uint64_t *values = r->values.items + i * row_count;
-        r->columns[i] = NULL;
-        if (list == LIST_FAR_FREES && i == FAR_TIME && !r->codec.columns[i].count) continue;
-        TRY(store_decoded(s, decode_column(&r->codec.columns[i], format.differences >> i & 1, values, row_count, err),
-                          err));
-        r->columns[i] = values;
+    struct decoder d;
+    TRY(unpack(r, chunk, list, CHUNK_ALL_COLUMNS, s, &d, err));
+    r->first_row = 0;
+    return decode_rows(r, &d, chunk->row_count, s, err);
+}
+
+int chunk_visit(struct chunk_reader *r, const struct chunk *chunk, enum list list, unsigned wanted, struct store *s,
+                chunk_visit_fn *visit, void *context, struct heapwire_error *err)
+{
+    struct decoder d;
+    TRY(unpack(r, chunk, list, wanted, s, &d, err));
+    for (r->first_row = 0; r->first_row < chunk->row_count; r->first_row += VALUES_PER_CHECK) {
+        size_t row_count = min_u64(chunk->row_count - r->first_row, VALUES_PER_CHECK);
+        TRY(decode_rows(r, &d, row_count, s, err));
+        TRY(visit(context, r, row_count, err));
     }
     return 0;
 }
@@ -184,17 +227,14 @@ int chunk_read_list(enum list list, size_t max_rows, struct store *s, chunk_visi
 {
     uint64_t believable_rows;
     TRY(find_believable_rows(list, s, &believable_rows, err));
-    max_rows = min_u64(max_rows, believable_rows);
     struct chunk_directory directory = {0};
     struct chunk_reader reader = {0};
     int rc = chunk_directory_load(&directory, list, s, err);
-    for (size_t i = 0; i < directory.count && rc == 0; i++) {
-        const struct chunk *chunk = &directory.items[i];
-        rc = chunk->row_count > max_rows ? store_damaged(s, err, "a list is too long")
-                                         : chunk_read(&reader, chunk, list, s, err);
-        max_rows -= chunk->row_count;
-        if (rc == 0) rc = visit(context, &reader, chunk->row_count, err);
-    }
+    for (size_t i = 0; i < directory.count; i++) reader.list_row_count += directory.items[i].row_count;
+    if (rc == 0 && reader.list_row_count > min_u64(max_rows, believable_rows))
+        rc = store_damaged(s, err, "a list is too long");
+    for (size_t i = 0; i < directory.count && rc == 0; i++)
+        rc = chunk_visit(&reader, &directory.items[i], list, CHUNK_ALL_COLUMNS, s, visit, context, err);
     chunk_reader_free(&reader);
     free(directory.items);
     return rc;

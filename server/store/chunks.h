@@ -78,15 +78,23 @@ int chunk_directory_check_rows(const struct chunk_directory *chunks, enum list l
 struct chunk_reader {
     struct codec codec;
     ARRAY(uint64_t) values;
-    /* Of the last chunk read, each with its row_count values. FAR_TIME is NULL in a chunk that leaves it out. */
+    /* Of the rows read last. FAR_TIME is NULL in a chunk that leaves it out. */
     const uint64_t *columns[CODEC_MAX_COLUMNS];
+    size_t first_row;        /* Where those rows begin in their chunk. */
+    uint64_t list_row_count; /* Within chunk_read_list(): of all chunks, to make room at once. */
 };
 
 int chunk_read(struct chunk_reader *r, const struct chunk *chunk, enum list list, struct store *s,
                struct heapwire_error *err);
 
-/* Calls visit for each chunk of the list in order, with the reader holding it. The list may have max_rows in all. */
+/* Calls visit for a few rows at a time, which stay in the cache however long the chunk is. `wanted` has a bit for each
+ * column to decode. */
+enum { CHUNK_ALL_COLUMNS = (1 << CODEC_MAX_COLUMNS) - 1 };
 typedef int chunk_visit_fn(void *context, const struct chunk_reader *r, size_t row_count, struct heapwire_error *err);
+int chunk_visit(struct chunk_reader *r, const struct chunk *chunk, enum list list, unsigned wanted, struct store *s,
+                chunk_visit_fn *visit, void *context, struct heapwire_error *err);
+
+/* The same for each chunk of the list in order. The list may have max_rows in all. */
 int chunk_read_list(enum list list, size_t max_rows, struct store *s, chunk_visit_fn *visit, void *context,
                     struct heapwire_error *err);
 

@@ -43,14 +43,33 @@ int callers_name_address(struct callers *c, uint64_t module, uint64_t address, s
     return out->name ? 0 : error_no_memory(err);
 }
 
-static int load_rows(struct callers *c, enum list list, const struct chunk *chunk, struct keyed **out,
+/* Nodes come by the million, so both values of one share a word. */
+static int copy_nodes(void *words, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+{
+    (void)err;
+    uint64_t *out = (uint64_t *)words + rows->first_row;
+    for (size_t i = 0; i < row_count; i++)
+        out[i] = rows->columns[NODE_PARENT_DISTANCE][i] << 32 | (uint32_t)rows->columns[NODE_CODE][i];
+    return 0;
+}
+
+static int copy_codes(void *words, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+{
+    (void)err;
+    uint64_t *out = (uint64_t *)words + 2 * rows->first_row;
+    for (size_t i = 0; i < row_count; i++) {
+        *out++ = rows->columns[CODE_MODULE][i];
+        *out++ = rows->columns[CODE_ADDRESS][i];
+    }
+    return 0;
+}
+
+static int load_rows(struct callers *c, enum list list, const struct chunk *chunk, uint64_t **out,
                      struct heapwire_error *err)
 {
-    TRY(chunk_read(&c->reader, chunk, list, c->store, err));
-    TRY(arena_new(&c->arena, *out, chunk->row_count, err));
-    for (size_t i = 0; i < chunk->row_count; i++)
-        (*out)[i] = (struct keyed){c->reader.columns[0][i], c->reader.columns[1][i]};
-    return 0;
+    TRY(arena_new(&c->arena, *out, chunk->row_count * (list == LIST_NODES ? 1 : 2), err));
+    return chunk_visit(&c->reader, chunk, list, CHUNK_ALL_COLUMNS, c->store,
+                       list == LIST_NODES ? copy_nodes : copy_codes, *out, err);
 }
 
 /* Gives the two values of a row of either list, or zeros if there is no such row. */
@@ -65,8 +84,10 @@ static int read_row(struct callers *c, enum list list, uint64_t number, struct k
     uint64_t index = number - 1;
     for (size_t i = 0; i < l->chunks.count; index -= l->chunks.items[i++].row_count) {
         if (index >= l->chunks.items[i].row_count) continue;
-        if (!l->loaded[i].rows) TRY(load_rows(c, list, &l->chunks.items[i], &l->loaded[i].rows, err));
-        *out = l->loaded[i].rows[index];
+        if (!l->loaded[i].words) TRY(load_rows(c, list, &l->chunks.items[i], &l->loaded[i].words, err));
+        const uint64_t *words = l->loaded[i].words;
+        *out = list == LIST_NODES ? (struct keyed){words[index] >> 32, (uint32_t)words[index]}
+                                  : (struct keyed){words[2 * index], words[2 * index + 1]};
         break;
     }
     return 0;

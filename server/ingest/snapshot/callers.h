@@ -17,7 +17,7 @@ struct callers {
     struct callers_list {
         struct chunk_directory chunks;
         struct {
-            struct keyed *rows;
+            uint64_t *words;
         } * loaded; /* By chunk, in the arena. */
     } nodes, codes;
 };

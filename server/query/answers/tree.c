@@ -296,6 +296,7 @@ static int send_tree(struct tree *t)
     struct query *q = t->a->q;
     struct view *v = q->view;
     struct branch *roots;
+    TRY(view_expect_names(q->view, q->err));
     TRY(t->options->frees ? totals_of_frees(q, &t->by_site) : totals_of_allocations(q, &t->by_site));
     if (t->options->unfreed_only) TRY(totals_keep_unfreed(q, t->by_site, t->options->by_tag));
     TRY(view_need_names(v, q->err));

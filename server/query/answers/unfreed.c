@@ -179,6 +179,7 @@ int answer_unfreed(struct answer *a, const Heapwire__Request *request)
 {
     const Heapwire__UnfreedQuery *options = request->unfreed;
     struct totals *by_site;
+    TRY(view_expect_names(a->q->view, a->q->err));
     TRY(totals_of_allocations(a->q, &by_site));
     TRY(answer_allocator_totals(a, by_site));
     struct leaks leaks = {0};

@@ -11,7 +11,7 @@ struct sum {
     struct totals *totals;
     bool of_frees;
     struct chosen *chosen; /* The allocations whose frees count. NULL for all. */
-    uint64_t sign;         /* For add_history_row(). */
+    uint64_t sign;         /* For the rows of the history or of a checkpoint. */
 };
 
 /* sign is 1, or UINT64_MAX to subtract. */
@@ -108,26 +108,47 @@ static int add_history(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
     return view_visit_history(s->q->view, from, to, add_history_row, s, s->q->err);
 }
 
-static int add_up_to(struct sum *s, uint64_t position, const struct chunk *checkpoint, uint64_t sign)
+static size_t count_column(const struct sum *s)
+{
+    return s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS;
+}
+
+static size_t bytes_column(const struct sum *s)
+{
+    return s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES;
+}
+
+static int add_checkpoint_rows(void *sum, const struct chunk_reader *rows, size_t row_count, struct heapwire_error *err)
+{
+    (void)err;
+    const struct sum *s = sum;
+    struct totals *totals = s->totals + rows->first_row;
+    const uint64_t *counts = rows->columns[count_column(s)], *bytes = rows->columns[bytes_column(s)], sign = s->sign;
+    for (size_t i = 0; i < row_count; i++) {
+        totals[i].count += sign * counts[i];
+        totals[i].bytes += sign * bytes[i];
+    }
+    for (size_t i = 0; s->q->view->session.sample_bytes && i < row_count; i++) {
+        totals[i].variance.count += sign * rows->columns[TOTAL_COLUMNS + count_column(s)][i];
+        totals[i].variance.bytes += sign * rows->columns[TOTAL_COLUMNS + bytes_column(s)][i];
+    }
+    return 0;
+}
+
+static int add_checkpoint(struct sum *s, const struct chunk *checkpoint, uint64_t sign)
 {
     struct view *v = s->q->view;
-    if (!checkpoint->row_count) TRY(add_history(s, 0, view_window_position(v), sign));
-    if (checkpoint->row_count) {
-        bool is_sampled = v->session.sample_bytes;
-        TRY(chunk_read(&v->indexes.reader, checkpoint, is_sampled ? LIST_SAMPLED_CHECKPOINTS : LIST_CHECKPOINTS,
-                       v->store, s->q->err));
-        const uint64_t *const *columns = v->indexes.reader.columns;
-        size_t count_column = s->of_frees ? TOTAL_FREES : TOTAL_ALLOCATIONS;
-        size_t bytes_column = s->of_frees ? TOTAL_FREED_BYTES : TOTAL_ALLOCATED_BYTES;
-        for (size_t site = 0; site < checkpoint->row_count; site++) {
-            s->totals[site].count += sign * columns[count_column][site];
-            s->totals[site].bytes += sign * columns[bytes_column][site];
-        }
-        for (size_t site = 0; is_sampled && site < checkpoint->row_count; site++) {
-            s->totals[site].variance.count += sign * columns[TOTAL_COLUMNS + count_column][site];
-            s->totals[site].variance.bytes += sign * columns[TOTAL_COLUMNS + bytes_column][site];
-        }
-    }
+    unsigned columns = 1U << count_column(s) | 1U << bytes_column(s);
+    s->sign = sign;
+    return chunk_visit(&v->indexes.reader, checkpoint,
+                       v->session.sample_bytes ? LIST_SAMPLED_CHECKPOINTS : LIST_CHECKPOINTS,
+                       columns | columns << TOTAL_COLUMNS, v->store, add_checkpoint_rows, s, s->q->err);
+}
+
+static int add_up_to(struct sum *s, uint64_t position, const struct chunk *checkpoint, uint64_t sign)
+{
+    TRY(checkpoint->row_count ? add_checkpoint(s, checkpoint, sign)
+                              : add_history(s, 0, view_window_position(s->q->view), sign));
     if (checkpoint->position < position) return add_records(s, checkpoint->position, position, sign);
     return add_records(s, position, checkpoint->position, 0 - sign);
 }

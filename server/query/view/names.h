@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "proto/base/arena.h"
 #include "proto/base/array.h"
 
 struct view;
@@ -30,10 +31,16 @@ struct names {
     ARRAY(uint32_t) code_modules;     /* Per code, the frame that stands for its module. 0 where a stack is cut. */
     ARRAY(struct stack_frame) frames; /* Those of the codes come first. */
     struct bytes texts;
+    struct arena arena; /* Has the names of the modules. */
 };
 
 /* Fills v->names. Every site's stack is then known to be a node. */
 int view_need_names(struct view *v, struct heapwire_error *err);
+
+/* Has another thread load them meanwhile, for a caller that will need them after some other work. */
+int view_expect_names(struct view *v, struct heapwire_error *err);
+
+void view_drop_names(struct view *v); /* Waits for that thread. */
 void names_free(struct names *n); /* Accepts NULL. */
 
 enum { STACK_FRAME_NAME_BYTES = 320 };

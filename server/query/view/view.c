@@ -55,7 +55,7 @@ static int add_sites(void *view, const struct chunk_reader *rows, size_t row_cou
 {
     struct view *v = view;
     if (v->pinned_site_count) row_count = min_u64(row_count, v->pinned_site_count - v->sites.count);
-    TRY(array_reserve(&v->sites, v->sites.count + row_count, err));
+    TRY(array_reserve(&v->sites, rows->list_row_count, err));
     for (size_t i = 0; i < row_count; i++) {
         uint64_t allocator = rows->columns[SITE_ALLOCATOR][i], stack = rows->columns[SITE_STACK][i];
         uint64_t tag = rows->columns[SITE_TAG][i];
@@ -131,7 +131,7 @@ void view_close(struct view *v)
     free(v->indexes.stored_survivors.items);
     if (v->indexes.survivors) survivors_free(v->indexes.survivors);
     folded_free(&v->folded);
-    names_free(v->names);
+    view_drop_names(v);
     free(v->tags.items);
     free(v->threads.items);
     map_free(&v->threads.by_id);

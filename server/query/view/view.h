@@ -42,6 +42,7 @@ struct view {
 
     /* view_need_names(), view_need_tags() and view_need_threads() */
     struct names *names;
+    struct coming_names *coming_names;
     struct tags tags;
     struct threads threads;
 };
