@@ -82,6 +82,36 @@ def test_findings_that_make_no_sense_are_refused_and_the_events_are_kept(server,
     assert (info["snapshots"], info["event_count"], info["complete"]) == ([], 2, False)
 
 
+def test_no_block_goes_missing_whatever_follows_the_snapshot_at_the_exit(server):
+    rng = random.Random(2)
+    live = {rng.randrange(1 << rng.choice((24, 47, 64))): rng.randrange(1 << 20) for _ in range(3000)}
+
+    def unfreed():
+        heap, = server.cli.json("unfreed")["allocators"]
+        return heap["unfreed_count"], heap["unfreed_bytes"]
+
+    with FakeAgent(server.address) as agent:
+        agent.begin()
+        for address, size in live.items():
+            agent.heap_alloc(1, address, size)
+        for time_ns, step in enumerate(["nothing", "query", "frees", "nothing", "frees and query", "nothing"], 2):
+            begin = agent.snapshot_begin(time_ns, cause=pb.SnapshotBegin.CAUSE_EXIT)
+            assert listed_blocks(agent)[0] == [(address, live[address], 0) for address in sorted(live)]
+            count = len(live)
+            if "query" in step:
+                assert unfreed() == (count, sum(live.values()))
+            for address in rng.sample(sorted(live), 100 * ("frees" in step)):
+                agent.heap_free(time_ns, address)
+                del live[address]
+            agent.flush()
+            agent.snapshot_end(begin, [(True, None)] * count, roots=[THREAD])
+        agent.goodbye()
+    info = server.cli.json("wait")
+    assert (len(info["snapshots"]), info["unmatched_free_count"]) == (6, 0)
+    assert unfreed() == (2800, sum(live.values()))
+    assert server.cli.json("unfreed", "--lost")["allocators"][0]["unfreed_bytes"] == sum(live.values())
+
+
 def test_an_agent_that_takes_none_is_not_waited_for(server):
     with FakeAgent(server.address) as agent:
         agent.begin()

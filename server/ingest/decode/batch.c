@@ -141,6 +141,7 @@ int batch_apply(struct batch *b, const Heapwire__Events *message, struct model *
     if (max_u64(event_count, message->n_runs) > WIRE_MAX_EVENTS)
         return error_set(err, HEAPWIRE_EPROTO, "a message has %zu events in %zu runs, and the limit is %d", event_count,
                          message->n_runs, WIRE_MAX_EVENTS);
+    TRY(heap_list_give_back(&m->listed_heap, &m->heap, err));
     TRY(array_reserve(&b->runs, message->n_runs, err));
     TRY(array_reserve(&b->queue, message->n_runs, err));
     TRY(array_reserve(&b->tied, message->n_runs, err));

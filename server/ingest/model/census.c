@@ -61,6 +61,7 @@ static void meet_ranges(struct step *s, struct model *m)
 int census_step(struct census *c, struct model *m, struct heapwire_error *err)
 {
     struct step s = {c, 0};
+    TRY(heap_list_give_back(&m->listed_heap, &m->heap, err));
     if (c->heap_hash < HEAP_HASH_END)
         c->heap_hash = heap_table_visit_some(&m->heap, c->heap_hash, STEP_BUCKETS, meet, &s);
     if (c->heap_hash == HEAP_HASH_END) meet_ranges(&s, m);

@@ -20,6 +20,7 @@ void model_free(struct model *m)
 {
     recorder_free(&m->recorder);
     heap_table_free(&m->heap);
+    heap_list_free(&m->listed_heap);
     arenas_free(&m->heap_arenas);
     failures_free(&m->failures);
     unmatched_free(&m->unmatched);
@@ -314,7 +315,7 @@ uint64_t model_memory_bytes(const struct model *m)
                           (r->site_by_pair.capacity + r->tag_nodes.capacity + m->failures.latest_by_pair.capacity) *
                               sizeof(struct map_slot) +
                           m->failures.latest.count * sizeof(struct failure) + page_state_memory_bytes(&m->pages);
-    size_bytes += heap_table_memory_bytes(&m->heap);
+    size_bytes += heap_table_memory_bytes(&m->heap) + m->listed_heap.count * sizeof *m->listed_heap.blocks;
     for (const struct spans *s = m->spans.items; s < array_end(&m->spans); s++)
         size_bytes += range_map_memory_bytes(&s->ranges) + s->splits.count * sizeof *s->splits.items +
                       s->newest_split.capacity * sizeof(struct map_slot);
@@ -338,6 +339,7 @@ static int begin_survivors(const struct model *m, struct survivors *out, struct 
 {
     TRY(survivors_begin(out, m->recorder.block.next_id, err));
     heap_table_visit(&m->heap, count_survivor, out);
+    heap_list_visit(&m->listed_heap, count_survivor, out);
     for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], count_survivor, out);
     TRY(survivors_make_room(out, err));
     for (size_t i = 0; i < m->spans.count; i++) spans_visit(&m->spans.items[i], place_survivor, out);
@@ -348,6 +350,7 @@ int model_copy_survivors(const struct model *m, struct survivors *out, struct he
 {
     TRY(begin_survivors(m, out, err));
     heap_table_visit(&m->heap, place_survivor, out);
+    heap_list_visit(&m->listed_heap, place_survivor, out);
     return 0;
 }
 
@@ -357,5 +360,6 @@ int model_take_survivors(struct model *m, struct survivors *out, struct heapwire
     out->has_addresses = true;
     TRY(begin_survivors(m, out, err));
     heap_table_drain(&m->heap, place_survivor, out);
+    heap_list_drain(&m->listed_heap, place_survivor, out);
     return 0;
 }

@@ -7,7 +7,7 @@
 #include "server/ingest/model/arenas.h"
 #include "server/ingest/model/event.h"
 #include "server/ingest/model/failures.h"
-#include "server/ingest/model/heap_table.h"
+#include "server/ingest/model/heap_list.h"
 #include "server/ingest/model/page_state.h"
 #include "server/ingest/model/spare_slots.h"
 #include "server/ingest/model/stand_ins.h"
@@ -35,6 +35,7 @@ struct pool {
 struct model {
     struct recorder recorder;
     struct heap_table heap;
+    struct heap_list listed_heap; /* Give it back before an event or a census. */
     struct arenas heap_arenas;
     bool has_released_members; /* Since they were last saved, blocks have left an arena and lived on. */
     uint64_t now_ns;           /* Of the last event. */

@@ -75,7 +75,7 @@ static int write_base(struct base *b, struct model *m, bool is_needed, struct he
 static uint64_t count_rows(const struct model *m)
 {
     const struct recorder *r = &m->recorder;
-    uint64_t count = r->sites.count + heap_table_count(&m->heap);
+    uint64_t count = r->sites.count + heap_table_count(&m->heap) + m->listed_heap.count;
     for (size_t i = ALLOCATOR_VIRTUAL; i < m->spans.count; i++)
         if (r->allocators.items[i].row.kind != ALLOCATOR_HEAP_HANDLE)
             count += r->allocators.items[i].row.totals.unfreed_count;

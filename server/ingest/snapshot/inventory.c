@@ -37,10 +37,20 @@ static void add_heap_block(void *inventory, struct live_block b)
     v->blocks.items[v->blocks.count++] = heap_block_make(b.address, b.left_bytes, b.id, b.site);
 }
 
-static int add_heap(struct inventory *v, const struct model *m, struct heapwire_error *err)
+static int copy_heap(struct inventory *v, const struct model *m, struct heapwire_error *err)
 {
-    TRY(array_reserve(&v->blocks, v->blocks.count + heap_table_count(&m->heap), err));
+    TRY(array_reserve(&v->blocks, heap_table_count(&m->heap) + m->listed_heap.count, err));
     heap_table_visit(&m->heap, add_heap_block, v);
+    heap_list_visit(&m->listed_heap, add_heap_block, v);
+    return 0;
+}
+
+static int borrow_heap(struct inventory *v, struct model *m, struct heapwire_error *err)
+{
+    TRY(heap_list_take(&m->listed_heap, &m->heap, err));
+    v->is_borrowed = true;
+    v->blocks.items = m->listed_heap.blocks;
+    v->blocks.count = v->blocks.capacity = m->listed_heap.count;
     return 0;
 }
 
@@ -112,11 +122,11 @@ static int compare_at_one_address(const void *first, const void *second)
     return sizes[0] != sizes[1] ? (sizes[0] > sizes[1] ? -1 : 1) : (ids[0] > ids[1]) - (ids[0] < ids[1]);
 }
 
-int inventory_take_blocks(struct inventory *v, struct model *m, const char *pools, bool trusts_frees,
+int inventory_take_blocks(struct inventory *v, struct model *m, const char *pools, bool trusts_frees, bool is_last,
                           struct heapwire_error *err)
 {
     TRY(choose_pools(v, &m->recorder, pools, err));
-    TRY(add_heap(v, m, err));
+    TRY(is_last && !v->has_pools && !m->recorder.watches ? borrow_heap(v, m, err) : copy_heap(v, m, err));
     if (v->has_pools && trusts_frees) TRY(add_spare(v, m, err));
     for (size_t i = 0; i < m->spans.count; i++)
         if (v->is_judged.items[i]) TRY(add_pool(v, &m->spans.items[i], err));
@@ -195,7 +205,7 @@ int inventory_take_mappings(struct inventory *v, struct model *m, struct callers
 
 void inventory_free(struct inventory *v)
 {
-    free(v->blocks.items);
+    if (!v->is_borrowed) free(v->blocks.items);
     free(v->mappings.items);
     free(v->is_judged.items);
     map_free(&v->left_bytes);

@@ -16,14 +16,15 @@ struct inventory {
     ARRAY(struct listed_mapping) mappings;
     ARRAY(bool) is_judged; /* By allocator, for custom ones. */
     bool has_pools;
+    bool is_borrowed;      /* `blocks` is the model's heap_list. */
     struct map left_bytes; /* By id, plus 1, of a pool's block that does not have all of its range. */
 };
 
 /* Whether a line of a list as in pool_list.h names the allocator. */
 bool inventory_names_pool(const char *line, size_t length, const struct allocator *allocator);
 
-/* With `trusts_frees`, it lists the spare memory of the pools too. */
-int inventory_take_blocks(struct inventory *v, struct model *m, const char *pools, bool trusts_frees,
+/* With `trusts_frees`, it lists the spare memory of the pools too. With `is_last`, no further events are expected. */
+int inventory_take_blocks(struct inventory *v, struct model *m, const char *pools, bool trusts_frees, bool is_last,
                           struct heapwire_error *err);
 
 /* `callers` is NULL if the heap is the C library's, which maps nothing in sight of the hooks. */

@@ -75,9 +75,10 @@ static const char *why_blocks_are_unknown(const struct taker *t)
     return misses_calls ? "some heap calls are not recorded" : NULL;
 }
 
-static int take_inventory(struct taker *t, struct open_snapshot *s, const char *pools, struct heapwire_error *err)
+static int take_inventory(struct taker *t, struct open_snapshot *s, const char *pools, bool is_last,
+                          struct heapwire_error *err)
 {
-    TRY(inventory_take_blocks(&s->inventory, t->model, pools, !t->reports->has_gaps && !t->is_recorded, err));
+    TRY(inventory_take_blocks(&s->inventory, t->model, pools, !t->reports->has_gaps && !t->is_recorded, is_last, err));
     size_t count = s->inventory.blocks.count;
     if (count > MAX_BLOCKS) return error_no_memory(err);
     TRY(snapshot_reserve_order(s, err));
@@ -94,7 +95,7 @@ static int begin(struct taker *t, const Heapwire__SnapshotBegin *given, struct h
     struct open_snapshot *s = t->current = calloc(1, sizeof *s);
     t->begun_ms = clock_now_ms();
     /* A want of memory for the large copies costs the snapshot, and not the session. */
-    if (!s || is_sampled(t) || take_inventory(t, s, pools, err) < 0) {
+    if (!s || is_sampled(t) || take_inventory(t, s, pools, given->cause == CAUSE(EXIT), err) < 0) {
         taker_drop_current(t);
         Heapwire__SnapshotBlocks refusal = HEAPWIRE__SNAPSHOT_BLOCKS__INIT;
         refusal.id = given->id;
