@@ -1,6 +1,7 @@
 #include "server/query/engine/totals.h"
 
 #include "proto/base/numbers.h"
+#include "server/query/engine/block_totals.h"
 #include "server/query/engine/chosen.h"
 #include "server/query/engine/sifted_totals.h"
 #include "server/query/engine/snapshot.h"
@@ -49,30 +50,21 @@ static int add_block(struct sum *s, size_t block, uint64_t from, uint64_t to, ui
     return 0;
 }
 
-/* The same for all allocations of a block, which takes only two of its columns. */
-static int add_allocations(struct sum *s, size_t block, uint64_t sign)
-{
-    TRY(view_read_parts(s->q->view, block, PART_SITES | PART_SIZES, s->q->err));
-    const struct block_table *t = s->q->view->blocks.reader.table;
-    for (size_t i = 0, count = t->info.allocation_count; i < count; i++) {
-        s->totals[t->sites[i]].count += sign;
-        s->totals[t->sites[i]].bytes += sign * t->sizes[i];
-    }
-    return 0;
-}
-
 static int add_records(struct sum *s, uint64_t from, uint64_t to, uint64_t sign)
 {
     struct query *q = s->q;
     const struct blocks *b = &q->view->blocks;
-    struct block_span blocks = blocks_between(b, from, to);
+    struct block_span blocks = blocks_between(b, from, to), whole = {0};
     for (size_t block = blocks.first; block < blocks.end; block++) {
-        TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
         bool is_whole = blocks_start(b, block) >= from && blocks_start(b, block + 1) <= to;
-        TRY(is_whole && !s->of_frees && !q->view->session.sample_bytes ? add_allocations(s, block, sign)
-                                                                       : add_block(s, block, from, to, sign));
+        if (is_whole && !s->of_frees && !q->view->session.sample_bytes) {
+            whole = (struct block_span){whole.end ? whole.first : block, block + 1};
+            continue;
+        }
+        TRY(query_progress(q, "reading events", block - blocks.first, blocks.end - blocks.first));
+        TRY(add_block(s, block, from, to, sign));
     }
-    return 0;
+    return block_totals_add(q, whole, sign, s->totals);
 }
 
 static uint64_t distance(uint64_t a, uint64_t b)
