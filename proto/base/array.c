@@ -24,3 +24,9 @@ int bytes_append(struct bytes *b, const void *data, size_t size_bytes, struct he
     b->count += size_bytes;
     return 0;
 }
+
+void array_touch_zeros(void *zeros, size_t size_bytes)
+{
+    enum { LEAST_PAGE_BYTES = 4096 };
+    for (size_t i = 0; i < size_bytes; i += LEAST_PAGE_BYTES) ((volatile char *)zeros)[i] = 0;
+}

@@ -50,4 +50,7 @@ int array_make_room(void *items_field, size_t *capacity, size_t needed, size_t i
 
 int bytes_append(struct bytes *b, const void *data, size_t size_bytes, struct heapwire_error *err);
 
+/* For fresh zeros, nearly all of which will be read and then written. Each page would otherwise fault twice. */
+void array_touch_zeros(void *zeros, size_t size_bytes);
+
 #endif

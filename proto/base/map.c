@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/base/error.h"
+#include "proto/base/array.h"
 #include "proto/base/numbers.h"
 
 /* The key's slot, or the empty one where it would go. */
@@ -25,6 +25,7 @@ int map_reserve(struct map *m, size_t count, struct heapwire_error *err)
     while (most_entries(grown.capacity) < count) grown.capacity *= 2;
     grown.slots = calloc(grown.capacity, sizeof *grown.slots);
     if (!grown.slots) return error_no_memory(err);
+    array_touch_zeros(grown.slots, grown.capacity * sizeof *grown.slots);
     for (size_t i = 0; i < m->capacity; i++)
         if (m->slots[i].value) *find(&grown, m->slots[i].key) = m->slots[i];
     free(m->slots);
@@ -35,6 +36,11 @@ int map_reserve(struct map *m, size_t count, struct heapwire_error *err)
 uint64_t map_get(const struct map *m, uint64_t key)
 {
     return m->count ? find(m, key)->value : 0;
+}
+
+void map_prefetch(const struct map *m, uint64_t key)
+{
+    if (m->capacity) __builtin_prefetch(&m->slots[mix_u64(key) & (m->capacity - 1)]);
 }
 
 int map_put(struct map *m, uint64_t key, uint64_t value, struct heapwire_error *err)

@@ -16,6 +16,10 @@ struct map {
 
 uint64_t map_get(const struct map *m, uint64_t key); /* 0 if absent. */
 
+/* For a key that will be looked up this many keys later, so that the cache misses of a large map overlap. */
+enum { MAP_LOOKAHEAD = 16 };
+void map_prefetch(const struct map *m, uint64_t key);
+
 /* Adds or replaces. Replacing cannot fail. */
 int map_put(struct map *m, uint64_t key, uint64_t value, struct heapwire_error *err);
 

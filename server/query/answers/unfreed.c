@@ -52,6 +52,36 @@ static int add_leak(struct query *q, struct leaks *leaks, uint32_t site, struct 
                                     .is_reserved = at.allocator == ALLOCATOR_RESERVED});
 }
 
+/* Takes the sites with unfreed bytes, or else the others. */
+static int gather_some(struct query *q, const struct totals *by_site, const uint64_t *hashes, bool are_unfreed,
+                       const Heapwire__UnfreedQuery *options, struct leaks *leaks)
+{
+    const struct view *v = q->view;
+    for (uint32_t site = 0; site < v->sites.count;) {
+        struct {
+            uint64_t hash;
+            uint32_t site;
+        } next[MAP_LOOKAHEAD];
+        size_t count = 0;
+        for (; site < v->sites.count && count < MAP_LOOKAHEAD; site++) {
+            if (!by_site[site].count || (by_site[site].unfreed_bytes != 0) != are_unfreed) continue;
+            next[count].site = site;
+            next[count].hash = totals_group_hash(v, hashes, site, options->by_tag);
+            map_prefetch(&leaks->by_hash, next[count++].hash);
+        }
+        for (size_t i = 0; i < count; i++) {
+            uint64_t number = map_get(&leaks->by_hash, next[i].hash);
+            if (number && leaks->stacks.items) {
+                totals_add(&leaks->stacks.items[number - 1].totals, by_site[next[i].site]);
+            } else if (are_unfreed || options->all_stacks) {
+                TRY(add_leak(q, leaks, next[i].site, by_site[next[i].site]));
+                TRY(map_put(&leaks->by_hash, next[i].hash, leaks->stacks.count, q->err));
+            }
+        }
+    }
+    return 0;
+}
+
 static int gather(struct query *q, const struct totals *by_site, const Heapwire__UnfreedQuery *options,
                   struct leaks *leaks)
 {
@@ -60,23 +90,13 @@ static int gather(struct query *q, const struct totals *by_site, const Heapwire_
     TRY(options->by_module ? hash_modules(q, by_site, leaks, &hashes) : totals_hash_stacks(q, &hashes));
     size_t unfreed_count = 0;
     for (uint32_t site = 0; site < v->sites.count; site++) unfreed_count += by_site[site].unfreed_bytes != 0;
-    if (!options->by_module) TRY(map_reserve(&leaks->by_hash, unfreed_count, q->err));
-    /* The sites with unfreed bytes make the list, and the others may then add to it. */
-    for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t site = 0; site < v->sites.count; site++) {
-            const struct totals *t = &by_site[site];
-            if (!t->count || (t->unfreed_bytes == 0) != pass) continue;
-            uint64_t hash = totals_group_hash(v, hashes, site, options->by_tag);
-            uint64_t number = map_get(&leaks->by_hash, hash);
-            if (number && leaks->stacks.items) {
-                totals_add(&leaks->stacks.items[number - 1].totals, *t);
-            } else if (t->unfreed_bytes || options->all_stacks) {
-                TRY(add_leak(q, leaks, site, *t));
-                TRY(map_put(&leaks->by_hash, hash, leaks->stacks.count, q->err));
-            }
-        }
+    if (!options->by_module) {
+        TRY(map_reserve(&leaks->by_hash, unfreed_count, q->err));
+        TRY(array_reserve(&leaks->stacks, unfreed_count, q->err));
     }
-    return 0;
+    /* The sites with unfreed bytes make the list, and the others may then add to it. */
+    TRY(gather_some(q, by_site, hashes, true, options, leaks));
+    return gather_some(q, by_site, hashes, false, options, leaks);
 }
 
 static int largest_first(const void *left, const void *right)

@@ -14,9 +14,12 @@ struct sums {
 static int add_block(void *sums, struct query *own, size_t worker, size_t item)
 {
     struct sums *s = sums;
-    if (!s->by_worker[worker]) s->by_worker[worker] = calloc(own->view->sites.count + 1, sizeof(struct allocated));
     struct allocated *by_site = s->by_worker[worker];
-    if (!by_site) return error_no_memory(own->err);
+    if (!by_site) {
+        by_site = s->by_worker[worker] = calloc(own->view->sites.count + 1, sizeof *by_site);
+        if (!by_site) return error_no_memory(own->err);
+        array_touch_zeros(by_site, own->view->sites.count * sizeof *by_site);
+    }
     TRY(query_progress(own, "reading events", item, s->blocks.end - s->blocks.first));
     TRY(view_read_parts(own->view, s->blocks.first + item, PART_SITES | PART_SIZES, own->err));
     const struct block_table *t = own->view->blocks.reader.table;

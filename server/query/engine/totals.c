@@ -218,10 +218,17 @@ static int add_unfreed(struct sum *s)
     return unfreed_visit(q, selection->from.next_id, selection->to.next_id, add_part, s);
 }
 
+static int make_totals(struct query *q, struct totals **out)
+{
+    TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
+    array_touch_zeros(*out, q->view->sites.count * sizeof **out);
+    return 0;
+}
+
 int totals_of_allocations(struct query *q, struct totals **out)
 {
     const struct selection *selection = &q->selection;
-    TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
+    TRY(make_totals(q, out));
     struct sum s = {.q = q, .totals = *out};
     if (selection->reach.is_alone && !selection->reach.has_pools) return add_by_verdicts(&s);
     if (selection->needs_scan) return sifted_totals_add(q, *out);
@@ -249,7 +256,7 @@ static int choose_by_lifetime(struct sum *s, uint64_t from, uint64_t to)
 int totals_of_frees(struct query *q, struct totals **out)
 {
     const struct selection *selection = &q->selection;
-    TRY(arena_new(&q->arena, *out, q->view->sites.count, q->err));
+    TRY(make_totals(q, out));
     struct sum s = {.q = q, .totals = *out, .of_frees = true};
     uint64_t from = max_u64(selection->from.position, selection->freed_from.position);
     from = max_u64(from, query_first_free_position(q));

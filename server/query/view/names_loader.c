@@ -128,12 +128,18 @@ static int first_with(struct map *m, uint64_t hash, uint32_t frame, uint32_t *ou
     return first_plus_1 ? 0 : map_put(m, hash, (uint64_t)frame + 1, err);
 }
 
-/* `function` tells the function from the module's others, and `place` the line from the function's others. */
+/* `function` tells the function from the module's others. */
+static uint64_t function_hash(uint32_t module_file, uint64_t function, bool is_named)
+{
+    return mix_u64(mix_u64(function) + 2 * (uint64_t)module_file + is_named);
+}
+
+/* `place` tells the line from the function's others. */
 static int add_frame(struct loader *l, struct stack_frame frame, uint32_t module_file, uint64_t function,
                      uint64_t place)
 {
     uint32_t index = (uint32_t)l->names->frames.count;
-    function = mix_u64(mix_u64(function) + 2 * (uint64_t)module_file + (frame.name != NULL));
+    function = function_hash(module_file, function, frame.name != NULL);
     TRY(first_with(&l->functions, function, index, &frame.function, l->err));
     frame.place = frame.function;
     if (place) TRY(first_with(&l->places, function + mix_u64(place), index, &frame.place, l->err));
@@ -170,7 +176,8 @@ static int make_frames(struct loader *l)
                                *symbols_end = l->symbols.count ? symbol + l->symbols.count : symbol;
     for (size_t i = 0; i < l->codes.count; i++) {
         struct stored_code code = l->codes.items[i];
-        if (code.module >= l->modules.count) return store_damaged(l->store, l->err, "a module is missing");
+        struct stored_code later = l->codes.items[min_u64(i + MAP_LOOKAHEAD, l->codes.count - 1)];
+        map_prefetch(&l->functions, function_hash(l->modules.items[later.module].file, later.address, false));
         struct module_name module = l->modules.items[code.module];
         struct stack_frame frame = {
             .name = special_name(code), .module = module.file_name, .file = "", .address = code.address};
@@ -192,16 +199,23 @@ static int add_shared_frame(struct loader *l, struct map *m, uint64_t hash, stru
     return *out == frame.place ? array_push(&l->names->frames, l->err, frame) : 0;
 }
 
+static uint64_t start_hash(const struct loader *l, size_t code_index)
+{
+    struct stored_code code = l->codes.items[code_index];
+    return mix_u64(mix_u64(code.function_start) + l->modules.items[code.module].file);
+}
+
 static int merge_unnamed_functions(struct loader *l)
 {
     struct names *n = l->names;
     for (size_t i = 0; i < l->codes.count; i++) {
+        map_prefetch(&l->starts, start_hash(l, min_u64(i + MAP_LOOKAHEAD, l->codes.count - 1)));
         struct stored_code code = l->codes.items[i];
         uint32_t call = n->code_starts.items[i + 1], function;
         if (!code.function_start || n->frames.items[call].name) continue;
         struct module_name module = l->modules.items[code.module];
         struct stack_frame frame = {.module = module.file_name, .file = "", .address = code.function_start};
-        TRY(add_shared_frame(l, &l->starts, mix_u64(mix_u64(frame.address) + module.file), frame, &function));
+        TRY(add_shared_frame(l, &l->starts, start_hash(l, i), frame, &function));
         n->frames.items[call].function = function;
     }
     return 0;
@@ -242,6 +256,8 @@ static int load(struct loader *l)
     for (size_t i = 0; i < n->nodes.count; i++)
         if (n->nodes.items[i].code > l->codes.count)
             return store_damaged(l->store, l->err, "a code address is missing");
+    for (size_t i = 0; i < l->codes.count; i++)
+        if (l->codes.items[i].module >= l->modules.count) return store_damaged(l->store, l->err, "a module is missing");
     TRY(make_frames(l));
     TRY(merge_unnamed_functions(l));
     return make_module_frames(l);
