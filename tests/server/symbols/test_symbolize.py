@@ -93,6 +93,23 @@ def test_a_session_that_was_named_piece_by_piece_keeps_each_piece(serve, heapwir
     assert_has_lines(found, 1)
 
 
+def test_thousands_of_names_that_were_found_at_once_are_kept(serve, heapwire, images, tmp_path):
+    server = serve("--symbols", put(images[0].pdb, tmp_path / "a/Game.pdb").parent)
+    with FakeAgent(server.address, os="windows") as agent:
+        session = agent.begin()
+        for load, index in enumerate([0] * 700 + [1]):
+            module = agent.module(f"C:\\{index}.dll", images[index].id, load << 24)
+            for number, probe in enumerate(PROBES):
+                stack = agent.stack((module, images[index].calls[probe]))
+                agent.heap_alloc(load, load << 12 | number << 8, 1, stack=stack)
+        agent.end()
+    server.cli("wait", session)
+    assert heapwire.json("symbolize", "--symbols", images[1].pdb.parent)["improved_count"] == 4
+    stacks = heapwire.json("unfreed", session)["stacks"]
+    assert [stack["unfreed_count"] for stack in stacks] == [700] * 4 + [1] * 4
+    assert [names(stack["stack"]) for stack in stacks[:4]] == [names(stack["stack"]) for stack in stacks[4:]]
+
+
 def test_a_file_is_changed_in_its_place_and_the_text_tells_the_gain(heapwire, bare, images, tmp_path):
     copy = put(bare, tmp_path / "sent/crash.heapwire")
     copy.chmod(0o640)
