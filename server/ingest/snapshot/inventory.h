@@ -16,7 +16,7 @@ struct inventory {
     ARRAY(struct listed_mapping) mappings;
     ARRAY(bool) is_judged; /* By allocator, for custom ones. */
     bool has_pools;
-    bool is_borrowed;      /* `blocks` is the model's heap_list. */
+    bool is_borrowed;      /* `blocks` is the model's heap_list, and must not grow. */
     struct map left_bytes; /* By id, plus 1, of a pool's block that does not have all of its range. */
 };
 

@@ -116,7 +116,7 @@ int own_list_add(struct own_list *list, const Heapwire__SnapshotBlocks *message,
         list->failure = "some heap calls are not recorded, which an agent without a collector cannot allow for";
     if (list->matched_count != v->blocks.count || v->blocks.count + list->spare.count >= INT32_MAX)
         list->failure = other_blocks;
-    return list->failure ? 0 : add_spare(list, v, err);
+    return list->failure || !list->spare.count ? 0 : add_spare(list, v, err);
 }
 
 void own_list_judge(const struct own_list *list, Heapwire__SnapshotEnd *end)

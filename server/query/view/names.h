@@ -41,7 +41,7 @@ int view_need_names(struct view *v, struct heapwire_error *err);
 int view_expect_names(struct view *v, struct heapwire_error *err);
 
 void view_drop_names(struct view *v); /* Waits for that thread. */
-void names_free(struct names *n); /* Accepts NULL. */
+void names_free(struct names *n);     /* Accepts NULL. */
 
 enum { STACK_FRAME_NAME_BYTES = 320 };
 const char *stack_frame_name(const struct stack_frame *f, char scratch[STACK_FRAME_NAME_BYTES]);
