@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import cli
+from harness import cli, wait_until
 from harness.fake_agent import FakeAgent
 from harness.wire import Client, pb
 from sampled_title import Title
@@ -86,8 +86,9 @@ def test_checkpoints_summaries_and_scans_agree_on_a_long_session_and_on_a_live_o
         made = title.allocate(1 + step % 3, 1500, 8, 64, 200)
         title.free(made[::2])
     title.agent.flush()
-    title.agent.goodbye()
     with Client(server.address) as client:
+        wait_until(lambda: client.ask(info={}).sessions[0].event_count == title.now, "the events")
+
         def ask(**selection):
             return client.ask(session=str(title.session), unfreed={}, selection=selection).allocators[0].totals
         early = ask(from_time="100ns")

@@ -237,7 +237,9 @@ class FakeAgent(Peer):
         self.time_ns = max(self.time_ns, time_ns)
 
     def goodbye(self, cause=pb.Goodbye.CAUSE_EXIT, time_ns=None, **fields):
-        """Sends what is left and a Goodbye, by default at the last event's time, and waits for the receipt."""
+        """Sends what is left and a Goodbye, by default at the last event's time, and waits for the receipt.
+
+        Without a resume key, that says only that all has arrived. A live query may not see it yet."""
         self.flush()
         if cause == pb.Goodbye.CAUSE_EXIT:
             fields.setdefault("status", pb.ExitStatus(exit_code=0))

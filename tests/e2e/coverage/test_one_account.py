@@ -3,6 +3,7 @@ import gzip
 import sqlite3
 
 import pytest
+from harness import wait_until
 from harness.fake_agent import FakeAgent
 from harness.wire import pb
 
@@ -73,7 +74,8 @@ def test_live_session_has_its_caveats_already(server):
     with FakeAgent(server.address) as agent:
         agent.begin()
         agent.heap_free(10, 0x9000, stack=agent.stack(0x20, 0x10))
-        agent.goodbye(pb.Goodbye.CAUSE_EXEC)  # Its receipt shows that the free has arrived.
+        agent.flush()
+        wait_until(lambda: server.cli.json("info")["event_count"], "the free")
         for answer in server.cli.json("sessions")["sessions"][0], server.cli.json("info"), server.cli.json("tree"):
             assert (answer["live"], answer["caveats"]) == (True, ["calls_unseen"])
             assert any("in game+0x20 < game+0x10" in warning for warning in answer["warnings"])
