@@ -29,8 +29,15 @@ static void count_variables(const struct loaded *module)
     if (index >= variables_count && index < MAX_MODULES_WITH_VARIABLES) variables_count = index + 1;
 }
 
+/* Wine interrupts a thread with a signal, whose stack comes after the TEB and keeps a copy of its registers. */
+static void claim_signal_stack(uintptr_t teb)
+{
+    if (nt.is_wine && teb % WINE_TEB_BYTES == 0) survey_claim(teb + TEB_BYTES, teb + WINE_TEB_BYTES, SURVEY_NO_ROOT, 0);
+}
+
 void thread_data_begin(void)
 {
+    claim_signal_stack((uintptr_t)NtCurrentTeb());
     memset(&anchors, 0, sizeof anchors);
     variables_count = 0;
     loads_each(count_variables);
@@ -50,8 +57,7 @@ void thread_data_add(const struct stopped_thread *thread, unsigned number)
     MEMORY_BASIC_INFORMATION pages;
     if (nt_query_pages(thread->teb, &pages)) owners_add((uintptr_t)pages.AllocationBase, REGION_KIND(SYSTEM), "");
     survey_claim(teb, teb + TEB_BYTES, SURVEY_THREAD_LOCAL, number);
-    /* Wine stops a thread with a signal, whose stack comes next and keeps a copy of its registers. */
-    if (nt.is_wine && teb % WINE_TEB_BYTES == 0) survey_claim(teb + TEB_BYTES, teb + WINE_TEB_BYTES, SURVEY_NO_ROOT, 0);
+    claim_signal_stack(teb);
     add_anchors(*(const uintptr_t *)(teb + VARIABLES_OFFSET), variables_count, number);
     add_anchors(teb + MORE_SLOTS_OFFSET, 1, number);
     add_anchors(teb + FIBER_SLOTS_OFFSET, 1, number);

@@ -122,6 +122,10 @@ class TestThreads:
         assert causes(server) == ["exit"]
         assert_verdicts(server, range(7001, 7010), [7101])
 
+    def test_what_a_signal_has_left_in_any_thread_is_no_root(self, play, server):
+        play("threads", "signal_stacks")
+        assert_verdicts(server, [], [7101], at=("--at", "snapshot:2"))
+
     def test_each_fiber_has_a_live_and_a_dead_stack(self, play, server):
         play("threads", "fibers")
         assert_verdicts(server, [7001, 7002, 7003], [7101, 7102, 7103])

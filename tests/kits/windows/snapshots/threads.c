@@ -2,6 +2,8 @@
 #include <winsock2.h>
 
 #include <stdatomic.h>
+#include <tlhelp32.h>
+#include <winternl.h>
 
 #include "tests/kits/windows/snapshots/blocks.h"
 
@@ -268,4 +270,37 @@ static void locked_heap(char **arguments)
     heapwire_snapshot();
 }
 
-PLAY_SCENES(SCENE(holders), SCENE(fibers), SCENE(blocked), SCENE(busy), SCENE(unanswered), SCENE(locked_heap))
+static char *teb_of(DWORD thread_id)
+{
+    void *basics[6];
+    HANDLE thread = OpenThread(THREAD_QUERY_INFORMATION, FALSE, thread_id);
+    REQUIRE(LOOK_UP(GetModuleHandleA("ntdll.dll"), NtQueryInformationThread)(thread, ThreadBasicInformation, basics,
+                                                                             sizeof basics, NULL) == 0);
+    return basics[1];
+}
+
+/* Leaves a pointer where a signal leaves a thread's registers under Wine, in each thread, and so in the agent's too. */
+static KEEP_FRAME void leave_on_signal_stacks(void)
+{
+    enum { OFFSET_FROM_TEB = 0x6000 };
+    uintptr_t hidden = hidden_block(7101);
+    HANDLE list = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+    THREADENTRY32 entry = {.dwSize = sizeof entry};
+    int count = 0;
+    for (BOOL has = Thread32First(list, &entry); has; has = Thread32Next(list, &entry)) {
+        if (entry.th32OwnerProcessID != GetCurrentProcessId()) continue;
+        *(volatile uintptr_t *)(teb_of(entry.th32ThreadID) + OFFSET_FROM_TEB) = ~hidden;
+        count++;
+    }
+    REQUIRE(count >= 2);
+}
+
+static void signal_stacks(char **arguments)
+{
+    heapwire_snapshot(); /* The agent's thread is running after this. */
+    leave_on_signal_stacks();
+    wipe_dead_stack();
+}
+
+PLAY_SCENES(SCENE(holders), SCENE(signal_stacks), SCENE(fibers), SCENE(blocked), SCENE(busy), SCENE(unanswered),
+            SCENE(locked_heap))
