@@ -1,10 +1,5 @@
 #include "server/ingest/model/heap_list.h"
 
-static struct live_block live_block_of(const struct heap_block *b)
-{
-    return (struct live_block){heap_block_id(b), b->address, heap_block_size(b), b->site};
-}
-
 static void add(void *heap_list, struct live_block b)
 {
     struct heap_list *list = heap_list;
@@ -29,7 +24,7 @@ int heap_list_take(struct heap_list *list, struct heap_table *t, struct heapwire
 int heap_list_give_back(struct heap_list *list, struct heap_table *t, struct heapwire_error *err)
 {
     for (; list->count; list->count--) {
-        struct live_block b = live_block_of(&list->blocks[list->count - 1]);
+        struct live_block b = heap_block_as_live(&list->blocks[list->count - 1]);
         TRY(heap_make_room(t, err));
         TRY(heap_put(t, heap_find(t, heap_hash(b.address), b.address), b, err));
     }
@@ -38,14 +33,14 @@ int heap_list_give_back(struct heap_list *list, struct heap_table *t, struct hea
 
 void heap_list_visit(const struct heap_list *list, live_block_fn *visit, void *context)
 {
-    for (size_t i = 0; i < list->count; i++) visit(context, live_block_of(&list->blocks[i]));
+    for (size_t i = 0; i < list->count; i++) visit(context, heap_block_as_live(&list->blocks[i]));
 }
 
 void heap_list_drain(struct heap_list *list, live_block_fn *visit, void *context)
 {
     enum { STEP_BLOCKS = 1 << 17 };
     while (list->count) {
-        visit(context, live_block_of(&list->blocks[--list->count]));
+        visit(context, heap_block_as_live(&list->blocks[--list->count]));
         if (!list->count || list->count % STEP_BLOCKS) continue;
         struct heap_block *fewer = realloc(list->blocks, list->count * sizeof *fewer);
         if (fewer) list->blocks = fewer;

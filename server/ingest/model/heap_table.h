@@ -60,6 +60,11 @@ int heap_add_wide(struct heap_table *t, struct heap_block block, uint64_t *index
 void heap_remove_wide(struct heap_table *t, uint64_t index);
 void heap_close_gap(struct heap_table *t, struct heap_bucket *hole);
 
+static inline struct live_block heap_block_as_live(const struct heap_block *b)
+{
+    return (struct live_block){heap_block_id(b), b->address, heap_block_size(b), b->site};
+}
+
 /* It goes by the bits that a slot has. */
 static inline uint32_t heap_hash(uint64_t address)
 {
@@ -112,8 +117,7 @@ __attribute__((always_inline)) static inline struct live_block heap_slot_get(con
     if (__builtin_expect(b->sizes[slot] != HEAP_WIDE, true))
         return (struct live_block){value >> HEAP_SITE_BITS, heap_slot_key(b, slot) - 1, b->sizes[slot],
                                    value & ((1U << HEAP_SITE_BITS) - 1)};
-    const struct heap_block *wide = &t->wide.items[value];
-    return (struct live_block){heap_block_id(wide), wide->address, heap_block_size(wide), wide->site};
+    return heap_block_as_live(&t->wide.items[value]);
 }
 
 __attribute__((always_inline)) static inline struct heap_place heap_find(const struct heap_table *t, uint32_t hash,
